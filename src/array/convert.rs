@@ -1,0 +1,121 @@
+//! Out of a unit, into another element type, and to and from ndarray and dimensioned.
+
+use super::operand::IntoLeaf;
+use super::operators::binary;
+use super::{Array, Element, Float};
+use crate::error::{or_fail, wrong_shape};
+use crate::ir::Binary;
+use crate::run::Purpose;
+use crate::unit::{Dimensionless, Dimensions, Named, SameUnit, Unit, halves};
+use dimensioned::si::SI;
+use ndarray::{ArrayBase, ArrayD, Data, Dimension};
+use std::panic::Location;
+
+impl<E: Element, U: Unit> Array<E, U> {
+    /// The elements, in row-major order.
+    ///
+    /// # Panics
+    /// Under `jit`, under `vmap` or in a loop, if the array depends on the argument; under a
+    /// derivative, if it is differentiated. Read [`stop_gradient`](crate::stop_gradient) of it.
+    #[track_caller]
+    pub fn to_vec(&self) -> Vec<E>
+    where
+        U: Dimensionless,
+    {
+        or_fail(self.leaf.read(Purpose::Compute, Location::caller(), |data| E::view(data).to_vec()))
+    }
+
+    /// The only element. It panics if there are more, and as [`to_vec`](Self::to_vec) does.
+    #[track_caller]
+    pub fn item(&self) -> E
+    where
+        U: Dimensionless,
+    {
+        if self.len() != 1 {
+            wrong_shape("item", &[self.shape()], "it must have exactly one element");
+        }
+        self.to_vec()[0]
+    }
+
+    /// A copy, in standard layout. It panics as [`to_vec`](Self::to_vec) does.
+    #[track_caller]
+    pub fn to_ndarray(&self) -> ArrayD<E>
+    where
+        U: Dimensionless,
+    {
+        ArrayD::from_shape_vec(self.shape(), self.to_vec())
+            .expect("as many elements as the shape has")
+    }
+
+    /// The same values as `F`. Booleans become 0 and 1. Derivatives pass through.
+    ///
+    /// # Panics
+    /// If this has a unit and is not traced, and its largest element is outside the range of `F`.
+    #[track_caller]
+    pub fn cast<F: Float>(&self) -> Array<F, U> {
+        Array::from_leaf(self.to_leaf(F::DTYPE))
+    }
+}
+
+impl<E: Float, U: Unit> Array<E, U> {
+    /// The plain number of `unit`s in each element. Derivatives pass through.
+    #[track_caller]
+    pub fn value_in<V: Unit>(&self, unit: Named<V>) -> Array<E>
+    where
+        U: SameUnit<V>,
+    {
+        if unit.si_value() == 1.0 {
+            self.retyped()
+        } else {
+            binary("value_in", Binary::Div, self, &unit)
+        }
+    }
+
+    /// Respells the unit in generic code, where the compiler cannot see that `U·V/V` is `U`.
+    ///
+    /// If the units differ after all, the build fails (though `cargo check` does not notice).
+    pub fn simplify<V: Unit>(&self) -> Array<E, V> {
+        const {
+            let (from, to) = (halves::<U>(), halves::<V>());
+            let mut base = 0;
+            while base < from.len() {
+                assert!(from[base] == to[base], "`simplify` cannot change a unit");
+                base += 1;
+            }
+        }
+        self.retyped()
+    }
+}
+
+impl<E: Element, S: Data<Elem = E>, D: Dimension> From<&ArrayBase<S, D>> for Array<E> {
+    fn from(array: &ArrayBase<S, D>) -> Self {
+        Self::from_vec(array.shape(), array.iter().copied().collect())
+    }
+}
+
+impl<E: Element, S: Data<Elem = E>, D: Dimension> From<ArrayBase<S, D>> for Array<E> {
+    fn from(array: ArrayBase<S, D>) -> Self {
+        Self::from(&array)
+    }
+}
+
+impl<E: Float, U: Unit> From<Named<U>> for Array<E, U> {
+    #[track_caller]
+    fn from(named: Named<U>) -> Self {
+        Self::from_leaf(named.to_leaf(E::DTYPE))
+    }
+}
+
+impl<E: Float, T: Dimensions> From<SI<E, T>> for Array<E, T::Unit> {
+    fn from(quantity: SI<E, T>) -> Self {
+        Array::scalar(quantity.value_unsafe).retyped()
+    }
+}
+
+/// It panics as [`Array::item`] does.
+impl<E: Float, T: Dimensions> From<Array<E, T::Unit>> for SI<E, T> {
+    #[track_caller]
+    fn from(array: Array<E, T::Unit>) -> Self {
+        Self::new(array.value_in(Named::<T::Unit>::SI).item())
+    }
+}

@@ -1,0 +1,156 @@
+//! Element-wise functions.
+
+use super::operators::binary;
+use super::{Array, Float, Operand};
+use crate::ir::{Binary, Unary};
+use crate::unit::{Dimensionless, Int, Integer, Inverse, Pow, Product, SameUnit, Sqrt, Unit};
+
+macro_rules! plain_functions {
+    ($($(#[$doc:meta])* $method:ident $op:ident;)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $method(&self) -> Array<E>
+        where
+            U: Dimensionless,
+        {
+            self.map(|x| x.unary(Unary::$op))
+        }
+    )*};
+}
+
+macro_rules! same_unit_functions {
+    ($($(#[$doc:meta])* $method:ident $op:ident -> $result:ty;)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $method<R: Operand<E>>(&self, other: R) -> $result
+        where
+            U: SameUnit<R::Unit>,
+        {
+            binary(stringify!($method), Binary::$op, self, &other)
+        }
+    )*};
+}
+
+impl<E: Float, U: Unit> Array<E, U> {
+    /// The magnitude. Its derivative at zero is 0.
+    #[track_caller]
+    pub fn abs(&self) -> Self {
+        self.map(|x| x.unary(Unary::Abs))
+    }
+
+    /// −1, 0 or 1; NaN stays NaN.
+    #[track_caller]
+    pub fn sign(&self) -> Array<E> {
+        self.map(|x| x.sign())
+    }
+
+    /// `x · x`.
+    #[track_caller]
+    pub fn square(&self) -> Array<E, Product<U, U>> {
+        self.map(|x| x * x)
+    }
+
+    /// `1 / x`.
+    #[track_caller]
+    pub fn recip(&self) -> Array<E, Inverse<U>> {
+        self.map(|x| 1.0 / x)
+    }
+
+    /// The square root.
+    #[track_caller]
+    pub fn sqrt(&self) -> Array<E, Sqrt<U>> {
+        self.map(|x| x.sqrt())
+    }
+
+    /// The real cube root.
+    #[track_caller]
+    pub fn cbrt(&self) -> Array<E, U::Cbrt> {
+        self.map(|x| x.unary(Unary::Cbrt))
+    }
+
+    /// `x` to a power from −24 to 24, by repeated squaring: `x.powi::<3>()`.
+    #[track_caller]
+    pub fn powi<const N: i8>(&self) -> Array<E, Pow<U, N>>
+    where
+        Int<N>: Integer,
+    {
+        self.map(|x| {
+            let (base, n) = (if N < 0 { 1.0 / x } else { x }, N.unsigned_abs());
+            let Some(top) = n.checked_ilog2() else { return x.full_like(1.0) };
+            (0..top).rev().fold(base, |y, bit| if n >> bit & 1 == 1 { y * y * base } else { y * y })
+        })
+    }
+
+    /// `x` to any power, with the special cases of C's `pow`.
+    #[track_caller]
+    pub fn pow<R: Operand<E>>(&self, exponent: R) -> Array<E>
+    where
+        U: Dimensionless,
+        R::Unit: Dimensionless,
+    {
+        binary("pow", Binary::Pow, self, &exponent)
+    }
+
+    /// The least integer at or above.
+    #[track_caller]
+    pub fn ceil(&self) -> Array<E>
+    where
+        U: Dimensionless,
+    {
+        self.map(|x| -(-x).unary(Unary::Floor))
+    }
+
+    plain_functions! {
+        /// The greatest integer at or below.
+        floor Floor;
+        /// The nearest integer; a tie goes to the even one.
+        round Round;
+        /// The exponential.
+        exp Exp;
+        /// `exp(x) − 1`, accurate near zero.
+        expm1 Expm1;
+        /// The natural logarithm.
+        log Log;
+        /// `log(1 + x)`, accurate near zero.
+        log1p Log1p;
+        /// The logarithm to base 2.
+        log2 Log2;
+        /// The logarithm to base 10.
+        log10 Log10;
+        /// The sine.
+        sin Sin;
+        /// The cosine.
+        cos Cos;
+        /// The tangent.
+        tan Tan;
+        /// The inverse sine.
+        asin Asin;
+        /// The inverse cosine.
+        acos Acos;
+        /// The inverse tangent.
+        atan Atan;
+        /// The hyperbolic sine.
+        sinh Sinh;
+        /// The hyperbolic cosine.
+        cosh Cosh;
+        /// The hyperbolic tangent.
+        tanh Tanh;
+        /// The inverse hyperbolic sine.
+        asinh Asinh;
+        /// The inverse hyperbolic cosine.
+        acosh Acosh;
+        /// The inverse hyperbolic tangent.
+        atanh Atanh;
+    }
+
+    same_unit_functions! {
+        /// The greater of the two. NaN propagates, and at a tie the derivative is that of `self`.
+        maximum Maximum -> Self;
+        /// The lesser of the two. NaN propagates, and at a tie the derivative is that of `self`.
+        minimum Minimum -> Self;
+        /// `√(self² + other²)`, without overflow. Its derivative at the origin is 0.
+        hypot Hypot -> Self;
+        /// The angle of the point `(other, self)`, from −π to π.
+        atan2 Atan2 -> Array<E>;
+    }
+}

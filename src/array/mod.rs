@@ -1,0 +1,144 @@
+//! The typed array. Its methods check what the user passed, and leave the work to `run`.
+
+mod compare;
+mod convert;
+mod create;
+mod math;
+mod operand;
+mod operators;
+mod print;
+pub(crate) mod quantities;
+mod reduce;
+mod shape;
+
+pub use operand::{Operand, Quantity};
+pub use shape::{concat, stack};
+
+use crate::backend::Stored;
+use crate::error::wrong_shape;
+use crate::ir::{Shape, Value, broadcast_shapes};
+use crate::run::{Leaf, apply_one};
+use crate::unit::{One, Unit, assert_valid};
+use std::marker::PhantomData;
+
+/// `f32`, `f64` or `bool`. This trait is sealed.
+pub trait Element: Stored {}
+impl Element for f32 {}
+impl Element for f64 {}
+impl Element for bool {}
+
+/// `f32` or `f64`. This trait is sealed.
+pub trait Float: Element {}
+impl Float for f32 {}
+impl Float for f64 {}
+
+/// An immutable array of elements `E` in unit `U`, whose shape is known at run time.
+///
+/// It is a cheap shared handle, to numbers on some device or to a value in a trace. Operators
+/// take it owned or borrowed, take plain `f64` numbers on either side, and broadcast as in NumPy.
+///
+/// A wrong shape panics at the caller's line; [`checked`](crate::checked) returns it as an error.
+///
+/// ```
+/// use covector::Array;
+/// use covector::units::{KM, S};
+///
+/// let distance = Array::from([[3.0, 4.0], [6.0, 8.0]]) * KM;
+/// let speed = distance.norm_axis(1) / (2.0 * S);
+/// assert_eq!(speed.to_string(), "[2500, 5000] m/s");
+/// ```
+pub struct Array<E = f64, U = One> {
+    leaf: Leaf,
+    marker: PhantomData<fn() -> (E, U)>,
+}
+
+impl<E, U> Clone for Array<E, U> {
+    fn clone(&self) -> Self {
+        Self { leaf: self.leaf.clone(), marker: PhantomData }
+    }
+}
+
+impl<E: Element, U: Unit> Array<E, U> {
+    #[track_caller]
+    pub(crate) fn from_leaf(leaf: Leaf) -> Self {
+        const { assert_valid::<U>() };
+        assert_eq!(
+            leaf.dtype(),
+            E::DTYPE,
+            "`raise` must take leaves in the order that `lower` gave them"
+        );
+        Self { leaf, marker: PhantomData }
+    }
+
+    pub(crate) fn leaf(&self) -> &Leaf {
+        &self.leaf
+    }
+
+    /// The same numbers, in another unit.
+    pub(crate) fn retyped<V: Unit>(&self) -> Array<E, V> {
+        Array::from_leaf(self.leaf.clone())
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.leaf.shape()
+    }
+
+    /// The number of axes.
+    pub fn ndim(&self) -> usize {
+        self.shape().len()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.leaf.ty().len()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[track_caller]
+    fn map<F: Element, V: Unit>(
+        &self,
+        f: impl for<'b> FnOnce(Value<'b>) -> Value<'b>,
+    ) -> Array<F, V> {
+        Array::from_leaf(apply_one([&self.leaf], |[x]| f(x)))
+    }
+
+    #[track_caller]
+    fn check_axis(&self, operation: &'static str, axis: usize) {
+        if axis >= self.ndim() {
+            wrong_shape(operation, &[self.shape()], format!("it has no axis {axis}"));
+        }
+    }
+}
+
+/// An element-wise function of operands that must broadcast together.
+#[track_caller]
+fn zip<E: Element, U: Unit, const N: usize>(
+    operation: &'static str,
+    operands: [&Leaf; N],
+    f: impl for<'b> FnOnce([Value<'b>; N]) -> Value<'b>,
+) -> Array<E, U> {
+    check_broadcast(operation, &operands.map(Leaf::shape));
+    Array::from_leaf(apply_one(operands, f))
+}
+
+#[track_caller]
+fn check_broadcast(operation: &'static str, shapes: &[&[usize]]) {
+    match shapes.iter().try_fold(Shape::new(), |all, next| broadcast_shapes(&all, next)) {
+        Some(shape) => check_size(operation, &shape),
+        None => wrong_shape(operation, shapes, "from the last axis on, lengths must be equal or 1"),
+    }
+}
+
+/// Positions within an array must fit an `isize`, with room to spare for its bytes.
+#[track_caller]
+fn check_size(operation: &'static str, shape: &[usize]) {
+    let size = shape.iter().try_fold(1_usize, |size, &length| size.checked_mul(length.max(1)));
+    if size.is_none_or(|size| size > isize::MAX as usize / 16) {
+        wrong_shape(operation, &[shape], "it has too many elements to address");
+    }
+}

@@ -1,0 +1,122 @@
+//! What can stand beside an array in an operation.
+
+use super::{Array, Element, Float};
+use crate::error::{Error, fail, or_fail};
+use crate::ir::{DType, Type};
+use crate::run::{Leaf, Purpose, apply_one};
+use crate::unit::{Dimensions, Named, One, Unit, halves};
+use dimensioned::si::SI;
+use std::panic::Location;
+
+/// Anything with a unit: an array, an `f64`, a [`Named`] unit or constant, or a `dimensioned::si`
+/// quantity. This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an array, an `f64` or a unit",
+    note = "plain numbers are always `f64`: write `2.0`, not `2`"
+)]
+pub trait Quantity: IntoLeaf {
+    /// Its unit.
+    type Unit: Unit;
+}
+
+/// A [`Quantity`] that goes with arrays of `E`: an array of `E`, or any single number.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be combined with an array of `{E}`",
+    note = "arrays of different element types need a `cast`, and plain numbers are always `f64`"
+)]
+pub trait Operand<E>: Quantity {}
+
+pub trait IntoLeaf {
+    /// Its size in SI base units, if it is a unit that gives bare numbers their meaning.
+    fn unit_size(&self) -> Option<f64> {
+        None
+    }
+
+    #[track_caller]
+    fn to_leaf(&self, dtype: DType) -> Leaf;
+}
+
+impl<E: Element, U: Unit> IntoLeaf for Array<E, U> {
+    fn to_leaf(&self, dtype: DType) -> Leaf {
+        if dtype == E::DTYPE {
+            return self.leaf.clone();
+        }
+        if dtype == DType::F32 && halves::<U>() != halves::<One>() {
+            check_range(&self.leaf, |value| value);
+        }
+        apply_one([&self.leaf], |[x]| x.cast(dtype))
+    }
+}
+
+impl<E: Element, U: Unit> Quantity for Array<E, U> {
+    type Unit = U;
+}
+
+impl<E: Element, U: Unit> Operand<E> for Array<E, U> {}
+
+impl<E: Element, U: Unit> IntoLeaf for &Array<E, U> {
+    fn to_leaf(&self, dtype: DType) -> Leaf {
+        (*self).to_leaf(dtype)
+    }
+}
+
+impl<E: Element, U: Unit> Quantity for &Array<E, U> {
+    type Unit = U;
+}
+
+impl<E: Element, U: Unit> Operand<E> for &Array<E, U> {}
+
+macro_rules! numbers {
+    ($([$($generics:tt)*] $ty:ty, $unit:ty, $is_unit:literal, |$own:ident| $value:expr;)*) => {$(
+        impl<$($generics)*> IntoLeaf for $ty {
+            fn unit_size(&self) -> Option<f64> {
+                let $own = self;
+                $is_unit.then_some($value)
+            }
+
+            fn to_leaf(&self, dtype: DType) -> Leaf {
+                let $own = self;
+                number(dtype, $value)
+            }
+        }
+
+        impl<$($generics)*> Quantity for $ty {
+            type Unit = $unit;
+        }
+
+        impl<E: Float, $($generics)*> Operand<E> for $ty {}
+    )*};
+}
+
+numbers! {
+    [] f64, One, false, |number| *number;
+    [U: Unit] Named<U>, U, true, |named| named.si_value();
+    [V: Float, T: Dimensions] SI<V, T>, T::Unit, true, |quantity| quantity.value_unsafe.to_f64();
+}
+
+#[track_caller]
+fn number(dtype: DType, value: f64) -> Leaf {
+    if dtype == DType::F32 {
+        check_fits(value);
+    }
+    Leaf::filled(&Type::new(dtype, &[]), value)
+}
+
+#[track_caller]
+fn check_fits(value: f64) {
+    if value != 0.0 && value.is_finite() && !(value as f32).is_normal() {
+        fail(Error::OutOfRange { value, at: Location::caller() });
+    }
+}
+
+/// Refuses to make an `f32` quantity whose largest element, `convert`ed, overflows or vanishes.
+///
+/// Smaller elements may vanish beside it. A traced array has no elements to look at.
+#[track_caller]
+pub(super) fn check_range(leaf: &Leaf, convert: impl Fn(f64) -> f64) {
+    if !leaf.is_traced() {
+        let values = or_fail(leaf.read(Purpose::Print, Location::caller(), |data| data.to_f64s()));
+        let sizes = values.into_iter().filter(|value| value.is_finite()).map(convert).map(f64::abs);
+        check_fits(sizes.fold(0.0, f64::max));
+    }
+}

@@ -1,0 +1,155 @@
+//! `+ - * /` and negation, on owned and borrowed arrays, with numbers and units on either side.
+
+use super::operand::{IntoLeaf, check_range};
+use super::{Array, Float, Operand, Quantity, zip};
+use crate::backend::Data;
+use crate::ir::{Binary, DType};
+use crate::run::Leaf;
+use crate::unit::{
+    Dimensionless, Dimensions, Inverse, Named, One, Product, Quotient, SameUnit, Unit,
+};
+use dimensioned::si::SI;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
+
+#[track_caller]
+pub(super) fn binary<E: Float, U: Unit>(
+    operation: &'static str,
+    op: Binary,
+    left: &impl IntoLeaf,
+    right: &impl IntoLeaf,
+) -> Array<E, U> {
+    let leaves = [left.to_leaf(E::DTYPE), right.to_leaf(E::DTYPE)];
+    if E::DTYPE == DType::F32 {
+        match (op, left.unit_size(), right.unit_size()) {
+            (Binary::Mul, Some(size), _) => check_range(&leaves[1], |value| size * value),
+            (Binary::Mul, _, Some(size)) => check_range(&leaves[0], |value| value * size),
+            (Binary::Div, _, Some(size)) => check_range(&leaves[0], |value| value / size),
+            _ => {}
+        }
+    }
+    zip(operation, leaves.each_ref(), |[a, b]| a.binary(op, b))
+}
+
+/// The four operators for one pair of operand types, whose units are `$u` and `$v`.
+macro_rules! arithmetic {
+    ($generics:tt $left:ty: $u:ty, $right:ty: $v:ty) => {
+        arithmetic!(@one $generics $left, $right, Add add, $u, $u: SameUnit<$v>);
+        arithmetic!(@one $generics $left, $right, Sub sub, $u, $u: SameUnit<$v>);
+        arithmetic!(@one $generics $left, $right, Mul mul, Product<$u, $v>,);
+        arithmetic!(@one $generics $left, $right, Div div, Quotient<$u, $v>,);
+    };
+    (@one [$($generics:tt)*] $left:ty, $right:ty, $op:ident $method:ident, $unit:ty, $($bound:tt)*) => {
+        impl<E: Float, U: Unit, $($generics)*> $op<$right> for $left where $($bound)* {
+            type Output = Array<E, $unit>;
+            #[track_caller]
+            fn $method(self, right: $right) -> Self::Output {
+                binary(stringify!($method), Binary::$op, &self, &right)
+            }
+        }
+    };
+}
+
+arithmetic!([R: Operand<E>] Array<E, U>: U, R: R::Unit);
+arithmetic!([R: Operand<E>] &Array<E, U>: U, R: R::Unit);
+arithmetic!([V: Unit] Named<V>: V, Array<E, U>: U);
+arithmetic!([V: Unit] Named<V>: V, &Array<E, U>: U);
+arithmetic!([V: Float, T: Dimensions] SI<V, T>: T::Unit, Array<E, U>: U);
+arithmetic!([V: Float, T: Dimensions] SI<V, T>: T::Unit, &Array<E, U>: U);
+
+/// A number on the left is spelled out, so that `0.5 * x` has the unit of `x` in generic code.
+macro_rules! number_first {
+    ($($right:ty),*) => {$(
+        arithmetic!(@one [] f64, $right, Add add, U, U: SameUnit<One>);
+        arithmetic!(@one [] f64, $right, Sub sub, U, U: SameUnit<One>);
+        arithmetic!(@one [] f64, $right, Mul mul, U,);
+        arithmetic!(@one [] f64, $right, Div div, Inverse<U>,);
+    )*};
+}
+number_first!(Array<E, U>, &Array<E, U>);
+
+fn quantity<U: Unit>(si_value: f64) -> Array<f64, U> {
+    Array::from_leaf(Leaf::from_data(&[], Data::F64(vec![si_value])))
+}
+
+impl<U: Unit> Mul<Named<U>> for f64 {
+    type Output = Array<f64, U>;
+    fn mul(self, unit: Named<U>) -> Self::Output {
+        quantity(self * unit.si_value())
+    }
+}
+
+impl<U: Unit> Div<Named<U>> for f64 {
+    type Output = Array<f64, Inverse<U>>;
+    fn div(self, unit: Named<U>) -> Self::Output {
+        quantity(self / unit.si_value())
+    }
+}
+
+impl<U: Unit> Mul<f64> for Named<U> {
+    type Output = Array<f64, U>;
+    fn mul(self, factor: f64) -> Self::Output {
+        factor * self
+    }
+}
+
+impl<U: Unit> Div<f64> for Named<U> {
+    type Output = Array<f64, U>;
+    fn div(self, divisor: f64) -> Self::Output {
+        quantity(self.si_value() / divisor)
+    }
+}
+
+impl<U: Unit> Neg for Named<U> {
+    type Output = Array<f64, U>;
+    fn neg(self) -> Self::Output {
+        quantity(-self.si_value())
+    }
+}
+
+impl<E: Float, U: Unit> Neg for &Array<E, U> {
+    type Output = Array<E, U>;
+    #[track_caller]
+    fn neg(self) -> Array<E, U> {
+        self.map(|x| -x)
+    }
+}
+
+impl<E: Float, U: Unit> Neg for Array<E, U> {
+    type Output = Self;
+    #[track_caller]
+    fn neg(self) -> Self {
+        -&self
+    }
+}
+
+macro_rules! assignments {
+    ($($trait:ident $method:ident $op:ident $name:literal where $unit:ty: $bound:path;)*) => {$(
+        impl<E: Float, U: Unit, R: Operand<E>> $trait<R> for Array<E, U> where $unit: $bound {
+            #[track_caller]
+            fn $method(&mut self, right: R) {
+                *self = binary($name, Binary::$op, self, &right);
+            }
+        }
+    )*};
+}
+
+assignments! {
+    AddAssign add_assign Add "add" where U: SameUnit<R::Unit>;
+    SubAssign sub_assign Sub "sub" where U: SameUnit<R::Unit>;
+    MulAssign mul_assign Mul "mul" where R::Unit: Dimensionless;
+    DivAssign div_assign Div "div" where R::Unit: Dimensionless;
+}
+
+/// The sum of no arrays is a scalar zero.
+impl<E: Float, U: Unit, R: Operand<E> + Quantity<Unit = U>> Sum<R> for Array<E, U> {
+    #[track_caller]
+    fn sum<I: Iterator<Item = R>>(mut terms: I) -> Self {
+        let Some(first) = terms.next() else { return Self::zeros([]) };
+        let mut total = Self::from_leaf(first.to_leaf(E::DTYPE));
+        for term in terms {
+            total += term;
+        }
+        total
+    }
+}

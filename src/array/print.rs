@@ -1,0 +1,71 @@
+//! Printing an array with its unit.
+
+use super::{Array, Element, Float};
+use crate::error::Error;
+use crate::ir::DType;
+use crate::run::{Leaf, Purpose};
+use crate::unit::{Named, SameUnit, Unit};
+use ndarray::ArrayD;
+use std::fmt::{self, Debug, Display, Formatter};
+use std::panic::Location;
+
+impl<E: Float, U: Unit> Array<E, U> {
+    /// Prints in a chosen unit. A precision, as in `{:.2}`, applies to each element.
+    pub fn display_in<V: Unit>(&self, unit: Named<V>) -> impl Display + use<E, U, V>
+    where
+        U: SameUnit<V>,
+    {
+        let leaf = self.leaf.clone();
+        fmt::from_fn(move |f| print(&leaf, unit.si_value(), &unit.to_string(), f))
+    }
+}
+
+/// In SI units. Long arrays are abridged, unless the format is `{:#}`.
+impl<E: Element, U: Unit> Display for Array<E, U> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        print(&self.leaf, 1.0, &Named::<U>::SI.to_string(), f)
+    }
+}
+
+impl<E: Element, U: Unit> Debug for Array<E, U> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+fn print(leaf: &Leaf, unit_size: f64, symbol: &str, f: &mut Formatter) -> fmt::Result {
+    match leaf.read(Purpose::Print, Location::caller(), |data| data.to_f64s()) {
+        Ok(values) => {
+            let entries =
+                values.into_iter().map(|value| Entry(leaf.dtype(), value / unit_size)).collect();
+            Display::fmt(
+                &ArrayD::from_shape_vec(leaf.shape(), entries).expect("one for each element"),
+                f,
+            )?;
+        }
+        Err(Error::Unreadable { .. } | Error::Escaped { .. }) => {
+            write!(f, "<traced {}>", leaf.ty())?
+        }
+        Err(error) => write!(f, "<{}: {error}>", leaf.ty())?,
+    }
+    let space = if ["", "°", "″"].contains(&symbol) { "" } else { " " };
+    write!(f, "{space}{symbol}")
+}
+
+struct Entry(DType, f64);
+
+/// Very large and very small numbers get an exponent, so that they keep their digits.
+impl Display for Entry {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let &Entry(dtype, value) = self;
+        let small = value != 0.0 && value.abs() < 1e-4;
+        let single = dtype == DType::F32 && (value as f32).is_normal();
+        match (dtype, small || value.abs() >= 1e9) {
+            (DType::Bool, _) => Display::fmt(&(value != 0.0), f),
+            (_, true) if single => fmt::LowerExp::fmt(&(value as f32), f),
+            (_, true) => fmt::LowerExp::fmt(&value, f),
+            (_, false) if single => Display::fmt(&(value as f32), f),
+            (_, false) => Display::fmt(&value, f),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The table of derivatives of element-wise functions.
+
+use super::Tangent;
+use crate::ir::{Binary, Compare, Unary, Value};
+use std::f64::consts::{LOG2_E, LOG10_E};
+
+/// The tangent of `y = op(x)`.
+pub(super) fn unary<'b>(op: Unary, x: Value<'b>, y: Value<'b>, dx: Tangent<'b>) -> Tangent<'b> {
+    match op {
+        Unary::Neg => -dx,
+        Unary::Abs => dx * x.sign(),
+        Unary::Sign | Unary::Floor | Unary::Round | Unary::Not => Tangent::ZERO,
+        Unary::Sqrt => dx * (0.5 / y),
+        Unary::Cbrt => dx / (3.0 * y * y),
+        Unary::Exp => dx * y,
+        Unary::Expm1 => dx * x.exp(),
+        Unary::Log => dx / x,
+        Unary::Log1p => dx / (1.0 + x),
+        Unary::Log2 => dx * (LOG2_E / x),
+        Unary::Log10 => dx * (LOG10_E / x),
+        Unary::Sin => dx * x.cos(),
+        Unary::Cos => dx * -x.sin(),
+        Unary::Tan => dx * (1.0 + y * y),
+        Unary::Asin => dx / ((1.0 - x) * (1.0 + x)).sqrt(),
+        Unary::Acos => dx / -((1.0 - x) * (1.0 + x)).sqrt(),
+        Unary::Atan => dx / (1.0 + x * x),
+        Unary::Sinh => dx * x.cosh(),
+        Unary::Cosh => dx * x.sinh(),
+        Unary::Tanh => dx * (1.0 - y * y),
+        Unary::Asinh => dx / x.binary(Binary::Hypot, 1.0),
+        Unary::Acosh => dx / ((x - 1.0).sqrt() * (x + 1.0).sqrt()),
+        Unary::Atanh => dx / ((1.0 - x) * (1.0 + x)),
+    }
+}
+
+/// The tangent of `y = op(a, b)`.
+pub(super) fn binary<'b>(
+    op: Binary,
+    [a, b]: [Value<'b>; 2],
+    y: Value<'b>,
+    [da, db]: [Tangent<'b>; 2],
+) -> Tangent<'b> {
+    let absorbing = |left: Value<'b>, right| left.binary(Binary::MulAbsorbing, right);
+    let first_where = |wins: Value<'b>| Tangent::select(wins | !a.equal(a), da, db);
+    match op {
+        Binary::Add => da + db,
+        Binary::Sub => da - db,
+        Binary::Mul => da * b + db * a,
+        Binary::Div => (da - db * y) / b,
+        Binary::MulAbsorbing => da.masked_if(true) * b + db.masked_if(true) * a,
+        Binary::DivAbsorbing => (da.masked_if(true) - db.masked_if(true) * y) / b,
+        // Absorbing products give the limits of x⁰ and of 0ʸ.
+        Binary::Pow => {
+            da * absorbing(b, a.binary(Binary::Pow, b - 1.0)) + db * absorbing(y, a.log())
+        }
+        // Dividing by the radius twice keeps its square from overflowing.
+        Binary::Atan2 => {
+            let radius = a.binary(Binary::Hypot, b);
+            (da * (b / radius) - db * (a / radius)) / radius
+        }
+        Binary::Hypot => Tangent::select(y.equal(0.0), Tangent::ZERO, da * (a / y) + db * (b / y)),
+        Binary::Maximum => first_where(b.compare(Compare::LessEqual, a)),
+        Binary::Minimum => first_where(a.compare(Compare::LessEqual, b)),
+        Binary::And | Binary::Or => Tangent::ZERO,
+    }
+}

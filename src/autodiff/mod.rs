@@ -1,0 +1,16 @@
+//! Derivatives and batching, as rewrites from program to program.
+//!
+//! Each derivative is written once, as a forward rule. Reverse mode is [`Mode::Linearize`]
+//! followed by [`transpose`], for which only the linear primitives need a rule.
+
+mod batch;
+mod elementwise;
+mod jvp;
+mod scan;
+mod tangent;
+mod transpose;
+
+pub(crate) use batch::batch;
+pub(crate) use jvp::{Mode, jvp};
+pub(crate) use tangent::Tangent;
+pub(crate) use transpose::transpose;

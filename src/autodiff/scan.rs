@@ -1,0 +1,175 @@
+//! The rules for `scan`. Each turns a loop into one or two loops; nothing is unrolled.
+
+use super::batch::{Batched, batch_steps};
+use super::tangent::{kinds, pack, unpack};
+use super::{Mode, Tangent};
+use crate::ir::{Builder, Loop, Scan, Sweep, Type, Value};
+
+/// Finds what a loop's carries must be for its body to hand back the same.
+///
+/// A carry that starts as zero, or unbatched, may stop being so after any number of steps.
+/// `attempt` builds the loop for a guess about the operands and reports on its results; the
+/// loops built for wrong guesses are dead code. Returns the last loop and its results' states.
+fn settle<K: Copy + Ord, T>(
+    carries: usize,
+    mut guess: Vec<K>,
+    mut attempt: impl FnMut(&[K], &mut Vec<K>) -> T,
+) -> (T, Vec<K>) {
+    loop {
+        let mut results = Vec::new();
+        let built = attempt(&guess, &mut results);
+        if (0..carries).all(|i| results[i] <= guess[i]) {
+            results[..carries].copy_from_slice(&guess[..carries]);
+            return (built, results);
+        }
+        (0..carries).for_each(|i| guess[i] = guess[i].max(results[i]));
+    }
+}
+
+/// The results of a loop, and their tangents.
+///
+/// In forward mode they come from one loop over (value, tangent) pairs. To linearize, the loop
+/// instead stores the carry before each step, and a second loop recomputes each step from it
+/// while it carries the tangents alone. Captured values are never stored.
+pub(super) fn jvp<'b>(
+    builder: &'b Builder,
+    scan: &Scan,
+    x: &[Value<'b>],
+    dx: &[Tangent<'b>],
+    mode: Mode,
+) -> (Vec<Value<'b>>, Vec<Tangent<'b>>) {
+    let (n, results) = (scan.carries, scan.body.outputs.len());
+    let (carries, streams, captured) = scan.split(x);
+    let stored = (mode == Mode::Linearize).then(|| {
+        builder.scan(scan.sweep, Loop { carries, streams, captured }, |builder, arguments| {
+            [&scan.body.inline(builder, &arguments.all()), arguments.carries].concat()
+        })
+    });
+    // The carries' values reach the body either as carries, or as the first streams.
+    let (carries, streams) = match &stored {
+        None => (carries, streams.to_vec()),
+        Some(stored) => (&[][..], [&stored[results..], streams].concat()),
+    };
+    let own = [carries.len(), streams.len(), captured.len()];
+    let types: Vec<_> = x.iter().map(|value| value.ty()).collect();
+    let result_types = scan.body.types_of(&scan.body.outputs);
+
+    let (outputs, result_kinds) = settle(n, kinds(dx), |guess, result_kinds| {
+        let join = |values: &[Value<'b>], from: usize, to: usize| {
+            [values, &pack(builder, &guess[from..to], &dx[from..to], &types[from..to])].concat()
+        };
+        let operands = Loop {
+            carries: &join(carries, 0, n),
+            streams: &join(&streams, n, n + scan.streams),
+            captured: &join(captured, n + scan.streams, x.len()),
+        };
+        builder.scan(scan.sweep, operands, |builder, Loop { carries, streams, captured }| {
+            let x = [&carries[..own[0]], &streams[..own[1]], &captured[..own[2]]].concat();
+            let dx = [&carries[own[0]..], &streams[own[1]..], &captured[own[2]..]].concat();
+            let (y, dy) = super::jvp(builder, &scan.body, &x, &unpack(guess, &dx), mode);
+            *result_kinds = kinds(&dy);
+            let dcarries = pack(builder, &guess[..n], &dy, &result_types);
+            let drows = pack(builder, &result_kinds[n..], &dy[n..], &result_types[n..]);
+            match mode {
+                Mode::Forward => [&y[..n], &dcarries, &drows, &y[n..]].concat(),
+                Mode::Linearize => [dcarries, drows].concat(),
+            }
+        })
+    });
+    let tangents = unpack(&result_kinds, &outputs[own[0]..]);
+    let values = match stored {
+        None => [&outputs[..n], &outputs[outputs.len() - (results - n)..]].concat(),
+        Some(stored) => stored[..results].to_vec(),
+    };
+    (values, tangents)
+}
+
+/// The transpose of a linear loop is a loop from the other end.
+///
+/// It carries the carries' cotangents and a running sum for each linear captured value, reads the
+/// cotangents of the stacked results, and stacks those of the linear streams.
+pub(super) fn transpose<'b>(
+    builder: &'b Builder,
+    scan: &Scan,
+    known: &[Option<Value<'b>>],
+    g: &[Tangent<'b>],
+) -> Vec<Tangent<'b>> {
+    let (n, body) = (scan.carries, &scan.body);
+    let (_, streams, captured) = scan.split(known);
+    let input_types = body.types_of(&body.inputs);
+    let (carry_types, row_types, captured_types) = scan.split(&input_types);
+    // A known captured value keeps a slot among the sums, where it stays a symbolic zero.
+    let types = [carry_types, captured_types].concat();
+    let start = [&g[..n], &vec![Tangent::ZERO; captured.len()]].concat();
+    let stacked = |ty: Type| ty.stacked(scan.sweep.length);
+    let stacked_types: Vec<_> =
+        body.types_of(&body.outputs[n..]).into_iter().map(stacked).collect();
+    let row_kinds = kinds(&g[n..]);
+    let given = |values: &[Option<Value<'b>>]| values.iter().flatten().copied().collect::<Vec<_>>();
+    let given_streams = given(streams).len();
+    let sweep = Sweep { reverse: !scan.sweep.reverse, ..scan.sweep };
+
+    let (outputs, result_kinds) = settle(types.len(), kinds(&start), |guess, result_kinds| {
+        let operands = Loop {
+            carries: &pack(builder, guess, &start, &types),
+            streams: &[given(streams), pack(builder, &row_kinds, &g[n..], &stacked_types)].concat(),
+            captured: &given(captured),
+        };
+        builder.scan(sweep, operands, |builder, arguments| {
+            let (rows, g_rows) = arguments.streams.split_at(given_streams);
+            let mut values = rows.iter().chain(arguments.captured).copied();
+            let rest = known[n..].iter().map(|operand| operand.and_then(|_| values.next()));
+            let inputs: Vec<_> = std::iter::repeat_n(None, n).chain(rest).collect();
+            let carried = unpack(guess, arguments.carries);
+            let g = [&carried[..n], &unpack(&row_kinds, g_rows)].concat();
+
+            let (_, shares) = super::transpose(builder, body, &inputs, &g);
+            let (carries, rows, captured) = scan.split(&shares);
+            let sums = carried[n..].iter().zip(captured).map(|(&sum, &share)| sum + share);
+            let next: Vec<_> = carries.iter().copied().chain(sums).collect();
+            *result_kinds = [kinds(&next), kinds(rows)].concat();
+            let rows = pack(builder, &kinds(rows), rows, row_types);
+            [pack(builder, guess, &next, &types), rows].concat()
+        })
+    });
+    let shares = unpack(&result_kinds, &outputs);
+    [&shares[..n], &shares[types.len()..], &shares[n..types.len()]].concat()
+}
+
+/// A batch of loops is a loop over batches, so streams swap their two leading axes.
+pub(super) fn batch<'b>(
+    builder: &'b Builder,
+    scan: &Scan,
+    operands: &[Batched<'b>],
+    size: usize,
+) -> Vec<Batched<'b>> {
+    fn carried<'b>(carries: &[Batched<'b>], mapped: &[bool], size: usize) -> Vec<Value<'b>> {
+        let value =
+            |(x, &mapped): (&Batched<'b>, _)| if mapped { x.stacked(size) } else { x.value };
+        carries.iter().zip(mapped).map(value).collect()
+    }
+    let swapped = |x: &Batched<'b>| if x.mapped { x.value.swap_axes(0, 1) } else { x.value };
+    let n = scan.carries;
+    let (carries, streams, captured) = scan.split(operands);
+    let streams: Vec<_> = streams.iter().map(swapped).collect();
+    let captured: Vec<_> = captured.iter().map(|x| x.value).collect();
+    let mapped = operands.iter().map(|x| x.mapped).collect();
+
+    let (outputs, mapped) = settle(n, mapped, |guess, results_mapped| {
+        let carries = &carried(carries, guess, size);
+        let operands = Loop { carries, streams: &streams, captured: &captured };
+        builder.scan(scan.sweep, operands, |builder, arguments| {
+            let inputs = Batched::zip(&arguments.all(), guess);
+            let outputs = batch_steps(builder, &scan.body, &inputs, size);
+            *results_mapped = outputs.iter().map(|y| y.mapped).collect();
+            if (0..n).any(|i| outputs[i].mapped && !guess[i]) {
+                return arguments.carries.to_vec();
+            }
+            let rows = outputs[n..].iter().map(|y| y.value);
+            carried(&outputs[..n], guess, size).into_iter().chain(rows).collect()
+        })
+    });
+    let mut results = Batched::zip(&outputs, &mapped);
+    results[n..].iter_mut().for_each(|y| y.value = swapped(y));
+    results
+}

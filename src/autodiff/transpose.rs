@@ -1,0 +1,126 @@
+//! The transpose of a linear program: its linear steps, run backwards on cotangents.
+
+use super::{Tangent, scan};
+use crate::ir::{Binary, Builder, Primitive, Program, Shape, Slice, Step, Unary, Value};
+
+/// Transposes `program` in the inputs that are `None`, given the others.
+///
+/// Returns the outputs that do not depend on the linear inputs, and a cotangent for each input.
+pub(crate) fn transpose<'b>(
+    builder: &'b Builder,
+    program: &Program,
+    inputs: &[Option<Value<'b>>],
+    cotangents: &[Tangent<'b>],
+) -> (Vec<Option<Value<'b>>>, Vec<Tangent<'b>>) {
+    let mut linear_steps = Vec::new();
+    let known = program.rewrite(builder, inputs, |step, operands| {
+        match operands.iter().copied().collect::<Option<Vec<_>>>() {
+            Some(all) => builder.push(step.primitive.clone(), &all).into_iter().map(Some).collect(),
+            None => {
+                linear_steps.push((step.clone(), operands.to_vec()));
+                vec![None; step.outputs.len()]
+            }
+        }
+    });
+
+    let mut sums = vec![Tangent::ZERO; program.types.len()];
+    for ((var, known), &cotangent) in program.outputs.iter().zip(&known).zip(cotangents) {
+        if known.is_none() {
+            sums[var.index()] = sums[var.index()] + cotangent;
+        }
+    }
+    for (step, operands) in linear_steps.iter().rev() {
+        let g: Vec<_> = step.outputs.iter().map(|var| sums[var.index()]).collect();
+        if g.iter().all(|cotangent| cotangent.is_zero()) {
+            continue;
+        }
+        builder.at(step.site, || {
+            let shares = rule(builder, program, step, operands, &g);
+            for ((var, known), share) in step.inputs.iter().zip(operands).zip(shares) {
+                if known.is_none() {
+                    sums[var.index()] = sums[var.index()] + share;
+                }
+            }
+        });
+    }
+    (known, program.inputs.iter().map(|var| sums[var.index()]).collect())
+}
+
+/// Each operand's share of the cotangents `g`. Those of known operands are ignored.
+fn rule<'b>(
+    builder: &'b Builder,
+    program: &Program,
+    step: &Step,
+    known: &[Option<Value<'b>>],
+    cotangents: &[Tangent<'b>],
+) -> Vec<Tangent<'b>> {
+    let (g, zero) = (cotangents[0], Tangent::ZERO);
+    let operand = &program[step.inputs[0]];
+    let shape = &operand.shape;
+    match (&step.primitive, known) {
+        (Primitive::Unary(Unary::Neg), _) => vec![-g],
+        (Primitive::Binary(Binary::Add), _) => vec![g, g],
+        (Primitive::Binary(Binary::Sub), _) => vec![g, -g],
+        (Primitive::Binary(Binary::Mul), &[None, Some(slope)]) => vec![g * slope, zero],
+        (Primitive::Binary(Binary::Div), &[None, Some(divisor)]) => vec![g / divisor, zero],
+        (Primitive::Binary(Binary::MulAbsorbing), &[None, Some(slope)]) => {
+            vec![g.masked_if(true) * slope, zero]
+        }
+        (Primitive::Binary(Binary::DivAbsorbing), &[None, Some(divisor)]) => {
+            vec![g.masked_if(true) / divisor, zero]
+        }
+        (Primitive::Select, &[Some(condition), ..]) => {
+            vec![zero, Tangent::select(condition, g, zero), Tangent::select(condition, zero, g)]
+        }
+        (Primitive::Cast(_), _) => vec![g.map(|g| g.cast(operand.dtype))],
+        (Primitive::Reshape(_), _) => vec![g.map(|g| g.reshape(shape))],
+        (Primitive::Broadcast(wide), _) => {
+            let stretched: Shape = (0..shape.len()).filter(|&a| shape[a] != wide[a]).collect();
+            vec![g.map(|g| g.sum(&stretched).reshape(shape))]
+        }
+        (Primitive::Permute(axes), _) => {
+            let mut inverse: Shape = (0..axes.len()).collect();
+            inverse.sort_by_key(|&axis| axes[axis]);
+            vec![g.map(|g| g.permute(&inverse))]
+        }
+        (Primitive::Slice(slice), _) if slice.len == 0 => vec![zero],
+        (Primitive::Slice(slice), _) => vec![g.map(|g| spread(g, *slice, shape[slice.axis]))],
+        (&Primitive::Concat { axis }, _) => {
+            let lengths = step.inputs.iter().map(|&var| program[var].shape[axis]);
+            let cut = |end: &mut usize, len| {
+                *end += len;
+                Some(g.map(|g| g.narrow(axis, *end - len, len)))
+            };
+            lengths.scan(0, cut).collect()
+        }
+        (Primitive::Sum(axes), _) => {
+            let mut kept = shape.clone();
+            axes.iter().for_each(|&axis| kept[axis] = 1);
+            vec![g.map(|g| g.reshape(&kept).broadcast(shape))]
+        }
+        (&Primitive::MatMul { absorbing }, &[None, Some(right)]) => {
+            vec![g.masked_if(absorbing).matmul(right.adjoint()), zero]
+        }
+        (&Primitive::MatMul { absorbing }, &[Some(left), None]) => {
+            vec![zero, g.masked_if(absorbing).matmul_by(left.adjoint())]
+        }
+        (Primitive::Scan(scan), _) => scan::transpose(builder, scan, known, cotangents),
+        (primitive, _) => unreachable!("no forward rule applies `{primitive}` to a tangent so"),
+    }
+}
+
+/// Puts `part` where `slice` would find it in an axis of length `total`, with zeros elsewhere.
+fn spread(part: Value, slice: Slice, total: usize) -> Value {
+    let Slice { axis, start, step, len } = slice;
+    let gap = step.unsigned_abs();
+    let span = (len - 1) * gap + 1;
+    let (mut part, first) =
+        if step < 0 { (part.flip(axis), start + 1 - span) } else { (part, start) };
+    if span > len {
+        let mut shape = part.shape();
+        shape[axis] = len * gap;
+        part = part.insert_axis(axis + 1).pad(axis + 1, 0, gap - 1).reshape(&shape);
+        part = part.narrow(axis, 0, span);
+    }
+    part.pad(axis, first, total - first - span)
+}

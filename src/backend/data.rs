@@ -1,0 +1,114 @@
+//! The elements of an array on the host, in row-major order.
+
+use crate::error::{Error, Result};
+use crate::ir::{DType, Literal};
+use bytemuck::Zeroable;
+
+/// It is `pub` only to appear in the sealed part of `Element`.
+#[derive(Debug, Clone)]
+pub enum Data {
+    F32(Vec<f32>),
+    F64(Vec<f64>),
+    Bool(Vec<bool>),
+}
+
+/// A Rust type that [`Data`] can hold. Nothing outside the crate can name this trait.
+pub trait Stored: Copy + Zeroable + Send + Sync + 'static {
+    const DTYPE: DType;
+    fn wrap(elements: Vec<Self>) -> Data;
+    fn view(data: &Data) -> &[Self];
+    fn view_mut(data: &mut Data) -> &mut [Self];
+    fn from_f64(value: f64) -> Self;
+    fn to_f64(self) -> f64;
+}
+
+macro_rules! stored {
+    ($($ty:ty, $variant:ident, $from_f64:expr;)*) => {$(
+        impl Stored for $ty {
+            const DTYPE: DType = DType::$variant;
+
+            fn wrap(elements: Vec<Self>) -> Data {
+                Data::$variant(elements)
+            }
+
+            #[inline]
+            fn view(data: &Data) -> &[Self] {
+                let Data::$variant(elements) = data else { unreachable!("another element type") };
+                elements
+            }
+
+            #[inline]
+            fn view_mut(data: &mut Data) -> &mut [Self] {
+                let Data::$variant(elements) = data else { unreachable!("another element type") };
+                elements
+            }
+
+            #[inline]
+            fn from_f64(value: f64) -> Self {
+                $from_f64(value)
+            }
+
+            #[inline]
+            fn to_f64(self) -> f64 {
+                self.into()
+            }
+        }
+    )*};
+}
+stored! {
+    f32, F32, |value| value as f32;
+    f64, F64, |value| value;
+    bool, Bool, |value| value != 0.0;
+}
+
+/// Evaluates `$body` with `$T` as the Rust type of `$dtype`.
+macro_rules! with_element {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        match $dtype {
+            DType::F32 => {
+                type $T = f32;
+                $body
+            }
+            DType::F64 => {
+                type $T = f64;
+                $body
+            }
+            DType::Bool => {
+                type $T = bool;
+                $body
+            }
+        }
+    };
+}
+
+impl Data {
+    pub(crate) fn zeros(dtype: DType, len: usize) -> Result<Self> {
+        with_element!(dtype, T => {
+            let needed = (len as u64).saturating_mul(size_of::<T>() as u64);
+            let elements = bytemuck::allocation::try_zeroed_vec(len);
+            elements.map(T::wrap).map_err(|()| Error::OutOfHostMemory { needed })
+        })
+    }
+
+    pub(crate) fn filled(literal: Literal, len: usize) -> Result<Self> {
+        let mut data = Self::zeros(literal.dtype, len)?;
+        with_element!(literal.dtype, T => T::view_mut(&mut data).fill(T::from_f64(literal.value())));
+        Ok(data)
+    }
+
+    pub(crate) fn from_f64s(dtype: DType, values: impl IntoIterator<Item = f64>) -> Self {
+        with_element!(dtype, T => T::wrap(values.into_iter().map(T::from_f64).collect()))
+    }
+
+    pub(crate) fn to_f64s(&self) -> Vec<f64> {
+        with_element!(self.dtype(), T => T::view(self).iter().map(|x| x.to_f64()).collect())
+    }
+
+    pub(crate) fn dtype(&self) -> DType {
+        match self {
+            Self::F32(_) => DType::F32,
+            Self::F64(_) => DType::F64,
+            Self::Bool(_) => DType::Bool,
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! The back ends, the arrays that they share, and the choice among them.
+
+mod cpu;
+mod data;
+mod device;
+mod executable;
+mod reference;
+mod storage;
+mod usage;
+mod vulkan;
+
+pub(crate) use data::{Data, Stored};
+pub use device::{Device, with_device};
+pub(crate) use executable::Executable;
+pub(crate) use storage::Storage;
+pub use usage::{Usage, measure};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Every lock in covector guards a cache or a pool, which a panic leaves usable.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,167 @@
+//! A plan, laid out for one device, and one run of it.
+
+use super::memory::{MOST_ELEMENTS, element_bytes};
+use super::pipeline::Pipeline;
+use super::stream::{Position, Stream};
+use super::wgsl::{Signature, shader};
+use super::{DeviceArray, Gpu};
+use crate::backend::{Storage, lock};
+use crate::compile::{Limits, Plan, Slot, Work, compile};
+use crate::error::{Error, Result};
+use crate::ir::{DType, Program};
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, Mutex};
+
+/// An array of up to this many elements lives in a frame during a run.
+const SMALL: usize = 4096;
+/// The table, a frame of each element type, and two further pieces of frames.
+const RESERVED_BINDINGS: usize = 6;
+const FRAMES: [DType; 3] = [DType::F32, DType::F64, DType::Bool];
+
+pub(crate) struct Compiled {
+    gpu: &'static Gpu,
+    plan: Plan,
+    /// For each small slot, where it starts in the frame of its type.
+    in_frame: Vec<Option<usize>>,
+    frame_lengths: [usize; 3],
+    float64: bool,
+    pipelines: Mutex<FxHashMap<(usize, Signature), Arc<Pipeline>>>,
+}
+
+impl Compiled {
+    pub fn new(gpu: &'static Gpu, program: &Program) -> Self {
+        let abilities = &gpu.abilities;
+        let bindings_of = |slot: Slot| match slot.len {
+            0..=SMALL => 0,
+            len => len.saturating_mul(element_bytes(slot.dtype)).div_ceil(abilities.piece_bytes),
+        };
+        let limits = Limits {
+            instructions: abilities.instructions,
+            trips: abilities.trips,
+            bindings: abilities.bindings.saturating_sub(RESERVED_BINDINGS),
+            bindings_of: &bindings_of,
+            matmul: false,
+        };
+        let plan = compile(program, &limits);
+        let mut frame_lengths = [0; 3];
+        let mut place = |slot: &Slot| {
+            frame_lengths[slot.dtype as usize] += slot.len;
+            frame_lengths[slot.dtype as usize] - slot.len
+        };
+        let in_frame =
+            plan.slots.iter().map(|slot| (slot.len <= SMALL).then(|| place(slot))).collect();
+        let instructions = plan.kernels.iter().flat_map(|kernel| &kernel.instructions);
+        let float64 =
+            instructions.map(|instruction| instruction.dtype).any(|dtype| dtype == DType::F64);
+        Self { gpu, plan, in_frame, frame_lengths, float64, pipelines: Mutex::default() }
+    }
+
+    pub fn run(&self, inputs: &[Arc<Storage>]) -> Result<Vec<Storage>> {
+        let (gpu, plan) = (self.gpu, &self.plan);
+        if self.float64 && !gpu.abilities.float64 {
+            return Err(Error::NoFloat64 { device: gpu.name.clone() });
+        }
+        let outputs = plan.inputs..plan.inputs + plan.outputs;
+        let frames = FRAMES
+            .iter()
+            .zip(self.frame_lengths)
+            .map(|(&dtype, len)| DeviceArray::new(gpu, Slot { dtype, len }));
+        let frames = frames.collect::<Result<Vec<_>>>()?;
+
+        // Everything that may need a stream of its own comes first: an input may be elsewhere.
+        let mut arrays = Vec::new();
+        let mut uploads = Vec::new();
+        for (index, &slot) in plan.slots.iter().enumerate() {
+            let resident = inputs.get(index).and_then(|input| input.on_device());
+            let resident = resident.filter(|array| std::ptr::eq(array.gpu, gpu));
+            if index < plan.inputs && resident.is_none() {
+                uploads.push((index, inputs[index].host()?));
+            }
+            let stands_alone = self.in_frame[index].is_none() || outputs.contains(&index);
+            arrays.push(match resident {
+                None if stands_alone => Some(DeviceArray::new(gpu, slot)?),
+                resident => resident,
+            });
+        }
+        let position = |slot: usize| match self.in_frame[slot] {
+            Some(start) => (&*frames[plan.slots[slot].dtype as usize], start),
+            None => (arrays[slot].as_deref().expect("a large slot has an array"), 0),
+        };
+        // The small arrays among some slots that also exist outside their frame.
+        let framed = |slots: std::ops::Range<usize>| {
+            let small = slots.filter(|&slot| self.in_frame[slot].is_some());
+            small.filter_map(|slot| Some((arrays[slot].as_deref()?, position(slot))))
+        };
+
+        let mut stream = Stream::new(gpu);
+        uploads.iter().try_for_each(|&(slot, data)| stream.upload(data, position(slot)))?;
+        framed(0..plan.inputs)
+            .try_for_each(|(array, frame)| stream.copy((array, 0), frame, array.slot.len))?;
+        plan.walk(|work, places| {
+            let Work::Kernel(kernel) = *work else {
+                unreachable!("products were planned as kernels")
+            };
+            let operands =
+                places.iter().map(|&(slot, offset)| (position(slot).0, position(slot).1 + offset));
+            self.launch(&mut stream, kernel, &operands.collect::<Vec<_>>())
+        })?;
+        framed(outputs.clone())
+            .try_for_each(|(array, frame)| stream.copy(frame, (array, 0), array.slot.len))?;
+        stream.submit()?;
+        drop(stream);
+
+        for (slot, _) in uploads {
+            arrays[slot].iter().for_each(|array| inputs[slot].keep_on_device(array.clone()));
+        }
+        Ok(arrays
+            .drain(outputs)
+            .map(|array| array.expect("an output has an array").into())
+            .collect())
+    }
+
+    fn launch<'a>(
+        &self,
+        stream: &mut Stream<'a>,
+        kernel: usize,
+        operands: &[Position<'a>],
+    ) -> Result<()> {
+        let mut arrays: Vec<&DeviceArray> = Vec::new();
+        let mut signature = Signature::default();
+        for &(array, _) in operands {
+            let bound = arrays.iter().position(|&other| std::ptr::eq(other, array));
+            signature.operands.push(bound.unwrap_or(arrays.len()));
+            if bound.is_none() {
+                arrays.push(array);
+                signature.arrays.push((array.slot.dtype, array.pieces.len()));
+            }
+        }
+        let pipeline = self.pipeline((kernel, signature))?;
+        stream.dispatch(
+            &self.plan.kernels[kernel],
+            pipeline,
+            &arrays,
+            operands.iter().map(|operand| operand.1),
+        )
+    }
+
+    fn pipeline(&self, key: (usize, Signature)) -> Result<Arc<Pipeline>> {
+        let mut pipelines = lock(&self.pipelines);
+        if let Some(pipeline) = pipelines.get(&key) {
+            return Ok(pipeline.clone());
+        }
+        let (gpu, kernel) = (self.gpu, &self.plan.kernels[key.0]);
+        if kernel.lane_count() > MOST_ELEMENTS {
+            return Err(gpu.error(format!(
+                "a kernel of {} lanes passes the limit of 2³¹",
+                kernel.lane_count()
+            )));
+        }
+        let shader = shader(kernel, &key.1, gpu.abilities.piece_bytes);
+        if shader.bindings > gpu.abilities.bindings {
+            let (needed, most, bytes) =
+                (shader.bindings, gpu.abilities.bindings, gpu.abilities.piece_bytes);
+            return Err(gpu.error(format!("a kernel needs {needed} buffers of up to {bytes} bytes, and the device binds {most}")));
+        }
+        Ok(pipelines.entry(key).or_insert(gpu.pipelines.get(gpu, shader)?).clone())
+    }
+}

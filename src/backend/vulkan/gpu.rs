@@ -1,0 +1,148 @@
+//! An open Vulkan device, and what it can do.
+
+use super::instance::{compute_family, devices};
+use super::memory::Pool;
+use super::pipeline::Pipelines;
+use super::stream::Channel;
+use crate::backend::lock;
+use crate::error::{Error, Result};
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex};
+use vulkano::device::physical::{PhysicalDevice, PhysicalDeviceType};
+use vulkano::device::{Device, DeviceCreateInfo, DeviceFeatures, QueueCreateInfo};
+use vulkano::memory::MemoryHeapFlags;
+use vulkano::memory::allocator::StandardMemoryAllocator;
+
+/// Devices stay open until the process ends.
+pub(crate) struct Gpu {
+    pub index: usize,
+    pub name: String,
+    pub(super) abilities: Abilities,
+    pub(super) device: Arc<Device>,
+    pub(super) pool: Pool,
+    pub(super) pipelines: Pipelines,
+    pub(super) channel: Mutex<Channel>,
+}
+
+/// The limits that covector keeps to on a device.
+#[derive(Clone)]
+pub(super) struct Abilities {
+    /// `f64`, with the 64-bit integers through which its bits are reached.
+    pub float64: bool,
+    /// The float widths for which a shader can insist on NaNs, infinities and signed zeros.
+    pub strict_widths: Vec<u32>,
+    /// The storage buffers of one kernel.
+    pub bindings: usize,
+    /// The most bytes in one binding, a power of two. A larger array is bound in pieces.
+    pub piece_bytes: usize,
+    /// Drivers take more than linear time to compile a long shader.
+    pub instructions: usize,
+    /// Mesa 22 silently ends a shader's loops after 65,535 trips in all.
+    pub trips: usize,
+    /// Software drivers allocate until the process is killed, so covector keeps its own count.
+    pub budget: u64,
+}
+
+impl Abilities {
+    pub fn of(device: &PhysicalDevice) -> Result<Self> {
+        let (properties, features) = (device.properties(), device.supported_features());
+        let strict = [
+            (32, properties.shader_signed_zero_inf_nan_preserve_float32),
+            (64, properties.shader_signed_zero_inf_nan_preserve_float64),
+        ];
+        let heaps = device.memory_properties().memory_heaps.iter();
+        let local = heaps.filter(|heap| heap.flags.contains(MemoryHeapFlags::DEVICE_LOCAL));
+        let memory = local.map(|heap| heap.size).max().unwrap_or(0);
+        Ok(Self {
+            float64: features.shader_float64 && features.shader_int64,
+            strict_widths: strict
+                .iter()
+                .filter(|(_, is)| *is == Some(true))
+                .map(|(w, _)| *w)
+                .collect(),
+            bindings: properties.max_per_stage_descriptor_storage_buffers.min(64) as usize,
+            piece_bytes: 1 << properties.max_storage_buffer_range.min(1 << 30).ilog2(),
+            instructions: 500,
+            trips: 1 << 14,
+            budget: chosen_budget()?.unwrap_or(memory / 10 * 9),
+        })
+    }
+}
+
+fn chosen_budget() -> Result<Option<u64>> {
+    let variable = "COVECTOR_VULKAN_MEMORY_MB";
+    let value = std::env::var_os(variable).unwrap_or_default().to_string_lossy().into_owned();
+    match value.trim().parse::<u32>() {
+        Ok(mebibytes) => Ok(Some(u64::from(mebibytes) << 20)),
+        Err(_) if value.trim().is_empty() => Ok(None),
+        Err(_) => {
+            Err(Error::Environment { variable, value, expected: "a whole number of mebibytes" })
+        }
+    }
+}
+
+fn name(index: usize, device: &PhysicalDevice) -> String {
+    format!("vulkan:{index} ({})", device.properties().device_name)
+}
+
+impl Gpu {
+    pub fn get(index: usize) -> Result<&'static Self> {
+        static OPEN: Mutex<BTreeMap<usize, &Gpu>> = Mutex::new(BTreeMap::new());
+        let mut open = lock(&OPEN);
+        if let Some(gpu) = open.get(&index) {
+            return Ok(gpu);
+        }
+        let all = devices()?;
+        let available =
+            || all.iter().enumerate().map(|(index, device)| name(index, device)).collect();
+        let device =
+            all.get(index).ok_or_else(|| Error::NoSuchDevice { index, available: available() })?;
+        Ok(open.entry(index).or_insert(Self::open(index, Abilities::of(device)?)?))
+    }
+
+    /// The best device that is not the CPU in disguise.
+    pub fn hardware() -> Option<&'static Self> {
+        let is_hardware = devices().ok()?[0].properties().device_type != PhysicalDeviceType::Cpu;
+        is_hardware.then(|| Self::get(0).ok()).flatten()
+    }
+
+    pub(super) fn open(index: usize, abilities: Abilities) -> Result<&'static Self> {
+        let physical = &devices()?[index];
+        let name = name(index, physical);
+        let failed = |cause: &dyn Debug| Error::Device {
+            device: name.clone(),
+            problem: format!("{cause:?}"),
+        };
+        let queue_family_index = compute_family(physical).expect("only such devices are listed");
+        let (shader_float64, shader_int64) = (abilities.float64, abilities.float64);
+        let info = DeviceCreateInfo {
+            queue_create_infos: vec![QueueCreateInfo { queue_family_index, ..Default::default() }],
+            enabled_features: DeviceFeatures { shader_float64, shader_int64, ..Default::default() },
+            ..Default::default()
+        };
+        let (device, mut queues) =
+            Device::new(physical.clone(), info).map_err(|error| failed(&error))?;
+        let allocator = Arc::new(StandardMemoryAllocator::new_default(device.clone()));
+        let channel =
+            Channel::new(queues.next().expect("one queue"), &allocator).map_err(|e| failed(&e))?;
+        Ok(Box::leak(Box::new(Self {
+            index,
+            name,
+            abilities,
+            device,
+            pool: Pool::new(allocator),
+            pipelines: Pipelines::new(),
+            channel: Mutex::new(channel),
+        })))
+    }
+
+    pub(super) fn error(&self, problem: impl Into<String>) -> Error {
+        Error::Device { device: self.name.clone(), problem: problem.into() }
+    }
+
+    /// Names this device in an error from vulkano or naga.
+    pub(super) fn check<T>(&self, result: Result<T, impl Debug>) -> Result<T> {
+        result.map_err(|cause| self.error(format!("{cause:?}")))
+    }
+}

@@ -1,0 +1,158 @@
+//! Arrays on a device: ranges of pooled slabs, within a budget.
+
+use super::Gpu;
+use super::stream::Stream;
+use crate::backend::{Data, lock};
+use crate::compile::Slot;
+use crate::error::{Error, Result};
+use crate::ir::DType;
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, Mutex};
+use vulkano::Validated;
+use vulkano::buffer::{AllocateBufferError, Buffer, BufferCreateInfo, BufferUsage, Subbuffer};
+use vulkano::memory::allocator::{
+    AllocationCreateInfo, MemoryAllocatePreference, StandardMemoryAllocator,
+};
+
+/// No device asks for a stricter alignment of a binding.
+const SMALLEST_BLOCK: u64 = 256;
+const LARGEST_SLAB: u64 = 16 << 20;
+/// Before the pool grows, it gives unused slabs back if it has more idle bytes than this.
+const MOST_IDLE: u64 = 256 << 20;
+/// Shaders compute positions in 32 bits.
+pub(super) const MOST_ELEMENTS: usize = 1 << 31;
+
+type Block = Subbuffer<[u8]>;
+
+/// Booleans take 32 bits, the least that every device can store.
+pub(super) fn element_bytes(dtype: DType) -> usize {
+    match dtype {
+        DType::F32 | DType::Bool => 4,
+        DType::F64 => 8,
+    }
+}
+
+pub(crate) struct DeviceArray {
+    pub(super) gpu: &'static Gpu,
+    pub(super) slot: Slot,
+    /// Each but the last holds `piece_bytes`. An empty array has none.
+    pub(super) pieces: Vec<Block>,
+}
+
+impl DeviceArray {
+    pub(super) fn new(gpu: &'static Gpu, slot: Slot) -> Result<Arc<Self>> {
+        let (bytes, piece) =
+            (slot.len.saturating_mul(element_bytes(slot.dtype)), gpu.abilities.piece_bytes);
+        if bytes as u64 > gpu.abilities.budget {
+            return Err(out_of_memory(gpu, bytes as u64, &lock(&gpu.pool.state)));
+        }
+        if slot.len > MOST_ELEMENTS {
+            return Err(
+                gpu.error(format!("an array of {} elements passes the limit of 2³¹", slot.len))
+            );
+        }
+        let mut array = Self { gpu, slot, pieces: Vec::new() };
+        for start in (0..bytes).step_by(piece) {
+            array.pieces.push(gpu.pool.take(gpu, piece.min(bytes - start) as u64)?);
+        }
+        Ok(Arc::new(array))
+    }
+
+    /// The bytes from `start` on, as far as they are in one piece.
+    pub(super) fn bytes_from(&self, start: usize) -> Block {
+        let piece = self.gpu.abilities.piece_bytes;
+        self.pieces[start / piece].clone().slice((start % piece) as u64..)
+    }
+
+    pub(in crate::backend) fn download(&self) -> Result<Data> {
+        Stream::new(self.gpu).download(self)
+    }
+}
+
+impl Drop for DeviceArray {
+    fn drop(&mut self) {
+        let mut state = lock(&self.gpu.pool.state);
+        for block in self.pieces.drain(..) {
+            state.used -= block.len();
+            state.idle.entry(block.len()).or_default().push(block);
+        }
+    }
+}
+
+/// Each slab is cut into blocks of one size. A large block is a slab by itself.
+pub(super) struct Pool {
+    allocator: Arc<StandardMemoryAllocator>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    idle: FxHashMap<u64, Vec<Block>>,
+    /// The bytes taken from the driver, and those of them that arrays hold.
+    held: u64,
+    used: u64,
+}
+
+impl Pool {
+    pub fn new(allocator: Arc<StandardMemoryAllocator>) -> Self {
+        Self { allocator, state: Mutex::default() }
+    }
+
+    fn take(&self, gpu: &Gpu, bytes: u64) -> Result<Block> {
+        // Four sizes to each doubling waste a fifth at most.
+        let size = bytes.next_multiple_of((bytes.next_power_of_two() / 8).max(SMALLEST_BLOCK));
+        let mut state = lock(&self.state);
+        if state.idle.get(&size).is_none_or(Vec::is_empty) {
+            let budget = gpu.abilities.budget;
+            let blocks = (LARGEST_SLAB.min(budget / 64) / size).clamp(1, 1024);
+            if state.held - state.used > MOST_IDLE || state.held + blocks * size > budget {
+                state.release_idle_slabs();
+            }
+            let slab = match state.held + blocks * size <= budget {
+                true => self.slab(gpu, blocks * size)?,
+                false => None,
+            };
+            let slab = slab.ok_or_else(|| out_of_memory(gpu, bytes, &state))?;
+            state.held += slab.len();
+            state.idle.insert(
+                size,
+                (0..blocks).map(|i| slab.clone().slice(i * size..(i + 1) * size)).collect(),
+            );
+        }
+        state.used += size;
+        Ok(state.idle.get_mut(&size).and_then(Vec::pop).expect("just refilled"))
+    }
+
+    /// `None` if the driver is out of memory.
+    fn slab(&self, gpu: &Gpu, bytes: u64) -> Result<Option<Block>> {
+        let usage =
+            BufferUsage::STORAGE_BUFFER | BufferUsage::TRANSFER_SRC | BufferUsage::TRANSFER_DST;
+        let buffer = BufferCreateInfo { usage, ..Default::default() };
+        let allocate_preference = MemoryAllocatePreference::AlwaysAllocate;
+        let allocation = AllocationCreateInfo { allocate_preference, ..Default::default() };
+        match Buffer::new_slice(self.allocator.clone(), buffer, allocation, bytes) {
+            Err(Validated::Error(AllocateBufferError::AllocateMemory(_))) => Ok(None),
+            result => gpu.check(result).map(Some),
+        }
+    }
+}
+
+impl State {
+    fn release_idle_slabs(&mut self) {
+        for blocks in self.idle.values_mut() {
+            let mut idle_bytes: FxHashMap<*const Buffer, u64> = FxHashMap::default();
+            for block in blocks.iter() {
+                *idle_bytes.entry(Arc::as_ptr(block.buffer())).or_default() += block.len();
+            }
+            let unused = |block: &mut Block| {
+                idle_bytes[&Arc::as_ptr(block.buffer())] == block.buffer().size()
+            };
+            self.held -= blocks.extract_if(.., unused).map(|block| block.len()).sum::<u64>();
+        }
+    }
+}
+
+fn out_of_memory(gpu: &Gpu, needed: u64, state: &State) -> Error {
+    let (device, budget) = (gpu.name.clone(), gpu.abilities.budget);
+    Error::OutOfDeviceMemory { device, needed, used: state.used, budget }
+}

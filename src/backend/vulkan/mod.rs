@@ -1,0 +1,20 @@
+//! The Vulkan back end: kernel → WGSL → SPIR-V → vulkano.
+//!
+//! A run records the whole plan, loops included, and waits for it at the end. Small arrays share
+//! one *frame* for each element type, so that a kernel can reach any number of them through a few
+//! bindings and a table of offsets. Large arrays have bindings of their own.
+
+mod compiled;
+mod gpu;
+mod instance;
+mod memory;
+mod pipeline;
+mod spirv;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod wgsl;
+
+pub(super) use compiled::Compiled;
+pub(super) use gpu::Gpu;
+pub(super) use memory::DeviceArray;

@@ -1,0 +1,354 @@
+//! Recording commands and waiting for them: all the synchronisation of the back end.
+//!
+//! Commands are recorded without vulkano's tracking, which costs more than a small dispatch. They
+//! are sound because of three rules that this file keeps:
+//!
+//! 1. A barrier separates each dispatch from everything before and after it, copies included. The
+//!    copies between two barriers touch different bytes.
+//! 2. A [`Stream`] holds the device's only channel, and every submission is waited for. So the
+//!    host touches the mapped buffers, and arrays are freed, only while the device is idle.
+//! 3. Whatever a command refers to lives until it has run: arrays are borrowed for as long as the
+//!    stream, and pipelines and descriptor sets are kept in it.
+#![expect(unsafe_code)]
+
+use super::instance::take_complaints;
+use super::memory::element_bytes;
+use super::pipeline::Pipeline;
+use super::wgsl::WORKGROUP;
+use super::{DeviceArray, Gpu};
+use crate::backend::{Data, lock, usage};
+use crate::compile::Kernel;
+use crate::error::Result;
+use rustc_hash::FxHashMap;
+use std::marker::PhantomData;
+use std::sync::{Arc, MutexGuard};
+use vulkano::VulkanObject;
+use vulkano::buffer::{Buffer, BufferContents, BufferCreateInfo, BufferUsage, Subbuffer};
+use vulkano::command_buffer::allocator::StandardCommandBufferAllocator;
+use vulkano::command_buffer::{
+    CommandBufferBeginInfo, CommandBufferLevel, CommandBufferUsage, CopyBufferInfo,
+    RecordingCommandBuffer,
+};
+use vulkano::descriptor_set::allocator::StandardDescriptorSetAllocator;
+use vulkano::descriptor_set::{DescriptorSet, WriteDescriptorSet};
+use vulkano::device::Queue;
+use vulkano::memory::allocator::{AllocationCreateInfo, MemoryTypeFilter, StandardMemoryAllocator};
+use vulkano::pipeline::{Pipeline as _, PipelineBindPoint};
+use vulkano::sync::fence::Fence;
+use vulkano::sync::{AccessFlags, DependencyInfo, MemoryBarrier, PipelineStages};
+
+const STAGING_BYTES: usize = 8 << 20;
+const TABLE_WORDS: usize = 1 << 20;
+/// A longer run is submitted in parts, which bounds the memory that its commands take.
+const MOST_DISPATCHES: usize = 1 << 15;
+/// Every device takes 65,535 workgroups along an axis. More make a second axis.
+const GRID_WIDTH: usize = 1 << 15;
+
+/// A device's queue, and the two buffers that the host can see.
+pub(super) struct Channel {
+    queue: Arc<Queue>,
+    commands: Arc<StandardCommandBufferAllocator>,
+    descriptors: Arc<StandardDescriptorSetAllocator>,
+    staging: Subbuffer<[u8]>,
+    /// Word 0 is set by a loop that was cut short. Each dispatch's offsets and constants follow.
+    table: Subbuffer<[u32]>,
+}
+
+impl Channel {
+    pub fn new(
+        queue: Arc<Queue>,
+        allocator: &Arc<StandardMemoryAllocator>,
+    ) -> Result<Self, String> {
+        fn mapped<T: BufferContents>(
+            allocator: &Arc<StandardMemoryAllocator>,
+            usage: BufferUsage,
+            memory_type_filter: MemoryTypeFilter,
+            len: usize,
+        ) -> Result<Subbuffer<[T]>, String> {
+            let buffer = BufferCreateInfo { usage, ..Default::default() };
+            let allocation = AllocationCreateInfo { memory_type_filter, ..Default::default() };
+            Buffer::new_slice(allocator.clone(), buffer, allocation, len as u64)
+                .map_err(|e| format!("{e:?}"))
+        }
+        let transfer = BufferUsage::TRANSFER_SRC | BufferUsage::TRANSFER_DST;
+        let on_host = MemoryTypeFilter::PREFER_HOST | MemoryTypeFilter::HOST_RANDOM_ACCESS;
+        let on_device = MemoryTypeFilter::PREFER_DEVICE | MemoryTypeFilter::HOST_SEQUENTIAL_WRITE;
+        let device = queue.device();
+        Ok(Self {
+            commands: Arc::new(StandardCommandBufferAllocator::new(
+                device.clone(),
+                Default::default(),
+            )),
+            descriptors: Arc::new(StandardDescriptorSetAllocator::new(
+                device.clone(),
+                Default::default(),
+            )),
+            staging: mapped(allocator, transfer, on_host, STAGING_BYTES)?,
+            table: mapped(allocator, BufferUsage::STORAGE_BUFFER, on_device, TABLE_WORDS)?,
+            queue,
+        })
+    }
+}
+
+/// Commands for one device, on arrays that live for `'a`. Nothing is sure to run until `submit`.
+pub(super) struct Stream<'a> {
+    gpu: &'static Gpu,
+    recording: Option<RecordingCommandBuffer>,
+    staged: usize,
+    table: Vec<u32>,
+    dispatches: usize,
+    /// Whether there are copies after the last barrier.
+    copying: bool,
+    pipelines: Vec<Arc<Pipeline>>,
+    sets: FxHashMap<Vec<*const DeviceArray>, Arc<DescriptorSet>>,
+    arrays: PhantomData<&'a DeviceArray>,
+    channel: MutexGuard<'static, Channel>,
+}
+
+/// An array, and the position of an element in it.
+pub(super) type Position<'a> = (&'a DeviceArray, usize);
+
+impl<'a> Stream<'a> {
+    pub fn new(gpu: &'static Gpu) -> Self {
+        Self {
+            gpu,
+            recording: None,
+            staged: 0,
+            table: vec![0],
+            dispatches: 0,
+            copying: false,
+            pipelines: Vec::new(),
+            sets: FxHashMap::default(),
+            arrays: PhantomData,
+            channel: lock(&gpu.channel),
+        }
+    }
+
+    fn commands(&mut self) -> Result<&mut RecordingCommandBuffer> {
+        if self.recording.is_none() {
+            let (allocator, family) =
+                (self.channel.commands.clone(), self.channel.queue.queue_family_index());
+            let info = CommandBufferBeginInfo {
+                usage: CommandBufferUsage::OneTimeSubmit,
+                ..Default::default()
+            };
+            let commands =
+                RecordingCommandBuffer::new(allocator, family, CommandBufferLevel::Primary, info);
+            self.recording = Some(self.gpu.check(commands)?);
+        }
+        Ok(self.recording.as_mut().expect("just begun"))
+    }
+
+    /// Makes everything so far visible to later commands, and to the host.
+    fn barrier(&mut self) -> Result<()> {
+        let device = PipelineStages::COMPUTE_SHADER | PipelineStages::ALL_TRANSFER;
+        let writes = AccessFlags::SHADER_WRITE | AccessFlags::TRANSFER_WRITE;
+        let barrier = MemoryBarrier {
+            src_stages: device,
+            src_access: writes,
+            dst_stages: device | PipelineStages::HOST,
+            dst_access: writes
+                | AccessFlags::SHADER_READ
+                | AccessFlags::TRANSFER_READ
+                | AccessFlags::HOST_READ,
+            ..Default::default()
+        };
+        let info =
+            DependencyInfo { memory_barriers: smallvec::smallvec![barrier], ..Default::default() };
+        self.copying = false;
+        // SAFETY: a global barrier refers to no resource, and a compute queue has these stages.
+        unsafe { self.commands()?.pipeline_barrier_unchecked(&info) };
+        Ok(())
+    }
+
+    /// Copies as many of `bytes` as both ranges hold, and returns that number.
+    fn copy_bytes(
+        &mut self,
+        from: Subbuffer<[u8]>,
+        to: Subbuffer<[u8]>,
+        bytes: usize,
+    ) -> Result<usize> {
+        let (gpu, bytes) = (self.gpu, from.len().min(to.len()).min(bytes as u64));
+        let info = CopyBufferInfo::buffers(from.slice(..bytes), to.slice(..bytes));
+        self.copying = true;
+        // SAFETY: rules 1 and 3.
+        gpu.check(unsafe { self.commands()?.copy_buffer(&info) })?;
+        Ok(bytes as usize)
+    }
+
+    /// Copies `len` elements. It must not overlap a copy since the last dispatch or submission.
+    pub fn copy(
+        &mut self,
+        (from, source): Position<'a>,
+        (to, target): Position<'a>,
+        len: usize,
+    ) -> Result<()> {
+        let (size, mut done) = (element_bytes(from.slot.dtype), 0);
+        while done < len * size {
+            let ranges =
+                (from.bytes_from(source * size + done), to.bytes_from(target * size + done));
+            done += self.copy_bytes(ranges.0, ranges.1, len * size - done)?;
+        }
+        Ok(())
+    }
+
+    pub fn upload(&mut self, data: &Data, (to, target): Position<'a>) -> Result<()> {
+        let words: Vec<u32>;
+        let bytes: &[u8] = match data {
+            Data::F32(elements) => bytemuck::cast_slice(elements),
+            Data::F64(elements) => bytemuck::cast_slice(elements),
+            Data::Bool(elements) => {
+                words = elements.iter().map(|&element| element.into()).collect();
+                bytemuck::cast_slice(&words)
+            }
+        };
+        let (start, mut done) = (target * element_bytes(to.slot.dtype), 0);
+        while done < bytes.len() {
+            if self.staged == STAGING_BYTES {
+                self.submit()?;
+            }
+            let free = self.channel.staging.clone().slice(self.staged as u64..);
+            let count =
+                self.copy_bytes(free.clone(), to.bytes_from(start + done), bytes.len() - done)?;
+            self.gpu
+                .check(free.slice(..count as u64).write())?
+                .copy_from_slice(&bytes[done..][..count]);
+            self.staged += count;
+            done += count;
+        }
+        usage::count(|usage| usage.bytes_uploaded += done as u64);
+        Ok(())
+    }
+
+    pub fn download(mut self, from: &'a DeviceArray) -> Result<Data> {
+        let mut data = Data::zeros(from.slot.dtype, from.slot.len)?;
+        let (total, mut done) = (from.slot.len * element_bytes(from.slot.dtype), 0);
+        while done < total {
+            let count =
+                self.copy_bytes(from.bytes_from(done), self.channel.staging.clone(), total - done)?;
+            self.submit()?;
+            let arrived = self.channel.staging.clone().slice(..count as u64);
+            let arrived = self.gpu.check(arrived.read())?;
+            let fill = |bytes: &mut [u8]| bytes[done..][..count].copy_from_slice(&arrived);
+            match &mut data {
+                Data::F32(elements) => fill(bytemuck::cast_slice_mut(elements)),
+                Data::F64(elements) => fill(bytemuck::cast_slice_mut(elements)),
+                Data::Bool(elements) => {
+                    let words = arrived.chunks_exact(4).zip(&mut elements[done / 4..]);
+                    words.for_each(|(word, element)| *element = word != [0; 4]);
+                }
+            }
+            done += count;
+        }
+        usage::count(|usage| usage.bytes_downloaded += done as u64);
+        Ok(data)
+    }
+
+    /// Runs `kernel`, compiled as `pipeline` for `arrays`, with its operands at `offsets` in them.
+    pub fn dispatch(
+        &mut self,
+        kernel: &Kernel,
+        pipeline: Arc<Pipeline>,
+        arrays: &[&'a DeviceArray],
+        offsets: impl ExactSizeIterator<Item = usize>,
+    ) -> Result<()> {
+        let words = offsets.len() + pipeline.constants.len();
+        if self.dispatches == MOST_DISPATCHES || self.table.len() + words > TABLE_WORDS {
+            self.submit()?;
+        }
+        if self.copying {
+            self.barrier()?;
+        }
+        let launch =
+            [self.table.len(), kernel.lane_count(), kernel.trips, 0].map(|word| word as u32);
+        self.table
+            .extend(offsets.map(|offset| offset as u32).chain(pipeline.constants.iter().copied()));
+        let groups = kernel.lane_count().div_ceil(WORKGROUP);
+        let grid =
+            [groups.min(GRID_WIDTH), groups.div_ceil(GRID_WIDTH), 1].map(|count| count as u32);
+        let (gpu, set, layout) =
+            (self.gpu, self.descriptor_set(&pipeline, arrays)?, pipeline.compute.layout());
+
+        let commands = self.commands()?;
+        // SAFETY: the set and the constants match the layout. The plan keeps every access within
+        // its operand, and lanes write different elements. The rest is rules 1 and 3.
+        unsafe {
+            gpu.check(commands.bind_pipeline_compute(&pipeline.compute))?;
+            gpu.check(commands.bind_descriptor_sets(
+                PipelineBindPoint::Compute,
+                layout,
+                0,
+                &[set.as_raw()],
+                &[],
+            ))?;
+            gpu.check(commands.push_constants(layout, 0, &launch))?;
+            gpu.check(commands.dispatch(grid))?;
+        }
+        self.pipelines.push(pipeline);
+        self.dispatches += 1;
+        self.barrier()
+    }
+
+    /// Layouts with equally many bindings are identical, so one set serves all their pipelines.
+    fn descriptor_set(
+        &mut self,
+        pipeline: &Pipeline,
+        arrays: &[&DeviceArray],
+    ) -> Result<Arc<DescriptorSet>> {
+        let key: Vec<_> = arrays.iter().map(|&array| std::ptr::from_ref(array)).collect();
+        if let Some(set) = self.sets.get(&key) {
+            return Ok(set.clone());
+        }
+        let pieces = arrays.iter().flat_map(|array| array.pieces.iter().cloned());
+        let buffers = std::iter::once(self.channel.table.clone().into_bytes()).chain(pieces);
+        let writes =
+            buffers.zip(0..).map(|(buffer, binding)| WriteDescriptorSet::buffer(binding, buffer));
+        let layout = pipeline.compute.layout().set_layouts()[0].clone();
+        let set = self.gpu.check(DescriptorSet::new(
+            self.channel.descriptors.clone(),
+            layout,
+            writes,
+            [],
+        ))?;
+        Ok(self.sets.entry(key).or_insert(set).clone())
+    }
+
+    /// Runs what has been recorded, and waits for it.
+    pub fn submit(&mut self) -> Result<()> {
+        if self.copying {
+            self.barrier()?;
+        }
+        let (gpu, Some(recording)) = (self.gpu, self.recording.take()) else { return Ok(()) };
+        let table = self.channel.table.clone().slice(..self.table.len() as u64);
+        gpu.check(table.write())?.copy_from_slice(&self.table);
+        // SAFETY: no query or render pass was begun.
+        let commands = gpu.check(unsafe { recording.end() })?;
+        let fence = gpu.check(Fence::from_pool(gpu.device.clone()))?;
+        let (queue, handles) = (&self.channel.queue, [commands.handle()]);
+        let submission = ash::vk::SubmitInfo::default().command_buffers(&handles);
+        // SAFETY: the queue is locked, the commands are complete and new, and the fence is
+        // unsignalled. All three outlive the wait below.
+        gpu.check(queue.with(|_locked| unsafe {
+            (gpu.device.fns().v1_0.queue_submit)(queue.handle(), 1, &submission, fence.handle())
+                .result()
+        }))?;
+        gpu.check(fence.wait(None))?;
+
+        usage::count(|usage| {
+            usage.submissions += 1;
+            usage.dispatches += self.dispatches as u64;
+        });
+        (self.staged, self.dispatches) = (0, 0);
+        self.table.truncate(1);
+        self.pipelines.clear();
+        if gpu.check(table.slice(..1).read())?[0] != 0 {
+            return Err(gpu.error("its driver ended a loop early"));
+        }
+        match take_complaints().as_slice() {
+            [] => Ok(()),
+            complaints => {
+                Err(gpu.error(format!("the validation layer reports: {}", complaints.join("\n"))))
+            }
+        }
+    }
+}

@@ -1,0 +1,323 @@
+//! A kernel as WGSL text: one invocation for each lane, and one `let` for each instruction.
+//!
+//! The number of lanes, the number of trips and the operands' offsets are read at run time, so one
+//! shader serves many sizes.
+
+use super::memory::element_bytes;
+use crate::compile::{Access, Instruction, Kernel, Op, Reg, Table};
+use crate::ir::{DType, Literal};
+use std::ops::Range;
+
+pub(super) const WORKGROUP: usize = 64;
+
+/// How a kernel's operands are bound.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Signature {
+    /// The element type of each array, and the number of pieces that it is in.
+    pub arrays: Vec<(DType, usize)>,
+    /// For each operand, the array that holds it.
+    pub operands: Vec<usize>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Shader {
+    pub text: String,
+    /// The words that it expects in the table, after its operands' offsets.
+    pub constants: Vec<u32>,
+    pub bindings: usize,
+    pub float64: bool,
+}
+
+pub(super) fn shader(kernel: &Kernel, signature: &Signature, piece_bytes: usize) -> Shader {
+    let mut last_use = vec![0; kernel.instructions.len()];
+    for (position, instruction) in kernel.instructions.iter().enumerate() {
+        instruction.reads().for_each(|reg| last_use[reg.index()] = position);
+    }
+    let mut writer =
+        Writer { kernel, signature, last_use, text: String::new(), depth: 0, tables: Vec::new() };
+    let float64 = kernel.instructions.iter().any(|instruction| instruction.dtype == DType::F64)
+        || signature.arrays.iter().any(|(dtype, _)| *dtype == DType::F64);
+    if float64 {
+        writer.line("enable wgpu_f64;");
+    }
+    writer.line("struct Launch { table: u32, lanes: u32, trips: u32, zero: u32 }");
+    writer.line("var<immediate> launch: Launch;");
+    writer.line("@group(0) @binding(0) var<storage, read_write> table: array<u32>;");
+    let bindings = writer.arrays(piece_bytes);
+    writer.main();
+    let constants = writer
+        .tables
+        .iter()
+        .flat_map(|table| table.iter().flat_map(|&entry| words(entry)))
+        .collect();
+    Shader { text: writer.text, constants, bindings, float64 }
+}
+
+struct Writer<'a> {
+    kernel: &'a Kernel,
+    signature: &'a Signature,
+    last_use: Vec<usize>,
+    text: String,
+    depth: usize,
+    tables: Vec<Table>,
+}
+
+impl Writer<'_> {
+    fn line(&mut self, line: impl AsRef<str>) {
+        self.text += &"    ".repeat(self.depth);
+        self.text += line.as_ref();
+        self.text.push('\n');
+    }
+
+    fn block(&mut self, head: impl AsRef<str>, body: impl FnOnce(&mut Self)) {
+        self.line(format!("{} {{", head.as_ref()));
+        self.depth += 1;
+        body(self);
+        self.depth -= 1;
+        self.line("}");
+    }
+
+    /// Declares the bindings and returns their number. An array in pieces gets functions that
+    /// choose the piece.
+    fn arrays(&mut self, piece_bytes: usize) -> usize {
+        let mut binding = 1;
+        for (array, &(dtype, pieces)) in self.signature.arrays.iter().enumerate() {
+            let writes = |i: &Instruction| matches!(&i.op, Op::Store(a) if self.signature.operands[a.operand] == array);
+            let written = self.kernel.instructions.iter().any(writes);
+            let mode = if written { "read_write" } else { "read" };
+            let ty = if dtype == DType::Bool { "u32".into() } else { dtype.to_string() };
+            for piece in 0..pieces {
+                self.line(format!("@group(0) @binding({binding}) var<storage, {mode}> a{array}_{piece}: array<{ty}>;"));
+                binding += 1;
+            }
+            let length = piece_bytes / element_bytes(dtype);
+            let mut choose = |head: String, action: &dyn Fn(String) -> String| {
+                self.block(head, |w| {
+                    for piece in (1..pieces).rev() {
+                        let (start, element) =
+                            (piece * length, format!("a{array}_{piece}[i % {length}u]"));
+                        w.line(format!("if i >= {start}u {{ {} }}", action(element)));
+                    }
+                    w.line(action(format!("a{array}_0[i]")));
+                });
+            };
+            if pieces > 1 {
+                choose(format!("fn load{array}(i: u32) -> {ty}"), &|element| {
+                    format!("return {element};")
+                });
+            }
+            if pieces > 1 && written {
+                choose(format!("fn store{array}(i: u32, x: {ty})"), &|element| {
+                    format!("{element} = x; return;")
+                });
+            }
+        }
+        binding
+    }
+
+    fn main(&mut self) {
+        let Kernel { lanes, body, instructions, .. } = self.kernel;
+        self.line(format!("@compute @workgroup_size({WORKGROUP})"));
+        let head = "fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) grid: vec3u)";
+        self.block(head, |w| {
+            w.line(format!("let lane = id.x + id.y * grid.x * {WORKGROUP}u;"));
+            w.line("if lane >= launch.lanes { return; }");
+            for axis in 0..lanes.len() {
+                let inner: usize = lanes[axis + 1..].iter().product();
+                let divide = if inner > 1 { format!(" / {inner}u") } else { String::new() };
+                let wrap = if axis > 0 { format!(" % {}u", lanes[axis]) } else { String::new() };
+                w.line(format!("let i{axis} = lane{divide}{wrap};"));
+            }
+            for operand in 0..w.signature.operands.len() {
+                w.line(format!("let o{operand} = table[launch.table + {operand}u];"));
+            }
+            w.section(0..body.start);
+            if !body.is_empty() {
+                for position in
+                    body.clone().filter(|&position| instructions[position].op == Op::Carry)
+                {
+                    w.line(format!(
+                        "var c{position} = {};",
+                        w.name(instructions[position].args[0])
+                    ));
+                }
+                w.line("var trip = 0u;");
+                w.block("for (; trip < launch.trips; trip++)", |w| w.section(body.clone()));
+                w.line("if trip != launch.trips { table[0] = 1u; }");
+            }
+            w.section(body.end..instructions.len());
+        });
+    }
+
+    /// Guarded instructions go in an `if`, and what is used after it is declared before it.
+    fn section(&mut self, range: Range<usize>) {
+        let instructions = &self.kernel.instructions;
+        let positions: Vec<_> =
+            range.filter(|&p| !matches!(instructions[p].op, Op::Constant(_))).collect();
+        for run in positions.chunk_by(|&a, &b| instructions[a].guard == instructions[b].guard) {
+            let Some(guard) = instructions[run[0]].guard else {
+                run.iter().for_each(|&position| self.statement(position, "let "));
+                continue;
+            };
+            let escapes = |w: &Self, position: usize| w.last_use[position] > run[run.len() - 1];
+            for &position in run {
+                if escapes(self, position) {
+                    self.line(format!("var v{position}: {};", instructions[position].dtype));
+                }
+            }
+            self.block(format!("if {}", self.name(guard)), |w| {
+                run.iter().for_each(|&position| {
+                    w.statement(position, if escapes(w, position) { "" } else { "let " })
+                });
+            });
+        }
+    }
+
+    fn name(&self, reg: Reg) -> String {
+        match self.kernel.instructions[reg.index()].op {
+            Op::Constant(literal) => constant(literal),
+            _ => format!("v{}", reg.0),
+        }
+    }
+
+    fn statement(&mut self, position: usize, keyword: &str) {
+        let Instruction { op, args, dtype, .. } = &self.kernel.instructions[position];
+        let x: Vec<_> = args.iter().map(|&reg| self.name(reg)).collect();
+        let (word, fraction, bias) =
+            if *dtype == DType::F32 { ("u32", 23, 127) } else { ("u64", 52, 1023) };
+        let bits = |x: &str| format!("bitcast<{word}>({x})");
+        let float = |bits: String| format!("bitcast<{dtype}>({bits})");
+        let infix = |symbol: &str| format!("{} {symbol} {}", x[0], x[1]);
+        let value = match op {
+            Op::Constant(_) => unreachable!("constants are written where they are used"),
+            Op::Store(access) => return self.store(access, *dtype, &x[0]),
+            Op::Update => return self.line(format!("c{} = {};", args[0].0, x[1])),
+            Op::Load(access) => self.load(access, *dtype),
+            Op::Carry => format!("c{position}"),
+            Op::Last => format!("c{}", self.kernel.instructions[args[0].index()].args[0].0),
+            Op::Copy => x[0].clone(),
+            Op::Cast => format!("{dtype}({})", x[0]),
+            Op::Neg => format!("-({})", x[0]),
+            Op::Abs => format!("abs({})", x[0]),
+            Op::Sqrt => format!("sqrt({})", x[0]),
+            Op::Round => format!("round({})", x[0]),
+            Op::Pow2 => float(format!("{word}(u32(i32({}) + {bias})) << {fraction}u", x[0])),
+            Op::Exponent => {
+                format!("{dtype}(i32(u32(({} << 1u) >> {}u)) - {bias})", bits(&x[0]), fraction + 1)
+            }
+            Op::Mantissa => {
+                let (mask, one) = ((1_u64 << fraction) - 1, (bias as u64) << fraction);
+                float(format!("({} & {word}({mask:#x})) | {word}({one:#x})", bits(&x[0])))
+            }
+            Op::CopySign => {
+                let top = 8 * element_bytes(*dtype) - 1;
+                float(format!(
+                    "(({} << 1u) >> 1u) | (({} >> {top}u) << {top}u)",
+                    bits(&x[0]),
+                    bits(&x[1])
+                ))
+            }
+            Op::Lookup(table) => self.lookup(table, *dtype, &x[0]),
+            Op::Add => infix("+"),
+            Op::Sub => infix("-"),
+            Op::Mul => infix("*"),
+            Op::Div => infix("/"),
+            Op::Less => infix("<"),
+            Op::LessEqual => infix("<="),
+            Op::Equal => infix("=="),
+            Op::And => infix("&"),
+            Op::Or => infix("|"),
+            Op::Not => format!("!{}", x[0]),
+            Op::Select => format!("select({}, {}, {})", x[2], x[1], x[0]),
+        };
+        self.line(format!("{keyword}v{position} = {value};"));
+    }
+
+    /// The array that an access is in, whether that is in pieces, and the position there.
+    fn locate(&self, Access { operand, index }: &Access) -> (usize, bool, String) {
+        let lanes = self.kernel.lanes.len();
+        let mut position = format!("o{operand}");
+        let axes = (0..=lanes).map(|axis| {
+            (index.stride(axis), if axis < lanes { format!("i{axis}") } else { "trip".into() })
+        });
+        for (factor, variable) in
+            axes.chain([(index.offset, String::new())]).filter(|(factor, _)| *factor != 0)
+        {
+            position += if factor < 0 { " - " } else { " + " };
+            position += &match factor.abs() {
+                size if variable.is_empty() => format!("{size}u"),
+                1 => variable,
+                size => format!("{size}u * {variable}"),
+            };
+        }
+        let array = self.signature.operands[*operand];
+        (array, self.signature.arrays[array].1 > 1, position)
+    }
+
+    fn load(&self, access: &Access, dtype: DType) -> String {
+        let element = match self.locate(access) {
+            (array, true, position) => format!("load{array}({position})"),
+            (array, false, position) => format!("a{array}_0[{position}]"),
+        };
+        if dtype == DType::Bool { element + " != 0u" } else { element }
+    }
+
+    fn store(&mut self, access: &Access, dtype: DType, value: &str) {
+        let value = if dtype == DType::Bool { format!("u32({value})") } else { value.into() };
+        let statement = match self.locate(access) {
+            (array, true, position) => format!("store{array}({position}, {value});"),
+            (array, false, position) => format!("a{array}_0[{position}] = {value};"),
+        };
+        let ignored = (0..self.kernel.lanes.len()).filter(|&axis| access.index.stride(axis) == 0);
+        match ignored.map(|axis| format!("i{axis} == 0u")).collect::<Vec<_>>().join(" && ").as_str()
+        {
+            "" => self.line(statement),
+            first => self.line(format!("if {first} {{ {statement} }}")),
+        }
+    }
+
+    /// The position depends on data, so it is clamped: a stray read can crash a driver.
+    fn lookup(&mut self, table: &Table, dtype: DType, position: &str) -> String {
+        if !self.tables.contains(table) {
+            self.tables.push(table.clone());
+        }
+        let earlier = self.tables.iter().take_while(|other| *other != table);
+        let earlier: usize = earlier.map(|other| other.len() * words(other[0]).len()).sum();
+        let (start, size, last) =
+            (self.signature.operands.len() + earlier, words(table[0]).len(), table.len() - 1);
+        let word = |i| {
+            format!(
+                "table[launch.table + {}u + {size}u * min(u32({position}), {last}u)]",
+                start + i
+            )
+        };
+        from_words(dtype, word)
+    }
+}
+
+/// The bits of a float, the low word first.
+fn words(literal: Literal) -> Vec<u32> {
+    let bits = literal.value().to_bits();
+    match literal.dtype {
+        DType::F64 => vec![bits as u32, (bits >> 32) as u32],
+        DType::F32 | DType::Bool => vec![(literal.value() as f32).to_bits()],
+    }
+}
+
+fn from_words(dtype: DType, word: impl Fn(usize) -> String) -> String {
+    match dtype {
+        DType::F64 => format!("bitcast<f64>(u64({}) | (u64({}) << 32u))", word(0), word(1)),
+        DType::F32 | DType::Bool => format!("bitcast<f32>({})", word(0)),
+    }
+}
+
+/// Zeros, infinities and NaN are hidden behind a run-time zero, or compilers fold them wrongly.
+fn constant(literal: Literal) -> String {
+    let value = literal.value();
+    match literal.dtype {
+        DType::Bool => (value != 0.0).to_string(),
+        DType::F32 if (value as f32).is_normal() => format!("{:?}f", value as f32),
+        DType::F64 if value.is_normal() => format!("{value:?}lf"),
+        dtype => from_words(dtype, |i| format!("launch.zero | {:#x}u", words(literal)[i])),
+    }
+}

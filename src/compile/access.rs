@@ -1,0 +1,91 @@
+//! Which elements of its operands each element of a step's result is made from.
+
+use super::affine::{Affine, coalesce};
+use crate::ir::{Primitive, Program, Shape, Step, Var};
+use smallvec::{SmallVec, smallvec};
+
+/// An element of a variable, by its row-major position.
+pub(super) type Element = (Var, Affine);
+
+/// The elements that make up element `index` of the result, over a box of `extents`.
+///
+/// `None` means that they are not affine over the box, so the result has to be stored first.
+pub(super) fn sources(
+    program: &Program,
+    step: &Step,
+    index: &Affine,
+    extents: &[usize],
+) -> Option<SmallVec<[Element; 3]>> {
+    let shape = &program[step.outputs[0]].shape;
+    let operand = || (step.inputs[0], &program[step.inputs[0]].shape);
+    // `map` takes the result's coordinates to a position in the operand.
+    let through = |map: Affine| {
+        let (merged, substitution) = coalesce(shape, &[&map]);
+        Some(map.substitute(&substitution).substitute(&index.unflatten(&merged, extents)?))
+    };
+    let view = |map: Affine| Some(smallvec![(step.inputs[0], through(map)?)]);
+    match &step.primitive {
+        Primitive::Constant(_)
+        | Primitive::Unary(_)
+        | Primitive::Binary(_)
+        | Primitive::Compare(_)
+        | Primitive::Select
+        | Primitive::Cast(_)
+        | Primitive::StopGradient { .. }
+        | Primitive::Reshape(_) => {
+            Some(step.inputs.iter().map(|&var| (var, index.clone())).collect())
+        }
+        Primitive::Broadcast(_) => {
+            let (_, narrow) = operand();
+            let layout = Affine::row_major(narrow);
+            view(Affine::new(
+                0,
+                (0..narrow.len()).map(|a| layout.stride(a) * isize::from(narrow[a] > 1)),
+            ))
+        }
+        Primitive::Permute(axes) => view(along(operand().1, axes.iter().copied())),
+        Primitive::Slice(slice) => {
+            let layout = Affine::row_major(operand().1);
+            let stride = layout.stride(slice.axis);
+            let map = layout.plus(slice.step - 1, &Affine::along(slice.axis, stride));
+            view(map.shifted(slice.start as isize * stride))
+        }
+        Primitive::Sum(axes) => {
+            let (var, full) = operand();
+            let first = through(along(full, (0..full.len()).filter(|a| !axes.contains(a))))?;
+            let lengths: Shape = axes.iter().map(|&axis| full[axis]).collect();
+            let offsets = offsets(&lengths, &along(full, axes.iter().copied()));
+            Some(offsets.into_iter().map(|offset| (var, first.shifted(offset))).collect())
+        }
+        &Primitive::Concat { axis } => {
+            let mut coordinates = index.unflatten(shape, extents)?;
+            for &var in &step.inputs {
+                let part = &program[var].shape;
+                let (lo, hi) = coordinates[axis].range(extents);
+                if lo >= 0 && hi < part[axis] as isize {
+                    return Some(smallvec![(
+                        var,
+                        Affine::row_major(part).substitute(&coordinates)
+                    )]);
+                }
+                coordinates[axis].offset -= part[axis] as isize;
+            }
+            None
+        }
+        Primitive::MatMul { .. } | Primitive::Scan(_) => None,
+    }
+}
+
+/// The position in a row-major array of `shape`, as a function of some of its axes.
+pub(super) fn along(shape: &[usize], axes: impl Iterator<Item = usize>) -> Affine {
+    let layout = Affine::row_major(shape);
+    Affine::new(0, axes.map(|axis| layout.stride(axis)))
+}
+
+/// Every value of `map` over a box, in row-major order.
+pub(super) fn offsets(extents: &[usize], map: &Affine) -> Vec<isize> {
+    extents.iter().enumerate().fold(vec![map.offset], |outer, (axis, &extent)| {
+        let row = |start: isize| (0..extent as isize).map(move |i| start + i * map.stride(axis));
+        outer.into_iter().flat_map(row).collect()
+    })
+}

@@ -1,0 +1,112 @@
+//! Positions in a buffer, as affine functions of a kernel's axes.
+
+use crate::ir::{Shape, strides};
+use smallvec::SmallVec;
+
+/// `offset + Σ strides[axis] · coordinate[axis]`. Trailing zeros are left out, so `==` is exact.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Affine {
+    pub offset: isize,
+    strides: SmallVec<[isize; 4]>,
+}
+
+impl Affine {
+    pub fn new(offset: isize, strides: impl IntoIterator<Item = isize>) -> Self {
+        let mut strides: SmallVec<_> = strides.into_iter().collect();
+        while strides.last() == Some(&0) {
+            strides.pop();
+        }
+        Self { offset, strides }
+    }
+
+    pub fn constant(offset: isize) -> Self {
+        Self::new(offset, [])
+    }
+
+    /// The position of each element in a row-major array of this shape.
+    pub fn row_major(shape: &[usize]) -> Self {
+        Self::new(0, strides(shape).iter().map(|&stride| stride as isize))
+    }
+
+    /// `stride · coordinate[axis]`.
+    pub fn along(axis: usize, stride: isize) -> Self {
+        Self::new(0, (0..=axis).map(|a| if a == axis { stride } else { 0 }))
+    }
+
+    pub fn stride(&self, axis: usize) -> isize {
+        self.strides.get(axis).copied().unwrap_or(0)
+    }
+
+    pub fn is_constant(&self) -> bool {
+        self.strides.is_empty()
+    }
+
+    pub fn shifted(&self, by: isize) -> Self {
+        Self { offset: self.offset + by, strides: self.strides.clone() }
+    }
+
+    /// `self + factor · other`.
+    pub fn plus(&self, factor: isize, other: &Self) -> Self {
+        let axes = 0..self.strides.len().max(other.strides.len());
+        let strides = axes.map(|axis| self.stride(axis) + factor * other.stride(axis));
+        Self::new(self.offset + factor * other.offset, strides)
+    }
+
+    pub fn at(&self, coordinates: &[usize]) -> isize {
+        let terms = self.strides.iter().zip(coordinates).map(|(s, &c)| s * c as isize);
+        self.offset + terms.sum::<isize>()
+    }
+
+    /// The same function of new axes, given each old coordinate in terms of them.
+    pub fn substitute(&self, coordinates: &[Affine]) -> Self {
+        let terms = self.strides.iter().zip(coordinates);
+        terms.fold(Self::constant(self.offset), |sum, (&stride, axis)| sum.plus(stride, axis))
+    }
+
+    /// The least and greatest values over a box that is not empty.
+    pub fn range(&self, extents: &[usize]) -> (isize, isize) {
+        let spans = self.strides.iter().zip(extents).map(|(s, &n)| s * (n as isize - 1));
+        spans
+            .fold((self.offset, self.offset), |(lo, hi), span| (lo + span.min(0), hi + span.max(0)))
+    }
+
+    /// The coordinates in `shape` of this row-major position, if they are affine over the box.
+    ///
+    /// One step along each axis fixes the only candidate. It is right if it stays within `shape`.
+    pub fn unflatten(&self, shape: &[usize], extents: &[usize]) -> Option<Vec<Affine>> {
+        let coordinate = |(&stride, &length): (&usize, &usize)| {
+            let digit = |position: isize| position / stride as isize % length as isize;
+            let first = digit(self.offset);
+            let step =
+                |(s, &n): (&isize, &usize)| if n > 1 { digit(self.offset + s) - first } else { 0 };
+            let coordinate = Self::new(first, self.strides.iter().zip(extents).map(step));
+            let (lo, hi) = coordinate.range(extents);
+            (lo >= 0 && hi < length as isize).then_some(coordinate)
+        };
+        strides(shape).iter().zip(shape).map(coordinate).collect()
+    }
+}
+
+/// Drops axes of length 1, and merges neighbours that all `accesses` cross as if they were one.
+///
+/// Returns the new extents, and a substitution from the old axes that is valid for those accesses.
+pub(super) fn coalesce(extents: &[usize], accesses: &[&Affine]) -> (Shape, Vec<Affine>) {
+    let mut merged = Shape::new();
+    let mut substitution = vec![Affine::default(); extents.len()];
+    let mut previous: Option<usize> = None;
+    for (axis, &extent) in extents.iter().enumerate().filter(|(_, extent)| **extent != 1) {
+        let continues = |outer: &usize| {
+            accesses.iter().all(|a| a.stride(*outer) == a.stride(axis) * extent as isize)
+        };
+        match previous.filter(continues) {
+            Some(outer) => {
+                *merged.last_mut().expect("the outer axis") *= extent;
+                substitution[outer] = Affine::default();
+            }
+            None => merged.push(extent),
+        }
+        substitution[axis] = Affine::along(merged.len() - 1, 1);
+        previous = Some(axis);
+    }
+    (merged, substitution)
+}

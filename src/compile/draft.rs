@@ -1,0 +1,215 @@
+//! A kernel under construction, and the symbolic scalar in which its code is written.
+
+use super::plan::Place;
+use super::{Access, Affine, Instruction, Op, Reg, Table};
+use crate::ir::{DType, Literal};
+use rustc_hash::FxHashMap;
+use std::cell::{Cell, RefCell};
+use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
+
+/// Writing the same instruction twice gives the same register.
+#[derive(Default)]
+pub(super) struct Draft {
+    instructions: RefCell<Vec<Instruction>>,
+    known: RefCell<FxHashMap<Instruction, Reg>>,
+    operands: RefCell<FxHashMap<Place, usize>>,
+    guard: Cell<Option<Reg>>,
+}
+
+/// A finished draft: its instructions, and where each of its operands is.
+pub(super) struct Code {
+    pub instructions: Vec<Instruction>,
+    pub places: Vec<Place>,
+}
+
+impl Draft {
+    pub fn len(&self) -> usize {
+        self.instructions.borrow().len()
+    }
+
+    pub fn finish(&self) -> Code {
+        let mut places: Vec<_> = self.operands.take().into_iter().collect();
+        places.sort_by_key(|(_, operand)| *operand);
+        let places = places.into_iter().map(|(place, _)| place).collect();
+        Code { instructions: self.instructions.take(), places }
+    }
+
+    fn emit(&self, op: Op, args: &[Scalar], dtype: DType) -> Scalar<'_> {
+        let guard = self.guard.get().filter(|_| !args.is_empty());
+        let instruction =
+            Instruction { op, args: args.iter().map(|x| x.reg).collect(), dtype, guard };
+        let fresh = Reg(self.len() as u32);
+        let reg = match instruction.op {
+            Op::Carry => fresh,
+            _ => *self.known.borrow_mut().entry(instruction.clone()).or_insert(fresh),
+        };
+        if reg == fresh {
+            self.instructions.borrow_mut().push(instruction);
+        }
+        Scalar { draft: self, reg, dtype }
+    }
+
+    fn access(&self, place: &Place, index: Affine) -> Access {
+        let mut operands = self.operands.borrow_mut();
+        let next = operands.len();
+        Access { operand: *operands.entry(place.clone()).or_insert(next), index }
+    }
+
+    pub fn constant(&self, dtype: DType, value: f64) -> Scalar<'_> {
+        self.emit(Op::Constant(Literal::new(dtype, value)), &[], dtype)
+    }
+
+    pub fn load(&self, dtype: DType, place: &Place, index: Affine) -> Scalar<'_> {
+        self.emit(Op::Load(self.access(place, index)), &[], dtype)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Scalar<'k> {
+    draft: &'k Draft,
+    reg: Reg,
+    pub dtype: DType,
+}
+
+/// A scalar, or a plain number that takes the type of its neighbour.
+pub(super) trait Operand<'k>: Copy {
+    fn beside(self, neighbour: Scalar<'k>) -> Scalar<'k>;
+}
+
+impl<'k> Operand<'k> for Scalar<'k> {
+    fn beside(self, _: Scalar<'k>) -> Scalar<'k> {
+        self
+    }
+}
+
+impl<'k> Operand<'k> for f64 {
+    fn beside(self, neighbour: Scalar<'k>) -> Scalar<'k> {
+        neighbour.constant(self)
+    }
+}
+
+macro_rules! methods {
+    (unary: $($unary:ident $u:ident),*; compare: $($compare:ident $c:ident),*) => {
+        $(pub fn $unary(self) -> Self {
+            self.draft.emit(Op::$u, &[self], self.dtype)
+        })*
+        $(pub fn $compare(self, right: impl Operand<'k>) -> Self {
+            self.draft.emit(Op::$c, &[self, right.beside(self)], DType::Bool)
+        })*
+    };
+}
+
+impl<'k> Scalar<'k> {
+    methods!(
+        unary: abs Abs, sqrt Sqrt, round Round, pow2 Pow2, exponent Exponent, mantissa Mantissa;
+        compare: less Less, at_most LessEqual, equal Equal
+    );
+
+    /// A constant of the same type.
+    pub fn constant(self, value: f64) -> Self {
+        self.draft.constant(self.dtype, value)
+    }
+
+    pub fn greater(self, right: impl Operand<'k>) -> Self {
+        right.beside(self).less(self)
+    }
+
+    pub fn is_nan(self) -> Self {
+        !self.equal(self)
+    }
+
+    pub fn is_infinite(self) -> Self {
+        self.abs().equal(f64::INFINITY)
+    }
+
+    /// Whether the sign bit is set, as it is for −0.
+    pub fn is_sign_negative(self) -> Self {
+        self.constant(1.0).copysign(self).less(0.0)
+    }
+
+    pub fn floor(self) -> Self {
+        let nearest = self.round();
+        nearest.unless(self.less(nearest), nearest - 1.0)
+    }
+
+    /// NaN passes through.
+    pub fn clamp(self, low: f64, high: f64) -> Self {
+        self.unless(self.less(low), low).unless(self.greater(high), high)
+    }
+
+    pub fn copysign(self, sign: Self) -> Self {
+        self.draft.emit(Op::CopySign, &[self, sign], self.dtype)
+    }
+
+    pub fn cast(self, dtype: DType) -> Self {
+        self.draft.emit(Op::Cast, &[self], dtype)
+    }
+
+    pub fn lookup(self, table: &Table) -> Self {
+        self.draft.emit(Op::Lookup(table.clone()), &[self], self.dtype)
+    }
+
+    /// `self`, except where `condition` holds.
+    pub fn unless(self, condition: Self, instead: impl Operand<'k>) -> Self {
+        self.draft.emit(Op::Select, &[condition, instead.beside(self), self], self.dtype)
+    }
+
+    /// Writes code whose results matter only where `self` holds, so that it is usually skipped.
+    pub fn rarely<T>(self, f: impl FnOnce() -> T) -> T {
+        let outer = self.draft.guard.replace(Some(self.reg));
+        let results = f();
+        self.draft.guard.set(outer);
+        results
+    }
+
+    pub fn store(self, place: &Place, index: Affine) {
+        self.draft.emit(Op::Store(self.draft.access(place, index)), &[self], self.dtype);
+    }
+
+    /// A value that starts as `self` and changes on each trip round the loop.
+    pub fn carry(self) -> Self {
+        self.draft.emit(Op::Carry, &[self], self.dtype)
+    }
+
+    /// Sets a carry's value for the next trip, and returns its value after the last.
+    pub fn update(self, mut next: Self) -> Self {
+        if self.draft.instructions.borrow()[next.reg.index()].op == Op::Carry {
+            next = self.draft.emit(Op::Copy, &[next], self.dtype);
+        }
+        let update = self.draft.emit(Op::Update, &[self, next], self.dtype);
+        self.draft.emit(Op::Last, &[update], self.dtype)
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $op:ident),*) => {$(
+        impl<'k, R: Operand<'k>> $trait<R> for Scalar<'k> {
+            type Output = Self;
+            fn $method(self, right: R) -> Self {
+                self.draft.emit(Op::$op, &[self, right.beside(self)], self.dtype)
+            }
+        }
+
+        impl<'k> $trait<Scalar<'k>> for f64 {
+            type Output = Scalar<'k>;
+            fn $method(self, right: Scalar<'k>) -> Scalar<'k> {
+                right.constant(self).$method(right)
+            }
+        }
+    )*};
+}
+operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or);
+
+impl Neg for Scalar<'_> {
+    type Output = Self;
+    fn neg(self) -> Self {
+        self.draft.emit(Op::Neg, &[self], self.dtype)
+    }
+}
+
+impl Not for Scalar<'_> {
+    type Output = Self;
+    fn not(self) -> Self {
+        self.draft.emit(Op::Not, &[self], self.dtype)
+    }
+}

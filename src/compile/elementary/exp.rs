@@ -1,0 +1,65 @@
+//! The exponential, and the hyperbolic functions.
+
+use super::{Scalar, factorial, ln2};
+use std::f64::consts::{LN_2, LOG2_E};
+
+/// `(k, p)` such that `exp(x + tail) = 2ᵏ · (1 + p)`, with `k` an integer.
+fn reduce<'k>(x: Scalar<'k>, tail: Option<Scalar<'k>>) -> (Scalar<'k>, Scalar<'k>) {
+    // Beyond this the result is 0 or infinite anyway, and `k` would overflow.
+    let limit = f64::from(x.max_exponent() + x.digits() + 4) * LN_2;
+    let x = x.clamp(-limit, limit);
+    let k = (x * LOG2_E).round();
+    let (high, low) = ln2(x);
+    let r = (x - k * high) - tail.map_or(k * low, |tail| k * low - tail);
+    (k, r + r * r * r.series(x.by_width(6, 12), |n| 1.0 / factorial(n + 2)))
+}
+
+pub fn exp(x: Scalar) -> Scalar {
+    exp_with_tail(x, None)
+}
+
+/// `exp(x + tail)`, for a `tail` far below 1.
+pub(super) fn exp_with_tail<'k>(x: Scalar<'k>, tail: Option<Scalar<'k>>) -> Scalar<'k> {
+    let (k, p) = reduce(x, tail);
+    (1.0 + p).scale(k)
+}
+
+/// `exp(x) − 1`, for an `x` at which `exp` neither overflows nor underflows.
+fn moderate_expm1(x: Scalar) -> Scalar {
+    let (k, p) = reduce(x, None);
+    k.pow2() * p + (k.pow2() - 1.0)
+}
+
+/// Beyond this, 1 and `exp(x)` are too far apart for their sum to hold both.
+fn lopsided(like: Scalar) -> f64 {
+    f64::from(like.digits() + 2) * LN_2
+}
+
+pub fn expm1(x: Scalar) -> Scalar {
+    let (k, p) = reduce(x, None);
+    let far = x.abs().greater(lopsided(x));
+    moderate_expm1(x).unless(far, (1.0 + p).scale(k) - 1.0).unless(x.equal(0.0), x)
+}
+
+/// `exp(x) / 2`, which is finite a little further out than `exp(x)`.
+fn half_exp(x: Scalar) -> Scalar {
+    let (k, p) = reduce(x, None);
+    (1.0 + p).scale(k - 1.0)
+}
+
+pub fn sinh(x: Scalar) -> Scalar {
+    let t = moderate_expm1(x.abs());
+    let near = 0.5 * (t + t / (t + 1.0));
+    near.unless(x.abs().greater(lopsided(x)), half_exp(x.abs())).copysign(x)
+}
+
+pub fn cosh(x: Scalar) -> Scalar {
+    let half = half_exp(x.abs());
+    half + 0.25 / half
+}
+
+pub fn tanh(x: Scalar) -> Scalar {
+    let twice = 2.0 * x.abs();
+    let t = moderate_expm1(twice);
+    (t / (t + 2.0)).unless(twice.greater(lopsided(x)), 1.0).copysign(x)
+}

@@ -1,0 +1,399 @@
+//! Which steps share a kernel, and which values are stored.
+//!
+//! Steps are visited last to first, so all the *demands* on a value are known when its turn comes:
+//! which groups read it, and at which elements. If computing it wherever it is read repeats no
+//! work, it is inlined there, and the demands pass to its operands. Otherwise it joins the latest
+//! group of its own shape that runs early enough, and is stored only if another group reads it.
+//!
+//! A group's *level* counts back from the end. Groups of one level are independent.
+
+use super::access::{Element, along, sources};
+use super::{Affine, Limits, lower};
+use crate::ir::{DType, Primitive, Program, Shape, Step, Var};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+/// A sum of up to this many terms is written out, and fuses as an element-wise step does.
+const UNROLLED_TERMS: usize = 8;
+/// A value is computed at no more than this many places in the code.
+const MOST_COPIES: usize = 16;
+/// In a group of up to this many lanes, repeating work costs less than another kernel.
+const FEW_LANES: usize = 16;
+
+/// The work of one kernel, over a box of `extents`.
+#[derive(Default)]
+pub(super) struct Group<'p> {
+    pub extents: Shape,
+    /// Last to first.
+    pub jobs: Vec<Job<'p>>,
+    level: usize,
+    summed_axes: Option<Shape>,
+    instructions: usize,
+    /// The values that it reads or writes in memory, as far as is known, with their bindings.
+    buffers: FxHashMap<Var, usize>,
+    bindings: usize,
+}
+
+pub(super) enum Job<'p> {
+    Compute(&'p Step, Affine),
+    Store {
+        value: Element,
+        into: Element,
+    },
+    /// Sums over the axes that `into` ignores.
+    Sum {
+        value: Element,
+        into: Element,
+    },
+}
+
+pub(super) enum Stage<'p> {
+    Group(Group<'p>),
+    /// A loop or a large matrix product, with the stored elements that are its operands.
+    Whole(&'p Step, Vec<Element>),
+}
+
+/// The stages of a program, in the order in which they run.
+///
+/// `bindings_of` gives the bindings that a variable takes, if it is stored.
+pub(super) fn fuse<'p>(
+    program: &'p Program,
+    limits: &Limits,
+    bindings_of: impl Fn(Var) -> usize,
+) -> Vec<Stage<'p>> {
+    let count = program.types.len();
+    let bindings: Vec<_> = (0..count as u32).map(Var).map(bindings_of).collect();
+    let mut fuser = Fuser {
+        program,
+        limits,
+        origins: vec![None; count],
+        uniform: program.types.iter().map(|ty| ty.len() == 1).collect(),
+        read_bindings: bindings.clone(),
+        write_bindings: bindings,
+        demands: vec![Vec::new(); count],
+        demanded: FxHashSet::default(),
+        stored_from: vec![None; count],
+        groups: Vec::new(),
+        by_level: FxHashMap::default(),
+        first_open: FxHashMap::default(),
+        costs: FxHashMap::default(),
+    };
+    for step in &program.steps {
+        let var = step.outputs[0].index();
+        fuser.origins[var] = Some(step);
+        fuser.uniform[var] |= fuser.is_free(step);
+        if fuser.is_free(step) {
+            fuser.read_bindings[var] =
+                step.inputs.first().map_or(0, |x| fuser.read_bindings[x.index()]);
+        }
+    }
+    program.outputs.iter().for_each(|var| fuser.stored_from[var.index()] = Some(0));
+
+    let mut stages = Vec::new();
+    for step in program.steps.iter().rev() {
+        match step.primitive {
+            Primitive::Scan(_) | Primitive::MatMul { .. } => stages.push(fuser.whole(step)),
+            _ if program[step.outputs[0]].len() == 0 => {}
+            _ => fuser.place(step),
+        }
+    }
+    stages.extend(fuser.groups.into_iter().map(|group| (group.level, Stage::Group(group))));
+    stages.sort_by_key(|(level, _)| std::cmp::Reverse(*level));
+    stages.into_iter().map(|(_, stage)| stage).collect()
+}
+
+#[derive(Clone)]
+struct Demand {
+    group: usize,
+    index: Affine,
+}
+
+struct Fuser<'p, 'l> {
+    program: &'p Program,
+    limits: &'l Limits<'l>,
+    // One entry for each variable:
+    origins: Vec<Option<&'p Step>>,
+    /// Whether it is one element, or copies of one.
+    uniform: Vec<bool>,
+    /// These differ for copies of one element, since reading them only reads that element.
+    read_bindings: Vec<usize>,
+    write_bindings: Vec<usize>,
+    demands: Vec<Vec<Demand>>,
+    /// If it must be in memory, the lowest level that may put it there.
+    stored_from: Vec<Option<usize>>,
+
+    demanded: FxHashSet<(usize, Element)>,
+    groups: Vec<Group<'p>>,
+    by_level: FxHashMap<(Shape, usize), usize>,
+    /// For each shape, the lowest level whose group is not full.
+    first_open: FxHashMap<Shape, usize>,
+    costs: FxHashMap<(Primitive, DType, usize), usize>,
+}
+
+impl<'p> Fuser<'p, '_> {
+    /// Whether the step is a constant or spreads a single element, and so can go anywhere.
+    fn is_free(&self, step: &Step) -> bool {
+        let spreads = step.primitive.is_view() && self.uniform[step.inputs[0].index()];
+        spreads || matches!(step.primitive, Primitive::Constant(_))
+    }
+
+    /// The lowest level at which `var` may be stored for everything that reads it.
+    fn level_for_readers(&self, var: Var) -> usize {
+        let readers = self.demands[var.index()].iter().map(|d| self.groups[d.group].level + 1);
+        readers.chain(self.stored_from[var.index()]).max().unwrap_or(0)
+    }
+
+    fn whole(&mut self, step: &'p Step) -> (usize, Stage<'p>) {
+        let level = step.outputs.iter().map(|&var| self.level_for_readers(var)).max().unwrap_or(0);
+        let strided = matches!(step.primitive, Primitive::MatMul { .. });
+        let operand = |&var: &Var| {
+            let shape = &self.program[var].shape;
+            let mut element = (var, Affine::row_major(shape));
+            while let Some(view) = self.origins[element.0.index()]
+                && (strided && view.primitive.is_view())
+                && let Some(mut source) = sources(self.program, view, &element.1, shape)
+            {
+                element = source.remove(0);
+            }
+            element
+        };
+        let operands: Vec<_> = step.inputs.iter().map(operand).collect();
+        for (var, _) in &operands {
+            self.stored_from[var.index()] = self.stored_from[var.index()].max(Some(level + 1));
+        }
+        (level, Stage::Whole(step, operands))
+    }
+
+    fn place(&mut self, step: &'p Step) {
+        let var = step.outputs[0];
+        let required = self.stored_from[var.index()].is_some();
+        let inlined = (self.is_free(step) || !required) && self.inline(step);
+        if inlined && !required {
+            return;
+        }
+        match &step.primitive {
+            Primitive::Concat { axis } => self.place_parts(step, *axis),
+            Primitive::Sum(axes) if self.terms(step) > UNROLLED_TERMS => self.place_sum(step, axes),
+            _ => self.place_member(step),
+        }
+    }
+
+    /// The number of elements that one element of the result is made from.
+    fn terms(&self, step: &Step) -> usize {
+        match step.primitive {
+            Primitive::Sum(_) => {
+                self.program[step.inputs[0]].len() / self.program[step.outputs[0]].len()
+            }
+            Primitive::Concat { .. } => 1,
+            _ => step.inputs.len(),
+        }
+    }
+
+    /// An upper bound on the instructions that computing one element adds, loads included.
+    fn cost(&mut self, step: &Step) -> usize {
+        let terms = self.terms(step);
+        let Some(&last) = step.inputs.last().filter(|_| !step.primitive.is_view()) else {
+            return 0;
+        };
+        let key = (step.primitive.clone(), self.program[last].dtype, terms);
+        *self.costs.entry(key).or_insert_with_key(|(op, dtype, n)| lower::cost(op, *dtype, *n))
+            + terms
+    }
+
+    /// Whether `group` can take more instructions, read `vars`, and use `more` further bindings.
+    fn has_room(&self, group: usize, instructions: usize, vars: &[Var], more: isize) -> bool {
+        let group = &self.groups[group];
+        let new = vars.iter().filter(|var| !group.buffers.contains_key(var));
+        let added: usize = new.map(|var| self.read_bindings[var.index()]).sum();
+        (instructions == 0 || group.instructions + instructions <= self.limits.instructions)
+            && (group.bindings + added) as isize + more <= self.limits.bindings as isize
+    }
+
+    /// Computes the step wherever it is read, if that is possible and worthwhile.
+    fn inline(&mut self, step: &'p Step) -> bool {
+        let var = step.outputs[0];
+        let demands = &self.demands[var.index()];
+        let lanes = |demand: &Demand| self.groups[demand.group].extents.iter().product::<usize>();
+        let evaluations: usize = demands.iter().map(lanes).sum();
+        let only_moves =
+            step.primitive.is_view() || matches!(step.primitive, Primitive::Concat { .. });
+        let thrifty = match demands.len() {
+            1 => evaluations <= self.program[var].len().max(FEW_LANES),
+            copies => copies <= MOST_COPIES && evaluations <= self.program[var].len(),
+        };
+        let free = self.is_free(step);
+        if !(free || only_moves || thrifty && self.terms(step) <= UNROLLED_TERMS) {
+            return false;
+        }
+        let find =
+            |d: &Demand| sources(self.program, step, &d.index, &self.groups[d.group].extents);
+        let Some(found) = demands.iter().map(find).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+
+        let cost = self.cost(step);
+        let mut needs: FxHashMap<usize, (usize, SmallVec<[Var; 4]>)> = FxHashMap::default();
+        for (demand, sources) in self.demands[var.index()].iter().zip(&found) {
+            let (instructions, vars) = needs.entry(demand.group).or_default();
+            *instructions += cost;
+            vars.extend(sources.iter().map(|(var, _)| *var));
+            vars.dedup();
+        }
+        let freed = self.read_bindings[var.index()] as isize;
+        let fits =
+            |(&group, (n, vars)): (_, &(_, SmallVec<_>))| self.has_room(group, *n, vars, -freed);
+        if !free && !needs.iter().all(fits) {
+            return false;
+        }
+        for (demand, sources) in
+            std::mem::take(&mut self.demands[var.index()]).into_iter().zip(found)
+        {
+            self.forget(demand.group, var);
+            self.compute(demand.group, step, demand.index, sources, cost);
+        }
+        true
+    }
+
+    /// Computes the step once for each of its elements, in a group of its own shape.
+    fn place_member(&mut self, step: &'p Step) {
+        let var = step.outputs[0];
+        let extents = squeezed(&self.program[var].shape);
+        let index = Affine::row_major(&extents);
+        let demands = std::mem::take(&mut self.demands[var.index()]);
+        let level = |demand: &Demand| {
+            let group = &self.groups[demand.group];
+            group.level + usize::from(group.extents != extents || demand.index != index)
+        };
+        let level = demands.iter().map(level).chain(self.stored_from[var.index()]).max();
+        let cost = self.cost(step);
+        let group = self.open(&extents, level.unwrap_or(0), None, cost, var, &step.inputs);
+
+        if self.stored_from[var.index()].is_some() || demands.iter().any(|d| d.group != group) {
+            let element = (var, index.clone());
+            self.write(group, Job::Store { value: element.clone(), into: element }, var);
+        } else {
+            self.forget(group, var);
+        }
+        let sources =
+            sources(self.program, step, &index, &extents).expect("its own axes are affine");
+        self.groups[group].instructions += usize::from(demands.iter().all(|d| d.group != group));
+        self.compute(group, step, index, sources, cost);
+    }
+
+    /// A long sum is a group over its operand's shape, so the terms need not be stored.
+    fn place_sum(&mut self, step: &Step, axes: &[usize]) {
+        let (var, shape) = (step.outputs[0], &self.program[step.inputs[0]].shape);
+        let mut collapsed = shape.clone();
+        axes.iter().for_each(|&axis| collapsed[axis] = 1);
+        let layout = Affine::row_major(&collapsed);
+        let strides = || (0..shape.len()).filter(|&a| shape[a] > 1).map(|a| (a, layout.stride(a)));
+        let into = Affine::new(0, strides().map(|(a, s)| if axes.contains(&a) { 0 } else { s }));
+        let extents = squeezed(shape);
+        let summed = (0..extents.len()).filter(|&axis| into.stride(axis) == 0).collect();
+
+        let group =
+            self.open(&extents, self.level_for_readers(var), Some(summed), 6, var, &step.inputs);
+        let value = (step.inputs[0], Affine::row_major(&extents));
+        self.demand(group, value.clone());
+        self.groups[group].instructions += 4;
+        self.write(group, Job::Sum { value, into: (var, into) }, var);
+    }
+
+    /// Each part of a concatenation is computed straight into its place.
+    fn place_parts(&mut self, step: &Step, axis: usize) {
+        let (var, shape) = (step.outputs[0], &self.program[step.outputs[0]].shape);
+        let level = self.level_for_readers(var);
+        let mut layout = along(shape, 0..shape.len());
+        for &part in &step.inputs {
+            let part_shape = &self.program[part].shape;
+            let extents = squeezed(part_shape);
+            let long_axes = (0..shape.len()).filter(|&a| part_shape[a] > 1);
+            let into = (var, Affine::new(layout.offset, long_axes.map(|a| layout.stride(a))));
+            let group = self.open(&extents, level, None, 2, var, &[part]);
+            let value = (part, Affine::row_major(&extents));
+            self.demand(group, value.clone());
+            self.write(group, Job::Store { value, into }, var);
+            layout.offset += layout.stride(axis) * part_shape[axis] as isize;
+        }
+    }
+
+    /// The lowest group at or above `level` that can compute `result` from `operands`.
+    fn open(
+        &mut self,
+        extents: &Shape,
+        level: usize,
+        summed_axes: Option<Shape>,
+        cost: usize,
+        result: Var,
+        operands: &[Var],
+    ) -> usize {
+        let written = self.write_bindings[result.index()] as isize;
+        let mut level = level.max(self.first_open.get(extents).copied().unwrap_or(0));
+        while let Some(&index) = self.by_level.get(&(extents.clone(), level)) {
+            let own = &self.groups[index].summed_axes;
+            if !self.has_room(index, cost + 1, operands, written) {
+                let first = self.first_open.entry(extents.clone()).or_default();
+                *first += usize::from(*first == level);
+            } else if summed_axes.is_none() || own.is_none() || *own == summed_axes {
+                self.groups[index].summed_axes = own.clone().or(summed_axes);
+                return index;
+            }
+            level += 1;
+        }
+        self.by_level.insert((extents.clone(), level), self.groups.len());
+        self.groups.push(Group {
+            extents: extents.clone(),
+            level,
+            summed_axes,
+            ..Group::default()
+        });
+        self.groups.len() - 1
+    }
+
+    /// Replaces a load by a computation whose `cost` allowed for a new load of every source.
+    fn compute(
+        &mut self,
+        group: usize,
+        step: &'p Step,
+        index: Affine,
+        sources: SmallVec<[Element; 3]>,
+        cost: usize,
+    ) {
+        let arithmetic =
+            if step.inputs.is_empty() { 1 } else { cost.saturating_sub(sources.len()) };
+        sources.into_iter().for_each(|element| self.demand(group, element));
+        let group = &mut self.groups[group];
+        group.instructions = group.instructions + arithmetic - 1;
+        group.jobs.push(Job::Compute(step, index));
+    }
+
+    fn demand(&mut self, group: usize, element: Element) {
+        if self.demanded.insert((group, element.clone())) {
+            self.touch(group, element.0, self.read_bindings[element.0.index()]);
+            self.demands[element.0.index()].push(Demand { group, index: element.1 });
+        }
+    }
+
+    fn write(&mut self, group: usize, job: Job<'p>, var: Var) {
+        self.touch(group, var, self.write_bindings[var.index()]);
+        self.groups[group].jobs.push(job);
+    }
+
+    /// Counts one load or store of `var`.
+    fn touch(&mut self, group: usize, var: Var, bindings: usize) {
+        self.forget(group, var);
+        let group = &mut self.groups[group];
+        group.instructions += 1;
+        group.bindings += bindings;
+        group.buffers.insert(var, bindings);
+    }
+
+    fn forget(&mut self, group: usize, var: Var) {
+        let group = &mut self.groups[group];
+        group.bindings -= group.buffers.remove(&var).unwrap_or(0);
+    }
+}
+
+fn squeezed(shape: &[usize]) -> Shape {
+    shape.iter().copied().filter(|&length| length != 1).collect()
+}

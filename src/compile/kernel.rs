@@ -1,0 +1,156 @@
+//! The kernel: scalar code that runs once for each lane, with at most one loop.
+
+use super::Affine;
+use crate::ir::{DType, Literal, Shape};
+use smallvec::SmallVec;
+use std::ops::Range;
+
+/// The result of the instruction at this position.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Reg(pub u32);
+
+impl Reg {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Lanes are independent, and no kernel reads what it writes.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Kernel {
+    pub lanes: Shape,
+    /// How often the instructions in `body` run. They start with the `Carry`s and end with the
+    /// `Update`s; those before and after them run once.
+    pub trips: usize,
+    pub body: Range<usize>,
+    pub instructions: Vec<Instruction>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Instruction {
+    pub op: Op,
+    pub args: SmallVec<[Reg; 4]>,
+    /// The type of the result, or of the value that is stored.
+    pub dtype: DType,
+    /// The result is only looked at where this is true, which is rare. It may be skipped elsewhere.
+    pub guard: Option<Reg>,
+}
+
+/// An element of one of the kernel's operands. The axes are the lanes, then the loop.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Access {
+    pub operand: usize,
+    pub index: Affine,
+}
+
+/// What every back end must implement. Elementary functions are written with these.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Op {
+    Constant(Literal),
+    Load(Access),
+    /// Along a lane axis that the access ignores, all lanes have the same value, and one stores it.
+    Store(Access),
+    /// `first`: a value that changes from trip to trip.
+    Carry,
+    /// `carry, next`, where `next` is not itself a `Carry`.
+    Update,
+    /// `update`: the carry after the last trip.
+    Last,
+    Copy,
+    Cast,
+    Neg,
+    Abs,
+    Sqrt,
+    /// To the nearest integer, ties to even.
+    Round,
+    /// 2 to the power of an integer, in the range of normal numbers.
+    Pow2,
+    /// ⌊log₂ |x|⌋, for a normal number.
+    Exponent,
+    /// |x| / 2^exponent, for a normal number.
+    Mantissa,
+    /// The entry at an integer position; the last entry for a position out of range.
+    Lookup(Table),
+    Add,
+    Sub,
+    Mul,
+    Div,
+    /// `magnitude, sign`.
+    CopySign,
+    Less,
+    LessEqual,
+    Equal,
+    Not,
+    And,
+    Or,
+    /// `condition, then, otherwise`.
+    Select,
+}
+
+pub(crate) type Table = std::sync::Arc<[Literal]>;
+
+impl Op {
+    pub fn access(&self) -> Option<&Access> {
+        match self {
+            Self::Load(access) | Self::Store(access) => Some(access),
+            _ => None,
+        }
+    }
+}
+
+impl Instruction {
+    /// The registers that must be computed first.
+    pub fn reads(&self) -> impl Iterator<Item = Reg> {
+        self.args.iter().copied().chain(self.guard)
+    }
+}
+
+impl Kernel {
+    pub fn lane_count(&self) -> usize {
+        self.lanes.iter().product()
+    }
+
+    /// Removes unused instructions, and moves out of the loop whatever does not depend on it.
+    pub(super) fn new(lanes: Shape, trips: usize, instructions: &[Instruction]) -> Self {
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        enum Phase {
+            Before,
+            Carry,
+            Body,
+            Update,
+            After,
+        }
+        let mut live = vec![false; instructions.len()];
+        for (position, instruction) in instructions.iter().enumerate().rev() {
+            if live[position] || matches!(instruction.op, Op::Store(_) | Op::Update) {
+                live[position] = true;
+                instruction.reads().for_each(|reg| live[reg.index()] = true);
+            }
+        }
+        let mut phases: Vec<Phase> = Vec::with_capacity(instructions.len());
+        for instruction in instructions {
+            let moves = instruction.op.access().is_some_and(|a| a.index.stride(lanes.len()) != 0);
+            let latest = instruction.reads().map(|reg| phases[reg.index()]).max();
+            phases.push(match (&instruction.op, latest.unwrap_or(Phase::Before)) {
+                (Op::Carry, _) => Phase::Carry,
+                (Op::Update, _) => Phase::Update,
+                (_, Phase::Update | Phase::After) => Phase::After,
+                (_, Phase::Before) if !moves => Phase::Before,
+                _ => Phase::Body,
+            });
+        }
+        let mut order: Vec<_> = (0..instructions.len()).filter(|&old| live[old]).collect();
+        order.sort_by_key(|&old| phases[old]);
+        let mut names = vec![Reg(0); instructions.len()];
+        order.iter().enumerate().for_each(|(new, &old)| names[old] = Reg(new as u32));
+        let renamed = |&old: &usize| {
+            let mut instruction = instructions[old].clone();
+            let reads = instruction.args.iter_mut().chain(&mut instruction.guard);
+            reads.for_each(|reg| *reg = names[reg.index()]);
+            instruction
+        };
+        let start_of = |phase| order.partition_point(|&old| phases[old] < phase);
+        let body = start_of(Phase::Carry)..start_of(Phase::After);
+        Self { lanes, trips, body, instructions: order.iter().map(renamed).collect() }
+    }
+}

@@ -1,0 +1,142 @@
+//! Tasks for a `scan`: the loop inside one kernel if it fits, or else its kernels repeated.
+//!
+//! Either way a round reads the carries from one set of slots and writes them to another, and the
+//! two swap. A loop too long for one kernel is cut into rounds of as many steps as are allowed.
+
+use super::Affine;
+use super::draft::{Code, Draft};
+use super::lanes::Lanes;
+use super::lower::Elements;
+use super::plan::{Place, Task};
+use super::planner::{Homes, Planner};
+use crate::ir::{Primitive, Scan, Step, Var};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// With fewer lanes than this, writing out arrays only pays if they are [`SHORT_ARRAY`] on average.
+const MANY_LANES: usize = 8;
+const SHORT_ARRAY: usize = 24;
+
+/// The places of a body's inputs and outputs.
+struct Round {
+    inputs: Vec<Place>,
+    outputs: Vec<Place>,
+}
+
+impl Planner<'_> {
+    pub(super) fn scan(
+        &mut self,
+        step: &Step,
+        scan: &Scan,
+        homes: &mut Homes,
+        depth: usize,
+    ) -> Vec<Task> {
+        let (n, length) = (scan.carries, scan.sweep.length);
+        let mut places = |vars: &[Var]| vars.iter().map(|&var| self.home(homes, var)).collect();
+        let whole = Round { inputs: places(&step.inputs), outputs: places(&step.outputs) };
+        let swaps: Vec<_> = (0..n).map(|i| [whole.inputs[i].slot, whole.outputs[i].slot]).collect();
+        // The places for a round that starts after `done` steps.
+        let round = |done: Affine| {
+            let last = Affine::constant(length as isize - 1);
+            let row = if scan.sweep.reverse { last.plus(-1, &done) } else { done };
+            let (mut inputs, mut outputs) = (whole.inputs.clone(), whole.outputs.clone());
+            let streams = inputs.iter_mut().zip(&scan.body.inputs).skip(n).take(scan.streams);
+            for (place, &var) in streams.chain(outputs.iter_mut().zip(&scan.body.outputs).skip(n)) {
+                place.offset = place.offset.plus(scan.body[var].len() as isize, &row);
+            }
+            Round { inputs, outputs }
+        };
+
+        let trips = length.min(self.limits.trips);
+        let first = round(Affine::along(depth, trips as isize));
+        let in_kernel =
+            Lanes::of(scan).and_then(|lanes| Some((self.kernel(scan, &lanes, &first)?, lanes)));
+        let (tasks, rounds) = match in_kernel {
+            Some((code, lanes)) => {
+                let (times, left_over) = (length / trips, length % trips);
+                let tasks = vec![self.launch_coalesced(&lanes.extents, trips, &code)];
+                let mut tasks = vec![Task::Repeat { times, swaps: swaps.clone(), tasks }];
+                if left_over > 0 {
+                    let mut last = round(Affine::constant((times * trips) as isize));
+                    if times % 2 == 1 {
+                        last.inputs[..n].swap_with_slice(&mut last.outputs[..n]);
+                    }
+                    let code = self.kernel(scan, &lanes, &last).expect("it fitted before");
+                    tasks.push(self.launch_coalesced(&lanes.extents, left_over, &code));
+                }
+                (tasks, length.div_ceil(trips))
+            }
+            None => {
+                let Round { inputs, outputs } = round(Affine::along(depth, 1));
+                let tasks = self.program(&scan.body, &inputs, &outputs, depth + 1);
+                (vec![Task::Repeat { times: length, swaps, tasks }], length)
+            }
+        };
+        if rounds % 2 == 0 {
+            for (var, place) in step.outputs[..n].iter().zip(&whole.inputs) {
+                homes.places[var.index()] = Some(place.clone());
+            }
+        }
+        tasks
+    }
+
+    /// Scalar code for the steps of one round, unless it would be too large or too slow.
+    fn kernel(&self, scan: &Scan, lanes: &Lanes, round: &Round) -> Option<Code> {
+        let (n, body, limit) = (scan.carries, &*scan.body, self.limits.instructions);
+        let size = |step: &Step| match step.primitive {
+            Primitive::Sum(_) => lanes.count(step.inputs[0]),
+            _ => lanes.count(step.outputs[0]),
+        };
+        let total: usize = body.steps.iter().map(size).sum();
+        let few_lanes = lanes.extents.iter().product::<usize>() < MANY_LANES;
+        let slots: FxHashSet<_> =
+            round.inputs.iter().chain(&round.outputs).map(|p| p.slot).collect();
+        let bindings = slots.iter().map(|&slot| (self.limits.bindings_of)(self.slots[slot]));
+        if total > 8 * limit
+            || (few_lanes && total > SHORT_ARRAY * body.steps.len())
+            || bindings.sum::<usize>() > self.limits.bindings
+        {
+            return None;
+        }
+
+        let direction = if scan.sweep.reverse { -1 } else { 1 };
+        let row =
+            |var: Var| Affine::along(lanes.extents.len(), direction * body[var].len() as isize);
+        let positions: FxHashMap<Var, usize> = body.inputs.iter().copied().zip(0..).collect();
+        let draft = Draft::default();
+        let mut elements = Elements {
+            draft: &draft,
+            program: body,
+            extents: &lanes.extents,
+            home: &|var| {
+                let is_stream = (n..n + scan.streams).contains(&positions[&var]);
+                let first = if is_stream { row(var) } else { Affine::default() };
+                (round.inputs[positions[&var]].clone(), first)
+            },
+            known: FxHashMap::default(),
+        };
+        let all = |var: Var| lanes.elements(var).map(move |index| (var, index));
+
+        for element in body.inputs[..n].iter().flat_map(|&var| all(var)) {
+            elements.known.insert(element.clone(), elements.get(&element).carry());
+        }
+        for step in &body.steps {
+            lanes.elements(step.outputs[0]).for_each(|index| elements.compute(step, &index));
+            if draft.len() > limit {
+                return None;
+            }
+        }
+        for (i, (&var, place)) in body.outputs.iter().zip(&round.outputs).enumerate() {
+            for element in all(var) {
+                let (value, index) = (elements.get(&element), element.1);
+                match i < n {
+                    true => elements
+                        .get(&(body.inputs[i], index.clone()))
+                        .update(value)
+                        .store(place, index),
+                    false => value.store(place, index.plus(1, &row(var))),
+                }
+            }
+        }
+        (draft.len() <= limit).then(|| draft.finish())
+    }
+}

@@ -1,0 +1,42 @@
+//! From a program to a [`Plan`]: fused kernels, the buffers between them, and their order.
+//!
+//! ```text
+//! simplify → fuse (which steps share a kernel) → lower (scalar code) → schedule (lanes and loop)
+//! ```
+//!
+//! A `scan` becomes one kernel if its lanes are independent and small (`lanes`), and otherwise a
+//! repeated list of kernels (`loops`). Back ends differ only in the [`Limits`] that they pass.
+
+mod access;
+mod affine;
+mod draft;
+mod elementary;
+mod fuse;
+mod kernel;
+mod lanes;
+mod loops;
+mod lower;
+mod plan;
+mod planner;
+mod schedule;
+mod simplify;
+mod slots;
+
+pub(crate) use affine::Affine;
+pub(crate) use kernel::{Access, Instruction, Kernel, Op, Reg, Table};
+pub(crate) use plan::{MatMul, Plan, Slot, Work};
+pub(crate) use planner::compile;
+pub(crate) use simplify::simplify;
+
+/// What one kernel of a back end may do.
+pub(crate) struct Limits<'a> {
+    /// The most instructions in a kernel.
+    pub instructions: usize,
+    /// The most trips round a kernel's loop.
+    pub trips: usize,
+    /// The most bindings in a kernel, and the number that a buffer takes.
+    pub bindings: usize,
+    pub bindings_of: &'a dyn Fn(Slot) -> usize,
+    /// Whether the back end has its own routine for large matrix products.
+    pub matmul: bool,
+}

@@ -1,0 +1,181 @@
+//! The compiler's driver: it gives each stored value a place, and each stage its tasks.
+
+use super::access::Element;
+use super::draft::{Code, Draft};
+use super::fuse::{Group, Job, Stage, fuse};
+use super::lower::Elements;
+use super::plan::{Place, Task};
+use super::{Affine, Kernel, Limits, MatMul, Plan, Slot, Work, slots};
+use crate::ir::{Binary, Builder, Loop, Primitive, Program, Shape, Step, Type, Value, Var};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Products with fewer multiplications than this for each matrix fuse like any other sum.
+const LARGE_PRODUCT: usize = 4096;
+
+/// Plans a program that has been simplified.
+pub(crate) fn compile(program: &Program, limits: &Limits) -> Plan {
+    let mut planner = Planner { limits, slots: Vec::new(), kernels: FxHashMap::default() };
+    let mut places =
+        |vars: &[Var]| vars.iter().map(|&var| planner.allocate(&program[var])).collect();
+    let (inputs, outputs): (Vec<_>, Vec<_>) = (places(&program.inputs), places(&program.outputs));
+    let prepared = Program::build(&program.types_of(&program.inputs), |builder, inputs| {
+        prepare(builder, program, inputs, limits)
+    });
+    let mut tasks = planner.program(&prepared, &inputs, &outputs, 0);
+
+    let mut kernels: Vec<_> = planner.kernels.into_iter().collect();
+    kernels.sort_by_key(|(_, position)| *position);
+    Plan {
+        slots: slots::reuse(&planner.slots, inputs.len() + outputs.len(), &mut tasks, limits),
+        inputs: inputs.len(),
+        outputs: outputs.len(),
+        kernels: kernels.into_iter().map(|(kernel, _)| kernel).collect(),
+        tasks,
+    }
+}
+
+/// Writes small matrix products as sums, and copies whatever needs a place of its own: a loop's
+/// first carries, which it overwrites, and outputs that already live elsewhere.
+fn prepare<'b>(
+    builder: &'b Builder,
+    program: &Program,
+    inputs: &[Value<'b>],
+    limits: &Limits,
+) -> Vec<Value<'b>> {
+    let copy = |x: &Value<'b>| builder.apply(Primitive::Reshape(x.shape()), &[*x]);
+    let mut placed: FxHashSet<Var> = inputs.iter().map(|value| value.var).collect();
+    let outputs = program.rewrite(builder, inputs, |step, x| match &step.primitive {
+        &Primitive::MatMul { absorbing } if !(limits.matmul && is_large(x[0], x[1])) => {
+            let rank = x[0].shape().len();
+            let op = if absorbing { Binary::MulAbsorbing } else { Binary::Mul };
+            vec![x[0].insert_axis(rank).binary(op, x[1].insert_axis(rank - 2)).sum(&[rank - 1])]
+        }
+        Primitive::Scan(scan) => {
+            let (carries, streams, captured) = scan.split(x);
+            let carries = &carries.iter().map(copy).collect::<Vec<_>>();
+            let results =
+                builder.scan(scan.sweep, Loop { carries, streams, captured }, |b, arguments| {
+                    prepare(b, &scan.body, &arguments.all(), limits)
+                });
+            placed.extend(results[..scan.carries].iter().map(|value| value.var));
+            results
+        }
+        primitive => builder.push(primitive.clone(), x),
+    });
+    outputs.iter().map(|x| if placed.insert(x.var) { *x } else { copy(x) }).collect()
+}
+
+fn is_large(left: Value, right: Value) -> bool {
+    let [rows, terms, columns] = product_size(&left.shape(), &right.shape());
+    rows * columns >= 4 && rows * terms * columns >= LARGE_PRODUCT
+}
+
+fn product_size(left: &[usize], right: &[usize]) -> [usize; 3] {
+    [left[left.len() - 2], left[left.len() - 1], right[right.len() - 1]]
+}
+
+pub(super) struct Planner<'l> {
+    pub limits: &'l Limits<'l>,
+    pub slots: Vec<Slot>,
+    kernels: FxHashMap<Kernel, usize>,
+}
+
+/// Where the stored variables of one program are.
+pub(super) struct Homes<'p> {
+    pub program: &'p Program,
+    pub places: Vec<Option<Place>>,
+}
+
+impl Planner<'_> {
+    pub fn allocate(&mut self, ty: &Type) -> Place {
+        self.slots.push(Slot { dtype: ty.dtype, len: ty.len() });
+        Place::start_of(self.slots.len() - 1)
+    }
+
+    /// The place of `var`, which gets a new slot if it has none yet.
+    pub fn home(&mut self, homes: &mut Homes, var: Var) -> Place {
+        homes.places[var.index()].get_or_insert_with(|| self.allocate(&homes.program[var])).clone()
+    }
+
+    pub fn launch(&mut self, lanes: Shape, trips: usize, code: Code) -> Task {
+        let next = self.kernels.len();
+        let kernel = Kernel::new(lanes, trips, &code.instructions);
+        Task::Launch(Work::Kernel(*self.kernels.entry(kernel).or_insert(next)), code.places)
+    }
+
+    /// The tasks that compute a program's outputs into the given places, inside `depth` repeats.
+    pub fn program(
+        &mut self,
+        program: &Program,
+        inputs: &[Place],
+        outputs: &[Place],
+        depth: usize,
+    ) -> Vec<Task> {
+        let mut homes = Homes { program, places: vec![None; program.types.len()] };
+        let given = program.inputs.iter().zip(inputs).chain(program.outputs.iter().zip(outputs));
+        given.for_each(|(var, place)| homes.places[var.index()] = Some(place.clone()));
+        let stages = fuse(program, self.limits, |var| {
+            let own = Slot { dtype: program[var].dtype, len: program[var].len() };
+            let slot =
+                homes.places[var.index()].as_ref().map_or(own, |place| self.slots[place.slot]);
+            (self.limits.bindings_of)(slot)
+        });
+
+        let mut tasks = Vec::new();
+        for stage in stages {
+            tasks.extend(match stage {
+                Stage::Group(group) => self.group(&group, &mut homes),
+                Stage::Whole(step, operands) => match &step.primitive {
+                    Primitive::Scan(scan) => self.scan(step, scan, &mut homes, depth),
+                    _ => vec![self.matmul(step, &operands, &mut homes)],
+                },
+            });
+        }
+        tasks
+    }
+
+    fn group(&mut self, group: &Group, homes: &mut Homes) -> Vec<Task> {
+        for job in &group.jobs {
+            if let Job::Store { into, .. } | Job::Sum { into, .. } = job {
+                self.home(homes, into.0);
+            }
+        }
+        let place =
+            |var: Var| homes.places[var.index()].clone().expect("stored by an earlier stage");
+        let draft = Draft::default();
+        let mut elements = Elements {
+            draft: &draft,
+            program: homes.program,
+            extents: &group.extents,
+            home: &|var| (place(var), Affine::default()),
+            known: FxHashMap::default(),
+        };
+        for job in group.jobs.iter().rev() {
+            match job {
+                Job::Compute(step, index) => elements.compute(step, index),
+                Job::Store { value, into } => {
+                    elements.get(value).store(&place(into.0), into.1.clone())
+                }
+                Job::Sum { value, into } => {
+                    let term = elements.get(value);
+                    let sum = term.constant(0.0).carry();
+                    sum.update(sum + term).store(&place(into.0), into.1.clone());
+                }
+            }
+        }
+        self.schedule(draft.finish(), &group.extents)
+    }
+
+    fn matmul(&mut self, step: &Step, operands: &[Element], homes: &mut Homes) -> Task {
+        let [left, right] = [0, 1].map(|i| &homes.program[step.inputs[i]].shape);
+        let product = MatMul {
+            batch: left[..left.len() - 2].into(),
+            size: product_size(left, right),
+            left: operands[0].1.clone(),
+            right: operands[1].1.clone(),
+            absorbing: step.primitive == Primitive::MatMul { absorbing: true },
+        };
+        let vars = [operands[0].0, operands[1].0, step.outputs[0]];
+        Task::Launch(Work::MatMul(product), vars.map(|var| self.home(homes, var)).into())
+    }
+}

@@ -1,0 +1,106 @@
+//! Scratch buffers whose lives do not overlap share a slot.
+
+use super::plan::Task;
+use super::{Limits, Slot};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
+
+/// Merges the slots after the first `fixed`, renumbers `tasks`, and returns the slots that remain.
+pub(super) fn reuse(
+    slots: &[Slot],
+    fixed: usize,
+    tasks: &mut [Task],
+    limits: &Limits,
+) -> Vec<Slot> {
+    let mut lives = vec![None; slots.len()];
+    measure(tasks, &mut lives, &mut 0);
+    let mut births: Vec<_> =
+        (fixed..slots.len()).filter_map(|slot| Some((lives[slot]?, slot))).collect();
+    births.sort_unstable();
+
+    // Kernels were planned around each buffer's bindings, so only like slots may merge.
+    let class = |slot: Slot| (slot.dtype, (limits.bindings_of)(slot));
+    let mut merged = slots[..fixed].to_vec();
+    let mut names: Vec<_> = (0..slots.len()).collect();
+    let mut busy: BinaryHeap<Reverse<(usize, usize)>> = BinaryHeap::new();
+    let mut idle: FxHashMap<_, BTreeSet<(usize, usize)>> = FxHashMap::default();
+    for ((birth, death), slot) in births {
+        while let Some(&Reverse((end, name))) = busy.peek()
+            && end < birth
+        {
+            busy.pop();
+            idle.entry(class(merged[name])).or_default().insert((merged[name].len, name));
+        }
+        // The smallest idle slot that is large enough; failing that, the largest one grows.
+        let idle = idle.entry(class(slots[slot])).or_default();
+        let choice = idle.range((slots[slot].len, 0)..).next().or(idle.last()).copied();
+        let name = choice.map_or(merged.len(), |(_, name)| name);
+        match choice {
+            Some(entry) => {
+                idle.remove(&entry);
+                merged[name].len = merged[name].len.max(slots[slot].len);
+            }
+            None => merged.push(slots[slot]),
+        }
+        names[slot] = name;
+        busy.push(Reverse((death, name)));
+    }
+    rename(tasks, &names);
+    merged
+}
+
+/// Finds the first and last moment at which each slot matters, and returns the slots it met.
+fn measure(tasks: &[Task], lives: &mut [Option<(usize, usize)>], now: &mut usize) -> Vec<usize> {
+    let mut met = Vec::new();
+    for task in tasks {
+        *now += 1;
+        let start = *now;
+        let slots: Vec<_> = match task {
+            Task::Launch(_, places) => places.iter().map(|place| place.slot).collect(),
+            Task::Repeat { swaps, tasks, .. } => {
+                // What is only used within one round may be reused in it. The rest spans them all:
+                // carries, what was there before, and what is filled row by row.
+                let inside = measure(tasks, lives, now);
+                let before =
+                    inside.iter().filter(|&&slot| lives[slot].is_some_and(|(b, _)| b < start));
+                let spanning = before.chain(swaps.as_flattened()).copied();
+                let spanning = spanning.chain(moving(tasks)).collect();
+                met.extend(inside);
+                spanning
+            }
+        };
+        for &slot in &slots {
+            lives[slot] = Some((lives[slot].map_or(start, |(birth, _)| birth.min(start)), *now));
+        }
+        met.extend(slots);
+    }
+    met
+}
+
+/// The slots in which a place moves from round to round.
+fn moving(tasks: &[Task]) -> Vec<usize> {
+    let slots = |task: &Task| match task {
+        Task::Launch(_, places) => places
+            .iter()
+            .filter(|place| !place.offset.is_constant())
+            .map(|place| place.slot)
+            .collect(),
+        Task::Repeat { tasks, .. } => moving(tasks),
+    };
+    tasks.iter().flat_map(slots).collect()
+}
+
+fn rename(tasks: &mut [Task], names: &[usize]) {
+    for task in tasks {
+        match task {
+            Task::Launch(_, places) => {
+                places.iter_mut().for_each(|place| place.slot = names[place.slot])
+            }
+            Task::Repeat { swaps, tasks, .. } => {
+                swaps.as_flattened_mut().iter_mut().for_each(|slot| *slot = names[*slot]);
+                rename(tasks, names);
+            }
+        }
+    }
+}

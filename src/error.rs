@@ -1,0 +1,178 @@
+//! What can go wrong, and how it reaches the caller.
+//!
+//! Whatever fails for an outside reason returns a [`Result`]. Operators cannot, so they panic at
+//! the user's line through [`fail`], and [`checked`] turns that panic back into the same error.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe, Location};
+
+/// A line of the user's code.
+pub(crate) type Site = &'static Location<'static>;
+
+/// A result whose error is covector's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Every failure in covector. Each message names the cause and, where there is one, the remedy.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message shows what its fields hold")]
+pub enum Error {
+    /// The operands' shapes do not suit an operation.
+    #[error("`{operation}` cannot take {}: {problem} (at {at})", list_shapes(.shapes))]
+    #[non_exhaustive]
+    Shape { operation: &'static str, shapes: Vec<Vec<usize>>, problem: String, at: Site },
+
+    /// Two structured values differ in their lengths, keys, variants or static fields.
+    #[error("`{operation}` needs values of one structure, but got {left} and {right} (at {at})")]
+    #[non_exhaustive]
+    Structure { operation: &'static str, left: String, right: String, at: Site },
+
+    /// An argument or a setting has a value that cannot be used.
+    #[error("`{operation}` {problem} (at {at})")]
+    #[non_exhaustive]
+    Argument { operation: &'static str, problem: String, at: Site },
+
+    /// A quantity would overflow or vanish as an `f32`.
+    #[error(
+        "{value:e} (in SI base units) is outside the range of f32; use f64, or divide by a \
+         typical size in f64 and continue with plain numbers (at {at})"
+    )]
+    #[non_exhaustive]
+    OutOfRange { value: f64, at: Site },
+
+    /// A value was read while it stood for many values.
+    #[error(
+        "cannot read an array that depends on an argument of `{transform}`, which has no single \
+         value here; choose with `select`, or return the array and read it outside (at {at})"
+    )]
+    #[non_exhaustive]
+    Unreadable { transform: &'static str, at: Site },
+
+    /// A differentiated value was read as a plain number.
+    #[error(
+        "reading this array as plain numbers would lose its derivative; read \
+         `stop_gradient(&array)` if that is what you mean (at {at})"
+    )]
+    #[non_exhaustive]
+    LostDerivative { at: Site },
+
+    /// A traced value left the closure or the thread that made it.
+    #[error(
+        "an array made inside `{transform}` was used after its trace ended, or on another \
+         thread; return it from the closure instead (at {at})"
+    )]
+    #[non_exhaustive]
+    Escaped { transform: &'static str, at: Site },
+
+    /// A device's name was not understood.
+    #[error(
+        "unknown device {name:?}; COVECTOR_DEVICE takes `auto`, `cpu`, `reference`, `vulkan` or \
+         `vulkan:N`"
+    )]
+    #[non_exhaustive]
+    UnknownDevice { name: String },
+
+    /// An environment variable has a value that cannot be used.
+    #[error("{variable} is {value:?}, but must be {expected}")]
+    #[non_exhaustive]
+    Environment { variable: &'static str, value: String, expected: &'static str },
+
+    /// There is no Vulkan library, driver or device.
+    #[error(
+        "Vulkan is not available: {reason}. Install your GPU's driver or lavapipe (Debian: \
+         mesa-vulkan-drivers), or set COVECTOR_DEVICE=cpu"
+    )]
+    #[non_exhaustive]
+    NoVulkan { reason: String },
+
+    /// `vulkan:N` is past the last device.
+    #[error("there is no device `vulkan:{index}`; choose from {}", .available.join(", "))]
+    #[non_exhaustive]
+    NoSuchDevice { index: usize, available: Vec<String> },
+
+    /// The device cannot compute in `f64`.
+    #[error("{device} has no f64 arithmetic; use f32 arrays, or set COVECTOR_DEVICE=cpu")]
+    #[non_exhaustive]
+    NoFloat64 { device: String },
+
+    /// The work does not fit the device's memory.
+    #[error(
+        "{device} has too little memory: {needed} more bytes are needed, with {used} in use and \
+         a budget of {budget}. Drop arrays, work in smaller pieces, raise \
+         COVECTOR_VULKAN_MEMORY_MB or set COVECTOR_DEVICE=cpu"
+    )]
+    #[non_exhaustive]
+    OutOfDeviceMemory { device: String, needed: u64, used: u64, budget: u64 },
+
+    /// The work does not fit the host's memory.
+    #[error("cannot allocate {needed} bytes of host memory; work in smaller pieces")]
+    #[non_exhaustive]
+    OutOfHostMemory { needed: u64 },
+
+    /// The work passes a limit of the device, or its driver failed.
+    #[error("{device} could not run the program: {problem}. COVECTOR_DEVICE=cpu avoids the device")]
+    #[non_exhaustive]
+    Device { device: String, problem: String },
+}
+
+fn list_shapes(shapes: &[Vec<usize>]) -> String {
+    let shapes: Vec<_> = shapes.iter().map(|shape| format!("{shape:?}")).collect();
+    let noun = if shapes.len() == 1 { "shape" } else { "shapes" };
+    format!("{noun} {}", shapes.join(" and "))
+}
+
+thread_local! {
+    static CHECKED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `f`, and returns the error with which an operation in it would have panicked.
+///
+/// Other panics pass through. This relies on unwinding, so not on `panic = "abort"`.
+///
+/// ```
+/// use covector::{Array, checked};
+///
+/// let error = checked(|| <Array>::zeros([2]) + <Array>::zeros([3])).unwrap_err();
+/// assert!(error.to_string().starts_with("`add` cannot take shapes [2] and [3]"));
+/// ```
+pub fn checked<T>(f: impl FnOnce() -> T) -> Result<T> {
+    let outer = CHECKED.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(f));
+    CHECKED.set(outer);
+    outcome.map_err(|payload| match payload.downcast::<Error>() {
+        Ok(error) => *error,
+        Err(other) => panic::resume_unwind(other),
+    })
+}
+
+/// Panics with `error`; under [`checked`], silently.
+#[cold]
+#[track_caller]
+pub(crate) fn fail(error: Error) -> ! {
+    if CHECKED.get() { panic::resume_unwind(Box::new(error)) } else { panic!("{error}") }
+}
+
+#[track_caller]
+pub(crate) fn or_fail<T>(result: Result<T>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => fail(error),
+    }
+}
+
+#[cold]
+#[track_caller]
+pub(crate) fn wrong_shape(
+    operation: &'static str,
+    shapes: &[&[usize]],
+    problem: impl Into<String>,
+) -> ! {
+    let shapes = shapes.iter().map(|shape| shape.to_vec()).collect();
+    fail(Error::Shape { operation, shapes, problem: problem.into(), at: Location::caller() })
+}
+
+#[cold]
+#[track_caller]
+pub(crate) fn wrong_argument(operation: &'static str, problem: impl Into<String>) -> ! {
+    fail(Error::Argument { operation, problem: problem.into(), at: Location::caller() })
+}

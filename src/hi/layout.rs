@@ -1,0 +1,125 @@
+//! A value's structure without its numbers, and the checks that keep two values from being
+//! zipped wrongly.
+
+use super::{HiType, Lower};
+use crate::array::Quantity;
+use crate::error::{Error, fail, wrong_shape};
+use crate::ir::{Binary, DType, Type, Value};
+use crate::run::{Arguments, Leaf, apply, trace};
+use std::fmt::Debug;
+use std::panic::Location;
+
+/// A value's metadata, and the type of each of its arrays.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Layout<M> {
+    pub(crate) meta: M,
+    pub(crate) types: Vec<Type>,
+}
+
+pub(crate) fn flatten<T: Lower>(value: &T) -> (Layout<T::Meta>, Vec<Leaf>) {
+    let mut leaves = Vec::new();
+    let meta = value.lower(&mut leaves);
+    (Layout { meta, types: leaves.iter().map(|leaf| leaf.ty().clone()).collect() }, leaves)
+}
+
+impl<M: PartialEq + Debug> Layout<M> {
+    /// This structure around other arrays, which may have other shapes.
+    pub(crate) fn raise<T: Lower<Meta = M>>(&self, leaves: impl IntoIterator<Item = Leaf>) -> T {
+        T::raise(&self.meta, &mut leaves.into_iter())
+    }
+
+    pub(crate) fn zeros<T: Lower<Meta = M>>(&self) -> T {
+        self.raise(self.types.iter().map(|ty| Leaf::filled(ty, 0.0)))
+    }
+
+    /// The number of elements in all arrays.
+    pub(crate) fn len(&self) -> usize {
+        self.types.iter().map(Type::len).sum()
+    }
+
+    /// The arrays of `value`, which must have this structure and these shapes.
+    #[track_caller]
+    pub(crate) fn leaves_of<T: Lower<Meta = M>>(
+        &self,
+        operation: &'static str,
+        value: &T,
+    ) -> Vec<Leaf> {
+        let (layout, leaves) = flatten(value);
+        self.expect(operation, &layout);
+        leaves
+    }
+
+    #[track_caller]
+    pub(crate) fn expect(&self, operation: &'static str, other: &Self) {
+        same_structure(operation, "structure", &self.meta, &other.meta);
+        same_structure(operation, "array count", &self.types.len(), &other.types.len());
+        for (own, other) in self.types.iter().zip(&other.types) {
+            same_shape(operation, own, other);
+        }
+    }
+}
+
+/// The layout of the tangents at `x`, found without computing anything.
+#[track_caller]
+pub(crate) fn tangent_layout<X: HiType>(x: &X) -> Layout<<X::Tangent as Lower>::Meta> {
+    trace("local", Arguments::Unknown, &[], |_| (Vec::new(), flatten(&x.local(x)).0)).1
+}
+
+/// `value`, with `f` applied to each of its arrays.
+#[track_caller]
+pub(crate) fn map_leaves<T: Lower>(value: &T, f: impl for<'b> Fn(Value<'b>) -> Value<'b>) -> T {
+    let (layout, leaves) = flatten(value);
+    layout.raise(apply(&leaves, |_, values| values.iter().copied().map(f).collect()))
+}
+
+/// Multiplies or divides each array by a scalar, in that array's own precision.
+#[track_caller]
+pub(super) fn scale_leaves(
+    operation: &'static str,
+    op: Binary,
+    leaves: &[Leaf],
+    by: &impl Quantity,
+) -> Vec<Leaf> {
+    let mut factors = Vec::new();
+    for dtype in [DType::F32, DType::F64] {
+        if leaves.iter().any(|leaf| leaf.dtype() == dtype) {
+            factors.push(by.to_leaf(dtype));
+        }
+    }
+    if let Some(factor) = factors.iter().find(|factor| !factor.shape().is_empty()) {
+        wrong_shape(operation, &[factor.shape()], "the factor must be a scalar");
+    }
+    apply(factors.iter().chain(leaves), |_, values| {
+        let (factors, values) = values.split_at(factors.len());
+        let factor = |x: &Value| *factors.iter().find(|f| f.dtype() == x.dtype()).expect("a float");
+        values.iter().map(|x| x.binary(op, factor(x))).collect()
+    })
+}
+
+#[track_caller]
+pub(super) fn same_shape(operation: &'static str, left: &Type, right: &Type) {
+    if left.shape != right.shape {
+        wrong_shape(operation, &[&left.shape, &right.shape], "they must be equal");
+    }
+}
+
+/// Fails unless two values agree in some `aspect` of their structure.
+#[track_caller]
+pub fn same_structure<T: PartialEq + Debug>(
+    operation: &'static str,
+    aspect: &str,
+    left: &T,
+    right: &T,
+) {
+    const LONGEST: usize = 300;
+    if left != right {
+        let describe = |side: &T| match format!("{aspect} {side:?}") {
+            text if text.len() > LONGEST => {
+                format!("{}…", &text[..text.floor_char_boundary(LONGEST)])
+            }
+            text => text,
+        };
+        let (left, right) = (describe(left), describe(right));
+        fail(Error::Structure { operation, left, right, at: Location::caller() });
+    }
+}

@@ -1,0 +1,154 @@
+//! Jacobians and Hessians: matrices with a unit for each block.
+
+use super::{Cotangent, HiType, Layout, Linear, Lower, Tangent, flatten};
+use crate::array::Array;
+use crate::ir::{Type, Value};
+use crate::run::{Leaf, apply};
+use std::fmt::{self, Debug, Formatter};
+use std::ops::Deref;
+
+/// The derivative of a `Y` with respect to an `X`.
+pub type Jacobian<Y, X> = LinearMap<Tangent<Y>, Tangent<X>>;
+
+/// The second derivative of a `Y` with respect to an `X`.
+pub type Hessian<X, Y = Array> = LinearMap<Cotangent<X, Y>, Tangent<X>>;
+
+/// A linear map, in one block for each pair of an array of `To` and an array of `From`.
+///
+/// A block is reached by its field in `To`, then its field in `From`. Its shape is the one's
+/// followed by the other's, and its unit is their quotient.
+///
+/// ```
+/// use covector::units::{Length, M, S, Time, Velocity};
+/// use covector::{HiType, jacfwd};
+///
+/// #[derive(HiType)]
+/// struct State {
+///     position: Length,
+///     velocity: Velocity,
+/// }
+///
+/// let drift = |s: &State| State {
+///     position: &s.position + &s.velocity * (2.0 * S),
+///     velocity: s.velocity.clone(),
+/// };
+/// let jacobian = jacfwd(drift, &State { position: 0.0 * M, velocity: 1.0 * M / S });
+/// let block: &Time = &jacobian.position.velocity;
+/// assert_eq!(block.to_string(), "2 s");
+/// ```
+pub struct LinearMap<To: Linear, From: Linear> {
+    blocks: To::Blocks<From>,
+    to: Layout<To::Meta>,
+    from: Layout<From::Meta>,
+}
+
+impl<To: Linear, From: Linear> LinearMap<To, From> {
+    /// The map with these blocks, between spaces with the structures and shapes of `to` and `from`.
+    #[track_caller]
+    pub fn new(blocks: To::Blocks<From>, to: &To, from: &From) -> Self {
+        let (to, from) = (flatten(to).0, flatten(from).0);
+        let pairs =
+            to.types.iter().flat_map(|row| from.types.iter().map(|column| block_type(row, column)));
+        let zeros = pairs.map(|ty| Leaf::filled(&ty, 0.0)).collect();
+        let zero = Self::from_leaves(to, from, zeros);
+        flatten(&zero.blocks).0.expect("LinearMap::new", &flatten(&blocks).0);
+        Self { blocks, ..zero }
+    }
+
+    /// From the blocks in row-major order.
+    pub(crate) fn from_leaves(
+        to: Layout<To::Meta>,
+        from: Layout<From::Meta>,
+        blocks: Vec<Leaf>,
+    ) -> Self {
+        let mut blocks = blocks.into_iter();
+        let mut rows = std::iter::repeat_with(|| from.raise::<From>(&mut blocks));
+        Self { blocks: to.zeros::<To>().blocks(&mut rows), to, from }
+    }
+
+    /// The blocks, to take apart.
+    pub fn into_blocks(self) -> To::Blocks<From> {
+        self.blocks
+    }
+
+    /// The image of `x`.
+    #[track_caller]
+    pub fn apply(&self, x: &From) -> To {
+        let (x, (_, blocks)) = (self.from.leaves_of("apply", x), flatten(&self.blocks));
+        let image = apply(x.iter().chain(&blocks), |builder, values| {
+            let (x, blocks) = values.split_at(x.len());
+            let row = |(i, ty): (usize, &Type)| {
+                let terms = x
+                    .iter()
+                    .zip(&blocks[i * x.len()..])
+                    .map(|(&x, &block)| contract(block, x).cast(ty.dtype));
+                terms.reduce(|sum, term| sum + term).unwrap_or_else(|| builder.full(ty, 0.0))
+            };
+            self.to.types.iter().enumerate().map(row).collect()
+        });
+        self.to.raise(image)
+    }
+}
+
+/// A block has the precision of its column.
+pub(crate) fn block_type(row: &Type, column: &Type) -> Type {
+    Type::new(column.dtype, &[&row.shape[..], &column.shape].concat())
+}
+
+/// Sums `block · x` over the axes of `x`, which are the block's last.
+fn contract<'b>(block: Value<'b>, x: Value<'b>) -> Value<'b> {
+    let shape = block.shape();
+    let (rows, terms) = (&shape[..shape.len() - x.shape().len()], x.ty().len());
+    block
+        .reshape(&[rows.iter().product(), terms])
+        .matmul(x.reshape(&[terms, 1]), false)
+        .reshape(rows)
+}
+
+impl<To: Linear, From: Linear> Deref for LinearMap<To, From> {
+    type Target = To::Blocks<From>;
+    fn deref(&self) -> &Self::Target {
+        &self.blocks
+    }
+}
+
+impl<To: Linear, From: Linear> Clone for LinearMap<To, From> {
+    fn clone(&self) -> Self {
+        let (layout, leaves) = flatten(self);
+        layout.raise(leaves)
+    }
+}
+
+impl<To: Linear, From: Linear> Debug for LinearMap<To, From>
+where
+    To::Blocks<From>: Debug,
+{
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        self.blocks.fmt(f)
+    }
+}
+
+impl<To: Linear, From: Linear> Lower for LinearMap<To, From> {
+    type Meta = (<To::Blocks<From> as Lower>::Meta, Layout<To::Meta>, Layout<From::Meta>);
+
+    fn lower(&self, leaves: &mut Vec<Leaf>) -> Self::Meta {
+        (self.blocks.lower(leaves), self.to.clone(), self.from.clone())
+    }
+
+    fn raise((blocks, to, from): &Self::Meta, leaves: &mut impl Iterator<Item = Leaf>) -> Self {
+        Self { blocks: Lower::raise(blocks, leaves), to: to.clone(), from: from.clone() }
+    }
+}
+
+/// A map changes block by block, so derivatives of Jacobians nest.
+impl<To: Linear, From: Linear> HiType for LinearMap<To, From> {
+    type Tangent = To::Blocks<From>;
+
+    fn retract(&self, step: &Self::Tangent) -> Self {
+        Self { blocks: self.blocks.retract(step), to: self.to.clone(), from: self.from.clone() }
+    }
+
+    fn local(&self, other: &Self) -> Self::Tangent {
+        self.blocks.local(&other.blocks)
+    }
+}

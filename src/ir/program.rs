@@ -1,0 +1,222 @@
+//! A program: a flat list of steps, each of which defines new variables.
+
+use super::{Builder, Primitive, Type, Value};
+use crate::error::Site;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+use std::convert::Infallible;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::ops::Index;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Var(pub u32);
+
+impl Var {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Step {
+    pub primitive: Primitive,
+    pub inputs: SmallVec<[Var; 4]>,
+    pub outputs: SmallVec<[Var; 4]>,
+    /// The user's line that this step came from. It is no part of the program's identity.
+    pub site: Site,
+}
+
+impl Step {
+    fn identity(&self) -> (&Primitive, &[Var], &[Var]) {
+        (&self.primitive, &self.inputs, &self.outputs)
+    }
+}
+
+impl PartialEq for Step {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Step {}
+
+impl Hash for Step {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}
+
+/// A closed function of tensors. Programs are equal if their structures are.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Program {
+    fingerprint: u64,
+    pub types: Vec<Type>,
+    pub inputs: Vec<Var>,
+    pub steps: Vec<Step>,
+    pub outputs: Vec<Var>,
+}
+
+impl Hash for Program {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.fingerprint);
+    }
+}
+
+impl Index<Var> for Program {
+    type Output = Type;
+    fn index(&self, var: Var) -> &Type {
+        &self.types[var.index()]
+    }
+}
+
+impl Program {
+    pub(super) fn new(
+        types: Vec<Type>,
+        inputs: Vec<Var>,
+        steps: Vec<Step>,
+        outputs: Vec<Var>,
+    ) -> Self {
+        let fingerprint = FxBuildHasher.hash_one((&types, &inputs, &steps, &outputs));
+        Self { fingerprint, types, inputs, steps, outputs }
+    }
+
+    /// The program whose outputs `f` computes from inputs of the given types.
+    pub fn build(
+        inputs: &[Type],
+        f: impl for<'b> FnOnce(&'b Builder, &[Value<'b>]) -> Vec<Value<'b>>,
+    ) -> Self {
+        let builder = Builder::new();
+        let inputs: Vec<_> = inputs.iter().map(|ty| builder.input(ty.clone())).collect();
+        let outputs = f(&builder, &inputs).iter().map(|value| value.var).collect();
+        builder.finish(outputs)
+    }
+
+    pub fn types_of(&self, vars: &[Var]) -> Vec<Type> {
+        vars.iter().map(|&var| self[var].clone()).collect()
+    }
+
+    /// Interprets the program over any kind of value, dropping each after its last use.
+    pub fn try_interpret<T: Clone, E>(
+        &self,
+        inputs: &[T],
+        mut rule: impl FnMut(&Step, &[T]) -> Result<Vec<T>, E>,
+    ) -> Result<Vec<T>, E> {
+        assert_eq!(inputs.len(), self.inputs.len(), "one value for each input");
+        let mut uses = vec![0_u32; self.types.len()];
+        for var in self.steps.iter().flat_map(|step| &step.inputs).chain(&self.outputs) {
+            uses[var.index()] += 1;
+        }
+        let mut values: Vec<Option<T>> = vec![None; self.types.len()];
+        let mut take = |values: &mut [Option<T>], var: &Var| {
+            uses[var.index()] -= 1;
+            let value = &mut values[var.index()];
+            if uses[var.index()] == 0 { value.take() } else { value.clone() }.expect("defined")
+        };
+        for (var, value) in self.inputs.iter().zip(inputs) {
+            values[var.index()] = Some(value.clone());
+        }
+        for step in &self.steps {
+            let operands: SmallVec<[T; 4]> =
+                step.inputs.iter().map(|var| take(&mut values, var)).collect();
+            for (var, value) in step.outputs.iter().zip(rule(step, &operands)?) {
+                values[var.index()] = Some(value);
+            }
+        }
+        Ok(self.outputs.iter().map(|var| take(&mut values, var)).collect())
+    }
+
+    /// Rewrites the program into `builder`. New steps inherit the site of the one they replace.
+    pub fn rewrite<T: Clone>(
+        &self,
+        builder: &Builder,
+        inputs: &[T],
+        mut rule: impl FnMut(&Step, &[T]) -> Vec<T>,
+    ) -> Vec<T> {
+        let Ok(outputs) = self.try_interpret(inputs, |step, operands| {
+            Ok::<_, Infallible>(builder.at(step.site, || rule(step, operands)))
+        });
+        outputs
+    }
+
+    /// Copies the steps into `builder`.
+    pub fn inline<'b>(&self, builder: &'b Builder, inputs: &[Value<'b>]) -> Vec<Value<'b>> {
+        self.rewrite(builder, inputs, |step, operands| {
+            builder.push(step.primitive.clone(), operands)
+        })
+    }
+
+    /// For each variable, whether it may depend on one of the flagged inputs.
+    pub fn dependents(&self, inputs: &[bool]) -> Vec<bool> {
+        let mut depends = vec![false; self.types.len()];
+        for (var, &flag) in self.inputs.iter().zip(inputs) {
+            depends[var.index()] = flag;
+        }
+        for step in &self.steps {
+            let any = step.inputs.iter().any(|var| depends[var.index()]);
+            step.outputs.iter().for_each(|var| depends[var.index()] = any);
+        }
+        depends
+    }
+
+    /// Splits off the work that does not need the inputs flagged `late`.
+    ///
+    /// The first program maps the other inputs to the first `early` outputs, then to residuals.
+    /// The second maps the late inputs, then those residuals, to the remaining outputs. Views and
+    /// constants are repeated in the second, since they cost less to make than to keep.
+    pub fn partition(&self, late: &[bool], early: usize) -> (Program, Program) {
+        let depends = self.dependents(late);
+        let mut needed = vec![false; self.types.len()];
+        self.outputs[early..].iter().for_each(|var| needed[var.index()] = true);
+        let mut second_steps = Vec::new();
+        for step in self.steps.iter().rev() {
+            let cheap = step.primitive.is_view() || step.inputs.is_empty();
+            let stays = |var: &Var| needed[var.index()] && (cheap || depends[var.index()]);
+            if step.outputs.iter().any(stays) {
+                step.outputs.iter().for_each(|var| needed[var.index()] = false);
+                step.inputs.iter().for_each(|var| needed[var.index()] = true);
+                second_steps.push(step);
+            }
+        }
+        let all = (0..self.types.len() as u32).map(Var);
+        let residuals: Vec<_> = all.filter(|v| needed[v.index()] && !depends[v.index()]).collect();
+        let (late_inputs, early_inputs): (Vec<Var>, Vec<Var>) =
+            self.inputs.iter().partition(|var| depends[var.index()]);
+
+        let is_early = |step: &&Step| !step.inputs.iter().any(|var| depends[var.index()]);
+        let first_steps = self.steps.iter().filter(is_early);
+        let first_outputs = [&self.outputs[..early], &residuals].concat();
+        let second_inputs = [late_inputs, residuals].concat();
+        let (types, second_steps) = (&self.types, second_steps.into_iter().rev());
+        (
+            Self::extract(types, &early_inputs, first_steps, &first_outputs).pruned(),
+            Self::extract(types, &second_inputs, second_steps, &self.outputs[early..]),
+        )
+    }
+
+    /// A program of some steps of another, whose variables have `types`, numbered afresh.
+    pub fn extract<'a>(
+        types: &[Type],
+        inputs: &[Var],
+        steps: impl IntoIterator<Item = &'a Step>,
+        outputs: &[Var],
+    ) -> Program {
+        let mut names = FxHashMap::default();
+        let mut new_types = Vec::new();
+        let mut define = |names: &mut FxHashMap<Var, Var>, var: &Var| {
+            let name = Var(new_types.len() as u32);
+            new_types.push(types[var.index()].clone());
+            names.insert(*var, name);
+            name
+        };
+        let inputs = inputs.iter().map(|var| define(&mut names, var)).collect();
+        let rename = |step: &Step| Step {
+            primitive: step.primitive.clone(),
+            inputs: step.inputs.iter().map(|var| names[var]).collect(),
+            outputs: step.outputs.iter().map(|var| define(&mut names, var)).collect(),
+            site: step.site,
+        };
+        let steps = steps.into_iter().map(rename).collect();
+        let outputs = outputs.iter().map(|var| names[var]).collect();
+        Program::new(new_types, inputs, steps, outputs)
+    }
+}

@@ -1,0 +1,91 @@
+//! Programs that are ready to run, and the cache that finds them by structure.
+
+use super::leaf::{Leaf, State};
+use crate::backend::{Device, Executable, lock};
+use crate::error::Result;
+use crate::ir::{Primitive, Program, Type};
+use lru::LruCache;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::sync::{Arc, LazyLock, Mutex};
+
+/// The cache is bounded by the steps of its programs, each of which counts as at least this many.
+const LEAST_WEIGHT: usize = 256;
+const MOST_WEIGHT: usize = 1 << 19;
+
+struct Cache {
+    functions: LruCache<Arc<Program>, Arc<Function>, FxBuildHasher>,
+    weight: usize,
+}
+
+static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(|| {
+    Mutex::new(Cache { functions: LruCache::unbounded_with_hasher(FxBuildHasher), weight: 0 })
+});
+
+fn weight(program: &Program) -> usize {
+    let step = |primitive: &Primitive| match primitive {
+        Primitive::Scan(scan) => weight(&scan.body),
+        _ => 1,
+    };
+    program.steps.iter().map(|s| step(&s.primitive)).sum::<usize>().max(LEAST_WEIGHT)
+}
+
+pub(crate) struct Function {
+    /// Each output's type, and its position among the inputs followed by the executable's results.
+    /// An output that only reshapes another array shares its elements.
+    outputs: Vec<(Type, usize)>,
+    executable: Option<Executable>,
+}
+
+impl Function {
+    pub fn of(program: Program) -> Arc<Self> {
+        if let Some(function) = lock(&CACHE).functions.get(&program) {
+            return function.clone();
+        }
+        let function = Arc::new(Self::new(&program));
+        let (mut cache, added) = (lock(&CACHE), weight(&program));
+        if cache.functions.put(Arc::new(program), function.clone()).is_none() {
+            cache.weight += added;
+        }
+        while cache.weight > MOST_WEIGHT
+            && let Some((oldest, _)) = cache.functions.pop_lru()
+        {
+            cache.weight -= weight(&oldest);
+        }
+        function
+    }
+
+    fn new(program: &Program) -> Self {
+        let mut originals = FxHashMap::default();
+        for step in &program.steps {
+            if let Primitive::Reshape(_) | Primitive::StopGradient { .. } = step.primitive {
+                let original = originals.get(&step.inputs[0]).copied().unwrap_or(step.inputs[0]);
+                originals.insert(step.outputs[0], original);
+            }
+        }
+        let mut positions: FxHashMap<_, _> = program.inputs.iter().copied().zip(0..).collect();
+        let mut computed = Vec::new();
+        let mut position = |var| {
+            let original = originals.get(&var).copied().unwrap_or(var);
+            *positions.entry(original).or_insert_with(|| {
+                computed.push(original);
+                program.inputs.len() + computed.len() - 1
+            })
+        };
+        let outputs =
+            program.outputs.iter().map(|&var| (program[var].clone(), position(var))).collect();
+        let rest = || Program::extract(&program.types, &program.inputs, &program.steps, &computed);
+        Self { outputs, executable: (!computed.is_empty()).then(|| Executable::new(rest())) }
+    }
+
+    /// Runs on inputs that are not traced.
+    pub fn call<'a>(&self, inputs: impl IntoIterator<Item = &'a Leaf>) -> Result<Vec<Leaf>> {
+        let mut arrays = inputs.into_iter().map(Leaf::storage).collect::<Result<Vec<_>>>()?;
+        if let Some(executable) = &self.executable {
+            let results = executable.run(Device::current()?, &arrays)?;
+            arrays.extend(results.into_iter().map(Arc::new));
+        }
+        let leaf =
+            |(ty, at): &(Type, usize)| Leaf::new(ty.clone(), State::Stored(arrays[*at].clone()));
+        Ok(self.outputs.iter().map(leaf).collect())
+    }
+}

@@ -1,0 +1,78 @@
+//! The untyped array.
+
+use crate::backend::{Data, Storage};
+use crate::error::Result;
+use crate::ir::{DType, Literal, Type, Var};
+use std::fmt::{self, Debug, Formatter};
+use std::sync::{Arc, OnceLock};
+
+/// An array without its unit: what a [`Lower`](crate::Lower) value is taken apart into.
+///
+/// It is opaque. An implementation of `Lower` passes leaves on to those of its fields.
+#[derive(Clone)]
+pub struct Leaf(pub(super) Arc<Node>);
+
+pub(super) struct Node {
+    pub ty: Type,
+    pub state: State,
+}
+
+pub(super) enum State {
+    Stored(Arc<Storage>),
+    /// One number throughout. It takes memory only if something needs it to.
+    Filled(Literal, OnceLock<Arc<Storage>>),
+    Traced {
+        trace: u64,
+        transform: &'static str,
+        var: Var,
+    },
+}
+
+impl Leaf {
+    pub(super) fn new(ty: Type, state: State) -> Self {
+        Self(Arc::new(Node { ty, state }))
+    }
+
+    pub(crate) fn from_data(shape: &[usize], data: Data) -> Self {
+        Self::new(Type::new(data.dtype(), shape), State::Stored(Arc::new(data.into())))
+    }
+
+    pub(crate) fn filled(ty: &Type, value: f64) -> Self {
+        Self::new(ty.clone(), State::Filled(Literal::new(ty.dtype, value), OnceLock::new()))
+    }
+
+    pub(crate) fn ty(&self) -> &Type {
+        &self.0.ty
+    }
+
+    pub(crate) fn dtype(&self) -> DType {
+        self.0.ty.dtype
+    }
+
+    pub(crate) fn shape(&self) -> &[usize] {
+        &self.0.ty.shape
+    }
+
+    pub(crate) fn is_traced(&self) -> bool {
+        matches!(self.0.state, State::Traced { .. })
+    }
+
+    /// The elements of a leaf that is not traced.
+    pub(super) fn storage(&self) -> Result<Arc<Storage>> {
+        match &self.0.state {
+            State::Stored(storage) => Ok(storage.clone()),
+            State::Filled(_, cell) if cell.get().is_some() => Ok(cell.wait().clone()),
+            State::Filled(literal, cell) => {
+                let data = Data::filled(*literal, self.ty().len())?;
+                Ok(cell.get_or_init(|| Arc::new(data.into())).clone())
+            }
+            State::Traced { .. } => unreachable!("a traced leaf is evaluated first"),
+        }
+    }
+}
+
+impl Debug for Leaf {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        write!(f, "Leaf({})", self.ty())
+    }
+}

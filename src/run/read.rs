@@ -1,0 +1,136 @@
+//! Reading an array's elements. A traced one is evaluated from its ancestors, once.
+
+use super::Function;
+use super::leaf::{Leaf, Node};
+use super::trace::{Arguments, Trace, owner};
+use crate::backend::Data;
+use crate::error::{Error, Result, Site};
+use crate::ir::{Primitive, Program, Var};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// The numbers may flow back into the computation, where no derivative could follow them.
+    Compute,
+    Print,
+}
+
+/// What a value depends on that stands in the way of reading it.
+#[derive(Clone, Copy, Default)]
+struct Taint {
+    /// The transform whose argument makes it unknown.
+    unknown: Option<&'static str>,
+    differentiated: bool,
+}
+
+/// What one trace knows about its variables.
+#[derive(Default)]
+pub(super) struct Evaluator {
+    /// For a prefix of the variables. It is extended when something is read.
+    taints: Vec<Taint>,
+    values: FxHashMap<Var, Leaf>,
+    handles: FxHashMap<Var, Weak<Node>>,
+}
+
+impl Evaluator {
+    /// Notes that the user holds `leaf`. While they do, its value is worth keeping.
+    pub fn watch(&mut self, var: Var, leaf: &Leaf) {
+        self.handles.insert(var, Arc::downgrade(&leaf.0));
+    }
+}
+
+impl Leaf {
+    pub(crate) fn read<T>(
+        &self,
+        purpose: Purpose,
+        at: Site,
+        f: impl FnOnce(&Data) -> T,
+    ) -> Result<T> {
+        let taint = self.taint(at)?;
+        if let Some(transform) = taint.unknown {
+            return Err(Error::Unreadable { transform, at });
+        }
+        if taint.differentiated && purpose == Purpose::Compute {
+            return Err(Error::LostDerivative { at });
+        }
+        self.evaluate(at)?.storage()?.host().map(f)
+    }
+
+    fn taint(&self, at: Site) -> Result<Taint> {
+        owner(self, at)?.map_or(Ok(Taint::default()), |(trace, var)| trace.taint(var, at))
+    }
+
+    fn evaluate(&self, at: Site) -> Result<Leaf> {
+        owner(self, at)?.map_or(Ok(self.clone()), |(trace, var)| trace.evaluate(var, at))
+    }
+}
+
+impl Trace {
+    /// The outside value that an input stands for, unless it is an argument.
+    fn source(&self, input: Var) -> Option<Leaf> {
+        let captured = self.captured.borrow();
+        let position = captured.binary_search_by_key(&input, |(var, _)| *var).ok()?;
+        Some(captured[position].1.clone())
+    }
+
+    fn taint(&self, var: Var, at: Site) -> Result<Taint> {
+        let taints = &mut self.evaluator.borrow_mut().taints;
+        let (types, steps) = (self.builder.types(), self.builder.steps());
+        for next in (taints.len() as u32..=var.0).map(Var) {
+            let taint = match (self.builder.origin(next), self.arguments) {
+                (Some(position), _) => {
+                    let operands = || steps[position].inputs.iter().map(|var| taints[var.index()]);
+                    let stops = steps[position].primitive
+                        == Primitive::StopGradient { levels: None }
+                        || !types[next.index()].dtype.is_float();
+                    Taint {
+                        unknown: operands().find_map(|taint| taint.unknown),
+                        differentiated: !stops && operands().any(|taint| taint.differentiated),
+                    }
+                }
+                (None, _) if let Some(leaf) = self.source(next) => leaf.taint(at)?,
+                (None, Arguments::Unknown) => {
+                    Taint { unknown: Some(self.transform), differentiated: false }
+                }
+                (None, Arguments::Steps) => Taint { unknown: None, differentiated: true },
+            };
+            taints.push(taint);
+        }
+        Ok(taints[var.index()])
+    }
+
+    /// Runs the ancestors of `target` that have no value yet, and keeps those still in use.
+    fn evaluate(&self, target: Var, at: Site) -> Result<Leaf> {
+        let Evaluator { values, handles, .. } = &mut *self.evaluator.borrow_mut();
+        let (types, steps) = (self.builder.types(), self.builder.steps());
+        let (mut inputs, mut needed, mut pending) =
+            (BTreeSet::new(), BTreeSet::new(), vec![target]);
+        while let Some(var) = pending.pop() {
+            match self.builder.origin(var).filter(|_| !values.contains_key(&var)) {
+                Some(position) if needed.insert(position) => {
+                    pending.extend(&steps[position].inputs)
+                }
+                Some(_) => {}
+                None => _ = inputs.insert(var),
+            }
+        }
+        let inputs: Vec<_> = inputs.into_iter().collect();
+        for &var in &inputs {
+            if !values.contains_key(&var) {
+                let zero = || Ok(Leaf::filled(&types[var.index()], -0.0));
+                values.insert(var, self.source(var).map_or_else(zero, |leaf| leaf.evaluate(at))?);
+            }
+        }
+        let needed = || needed.iter().map(|&position| &steps[position]);
+        let is_held =
+            |var: &Var| *var == target || handles.get(var).is_some_and(|h| h.strong_count() > 0);
+        let outputs: Vec<_> =
+            needed().flat_map(|step| step.outputs.iter().copied()).filter(is_held).collect();
+        let program = Program::extract(&types, &inputs, needed(), &outputs).pruned();
+        let results = Function::of(program).call(inputs.iter().map(|var| &values[var]))?;
+        values.extend(outputs.into_iter().zip(results));
+        Ok(values[&target].clone())
+    }
+}

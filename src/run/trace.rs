@@ -1,0 +1,179 @@
+//! Recording a closure as a program.
+//!
+//! Whatever a closure uses from outside, concrete or traced further out, becomes a further input
+//! of its program. That keeps nested derivatives apart, and lets new data reuse compiled code.
+
+use super::Function;
+use super::leaf::{Leaf, Node, State};
+use super::read::Evaluator;
+use crate::error::{Error, Result, Site, or_fail};
+use crate::ir::{Builder, Literal, Program, Type, Value, Var, kept};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+use std::panic::Location;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// What a trace's own arguments stand for.
+#[derive(Clone, Copy)]
+pub(crate) enum Arguments {
+    /// Many values, as under `jit`, under `vmap` or in a loop.
+    Unknown,
+    /// Steps of size zero, along which a derivative is taken.
+    Steps,
+}
+
+/// A traced function. Its program takes the arguments, then the captured values.
+pub(crate) struct Closure {
+    pub program: Program,
+    pub captured: Vec<Leaf>,
+}
+
+pub(super) struct Trace {
+    id: u64,
+    pub transform: &'static str,
+    pub arguments: Arguments,
+    pub builder: Builder,
+    imports: RefCell<FxHashMap<Identity, Var>>,
+    /// In the order of their variables.
+    pub captured: RefCell<Vec<(Var, Leaf)>>,
+    pub evaluator: RefCell<Evaluator>,
+}
+
+/// What makes two uses of an outside value one input. `captured` keeps the addresses alive.
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    Address(*const Node),
+    Number(Literal),
+}
+
+thread_local! {
+    static STACK: RefCell<Vec<Rc<Trace>>> = const { RefCell::new(Vec::new()) };
+}
+
+pub(crate) fn is_tracing() -> bool {
+    STACK.with_borrow(|stack| !stack.is_empty())
+}
+
+/// The trace and variable of a traced leaf, which must be open on this thread.
+pub(super) fn owner(leaf: &Leaf, at: Site) -> Result<Option<(Rc<Trace>, Var)>> {
+    let State::Traced { trace, transform, var } = leaf.0.state else { return Ok(None) };
+    let open = STACK.with_borrow(|stack| stack.iter().rfind(|open| open.id == trace).cloned());
+    open.map(|trace| Some((trace, var))).ok_or(Error::Escaped { transform, at })
+}
+
+/// Records `f` on arguments of the given types. It returns its outputs, and anything else.
+#[track_caller]
+pub(crate) fn trace<T>(
+    transform: &'static str,
+    arguments: Arguments,
+    types: &[Type],
+    f: impl FnOnce(Vec<Leaf>) -> (Vec<Leaf>, T),
+) -> (Closure, T) {
+    /// Closes the trace, even if `f` panics.
+    struct Open;
+    impl Drop for Open {
+        fn drop(&mut self) {
+            STACK.with_borrow_mut(Vec::pop);
+        }
+    }
+    let trace = Rc::new(Trace::new(transform, arguments));
+    STACK.with_borrow_mut(|stack| stack.push(trace.clone()));
+    let _open = Open;
+    let (outputs, rest) =
+        f(types.iter().map(|ty| trace.export(trace.builder.input(ty.clone()))).collect());
+    let outputs = or_fail(trace.import(&outputs, Location::caller()));
+    (trace.finish(&outputs, types.len()), rest)
+}
+
+/// Records the steps that `f` builds on `operands`, or runs them if no trace is open.
+#[track_caller]
+pub(crate) fn apply<'a>(
+    operands: impl IntoIterator<Item = &'a Leaf>,
+    f: impl for<'b> FnOnce(&'b Builder, &[Value<'b>]) -> Vec<Value<'b>>,
+) -> Vec<Leaf> {
+    let at = Location::caller();
+    let open = STACK.with_borrow(|stack| stack.last().cloned());
+    let trace = open.clone().unwrap_or_else(|| Rc::new(Trace::new("", Arguments::Unknown)));
+    let operands = or_fail(trace.import(operands, at));
+    let results = trace.builder.at(at, || f(&trace.builder, &operands));
+    if open.is_some() {
+        return results.into_iter().map(|value| trace.export(value)).collect();
+    }
+    let Closure { program, captured } = trace.finish(&results, 0);
+    or_fail(Function::of(program).call(&captured))
+}
+
+#[track_caller]
+pub(crate) fn apply_one<const N: usize>(
+    operands: [&Leaf; N],
+    f: impl for<'b> FnOnce([Value<'b>; N]) -> Value<'b>,
+) -> Leaf {
+    apply(operands, |_, values| vec![f(std::array::from_fn(|i| values[i]))]).remove(0)
+}
+
+impl Trace {
+    fn new(transform: &'static str, arguments: Arguments) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self {
+            id: NEXT.fetch_add(1, Ordering::Relaxed),
+            transform,
+            arguments,
+            builder: Builder::new(),
+            imports: RefCell::default(),
+            captured: RefCell::default(),
+            evaluator: RefCell::default(),
+        }
+    }
+
+    fn export(&self, value: Value) -> Leaf {
+        let state = State::Traced { trace: self.id, transform: self.transform, var: value.var };
+        let leaf = Leaf::new(value.ty(), state);
+        self.evaluator.borrow_mut().watch(value.var, &leaf);
+        leaf
+    }
+
+    fn import<'a>(
+        &self,
+        leaves: impl IntoIterator<Item = &'a Leaf>,
+        at: Site,
+    ) -> Result<Vec<Value<'_>>> {
+        let import = |leaf: &Leaf| match leaf.0.state {
+            State::Traced { trace, var, .. } if trace == self.id => Ok(self.builder.value(var)),
+            State::Filled(literal, _) => Ok(self.number(literal).broadcast(leaf.shape())),
+            State::Traced { .. } | State::Stored(_) => {
+                owner(leaf, at)?;
+                Ok(self.capture(Identity::Address(Arc::as_ptr(&leaf.0)), || leaf.clone()))
+            }
+        };
+        self.builder.at(at, || leaves.into_iter().map(import).collect())
+    }
+
+    /// Numbers that can simplify a program are part of it. The rest are inputs, so that a
+    /// changing step size compiles once.
+    fn number(&self, literal: Literal) -> Value<'_> {
+        let (dtype, value) = (literal.dtype, literal.value());
+        if [0.0, 1.0, f64::INFINITY].contains(&value.abs()) {
+            return self.builder.scalar(dtype, value);
+        }
+        self.capture(Identity::Number(literal), || Leaf::filled(&Type::new(dtype, &[]), value))
+    }
+
+    fn capture(&self, identity: Identity, leaf: impl FnOnce() -> Leaf) -> Value<'_> {
+        let mut imports = self.imports.borrow_mut();
+        self.builder.value(*imports.entry(identity).or_insert_with(|| {
+            let leaf = leaf();
+            let var = self.builder.input(leaf.ty().clone()).var;
+            self.captured.borrow_mut().push((var, leaf));
+            var
+        }))
+    }
+
+    fn finish(&self, outputs: &[Value], arguments: usize) -> Closure {
+        let program = self.builder.finish(outputs.iter().map(|value| value.var).collect());
+        let (program, used) = program.pruned_after(arguments);
+        let captured: Vec<_> = self.captured.take().into_iter().map(|(_, leaf)| leaf).collect();
+        Closure { program, captured: kept(&captured, &used[arguments..]) }
+    }
+}

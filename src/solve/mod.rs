@@ -1,0 +1,9 @@
+//! Fitting.
+
+mod least_squares;
+mod marquardt;
+mod report;
+mod triangle;
+
+pub use least_squares::{LeastSquares, least_squares};
+pub use report::{Fit, Report, Stop};

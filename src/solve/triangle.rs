@@ -1,0 +1,65 @@
+//! Linear least squares by Givens rotations, one equation at a time.
+//!
+//! Damping is just more equations, so each trial step reuses the Jacobian's factor. The normal
+//! equations would square its condition number.
+
+/// The factor `[R | Qᵀb]` of the equations `a · x = b` so far.
+#[derive(Clone)]
+pub(super) struct Triangle {
+    /// Row `i` starts at column `i`.
+    rows: Vec<Vec<f64>>,
+}
+
+impl Triangle {
+    pub fn new(unknowns: usize) -> Self {
+        Self { rows: (0..unknowns).map(|i| vec![0.0; unknowns + 1 - i]).collect() }
+    }
+
+    /// Adds the equation `[a | b]`, and leaves garbage in it.
+    pub fn add(&mut self, equation: &mut [f64]) {
+        for (i, row) in self.rows.iter_mut().enumerate() {
+            if equation[i] != 0.0 {
+                let radius = row[0].hypot(equation[i]);
+                let (cos, sin) = (row[0] / radius, equation[i] / radius);
+                for (upper, lower) in row.iter_mut().zip(&mut equation[i..]) {
+                    (*upper, *lower) = (cos * *upper + sin * *lower, cos * *lower - sin * *upper);
+                }
+            }
+        }
+    }
+
+    /// The `x` that minimises `‖Ax − b‖² + Σ (damping[i] · x[i])²`, for positive dampings.
+    pub fn solve(&self, damping: impl Iterator<Item = f64>) -> Vec<f64> {
+        let (n, mut damped) = (self.rows.len(), self.clone());
+        for (i, weight) in damping.enumerate() {
+            let mut equation = vec![0.0; n + 1];
+            equation[i] = weight;
+            damped.add(&mut equation);
+        }
+        let mut x = vec![0.0; n];
+        for (i, row) in damped.rows.iter().enumerate().rev() {
+            x[i] = (row[n - i] - dot(&row[1..], &x[i + 1..])) / row[0];
+        }
+        x
+    }
+
+    /// `‖b‖² − ‖Ax − b‖²`, without the cancellation of that formula.
+    pub fn gain(&self, x: &[f64]) -> f64 {
+        let term = |(i, row): (usize, &Vec<f64>)| {
+            let image = dot(row, &x[i..]);
+            image * (2.0 * row[row.len() - 1] - image)
+        };
+        self.rows.iter().enumerate().map(term).sum()
+    }
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+/// The Euclidean norm, free of overflow. It is not finite if any entry is not.
+pub(super) fn norm<'a>(values: impl IntoIterator<Item = &'a f64, IntoIter: Clone>) -> f64 {
+    let values = values.into_iter();
+    let largest = values.clone().fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
+    largest * values.map(|x| (x / largest).powi(2)).sum::<f64>().sqrt()
+}

@@ -1,0 +1,145 @@
+//! A function as seen from one point: `step ↦ local(f(x), f(retract(x, step)))`.
+//!
+//! Every derivative is that of this map at zero, which is between vector spaces whatever `X` and
+//! `Y` are.
+
+use crate::autodiff::{self, Mode, batch, transpose};
+use crate::backend::Data;
+use crate::hi::{HiType, Layout, Lower, flatten, map_leaves, tangent_layout};
+use crate::ir::{Builder, DType, Program, Type, Value};
+use crate::run::{Arguments, Closure, Leaf, apply, trace};
+
+pub(crate) type LayoutOf<T> = Layout<<T as Lower>::Meta>;
+
+/// `A` is whatever else `f` returns, which is not differentiated.
+pub(crate) struct Chart<X: HiType, Y: HiType, A: Lower = ()> {
+    /// From the step and the captured values, to the outputs and the change in `Y`.
+    program: Program,
+    pub captured: Vec<Leaf>,
+    pub step: LayoutOf<X::Tangent>,
+    pub outputs: LayoutOf<(Y, A)>,
+    pub change: LayoutOf<Y::Tangent>,
+}
+
+/// The step from `y` to itself, where the next `levels` derivatives move only its end.
+#[track_caller]
+pub(super) fn change<Y: HiType>(y: &Y, levels: u8) -> Y::Tangent {
+    map_leaves(y, |value| value.stop_gradient(Some(levels))).local(y)
+}
+
+impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
+    #[track_caller]
+    pub fn new(transform: &'static str, f: impl FnOnce(&X) -> (Y, A), x: &X) -> Self {
+        let step = tangent_layout(x);
+        let (Closure { program, captured }, (outputs, change)) =
+            trace(transform, Arguments::Steps, &step.types, |leaves| {
+                let results = f(&x.retract(&step.raise(leaves)));
+                let ((outputs, values), (change, changes)) =
+                    (flatten(&results), flatten(&change(&results.0, 1)));
+                ([values, changes].concat(), (outputs, change))
+            });
+        Self { program, captured, step, outputs, change }
+    }
+
+    /// A program from a tangent and the captured values, to the outputs and the output's tangent.
+    pub fn derivative(&self, mode: Mode) -> Program {
+        let derivative =
+            Program::build(&self.program.types_of(&self.program.inputs), |builder, inputs| {
+                let (tangent, captured) = inputs.split_at(self.step.types.len());
+                // Adding −0 changes no number, not even the sign of a zero.
+                let origin = tangent.iter().map(|step| step.full_like(-0.0));
+                let values: Vec<_> = origin.chain(captured.iter().copied()).collect();
+                let mut tangents: Vec<_> = tangent.iter().map(|&step| step.into()).collect();
+                tangents.resize(values.len(), autodiff::Tangent::ZERO);
+
+                let (values, tangents) =
+                    autodiff::jvp(builder, &self.program, &values, &tangents, mode);
+                let count = self.outputs.types.len();
+                let changes = tangents[count..]
+                    .iter()
+                    .zip(&self.change.types)
+                    .map(|(t, ty)| t.dense(builder, ty));
+                values[..count].iter().copied().chain(changes).collect()
+            });
+        derivative.pruned()
+    }
+
+    /// The Jacobian's columns: for each array of the output, its derivative by each number of the
+    /// input, along a new leading axis.
+    #[track_caller]
+    pub fn columns(&self) -> Vec<Leaf> {
+        let derivative = self.derivative(Mode::Forward);
+        self.over_basis(&self.step.types, &|builder, tangent, captured| {
+            derivative
+                .inline(builder, &[tangent, captured].concat())
+                .split_off(self.outputs.types.len())
+        })
+    }
+
+    /// The Jacobian's rows: for each array of the input, the gradient of each number of the
+    /// output, along a new leading axis.
+    #[track_caller]
+    pub fn rows(&self) -> Vec<Leaf> {
+        let derivative = self.derivative(Mode::Linearize);
+        self.over_basis(&self.change.types, &|builder, cotangent, captured| {
+            pull_back(builder, &derivative, captured, cotangent).1
+        })
+    }
+
+    /// Stacks the results of `f`, for each unit vector of a space with arrays of these `types`.
+    #[track_caller]
+    fn over_basis(&self, types: &[Type], f: &LinearFn) -> Vec<Leaf> {
+        let inputs: Vec<_> =
+            types.iter().chain(self.captured.iter().map(Leaf::ty)).cloned().collect();
+        let program = Program::build(&inputs, |builder, inputs| {
+            let (vector, captured) = inputs.split_at(types.len());
+            f(builder, vector, captured)
+        });
+        let size = types.iter().map(Type::len).sum();
+        let exact = if size <= 1 << f32::MANTISSA_DIGITS { DType::F32 } else { DType::F64 };
+        let positions =
+            Leaf::from_data(&[size], Data::from_f64s(exact, (0..size).map(|i| i as f64)));
+        apply([&positions].into_iter().chain(&self.captured), |builder, values| {
+            let (positions, mut start) = (values[0], 0);
+            let part = |ty: &Type| {
+                let own = positions.narrow(0, start, ty.len());
+                start += ty.len();
+                positions.insert_axis(1).equal(own).cast(ty.dtype).reshape(&ty.stacked(size).shape)
+            };
+            let basis: Vec<_> = types.iter().map(part).collect();
+            batch(builder, &program.pruned(), &basis, &values[1..], size)
+        })
+    }
+}
+
+/// A function of a vector and of captured values.
+type LinearFn<'a> = dyn for<'b> Fn(&'b Builder, &[Value<'b>], &[Value<'b>]) -> Vec<Value<'b>> + 'a;
+
+/// Transposes a program that is linear in all inputs but the last, which are `known`.
+///
+/// `cotangent` is for its last outputs. Returns the other outputs, and the linear inputs' cotangents.
+pub(super) fn pull_back<'b>(
+    builder: &'b Builder,
+    program: &Program,
+    known: &[Value<'b>],
+    cotangent: &[Value<'b>],
+) -> (Vec<Value<'b>>, Vec<Value<'b>>) {
+    let (linear, others) =
+        (program.inputs.len() - known.len(), program.outputs.len() - cotangent.len());
+    let inputs: Vec<_> =
+        std::iter::repeat_n(None, linear).chain(known.iter().copied().map(Some)).collect();
+    let zeros = std::iter::repeat_n(autodiff::Tangent::ZERO, others);
+    let cotangents: Vec<_> = zeros.chain(cotangent.iter().map(|&value| value.into())).collect();
+    let (outputs, shares) = transpose(builder, program, &inputs, &cotangents);
+    let shares = shares
+        .iter()
+        .zip(&program.inputs[..linear])
+        .map(|(share, &var)| share.dense(builder, &program[var]));
+    (
+        outputs[..others]
+            .iter()
+            .map(|output| output.expect("no value depends on a tangent"))
+            .collect(),
+        shares.collect(),
+    )
+}

@@ -1,0 +1,95 @@
+//! Tracing a function once for each shape of its argument.
+
+use super::chart::LayoutOf;
+use crate::backend::lock;
+use crate::compile::simplify;
+use crate::error::or_fail;
+use crate::hi::{Lower, flatten};
+use crate::run::{Arguments, Closure, Function, Leaf, apply, is_tracing, trace};
+use lru::LruCache;
+use std::fmt::Display;
+use std::marker::PhantomData;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex, OnceLock};
+
+/// The shapes and metadata for which one function keeps its trace.
+const CACHED_TRACES: NonZeroUsize = NonZeroUsize::new(64).unwrap();
+
+/// A function that runs `f` as one fused program, and traces it only for new shapes or metadata.
+///
+/// What `f` captures is fixed when it is traced, so pass what changes as the argument. If it
+/// captures a value that an enclosing transform is tracing, it is traced on every call.
+///
+/// ```
+/// use covector::{Array, grad, jit};
+///
+/// let slope = jit(|x: &Array| grad(|x| x.sin() * x, x));
+/// assert_eq!(slope(&Array::scalar(0.0)).item(), 0.0);
+/// ```
+#[track_caller]
+pub fn jit<X: Lower, Y: Lower, F: Fn(&X) -> Y>(f: F) -> impl Fn(&X) -> Y + use<X, Y, F> {
+    let jit = Jit::new("jit", f);
+    move |x| jit.call(x)
+}
+
+/// The program that `f` is traced and simplified to at `x`, one step a line, for reading.
+///
+/// The format `{:#}` adds each step's source line. The text may change between releases.
+#[track_caller]
+pub fn listing<X: Lower, Y: Lower, F: FnOnce(&X) -> Y>(f: F, x: &X) -> impl Display + use<X, Y, F> {
+    simplify(&Traced::<Y>::new::<X>("listing", f, &flatten(x).0).closure.program)
+}
+
+pub(crate) struct Jit<X: Lower, Y: Lower, F> {
+    transform: &'static str,
+    f: F,
+    traces: Mutex<LruCache<LayoutOf<X>, Arc<Traced<Y>>>>,
+    marker: PhantomData<fn(&X)>,
+}
+
+struct Traced<Y: Lower> {
+    closure: Closure,
+    output: LayoutOf<Y>,
+    function: OnceLock<Arc<Function>>,
+}
+
+impl<Y: Lower> Traced<Y> {
+    #[track_caller]
+    fn new<X: Lower>(
+        transform: &'static str,
+        f: impl FnOnce(&X) -> Y,
+        input: &LayoutOf<X>,
+    ) -> Self {
+        let (closure, output) = trace(transform, Arguments::Unknown, &input.types, |leaves| {
+            let (output, leaves) = flatten(&f(&input.raise(leaves)));
+            (leaves, output)
+        });
+        Self { closure, output, function: OnceLock::new() }
+    }
+}
+
+impl<X: Lower, Y: Lower, F: Fn(&X) -> Y> Jit<X, Y, F> {
+    pub fn new(transform: &'static str, f: F) -> Self {
+        Self { transform, f, traces: Mutex::new(LruCache::new(CACHED_TRACES)), marker: PhantomData }
+    }
+
+    pub fn call(&self, x: &X) -> Y {
+        let (input, arguments) = flatten(x);
+        let cached = lock(&self.traces).get(&input).cloned();
+        let traced = cached.unwrap_or_else(|| {
+            let traced = Arc::new(Traced::new(self.transform, &self.f, &input));
+            if !traced.closure.captured.iter().any(Leaf::is_traced) {
+                lock(&self.traces).put(input, traced.clone());
+            }
+            traced
+        });
+        let Closure { program, captured } = &traced.closure;
+        let operands = arguments.iter().chain(captured);
+        traced.output.raise(match is_tracing() || arguments.iter().any(Leaf::is_traced) {
+            true => apply(operands, |builder, inputs| program.inline(builder, inputs)),
+            false => or_fail(
+                traced.function.get_or_init(|| Function::of(program.clone())).call(operands),
+            ),
+        })
+    }
+}

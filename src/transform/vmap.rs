@@ -1,0 +1,33 @@
+//! Mapping a function over a leading axis.
+
+use crate::autodiff::batch;
+use crate::control::leading_length;
+use crate::hi::{Lower, flatten};
+use crate::ir::Type;
+use crate::run::{Arguments, Closure, apply, trace};
+
+/// Applies `f` to each row of `xs` at once, and stacks the results.
+///
+/// Every array of `xs` is mapped along its leading axis. What the rows share, `f` captures.
+///
+/// ```
+/// use covector::{Array, grad, vmap};
+///
+/// let slopes = vmap(|x| grad(|x| x.square(), x), &Array::from([1.0, 2.0, 3.0]));
+/// assert_eq!(slopes.to_vec(), [2.0, 4.0, 6.0]);
+/// ```
+#[track_caller]
+pub fn vmap<X: Lower, Y: Lower>(f: impl FnOnce(&X) -> Y, xs: &X) -> Y {
+    let (input, mapped) = flatten(xs);
+    let size = leading_length("vmap", &mapped);
+    let rows: Vec<_> = input.types.iter().map(Type::row).collect();
+    let (Closure { program, captured }, output) =
+        trace("vmap", Arguments::Unknown, &rows, |leaves| {
+            let (output, leaves) = flatten(&f(&input.raise(leaves)));
+            (leaves, output)
+        });
+    output.raise(apply(mapped.iter().chain(&captured), |builder, values| {
+        let (mapped, shared) = values.split_at(rows.len());
+        batch(builder, &program, mapped, shared, size)
+    }))
+}

@@ -1,0 +1,173 @@
+//! Units as types that read well in errors: a joule is `Si<Kg<1>, M<2>, S<-2>>`.
+//!
+//! Arithmetic turns that spelling into seven exponents, works on those, and spells the result.
+//! Each unit has one spelling, so equal units are the same type.
+
+use super::exponent::{Int, Integer, OFF};
+use std::marker::PhantomData;
+
+macro_rules! bases {
+    ($($base:ident $name:literal),*) => {$(
+        #[doc = concat!("The ", $name, " to the power `N / D`, where `D` is 1 or 2.")]
+        pub enum $base<const N: i8, const D: i8 = 1> {}
+    )*};
+}
+bases!(Kg "kilogram", M "metre", S "second", A "ampere", K "kelvin", Mol "mole", Cd "candela");
+
+/// A product of powers of base units, in the order kg, m, s, A, K, mol, cd.
+///
+/// Powers of zero are left out. [`Product`], [`Quotient`] and [`Pow`] spell a unit for you.
+pub struct Si<F1 = (), F2 = (), F3 = (), F4 = (), F5 = (), F6 = (), F7 = ()>(
+    PhantomData<(F1, F2, F3, F4, F5, F6, F7)>,
+);
+
+/// The unit of a plain number.
+pub type One = Si;
+/// `U · V`.
+pub type Product<U, V> = <V as Unit>::Scale<U>;
+/// `U / V`.
+pub type Quotient<U, V> = Product<U, Inverse<V>>;
+/// `1 / U`.
+pub type Inverse<U> = Pow<U, -1>;
+/// `U` to the power `N`.
+pub type Pow<U, const N: i8> = <U as Unit>::Pow<Int<N>>;
+/// The square root of `U`.
+pub type Sqrt<U> = <U as Unit>::Sqrt;
+
+/// An [`Si`] type. Exponents are half steps from −12 to 12. This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a unit",
+    note = "a unit is a type such as `Metre` or `Quotient<Metre, Second>`; `Length` is an array"
+)]
+pub trait Unit: Sealed + Sized + 'static {
+    #[doc(hidden)]
+    const IS_ORDERED: bool;
+    #[doc(hidden)]
+    type Exponents: Exponents;
+    #[doc(hidden)]
+    type After<F: Factor>: Unit;
+    #[doc(hidden)]
+    type Scale<U: Unit>: Unit;
+    #[doc(hidden)]
+    type Pow<N: Integer>: Unit;
+    #[doc(hidden)]
+    type Sqrt: Unit;
+    #[doc(hidden)]
+    type Cbrt: Unit;
+}
+
+pub trait Sealed {}
+impl<F1, F2, F3, F4, F5, F6, F7> Sealed for Si<F1, F2, F3, F4, F5, F6, F7> {}
+
+/// One position of an [`Si`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be part of a unit",
+    note = "write powers in lowest terms, such as `M<2>` or `S<-1, 2>`, and leave out powers of zero"
+)]
+pub trait Factor: 'static {
+    /// Its place in the order of base units.
+    const RANK: u8;
+    /// `E`, with this factor's exponent set.
+    type Set<E: Exponents>: Exponents;
+    /// `Own · U`, where `Own` starts with this factor.
+    type Scale<Own: Unit, U: Unit>: Unit;
+}
+
+/// An empty position. Since a unit that starts with one is [`One`], `U · One` is `U` even in code
+/// that is generic over `U`.
+impl Factor for () {
+    const RANK: u8 = u8::MAX;
+    type Set<E: Exponents> = E;
+    type Scale<Own: Unit, U: Unit> = U;
+}
+
+macro_rules! exponents {
+    ($($base:ident)*) => {
+        /// The half steps of each base unit.
+        pub trait Exponents {
+            const HALVES: [i8; 7];
+            $(type $base: Integer;)*
+        }
+
+        impl<$($base: Integer),*> Exponents for ($($base,)*) {
+            const HALVES: [i8; 7] = [$($base::VALUE),*];
+            $(type $base = $base;)*
+        }
+
+        pub type Sum<L, R> = ($(<<L as Exponents>::$base as Integer>::Plus<<R as Exponents>::$base>,)*);
+        type Multiple<E, N> = ($(<N as Integer>::Times<<E as Exponents>::$base>,)*);
+        type Half<E> = ($(<<E as Exponents>::$base as Integer>::Half,)*);
+        type Third<E> = ($(<<E as Exponents>::$base as Integer>::Third,)*);
+        pub type Spell<E> = exponents!(@spell E, $($base)*);
+    };
+    (@spell $e:ident,) => { One };
+    (@spell $e:ident, $base:ident $($rest:ident)*) => {
+        <<$e as Exponents>::$base as Integer>::$base<exponents!(@spell $e, $($rest)*)>
+    };
+}
+exponents!(Kg M S A K Mol Cd);
+
+type Zeros = (Int<0>, Int<0>, Int<0>, Int<0>, Int<0>, Int<0>, Int<0>);
+
+impl<F1: Factor, F2: Factor, F3: Factor, F4: Factor, F5: Factor, F6: Factor, F7: Factor> Unit
+    for Si<F1, F2, F3, F4, F5, F6, F7>
+{
+    const IS_ORDERED: bool =
+        is_ordered(&[F1::RANK, F2::RANK, F3::RANK, F4::RANK, F5::RANK, F6::RANK, F7::RANK]);
+    type Exponents = F1::Set<F2::Set<F3::Set<F4::Set<F5::Set<F6::Set<F7::Set<Zeros>>>>>>>;
+    type After<F: Factor> = Si<F, F1, F2, F3, F4, F5, F6>;
+    type Scale<U: Unit> = F1::Scale<Self, U>;
+    type Pow<N: Integer> = Spell<Multiple<Self::Exponents, N>>;
+    type Sqrt = Spell<Half<Self::Exponents>>;
+    type Cbrt = Spell<Third<Self::Exponents>>;
+}
+
+const fn is_ordered(ranks: &[u8]) -> bool {
+    match ranks {
+        [first, rest @ ..] if !rest.is_empty() => {
+            (*first < rest[0] || rest[0] == u8::MAX) && is_ordered(rest)
+        }
+        _ => true,
+    }
+}
+
+/// Twice the exponent of each base unit.
+pub(crate) const fn halves<U: Unit>() -> [i8; 7] {
+    <U::Exponents as Exponents>::HALVES
+}
+
+/// For use in a `const` block, where a failure stops the build.
+pub(crate) const fn assert_valid<U: Unit>() {
+    assert!(
+        U::IS_ORDERED,
+        "write a unit's factors once each, in the order Kg, M, S, A, K, Mol, Cd"
+    );
+    let mut base = 0;
+    while base < 7 {
+        assert!(halves::<U>()[base] != OFF, "a unit's exponents must be half steps from -12 to 12");
+        base += 1;
+    }
+}
+
+/// Holds if `Self` is `V`. It exists for its error message.
+#[diagnostic::on_unimplemented(
+    message = "the units `{Self}` and `{V}` differ",
+    label = "only quantities of the same unit can be added, compared or joined",
+    note = "a unit lists its powers of kg, m, s, A, K, mol and cd: `Si<M<1>, S<-2>>` is m/s², and a bare `Si` is a plain number"
+)]
+pub trait SameUnit<V>: Same<V> {}
+#[diagnostic::do_not_recommend]
+impl<U> SameUnit<U> for U {}
+
+pub trait Same<V> {}
+impl<U> Same<U> for U {}
+
+/// Holds for [`One`] alone. It exists for its error message.
+#[diagnostic::on_unimplemented(
+    message = "this needs a plain number, but the unit is `{Self}`",
+    label = "this quantity has a unit",
+    note = "divide by a quantity of the same unit, or choose one with `value_in`, as in `x.value_in(KM)`"
+)]
+pub trait Dimensionless: Unit {}
+#[diagnostic::do_not_recommend]
+impl Dimensionless for One {}

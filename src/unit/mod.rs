@@ -1,0 +1,18 @@
+//! Units in types, named units and physical constants. Users see them through `crate::units`.
+
+mod algebra;
+mod bridge;
+pub mod constants;
+mod exponent;
+mod named;
+mod si;
+mod symbol;
+
+pub use algebra::{A, Cd, K, Kg, M, Mol, S, Si};
+pub use algebra::{Dimensionless, Inverse, One, Pow, Product, Quotient, SameUnit, Sqrt, Unit};
+pub(crate) use algebra::{assert_valid, halves};
+pub(crate) use bridge::Dimensions;
+pub(crate) use exponent::{Int, Integer};
+pub use named::Named;
+pub use si::*;
+use symbol::symbol;

@@ -1,0 +1,99 @@
+//! The SI units as types, and the units that people measure in.
+
+use super::Named;
+use super::algebra::{A, Cd, Inverse, K, Kg, M, Mol, One, Product, Quotient, S, Si};
+use std::f64::consts::PI;
+
+macro_rules! unit_types {
+    ($($name:ident = $unit:ty;)*) => {$(
+        #[doc = concat!("The unit `", stringify!($unit), "`.")]
+        pub type $name = $unit;
+    )*};
+}
+
+unit_types! {
+    Kilogram = Si<Kg<1>>;
+    Metre = Si<M<1>>;
+    Second = Si<S<1>>;
+    Ampere = Si<A<1>>;
+    Kelvin = Si<K<1>>;
+    Mole = Si<Mol<1>>;
+    Candela = Si<Cd<1>>;
+    Hertz = Inverse<Second>;
+    Newton = Si<Kg<1>, M<1>, S<-2>>;
+    Pascal = Si<Kg<1>, M<-1>, S<-2>>;
+    Joule = Product<Newton, Metre>;
+    Watt = Quotient<Joule, Second>;
+    Coulomb = Product<Ampere, Second>;
+    Volt = Quotient<Watt, Ampere>;
+    Farad = Quotient<Coulomb, Volt>;
+    Ohm = Quotient<Volt, Ampere>;
+    Weber = Product<Volt, Second>;
+    Tesla = Quotient<Weber, Si<M<2>>>;
+    Henry = Quotient<Weber, Ampere>;
+}
+
+macro_rules! named {
+    ($($(#[$doc:meta])* $name:ident: $unit:ty = $value:expr, $symbol:literal;)*) => {$(
+        #[doc = concat!("`", $symbol, "`.")]
+        $(#[$doc])*
+        pub const $name: Named<$unit> = Named::new($symbol, $value);
+    )*};
+}
+pub(super) use named;
+
+named! {
+    M: Metre = 1.0, "m";
+    KM: Metre = 1e3, "km";
+    CM: Metre = 1e-2, "cm";
+    MM: Metre = 1e-3, "mm";
+    UM: Metre = 1e-6, "µm";
+    NM: Metre = 1e-9, "nm";
+    /// The astronomical unit.
+    AU: Metre = 149_597_870_700.0, "au";
+    PARSEC: Metre = AU.si_value() * 648_000.0 / PI, "pc";
+    LIGHT_YEAR: Metre = 299_792_458.0 * YEAR.si_value(), "ly";
+    LITRE: Si<M<3>> = 1e-3, "L";
+
+    KG: Kilogram = 1.0, "kg";
+    GRAM: Kilogram = 1e-3, "g";
+    /// The IAU's nominal solar mass parameter, over G.
+    SOLAR_MASS: Kilogram = 1.327_124_4e20 / super::constants::G.si_value(), "M☉";
+    /// The IAU's nominal terrestrial mass parameter, over G.
+    EARTH_MASS: Kilogram = 3.986_004e14 / super::constants::G.si_value(), "M⊕";
+
+    S: Second = 1.0, "s";
+    MS: Second = 1e-3, "ms";
+    US: Second = 1e-6, "µs";
+    NS: Second = 1e-9, "ns";
+    MINUTE: Second = 60.0, "min";
+    HOUR: Second = 3600.0, "h";
+    DAY: Second = 86_400.0, "d";
+    /// The Julian year of 365.25 days.
+    YEAR: Second = 365.25 * DAY.si_value(), "yr";
+
+    AMPERE: Ampere = 1.0, "A";
+    KELVIN: Kelvin = 1.0, "K";
+    MOLE: Mole = 1.0, "mol";
+    CANDELA: Candela = 1.0, "cd";
+    HERTZ: Hertz = 1.0, "Hz";
+    NEWTON: Newton = 1.0, "N";
+    PASCAL: Pascal = 1.0, "Pa";
+    BAR: Pascal = 1e5, "bar";
+    JOULE: Joule = 1.0, "J";
+    EV: Joule = super::constants::ELEMENTARY_CHARGE.si_value(), "eV";
+    WATT: Watt = 1.0, "W";
+    COULOMB: Coulomb = 1.0, "C";
+    VOLT: Volt = 1.0, "V";
+    FARAD: Farad = 1.0, "F";
+    OHM: Ohm = 1.0, "Ω";
+    WEBER: Weber = 1.0, "Wb";
+    TESLA: Tesla = 1.0, "T";
+    HENRY: Henry = 1.0, "H";
+
+    /// Angles are plain numbers.
+    RAD: One = 1.0, "rad";
+    DEG: One = PI / 180.0, "°";
+    ARCSEC: One = PI / 648_000.0, "″";
+    PERCENT: One = 0.01, "%";
+}
