@@ -11,7 +11,7 @@ mod table;
 use clap::Parser;
 use covector::solve::{Fit, LeastSquares, least_squares};
 use covector::units::{constants::G, *};
-use covector::{Device, HiType, Linear, Rate};
+use covector::{Array, Device, HiType, Linear, Rate};
 use covector::{checked, grad, iterate, jacfwd, jit, measure, s, stack};
 use report::Discovery;
 use std::{error::Error, path::PathBuf, process::ExitCode};
@@ -31,8 +31,12 @@ struct Body {
 #[derive(HiType, Clone)]
 struct System {
     sun: Mass,
+    /// From afar the inner planets are a ring, which pulls a little harder than a point would.
+    quadrupole: Quadrupole,
     planets: Vec<Body>,
 }
+
+type Quadrupole = Array<f64, Si<Kilograms<1>, Metres<2>>>;
 
 /// Where the bodies are, and how they move.
 #[derive(HiType)]
@@ -41,14 +45,19 @@ struct Motion {
     velocities: Vec<Velocity>,
 }
 
-fn potential(masses: &[Mass], positions: &[Length]) -> Energy {
-    let pairs = (0..masses.len()).flat_map(|i| (0..i).map(move |j| (i, j)));
-    pairs.map(|(i, j)| -G * &masses[i] * &masses[j] / (&positions[i] - &positions[j]).norm()).sum()
+/// Body 0 is the Sun.
+fn potential(masses: &[Mass], quadrupole: &Quadrupole, positions: &[Length]) -> Energy {
+    let energy = |(i, j): (usize, usize)| {
+        let distance = (&positions[i] - &positions[j]).norm();
+        let ring = if j == 0 { quadrupole / distance.square() } else { 0.0 * KG };
+        -G * &masses[i] * (&masses[j] + ring) / distance
+    };
+    (0..masses.len()).flat_map(|i| (0..i).map(move |j| (i, j))).map(energy).sum()
 }
 
 /// Newton's second law. The gradient of an energy with respect to a length is a force.
-fn rate(masses: &[Mass], motion: &Motion) -> Rate<Motion, Second> {
-    let slopes: Vec<Force> = grad(|positions| potential(masses, positions), &motion.positions);
+fn rate(masses: &[Mass], quadrupole: &Quadrupole, motion: &Motion) -> Rate<Motion, Second> {
+    let slopes: Vec<Force> = grad(|x| potential(masses, quadrupole, x), &motion.positions);
     MotionParts {
         positions: motion.velocities.clone(),
         velocities: slopes.iter().zip(masses).map(|(slope, mass)| -slope / mass).collect(),
@@ -80,9 +89,8 @@ impl System {
         };
 
         let steps = (interval.value_in(YEAR).item().abs() * STEPS_PER_YEAR).ceil().max(1.0);
-        let step = |motion: &Motion| {
-            (rk4(|motion| rate(&masses, motion), motion, &(interval / steps)), ())
-        };
+        let rate = |motion: &Motion| rate(&masses, &self.quadrupole, motion);
+        let step = |motion: &Motion| (rk4(rate, motion, &(interval / steps)), ());
         let observe_and_advance = |motion: &Motion| {
             let [sun, planets @ ..] = &motion.positions[..] else {
                 unreachable!("the Sun is first")
@@ -112,7 +120,7 @@ impl System {
             position: &radius * direction(longitude),
             velocity: (G * &self.sun / &radius).sqrt() * direction(&(longitude + 90.0 * DEG)),
         };
-        Self { sun: self.sun.clone(), planets: [&self.planets[..], &[newcomer]].concat() }
+        Self { planets: [&self.planets[..], &[newcomer]].concat(), ..self.clone() }
     }
 }
 
@@ -124,7 +132,8 @@ fn first_guess(table: &Table) -> System {
         velocity: (seen.slice(s![1]) - seen.slice(s![0])) / &table.interval,
     };
     let masses = [1e27 * KG, 1e27 * KG, 1e26 * KG];
-    System { sun: 2e30 * KG, planets: table.positions.iter().zip(masses).map(planet).collect() }
+    let planets = table.positions.iter().zip(masses).map(planet).collect();
+    System { sun: 2e30 * KG, quadrupole: Quadrupole::zeros([]), planets }
 }
 
 /// Fits every mass, position and velocity.

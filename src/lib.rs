@@ -1,4 +1,19 @@
-#![doc = include_str!("../README.md")]
+//! Automatic differentiation in which a value, its tangent and its cotangent have different types.
+//!
+//! ```
+//! use covector::grad;
+//! use covector::units::*;
+//!
+//! let energy = |height: &Length| 2.0 * KG * constants::STANDARD_GRAVITY * height;
+//! let force: Force = -grad(energy, &(30.0 * CM));
+//! assert_eq!(format!("{force:.1}"), "-19.6 N");
+//! ```
+//!
+//! - [`Array`] holds numbers, with one of the [`units`] in its type.
+//! - [`HiType`](macro@HiType) makes a struct of arrays differentiable.
+//! - [`grad`], [`jvp`], [`vjp`], [`jacfwd`], [`hessian`], [`vmap`], [`jit`] and [`scan`] transform
+//!   functions, and nest in any order.
+//! - [`solve`] fits models, and [`Device`] chooses where it all runs.
 
 mod array;
 mod autodiff;
@@ -36,3 +51,13 @@ pub use {dimensioned, ndarray};
 pub mod __private {
     pub use crate::hi::{Static, StaticField, same_structure};
 }
+
+/// Runs the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/arrays.md")]
+#[doc = include_str!("../docs/devices.md")]
+#[doc = include_str!("../docs/fitting.md")]
+#[doc = include_str!("../docs/transforms.md")]
+#[doc = include_str!("../docs/types.md")]
+#[doc = include_str!("../README.md")]
+mod manual {}

@@ -190,6 +190,7 @@ fn lower(name: &Ident, generics: &Generics, fields: &[Field]) -> TokenStream {
     });
     quote! {
         #[automatically_derived]
+        #[allow(clippy::unused_unit)]
         impl #generics ::covector::Lower for #name #arguments #bounds {
             type Meta = #meta_type;
 

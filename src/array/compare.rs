@@ -11,7 +11,7 @@ macro_rules! comparisons {
         #[track_caller]
         pub fn $method<R: Operand<E>>(&self, other: R) -> Array<bool>
         where
-            U: SameUnit<R::Unit>,
+            R::Unit: SameUnit<U>,
         {
             zip(stringify!($method), [&self.leaf, &other.to_leaf(E::DTYPE)], |[$a, $b]| $body)
         }
@@ -59,7 +59,7 @@ impl Array<bool> {
         otherwise: B,
     ) -> Array<E, A::Unit>
     where
-        A::Unit: SameUnit<B::Unit>,
+        B::Unit: SameUnit<A::Unit>,
     {
         let operands = [&self.leaf, &then.to_leaf(E::DTYPE), &otherwise.to_leaf(E::DTYPE)];
         zip("select", operands, |[condition, a, b]| condition.select(a, b))

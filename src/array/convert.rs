@@ -6,7 +6,7 @@ use super::{Array, Element, Float};
 use crate::error::{or_fail, wrong_shape};
 use crate::ir::Binary;
 use crate::run::Purpose;
-use crate::unit::{Dimensionless, Dimensions, Named, SameUnit, Unit, halves};
+use crate::unit::{Dimensionless, Dimensions, Named, Unit, halves};
 use dimensioned::si::SI;
 use ndarray::{ArrayBase, ArrayD, Data, Dimension};
 use std::panic::Location;
@@ -60,10 +60,7 @@ impl<E: Element, U: Unit> Array<E, U> {
 impl<E: Float, U: Unit> Array<E, U> {
     /// The plain number of `unit`s in each element. Derivatives pass through.
     #[track_caller]
-    pub fn value_in<V: Unit>(&self, unit: Named<V>) -> Array<E>
-    where
-        U: SameUnit<V>,
-    {
+    pub fn value_in(&self, unit: Named<U>) -> Array<E> {
         if unit.si_value() == 1.0 {
             self.retyped()
         } else {
@@ -116,6 +113,6 @@ impl<E: Float, T: Dimensions> From<SI<E, T>> for Array<E, T::Unit> {
 impl<E: Float, T: Dimensions> From<Array<E, T::Unit>> for SI<E, T> {
     #[track_caller]
     fn from(array: Array<E, T::Unit>) -> Self {
-        Self::new(array.value_in(Named::<T::Unit>::SI).item())
+        Self::new(array.value_in(Named::SI).item())
     }
 }

@@ -38,7 +38,7 @@ impl<E: Element> Array<E> {
         let shape = shape.as_ref();
         check_size("from_vec", shape);
         if shape.iter().product::<usize>() != elements.len() {
-            wrong_shape("from_vec", &[shape], format!("there are {} elements", elements.len()));
+            wrong_shape("from_vec", &[shape], format!("the vector's length is {}", elements.len()));
         }
         Self::from_leaf(Leaf::from_data(shape, E::wrap(elements)))
     }

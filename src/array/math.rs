@@ -3,7 +3,9 @@
 use super::operators::binary;
 use super::{Array, Float, Operand};
 use crate::ir::{Binary, Unary};
-use crate::unit::{Dimensionless, Int, Integer, Inverse, Pow, Product, SameUnit, Sqrt, Unit};
+use crate::unit::{
+    Dimensionless, Int, Integer, Inverse, Pow, Product, SameUnit, Sqrt, Unit, assert_valid,
+};
 
 macro_rules! plain_functions {
     ($($(#[$doc:meta])* $method:ident $op:ident;)*) => {$(
@@ -24,7 +26,7 @@ macro_rules! same_unit_functions {
         #[track_caller]
         pub fn $method<R: Operand<E>>(&self, other: R) -> $result
         where
-            U: SameUnit<R::Unit>,
+            R::Unit: SameUnit<U>,
         {
             binary(stringify!($method), Binary::$op, self, &other)
         }
@@ -59,12 +61,14 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// The square root.
     #[track_caller]
     pub fn sqrt(&self) -> Array<E, Sqrt<U>> {
+        const { assert_valid::<Sqrt<U>>() };
         self.map(|x| x.sqrt())
     }
 
     /// The real cube root.
     #[track_caller]
     pub fn cbrt(&self) -> Array<E, U::Cbrt> {
+        const { assert_valid::<U::Cbrt>() };
         self.map(|x| x.unary(Unary::Cbrt))
     }
 
@@ -74,6 +78,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     where
         Int<N>: Integer,
     {
+        const { assert_valid::<Pow<U, N>>() };
         self.map(|x| {
             let (base, n) = (if N < 0 { 1.0 / x } else { x }, N.unsigned_abs());
             let Some(top) = n.checked_ilog2() else { return x.full_like(1.0) };

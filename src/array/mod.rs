@@ -61,6 +61,7 @@ impl<E, U> Clone for Array<E, U> {
 impl<E: Element, U: Unit> Array<E, U> {
     #[track_caller]
     pub(crate) fn from_leaf(leaf: Leaf) -> Self {
+        // `sqrt` and its kin repeat this, so that the compiler's error shows the user's line.
         const { assert_valid::<U>() };
         assert_eq!(
             leaf.dtype(),

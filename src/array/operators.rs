@@ -34,8 +34,8 @@ pub(super) fn binary<E: Float, U: Unit>(
 /// The four operators for one pair of operand types, whose units are `$u` and `$v`.
 macro_rules! arithmetic {
     ($generics:tt $left:ty: $u:ty, $right:ty: $v:ty) => {
-        arithmetic!(@one $generics $left, $right, Add add, $u, $u: SameUnit<$v>);
-        arithmetic!(@one $generics $left, $right, Sub sub, $u, $u: SameUnit<$v>);
+        arithmetic!(@one $generics $left, $right, Add add, $u, $v: SameUnit<$u>);
+        arithmetic!(@one $generics $left, $right, Sub sub, $u, $v: SameUnit<$u>);
         arithmetic!(@one $generics $left, $right, Mul mul, Product<$u, $v>,);
         arithmetic!(@one $generics $left, $right, Div div, Quotient<$u, $v>,);
     };
@@ -135,8 +135,8 @@ macro_rules! assignments {
 }
 
 assignments! {
-    AddAssign add_assign Add "add" where U: SameUnit<R::Unit>;
-    SubAssign sub_assign Sub "sub" where U: SameUnit<R::Unit>;
+    AddAssign add_assign Add "add" where R::Unit: SameUnit<U>;
+    SubAssign sub_assign Sub "sub" where R::Unit: SameUnit<U>;
     MulAssign mul_assign Mul "mul" where R::Unit: Dimensionless;
     DivAssign div_assign Div "div" where R::Unit: Dimensionless;
 }

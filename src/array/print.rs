@@ -4,17 +4,14 @@ use super::{Array, Element, Float};
 use crate::error::Error;
 use crate::ir::DType;
 use crate::run::{Leaf, Purpose};
-use crate::unit::{Named, SameUnit, Unit};
+use crate::unit::{Named, Unit};
 use ndarray::ArrayD;
 use std::fmt::{self, Debug, Display, Formatter};
 use std::panic::Location;
 
 impl<E: Float, U: Unit> Array<E, U> {
     /// Prints in a chosen unit. A precision, as in `{:.2}`, applies to each element.
-    pub fn display_in<V: Unit>(&self, unit: Named<V>) -> impl Display + use<E, U, V>
-    where
-        U: SameUnit<V>,
-    {
+    pub fn display_in(&self, unit: Named<U>) -> impl Display + use<E, U> {
         let leaf = self.leaf.clone();
         fmt::from_fn(move |f| print(&leaf, unit.si_value(), &unit.to_string(), f))
     }

@@ -1,12 +1,7 @@
 //! Names for `f64` arrays of common units. For `f32`, write `Array<f32, Metre>`.
 
 use super::Array;
-use crate::unit::{
-    Ampere, Candela, Coulomb, Farad, Henry, Hertz, Joule, Kelvin, Kg, Kilogram, M, Metre,
-};
-use crate::unit::{
-    Mole, Newton, Ohm, One, Pascal, Product, Quotient, S, Second, Si, Tesla, Volt, Watt, Weber,
-};
+use crate::unit::*;
 
 macro_rules! quantities {
     ($($name:ident = $unit:ty, $symbol:literal;)*) => {$(
@@ -24,12 +19,12 @@ quantities! {
     Amount = Mole, "mol";
     LuminousIntensity = Candela, "cd";
     Angle = One, "radians, which are plain numbers";
-    Area = Si<M<2>>, "m²";
-    Volume = Si<M<3>>, "m³";
-    Density = Si<Kg<1>, M<-3>>, "kg/m³";
+    Area = Si<Metres<2>>, "m²";
+    Volume = Si<Metres<3>>, "m³";
+    Density = Si<Kilograms<1>, Metres<-3>>, "kg/m³";
     Frequency = Hertz, "Hz";
-    Velocity = Si<M<1>, S<-1>>, "m/s";
-    Acceleration = Si<M<1>, S<-2>>, "m/s²";
+    Velocity = Si<Metres<1>, Seconds<-1>>, "m/s";
+    Acceleration = Si<Metres<1>, Seconds<-2>>, "m/s²";
     Momentum = Product<Newton, Second>, "kg·m/s";
     Force = Newton, "N";
     Stiffness = Quotient<Newton, Metre>, "N/m";

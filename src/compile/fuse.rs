@@ -8,6 +8,7 @@
 //! A group's *level* counts back from the end. Groups of one level are independent.
 
 use super::access::{Element, along, sources};
+use super::group::{Group, Job};
 use super::{Affine, Limits, lower};
 use crate::ir::{DType, Primitive, Program, Shape, Step, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,33 +20,6 @@ const UNROLLED_TERMS: usize = 8;
 const MOST_COPIES: usize = 16;
 /// In a group of up to this many lanes, repeating work costs less than another kernel.
 const FEW_LANES: usize = 16;
-
-/// The work of one kernel, over a box of `extents`.
-#[derive(Default)]
-pub(super) struct Group<'p> {
-    pub extents: Shape,
-    /// Last to first.
-    pub jobs: Vec<Job<'p>>,
-    level: usize,
-    summed_axes: Option<Shape>,
-    instructions: usize,
-    /// The values that it reads or writes in memory, as far as is known, with their bindings.
-    buffers: FxHashMap<Var, usize>,
-    bindings: usize,
-}
-
-pub(super) enum Job<'p> {
-    Compute(&'p Step, Affine),
-    Store {
-        value: Element,
-        into: Element,
-    },
-    /// Sums over the axes that `into` ignores.
-    Sum {
-        value: Element,
-        into: Element,
-    },
-}
 
 pub(super) enum Stage<'p> {
     Group(Group<'p>),
@@ -82,9 +56,11 @@ pub(super) fn fuse<'p>(
         let var = step.outputs[0].index();
         fuser.origins[var] = Some(step);
         fuser.uniform[var] |= fuser.is_free(step);
+        let operands = step.inputs.iter().map(|operand| fuser.read_bindings[operand.index()]).sum();
         if fuser.is_free(step) {
-            fuser.read_bindings[var] =
-                step.inputs.first().map_or(0, |x| fuser.read_bindings[x.index()]);
+            fuser.read_bindings[var] = operands;
+        } else if !matches!(step.primitive, Primitive::Scan(_) | Primitive::MatMul { .. }) {
+            fuser.read_bindings[var] = fuser.read_bindings[var].min(operands.max(1));
         }
     }
     program.outputs.iter().for_each(|var| fuser.stored_from[var.index()] = Some(0));
@@ -115,7 +91,7 @@ struct Fuser<'p, 'l> {
     origins: Vec<Option<&'p Step>>,
     /// Whether it is one element, or copies of one.
     uniform: Vec<bool>,
-    /// These differ for copies of one element, since reading them only reads that element.
+    /// Reading takes fewer for a value made from smaller ones, which is likely never to be stored.
     read_bindings: Vec<usize>,
     write_bindings: Vec<usize>,
     demands: Vec<Vec<Demand>>,
@@ -248,7 +224,7 @@ impl<'p> Fuser<'p, '_> {
         for (demand, sources) in
             std::mem::take(&mut self.demands[var.index()]).into_iter().zip(found)
         {
-            self.forget(demand.group, var);
+            self.groups[demand.group].forget(var);
             self.compute(demand.group, step, demand.index, sources, cost);
         }
         true
@@ -272,7 +248,7 @@ impl<'p> Fuser<'p, '_> {
             let element = (var, index.clone());
             self.write(group, Job::Store { value: element.clone(), into: element }, var);
         } else {
-            self.forget(group, var);
+            self.groups[group].forget(var);
         }
         let sources =
             sources(self.program, step, &index, &extents).expect("its own axes are affine");
@@ -288,6 +264,8 @@ impl<'p> Fuser<'p, '_> {
         let layout = Affine::row_major(&collapsed);
         let strides = || (0..shape.len()).filter(|&a| shape[a] > 1).map(|a| (a, layout.stride(a)));
         let into = Affine::new(0, strides().map(|(a, s)| if axes.contains(&a) { 0 } else { s }));
+        // Even a small result may have many partial sums.
+        self.write_bindings[var.index()] = self.write_bindings[var.index()].max(1);
         let extents = squeezed(shape);
         let summed = (0..extents.len()).filter(|&axis| into.stride(axis) == 0).collect();
 
@@ -323,17 +301,22 @@ impl<'p> Fuser<'p, '_> {
         extents: &Shape,
         level: usize,
         summed_axes: Option<Shape>,
-        cost: usize,
+        mut cost: usize,
         result: Var,
         operands: &[Var],
     ) -> usize {
-        let written = self.write_bindings[result.index()] as isize;
+        let mut written = self.write_bindings[result.index()] as isize;
+        // A sum leaves room for what it sums, which could be far too large to store.
+        if summed_axes.is_some() {
+            cost += self.limits.instructions / 2;
+            written += self.limits.bindings as isize / 2;
+        }
         let mut level = level.max(self.first_open.get(extents).copied().unwrap_or(0));
         while let Some(&index) = self.by_level.get(&(extents.clone(), level)) {
             let own = &self.groups[index].summed_axes;
             if !self.has_room(index, cost + 1, operands, written) {
                 let first = self.first_open.entry(extents.clone()).or_default();
-                *first += usize::from(*first == level);
+                *first += usize::from(*first == level && summed_axes.is_none());
             } else if summed_axes.is_none() || own.is_none() || *own == summed_axes {
                 self.groups[index].summed_axes = own.clone().or(summed_axes);
                 return index;
@@ -369,28 +352,14 @@ impl<'p> Fuser<'p, '_> {
 
     fn demand(&mut self, group: usize, element: Element) {
         if self.demanded.insert((group, element.clone())) {
-            self.touch(group, element.0, self.read_bindings[element.0.index()]);
+            self.groups[group].touch(element.0, self.read_bindings[element.0.index()]);
             self.demands[element.0.index()].push(Demand { group, index: element.1 });
         }
     }
 
     fn write(&mut self, group: usize, job: Job<'p>, var: Var) {
-        self.touch(group, var, self.write_bindings[var.index()]);
+        self.groups[group].touch(var, self.write_bindings[var.index()]);
         self.groups[group].jobs.push(job);
-    }
-
-    /// Counts one load or store of `var`.
-    fn touch(&mut self, group: usize, var: Var, bindings: usize) {
-        self.forget(group, var);
-        let group = &mut self.groups[group];
-        group.instructions += 1;
-        group.bindings += bindings;
-        group.buffers.insert(var, bindings);
-    }
-
-    fn forget(&mut self, group: usize, var: Var) {
-        let group = &mut self.groups[group];
-        group.bindings -= group.buffers.remove(&var).unwrap_or(0);
     }
 }
 

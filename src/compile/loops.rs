@@ -12,6 +12,8 @@ use super::planner::{Homes, Planner};
 use crate::ir::{Primitive, Scan, Step, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// A loop of this many steps, counting those of the loops around it, may have a larger kernel.
+const LONG_LOOP: usize = 48;
 /// With fewer lanes than this, writing out arrays only pays if they are [`SHORT_ARRAY`] on average.
 const MANY_LANES: usize = 8;
 const SHORT_ARRAY: usize = 24;
@@ -28,9 +30,9 @@ impl Planner<'_> {
         step: &Step,
         scan: &Scan,
         homes: &mut Homes,
-        depth: usize,
+        repeats: &[usize],
     ) -> Vec<Task> {
-        let (n, length) = (scan.carries, scan.sweep.length);
+        let (n, length, depth) = (scan.carries, scan.sweep.length, repeats.len());
         let mut places = |vars: &[Var]| vars.iter().map(|&var| self.home(homes, var)).collect();
         let whole = Round { inputs: places(&step.inputs), outputs: places(&step.outputs) };
         let swaps: Vec<_> = (0..n).map(|i| [whole.inputs[i].slot, whole.outputs[i].slot]).collect();
@@ -46,10 +48,13 @@ impl Planner<'_> {
             Round { inputs, outputs }
         };
 
+        let is_long =
+            repeats.iter().fold(length, |steps, &times| steps.saturating_mul(times)) >= LONG_LOOP;
+        let limit = if is_long { self.limits.loop_instructions } else { self.limits.instructions };
         let trips = length.min(self.limits.trips);
         let first = round(Affine::along(depth, trips as isize));
-        let in_kernel =
-            Lanes::of(scan).and_then(|lanes| Some((self.kernel(scan, &lanes, &first)?, lanes)));
+        let in_kernel = Lanes::of(scan)
+            .and_then(|lanes| Some((self.kernel(scan, &lanes, &first, limit)?, lanes)));
         let (tasks, rounds) = match in_kernel {
             Some((code, lanes)) => {
                 let (times, left_over) = (length / trips, length % trips);
@@ -60,14 +65,15 @@ impl Planner<'_> {
                     if times % 2 == 1 {
                         last.inputs[..n].swap_with_slice(&mut last.outputs[..n]);
                     }
-                    let code = self.kernel(scan, &lanes, &last).expect("it fitted before");
+                    let code = self.kernel(scan, &lanes, &last, limit).expect("it fitted before");
                     tasks.push(self.launch_coalesced(&lanes.extents, left_over, &code));
                 }
                 (tasks, length.div_ceil(trips))
             }
             None => {
                 let Round { inputs, outputs } = round(Affine::along(depth, 1));
-                let tasks = self.program(&scan.body, &inputs, &outputs, depth + 1);
+                let tasks =
+                    self.program(&scan.body, &inputs, &outputs, &[repeats, &[length]].concat());
                 (vec![Task::Repeat { times: length, swaps, tasks }], length)
             }
         };
@@ -80,8 +86,8 @@ impl Planner<'_> {
     }
 
     /// Scalar code for the steps of one round, unless it would be too large or too slow.
-    fn kernel(&self, scan: &Scan, lanes: &Lanes, round: &Round) -> Option<Code> {
-        let (n, body, limit) = (scan.carries, &*scan.body, self.limits.instructions);
+    fn kernel(&self, scan: &Scan, lanes: &Lanes, round: &Round, limit: usize) -> Option<Code> {
+        let (n, body) = (scan.carries, &*scan.body);
         let size = |step: &Step| match step.primitive {
             Primitive::Sum(_) => lanes.count(step.inputs[0]),
             _ => lanes.count(step.outputs[0]),

@@ -12,6 +12,7 @@ mod affine;
 mod draft;
 mod elementary;
 mod fuse;
+mod group;
 mod kernel;
 mod lanes;
 mod loops;
@@ -32,6 +33,8 @@ pub(crate) use simplify::simplify;
 pub(crate) struct Limits<'a> {
     /// The most instructions in a kernel.
     pub instructions: usize,
+    /// The same for a kernel that runs a long `scan`, which repays a slow compilation.
+    pub loop_instructions: usize,
     /// The most trips round a kernel's loop.
     pub trips: usize,
     /// The most bindings in a kernel, and the number that a buffer takes.

@@ -2,7 +2,8 @@
 
 use super::access::Element;
 use super::draft::{Code, Draft};
-use super::fuse::{Group, Job, Stage, fuse};
+use super::fuse::{Stage, fuse};
+use super::group::{Group, Job};
 use super::lower::Elements;
 use super::plan::{Place, Task};
 use super::{Affine, Kernel, Limits, MatMul, Plan, Slot, Work, slots};
@@ -21,7 +22,7 @@ pub(crate) fn compile(program: &Program, limits: &Limits) -> Plan {
     let prepared = Program::build(&program.types_of(&program.inputs), |builder, inputs| {
         prepare(builder, program, inputs, limits)
     });
-    let mut tasks = planner.program(&prepared, &inputs, &outputs, 0);
+    let mut tasks = planner.program(&prepared, &inputs, &outputs, &[]);
 
     let mut kernels: Vec<_> = planner.kernels.into_iter().collect();
     kernels.sort_by_key(|(_, position)| *position);
@@ -103,13 +104,13 @@ impl Planner<'_> {
         Task::Launch(Work::Kernel(*self.kernels.entry(kernel).or_insert(next)), code.places)
     }
 
-    /// The tasks that compute a program's outputs into the given places, inside `depth` repeats.
+    /// The tasks that compute a program's outputs into the given places, inside these `repeats`.
     pub fn program(
         &mut self,
         program: &Program,
         inputs: &[Place],
         outputs: &[Place],
-        depth: usize,
+        repeats: &[usize],
     ) -> Vec<Task> {
         let mut homes = Homes { program, places: vec![None; program.types.len()] };
         let given = program.inputs.iter().zip(inputs).chain(program.outputs.iter().zip(outputs));
@@ -126,7 +127,7 @@ impl Planner<'_> {
             tasks.extend(match stage {
                 Stage::Group(group) => self.group(&group, &mut homes),
                 Stage::Whole(step, operands) => match &step.primitive {
-                    Primitive::Scan(scan) => self.scan(step, scan, &mut homes, depth),
+                    Primitive::Scan(scan) => self.scan(step, scan, &mut homes, repeats),
                     _ => vec![self.matmul(step, &operands, &mut homes)],
                 },
             });

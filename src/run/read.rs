@@ -8,6 +8,7 @@ use crate::error::{Error, Result, Site};
 use crate::ir::{Primitive, Program, Var};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
 use std::sync::{Arc, Weak};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -118,9 +119,9 @@ impl Trace {
         }
         let inputs: Vec<_> = inputs.into_iter().collect();
         for &var in &inputs {
-            if !values.contains_key(&var) {
+            if let Entry::Vacant(entry) = values.entry(var) {
                 let zero = || Ok(Leaf::filled(&types[var.index()], -0.0));
-                values.insert(var, self.source(var).map_or_else(zero, |leaf| leaf.evaluate(at))?);
+                entry.insert(self.source(var).map_or_else(zero, |leaf| leaf.evaluate(at))?);
             }
         }
         let needed = || needed.iter().map(|&position| &steps[position]);

@@ -1,14 +1,13 @@
 //! Non-linear least squares: the typed front of [`marquardt`](super::marquardt).
 
-use super::marquardt::{Problem, Settings, minimise};
+use super::marquardt::{Settings, minimise};
+use super::problem::Typed;
 use super::{Fit, Report};
 use crate::array::Array;
 use crate::backend::Data;
-use crate::error::{Error, Result, Site, checked, fail, or_fail};
-use crate::hi::{
-    HiType, Linear, Lower, OneUnit, flatten, map_leaves, same_structure, tangent_layout,
-};
-use crate::ir::{DType, Type, broadcast_shapes};
+use crate::error::{Error, Result, Site, checked, fail};
+use crate::hi::{HiType, Linear, OneUnit, flatten, same_structure};
+use crate::ir::broadcast_shapes;
 use crate::run::{Leaf, Purpose, apply};
 use crate::transform::{Chart, Jit};
 use crate::unit::{Named, One, Unit};
@@ -102,13 +101,13 @@ impl<'a, U: Unit> LeastSquares<'a, U> {
         residuals: impl Fn(&X) -> R,
         start: &X,
     ) -> Result<Fit<X, U>> {
-        self.run(Location::caller(), |x| flatten(&residuals(x)).1, start)
+        self.run(Location::caller(), residuals, start)
     }
 
-    fn run<X: HiType>(
+    fn run<X: HiType, R: Linear>(
         mut self,
         at: Site,
-        residuals: impl Fn(&X) -> Vec<Leaf>,
+        residuals: impl Fn(&X) -> R,
         start: &X,
     ) -> Result<Fit<X, U>> {
         if !(0.0..1.0).contains(&self.settings.tolerance) {
@@ -117,8 +116,11 @@ impl<'a, U: Unit> LeastSquares<'a, U> {
                 format!("needs a tolerance from 0 to 1, not {}", self.settings.tolerance),
             ));
         }
-        let residuals = |x: &X| untyped(residuals(x));
-        let jacobian = |x: &X| untyped(Chart::new(NAME, |x| (residuals(x), ()), x).columns());
+
+        let jacobian = |x: &X| {
+            let chart = Chart::new(NAME, |x| (residuals(x), ()), x);
+            chart.change.raise(chart.columns())
+        };
         let quantity = |rms: f64| rms * Named::<U>::SI;
         checked(|| {
             let problem = Typed {
@@ -175,10 +177,10 @@ impl LeastSquares<'_> {
                     fail(Error::Shape { operation: NAME, shapes, problem, at });
                 }
             }
-            apply(leaves.iter().chain(&sigmas), |_, values| {
+            own.raise::<R>(apply(leaves.iter().chain(&sigmas), |_, values| {
                 let (residuals, sigmas) = values.split_at(leaves.len());
                 residuals.iter().zip(sigmas).map(|(&residual, &sigma)| residual / sigma).collect()
-            })
+            }))
         };
         self.run(at, weighted, start)
     }
@@ -186,74 +188,4 @@ impl LeastSquares<'_> {
 
 fn refusal(at: Site, problem: String) -> Error {
     Error::Argument { operation: NAME, problem, at }
-}
-
-/// Arrays without their units, each in its own precision.
-type Untyped = Vec<(Option<Array<f32>>, Option<Array<f64>>)>;
-
-fn untyped(leaves: Vec<Leaf>) -> Untyped {
-    let wrap = |leaf: Leaf| match leaf.dtype() {
-        DType::F32 => (Some(Array::from_leaf(leaf)), None),
-        DType::F64 | DType::Bool => (None, Some(Array::from_leaf(leaf))),
-    };
-    leaves.into_iter().map(wrap).collect()
-}
-
-struct Typed<'a, X: Lower> {
-    at: Site,
-    residuals: Jit<X, Untyped, &'a dyn Fn(&X) -> Untyped>,
-    jacobian: Jit<X, Untyped, &'a dyn Fn(&X) -> Untyped>,
-}
-
-impl<X: Lower> Typed<'_, X> {
-    /// The elements of each array.
-    fn read(&self, value: &impl Lower) -> Vec<Vec<f64>> {
-        let read = |leaf: &Leaf| or_fail(leaf.read(Purpose::Compute, self.at, Data::to_f64s));
-        flatten(value).1.iter().map(read).collect()
-    }
-}
-
-impl<X: HiType> Problem for Typed<'_, X> {
-    type Point = X;
-
-    fn epsilon(&self, x: &X) -> f64 {
-        let types = [flatten(x).0.types, flatten(&self.residuals.call(x)).0.types].concat();
-        if types.iter().any(|ty| ty.dtype == DType::F32) {
-            f32::EPSILON.into()
-        } else {
-            f64::EPSILON
-        }
-    }
-
-    fn residuals(&self, x: &X) -> Vec<f64> {
-        self.read(&self.residuals.call(x)).concat()
-    }
-
-    fn columns(&self, x: &X) -> Vec<Vec<f64>> {
-        let (n, parts) = (tangent_layout(x).len(), self.read(&self.jacobian.call(x)));
-        let column = |j: usize| {
-            parts.iter().flat_map(move |part| &part[j * part.len() / n..][..part.len() / n])
-        };
-        (0..n).map(|j| column(j).copied().collect()).collect()
-    }
-
-    /// Found by stretching every stored number a little, which works for any chart.
-    fn sizes(&self, x: &X) -> Vec<f64> {
-        const STRETCH: f64 = 1.0 / 1024.0;
-        let stretched =
-            map_leaves(
-                x,
-                |value| if value.dtype().is_float() { value * (1.0 - STRETCH) } else { value },
-            );
-        let size = |step: f64| if step.is_finite() { step.abs() / STRETCH } else { 0.0 };
-        self.read(&x.local(&stretched)).concat().into_iter().map(size).collect()
-    }
-
-    fn retract(&self, x: &X, step: &[f64]) -> X {
-        let (layout, mut step) = (tangent_layout(x), step.iter().copied());
-        let leaf = |ty: &Type| {
-            Leaf::from_data(&ty.shape, Data::from_f64s(ty.dtype, step.by_ref().take(ty.len())))
-        };
-        x.retract(&layout.raise(layout.types.iter().map(leaf)))
-    }
 }

@@ -137,7 +137,8 @@ pub(super) fn minimise<P: Problem>(
                     (trial, trial_residuals, (damping * factor).max(epsilon.powi(2)));
                 break;
             }
-            if !(expected > epsilon.powi(2)) || model.promise <= epsilon + 16.0 * model.noise {
+            let can_shrink = expected > epsilon.powi(2);
+            if !can_shrink || model.promise <= epsilon + 16.0 * model.noise {
                 let hidden_by_rounding = model.promise <= epsilon.sqrt() + 16.0 * model.noise;
                 break 'fit if hidden_by_rounding { Stop::Converged } else { Stop::Stalled };
             }

@@ -2,6 +2,7 @@
 
 mod least_squares;
 mod marquardt;
+mod problem;
 mod report;
 mod triangle;
 

@@ -1,4 +1,4 @@
-//! Units as types that read well in errors: a joule is `Si<Kg<1>, M<2>, S<-2>>`.
+//! Units as types that read well in errors: a joule is `Si<Kilograms<1>, Metres<2>, Seconds<-2>>`.
 //!
 //! Arithmetic turns that spelling into seven exponents, works on those, and spells the result.
 //! Each unit has one spelling, so equal units are the same type.
@@ -12,7 +12,7 @@ macro_rules! bases {
         pub enum $base<const N: i8, const D: i8 = 1> {}
     )*};
 }
-bases!(Kg "kilogram", M "metre", S "second", A "ampere", K "kelvin", Mol "mole", Cd "candela");
+bases!(Kilograms "kilogram", Metres "metre", Seconds "second", Amperes "ampere", Kelvins "kelvin", Moles "mole", Candelas "candela");
 
 /// A product of powers of base units, in the order kg, m, s, A, K, mol, cd.
 ///
@@ -62,7 +62,7 @@ impl<F1, F2, F3, F4, F5, F6, F7> Sealed for Si<F1, F2, F3, F4, F5, F6, F7> {}
 /// One position of an [`Si`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be part of a unit",
-    note = "write powers in lowest terms, such as `M<2>` or `S<-1, 2>`, and leave out powers of zero"
+    note = "write powers in lowest terms, such as `Metres<2>` or `Seconds<-1, 2>`, and leave out powers of zero"
 )]
 pub trait Factor: 'static {
     /// Its place in the order of base units.
@@ -105,7 +105,7 @@ macro_rules! exponents {
         <<$e as Exponents>::$base as Integer>::$base<exponents!(@spell $e, $($rest)*)>
     };
 }
-exponents!(Kg M S A K Mol Cd);
+exponents!(Kilograms Metres Seconds Amperes Kelvins Moles Candelas);
 
 type Zeros = (Int<0>, Int<0>, Int<0>, Int<0>, Int<0>, Int<0>, Int<0>);
 
@@ -140,7 +140,7 @@ pub(crate) const fn halves<U: Unit>() -> [i8; 7] {
 pub(crate) const fn assert_valid<U: Unit>() {
     assert!(
         U::IS_ORDERED,
-        "write a unit's factors once each, in the order Kg, M, S, A, K, Mol, Cd"
+        "write a unit's factors once each, in the order Kilograms, Metres, Seconds, Amperes, Kelvins, Moles, Candelas"
     );
     let mut base = 0;
     while base < 7 {
@@ -150,10 +150,13 @@ pub(crate) const fn assert_valid<U: Unit>() {
 }
 
 /// Holds if `Self` is `V`. It exists for its error message.
+///
+/// `Self` is the right operand's unit. The other way round, the compiler would infer that unit from
+/// the left one, and then report a mismatch in its own words.
 #[diagnostic::on_unimplemented(
-    message = "the units `{Self}` and `{V}` differ",
+    message = "the units `{V}` and `{Self}` differ",
     label = "only quantities of the same unit can be added, compared or joined",
-    note = "a unit lists its powers of kg, m, s, A, K, mol and cd: `Si<M<1>, S<-2>>` is m/s², and a bare `Si` is a plain number"
+    note = "a unit lists its powers of the base units: `Si<Metres<1>, Seconds<-2>>` is m/s², and a bare `Si` is a plain number"
 )]
 pub trait SameUnit<V>: Same<V> {}
 #[diagnostic::do_not_recommend]

@@ -1,6 +1,9 @@
 //! Integers in types, from −24 to 24, which count the half steps of a unit's exponent.
 
-use super::algebra::{A, Cd, Exponents, Factor, K, Kg, M, Mol, S, Spell, Sum, Unit};
+use super::algebra::{
+    Amperes, Candelas, Exponents, Factor, Kelvins, Kilograms, Metres, Moles, Seconds, Spell, Sum,
+    Unit,
+};
 
 pub struct Int<const N: i8>;
 
@@ -16,13 +19,13 @@ pub trait Integer: 'static {
     type Plus<R: Integer>: Integer;
     type Times<R: Integer>: Integer;
     // `Rest`, with this power of a base unit in front of it.
-    type Kg<Rest: Unit>: Unit;
-    type M<Rest: Unit>: Unit;
-    type S<Rest: Unit>: Unit;
-    type A<Rest: Unit>: Unit;
-    type K<Rest: Unit>: Unit;
-    type Mol<Rest: Unit>: Unit;
-    type Cd<Rest: Unit>: Unit;
+    type Kilograms<Rest: Unit>: Unit;
+    type Metres<Rest: Unit>: Unit;
+    type Seconds<Rest: Unit>: Unit;
+    type Amperes<Rest: Unit>: Unit;
+    type Kelvins<Rest: Unit>: Unit;
+    type Moles<Rest: Unit>: Unit;
+    type Candelas<Rest: Unit>: Unit;
 }
 
 pub(super) const OFF: i8 = 99;
@@ -39,18 +42,18 @@ type Plus<L, R> = <L as Integer>::Plus<R>;
 type Times<L, R> = <L as Integer>::Times<R>;
 
 macro_rules! table {
-    // A power of a base unit in lowest terms: `M<2>`, or `M<1, 2>` for a square root.
+    // A power of a base unit in lowest terms: `Metres<2>`, or `Metres<1, 2>` for a square root.
     (@power $base:ident, $n:expr) => {
         $base<{ if $n % 2 == 0 { $n / 2 } else { $n } }, { if $n % 2 == 0 { 1 } else { 2 } }>
     };
     (@factors $n:expr) => {
-        table!(@factor $n, Kg 0, (Int<{ $n }>, E::M, E::S, E::A, E::K, E::Mol, E::Cd));
-        table!(@factor $n, M 1, (E::Kg, Int<{ $n }>, E::S, E::A, E::K, E::Mol, E::Cd));
-        table!(@factor $n, S 2, (E::Kg, E::M, Int<{ $n }>, E::A, E::K, E::Mol, E::Cd));
-        table!(@factor $n, A 3, (E::Kg, E::M, E::S, Int<{ $n }>, E::K, E::Mol, E::Cd));
-        table!(@factor $n, K 4, (E::Kg, E::M, E::S, E::A, Int<{ $n }>, E::Mol, E::Cd));
-        table!(@factor $n, Mol 5, (E::Kg, E::M, E::S, E::A, E::K, Int<{ $n }>, E::Cd));
-        table!(@factor $n, Cd 6, (E::Kg, E::M, E::S, E::A, E::K, E::Mol, Int<{ $n }>));
+        table!(@factor $n, Kilograms 0, (Int<{ $n }>, E::Metres, E::Seconds, E::Amperes, E::Kelvins, E::Moles, E::Candelas));
+        table!(@factor $n, Metres 1, (E::Kilograms, Int<{ $n }>, E::Seconds, E::Amperes, E::Kelvins, E::Moles, E::Candelas));
+        table!(@factor $n, Seconds 2, (E::Kilograms, E::Metres, Int<{ $n }>, E::Amperes, E::Kelvins, E::Moles, E::Candelas));
+        table!(@factor $n, Amperes 3, (E::Kilograms, E::Metres, E::Seconds, Int<{ $n }>, E::Kelvins, E::Moles, E::Candelas));
+        table!(@factor $n, Kelvins 4, (E::Kilograms, E::Metres, E::Seconds, E::Amperes, Int<{ $n }>, E::Moles, E::Candelas));
+        table!(@factor $n, Moles 5, (E::Kilograms, E::Metres, E::Seconds, E::Amperes, E::Kelvins, Int<{ $n }>, E::Candelas));
+        table!(@factor $n, Candelas 6, (E::Kilograms, E::Metres, E::Seconds, E::Amperes, E::Kelvins, E::Moles, Int<{ $n }>));
     };
     (@factor $n:expr, $base:ident $rank:literal, $exponents:ty) => {
         #[diagnostic::do_not_recommend]
@@ -75,13 +78,13 @@ macro_rules! table {
     };
     (@nonzero $n:expr, $plus:ty, $times:ty) => {
         table!(@factors $n);
-        table!(@nonzero $n, $plus, $times, Kg M S A K Mol Cd);
+        table!(@nonzero $n, $plus, $times, Kilograms Metres Seconds Amperes Kelvins Moles Candelas);
     };
     (@nonzero $n:expr, $plus:ty, $times:ty, $($base:ident)*) => {
         table!(@row $n, $plus, $times, $($base = Rest::After<table!(@power $base, $n)>),*);
     };
     ($($n:literal)*) => {
-        table!(@row 0, R, Int<0>, Kg = Rest, M = Rest, S = Rest, A = Rest, K = Rest, Mol = Rest, Cd = Rest);
+        table!(@row 0, R, Int<0>, Kilograms = Rest, Metres = Rest, Seconds = Rest, Amperes = Rest, Kelvins = Rest, Moles = Rest, Candelas = Rest);
         table!(@nonzero OFF, Int<OFF>, Int<OFF>);
         $(table!(@nonzero $n, Plus<Int<{ $n - 1 }>, R::Next>, Plus<R, Times<Int<{ $n - 1 }>, R>>);)*
         $(table!(@nonzero -$n, <Plus<Int<$n>, R::Neg> as Integer>::Neg, Times<Int<$n>, R::Neg>);)*

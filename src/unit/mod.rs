@@ -8,7 +8,7 @@ mod named;
 mod si;
 mod symbol;
 
-pub use algebra::{A, Cd, K, Kg, M, Mol, S, Si};
+pub use algebra::{Amperes, Candelas, Kelvins, Kilograms, Metres, Moles, Seconds, Si};
 pub use algebra::{Dimensionless, Inverse, One, Pow, Product, Quotient, SameUnit, Sqrt, Unit};
 pub(crate) use algebra::{assert_valid, halves};
 pub(crate) use bridge::Dimensions;

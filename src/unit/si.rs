@@ -1,7 +1,10 @@
 //! The SI units as types, and the units that people measure in.
 
 use super::Named;
-use super::algebra::{A, Cd, Inverse, K, Kg, M, Mol, One, Product, Quotient, S, Si};
+use super::algebra::{
+    Amperes, Candelas, Inverse, Kelvins, Kilograms, Metres, Moles, One, Product, Quotient, Seconds,
+    Si,
+};
 use std::f64::consts::PI;
 
 macro_rules! unit_types {
@@ -12,16 +15,16 @@ macro_rules! unit_types {
 }
 
 unit_types! {
-    Kilogram = Si<Kg<1>>;
-    Metre = Si<M<1>>;
-    Second = Si<S<1>>;
-    Ampere = Si<A<1>>;
-    Kelvin = Si<K<1>>;
-    Mole = Si<Mol<1>>;
-    Candela = Si<Cd<1>>;
+    Kilogram = Si<Kilograms<1>>;
+    Metre = Si<Metres<1>>;
+    Second = Si<Seconds<1>>;
+    Ampere = Si<Amperes<1>>;
+    Kelvin = Si<Kelvins<1>>;
+    Mole = Si<Moles<1>>;
+    Candela = Si<Candelas<1>>;
     Hertz = Inverse<Second>;
-    Newton = Si<Kg<1>, M<1>, S<-2>>;
-    Pascal = Si<Kg<1>, M<-1>, S<-2>>;
+    Newton = Si<Kilograms<1>, Metres<1>, Seconds<-2>>;
+    Pascal = Si<Kilograms<1>, Metres<-1>, Seconds<-2>>;
     Joule = Product<Newton, Metre>;
     Watt = Quotient<Joule, Second>;
     Coulomb = Product<Ampere, Second>;
@@ -29,7 +32,7 @@ unit_types! {
     Farad = Quotient<Coulomb, Volt>;
     Ohm = Quotient<Volt, Ampere>;
     Weber = Product<Volt, Second>;
-    Tesla = Quotient<Weber, Si<M<2>>>;
+    Tesla = Quotient<Weber, Si<Metres<2>>>;
     Henry = Quotient<Weber, Ampere>;
 }
 
@@ -53,7 +56,7 @@ named! {
     AU: Metre = 149_597_870_700.0, "au";
     PARSEC: Metre = AU.si_value() * 648_000.0 / PI, "pc";
     LIGHT_YEAR: Metre = 299_792_458.0 * YEAR.si_value(), "ly";
-    LITRE: Si<M<3>> = 1e-3, "L";
+    LITRE: Si<Metres<3>> = 1e-3, "L";
 
     KG: Kilogram = 1.0, "kg";
     GRAM: Kilogram = 1e-3, "g";

@@ -16,9 +16,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 const LIMITS: Limits = Limits {
-    instructions: 1 << 14,
+    instructions: 1 << 10,
+    loop_instructions: 1 << 15,
     trips: usize::MAX,
-    bindings: 0,
+    bindings: u32::MAX as usize,
     bindings_of: &|_| 0,
     matmul: true,
 };

@@ -37,6 +37,7 @@ impl Compiled {
         };
         let limits = Limits {
             instructions: abilities.instructions,
+            loop_instructions: abilities.loop_instructions,
             trips: abilities.trips,
             bindings: abilities.bindings.saturating_sub(RESERVED_BINDINGS),
             bindings_of: &bindings_of,

@@ -38,6 +38,7 @@ pub(super) struct Abilities {
     pub piece_bytes: usize,
     /// Drivers take more than linear time to compile a long shader.
     pub instructions: usize,
+    pub loop_instructions: usize,
     /// Mesa 22 silently ends a shader's loops after 65,535 trips in all.
     pub trips: usize,
     /// Software drivers allocate until the process is killed, so covector keeps its own count.
@@ -64,6 +65,7 @@ impl Abilities {
             bindings: properties.max_per_stage_descriptor_storage_buffers.min(64) as usize,
             piece_bytes: 1 << properties.max_storage_buffer_range.min(1 << 30).ilog2(),
             instructions: 500,
+            loop_instructions: 12_000,
             trips: 1 << 14,
             budget: chosen_budget()?.unwrap_or(memory / 10 * 9),
         })

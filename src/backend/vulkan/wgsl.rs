@@ -131,15 +131,18 @@ impl Writer<'_> {
             for operand in 0..w.signature.operands.len() {
                 w.line(format!("let o{operand} = table[launch.table + {operand}u];"));
             }
+            // Named, since naga would evaluate an operation on literals by its own rules.
+            for (position, instruction) in instructions.iter().enumerate() {
+                if let Op::Constant(literal) = instruction.op {
+                    w.line(format!("let v{position} = {};", constant(literal)));
+                }
+            }
             w.section(0..body.start);
             if !body.is_empty() {
                 for position in
                     body.clone().filter(|&position| instructions[position].op == Op::Carry)
                 {
-                    w.line(format!(
-                        "var c{position} = {};",
-                        w.name(instructions[position].args[0])
-                    ));
+                    w.line(format!("var c{position} = {};", name(instructions[position].args[0])));
                 }
                 w.line("var trip = 0u;");
                 w.block("for (; trip < launch.trips; trip++)", |w| w.section(body.clone()));
@@ -165,7 +168,7 @@ impl Writer<'_> {
                     self.line(format!("var v{position}: {};", instructions[position].dtype));
                 }
             }
-            self.block(format!("if {}", self.name(guard)), |w| {
+            self.block(format!("if {}", name(guard)), |w| {
                 run.iter().for_each(|&position| {
                     w.statement(position, if escapes(w, position) { "" } else { "let " })
                 });
@@ -173,23 +176,16 @@ impl Writer<'_> {
         }
     }
 
-    fn name(&self, reg: Reg) -> String {
-        match self.kernel.instructions[reg.index()].op {
-            Op::Constant(literal) => constant(literal),
-            _ => format!("v{}", reg.0),
-        }
-    }
-
     fn statement(&mut self, position: usize, keyword: &str) {
         let Instruction { op, args, dtype, .. } = &self.kernel.instructions[position];
-        let x: Vec<_> = args.iter().map(|&reg| self.name(reg)).collect();
+        let x: Vec<_> = args.iter().copied().map(name).collect();
         let (word, fraction, bias) =
             if *dtype == DType::F32 { ("u32", 23, 127) } else { ("u64", 52, 1023) };
         let bits = |x: &str| format!("bitcast<{word}>({x})");
         let float = |bits: String| format!("bitcast<{dtype}>({bits})");
         let infix = |symbol: &str| format!("{} {symbol} {}", x[0], x[1]);
         let value = match op {
-            Op::Constant(_) => unreachable!("constants are written where they are used"),
+            Op::Constant(_) => unreachable!("constants are written first"),
             Op::Store(access) => return self.store(access, *dtype, &x[0]),
             Op::Update => return self.line(format!("c{} = {};", args[0].0, x[1])),
             Op::Load(access) => self.load(access, *dtype),
@@ -209,13 +205,12 @@ impl Writer<'_> {
                 let (mask, one) = ((1_u64 << fraction) - 1, (bias as u64) << fraction);
                 float(format!("({} & {word}({mask:#x})) | {word}({one:#x})", bits(&x[0])))
             }
+            // An addition that no compiler can turn into an `or`. LLVM 15 miscompiles a select
+            // between a three-way bit operation and one of its operands, on AVX-512.
             Op::CopySign => {
                 let top = 8 * element_bytes(*dtype) - 1;
-                float(format!(
-                    "(({} << 1u) >> 1u) | (({} >> {top}u) << {top}u)",
-                    bits(&x[0]),
-                    bits(&x[1])
-                ))
+                let (magnitude, sign) = (bits(&format!("abs({})", x[0])), bits(&x[1]));
+                float(format!("{magnitude} + (({sign} >> {top}u) << ({top}u + launch.zero))"))
             }
             Op::Lookup(table) => self.lookup(table, *dtype, &x[0]),
             Op::Add => infix("+"),
@@ -293,6 +288,10 @@ impl Writer<'_> {
         };
         from_words(dtype, word)
     }
+}
+
+fn name(reg: Reg) -> String {
+    format!("v{}", reg.0)
 }
 
 /// The bits of a float, the low word first.

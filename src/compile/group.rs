@@ -1,0 +1,49 @@
+//! The work of one kernel, with a running count of what it takes.
+
+use super::Affine;
+use super::access::Element;
+use crate::ir::{Shape, Step, Var};
+use rustc_hash::FxHashMap;
+
+/// Jobs over one box of `extents`.
+#[derive(Default)]
+pub(super) struct Group<'p> {
+    pub extents: Shape,
+    /// Last to first.
+    pub jobs: Vec<Job<'p>>,
+    pub level: usize,
+    /// All its sums are over the same axes.
+    pub summed_axes: Option<Shape>,
+    pub instructions: usize,
+    /// The values that it reads or writes in memory, as far as is known, with their bindings.
+    pub buffers: FxHashMap<Var, usize>,
+    pub bindings: usize,
+}
+
+pub(super) enum Job<'p> {
+    Compute(&'p Step, Affine),
+    Store {
+        value: Element,
+        into: Element,
+    },
+    /// Sums over the axes that `into` ignores.
+    Sum {
+        value: Element,
+        into: Element,
+    },
+}
+
+impl Group<'_> {
+    /// Counts one load or store of `var`.
+    pub fn touch(&mut self, var: Var, bindings: usize) {
+        self.forget(var);
+        self.instructions += 1;
+        self.bindings += bindings;
+        self.buffers.insert(var, bindings);
+    }
+
+    /// Notes that `var` is not in memory after all.
+    pub fn forget(&mut self, var: Var) {
+        self.bindings -= self.buffers.remove(&var).unwrap_or(0);
+    }
+}

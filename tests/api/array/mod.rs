@@ -1,0 +1,2 @@
+mod elementary;
+mod operations;

@@ -1,0 +1,2 @@
+mod fusion;
+mod vulkan;

@@ -1,0 +1,172 @@
+//! The examples, run as a user runs them.
+
+use crate::harness::{snapshot, vulkan};
+use std::path::PathBuf;
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+
+/// `cargo test --test api` does not build examples, so this does.
+static NEPTUNE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
+    let arguments =
+        ["build", "--example", "neptune", "--message-format", "json", "--profile", profile];
+    let build = Command::new(env!("CARGO")).args(arguments).output().unwrap();
+    assert!(build.status.success(), "{}", text(&build.stderr));
+    let executable = |line: &str| Some(json(line)["executable"].as_str()?.into());
+    text(&build.stdout).lines().rev().find_map(executable).unwrap()
+});
+
+const TABLE: &str = include_str!("../../examples/neptune/positions_1800_1846.csv");
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn json(text: &str) -> serde_json::Value {
+    serde_json::from_str(text).unwrap()
+}
+
+fn neptune(arguments: &[&str], environment: &[(&str, &str)]) -> Output {
+    let mut command = Command::new(&*NEPTUNE);
+    command
+        .args(arguments)
+        .env("COVECTOR_DEVICE", "cpu")
+        .envs(environment.iter().copied())
+        .output()
+        .unwrap()
+}
+
+/// What it says when it fails cleanly.
+fn complaint(output: &Output) -> String {
+    assert_eq!(
+        (output.status.code(), output.stdout.len()),
+        (Some(1), 0),
+        "{}",
+        text(&output.stderr)
+    );
+    text(&output.stderr)
+}
+
+/// `truth` is DE423's position in km. Returns the JSON.
+fn assert_finds(output: &Output, truth: [f64; 3]) -> serde_json::Value {
+    assert!(output.status.success(), "{}", text(&output.stderr));
+    let found = json(&text(&output.stdout));
+    let position = [0, 1, 2].map(|axis| found["position_km"][axis].as_f64().unwrap());
+    let dot = |a: [f64; 3], b: [f64; 3]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+    let angle =
+        (dot(position, truth) / (dot(position, position) * dot(truth, truth)).sqrt()).acos();
+    assert!(angle.to_degrees() < 0.1, "{found}");
+    assert!((found["mass_kg"].as_f64().unwrap() / 1.024_307_42e26 - 1.0).abs() < 0.01, "{found}");
+    assert!(found["rms_km"].as_f64().unwrap() < 25.0, "{found}");
+    found
+}
+
+const IN_1846: [f64; 3] = [3.852_273_89e9, -2.098_820_87e9, -9.549_249_16e8];
+
+#[test]
+fn neptune_tells_where_to_look() {
+    snapshot("example_neptune", text(&neptune(&[], &[]).stdout));
+}
+
+#[test]
+fn neptune_is_found_on_the_cpu() {
+    let found = assert_finds(&neptune(&["--json"], &[]), IN_1846);
+    assert_eq!((&found["device"], &found["dispatches"]), (&"cpu".into(), &0.into()));
+}
+
+#[test]
+fn neptune_is_found_on_vulkan() {
+    if vulkan().is_some() {
+        let found = assert_finds(&neptune(&["--json"], &[("COVECTOR_DEVICE", "vulkan")]), IN_1846);
+        assert!(
+            found["device"].as_str().unwrap().starts_with("vulkan:0")
+                && found["dispatches"].as_u64() > Some(0)
+        );
+    }
+}
+
+#[test]
+fn neptune_is_found_in_other_years() {
+    let output =
+        neptune(&["tests/data/positions_1850_1896.csv", "--epoch", "1896.73", "--json"], &[]);
+    assert_finds(&output, [7.865297e8, 4.076076e9, 1.648808e9]);
+}
+
+#[test]
+fn a_device_that_cannot_work_is_an_error_with_a_remedy() {
+    let fails = |environment: &[_], expected: &str| {
+        let message = complaint(&neptune(&[], environment));
+        assert!(message.contains(expected), "{message}");
+    };
+    fails(&[("COVECTOR_DEVICE", "cuda")], r#"unknown device "cuda"; COVECTOR_DEVICE takes `auto`"#);
+    let on_vulkan = ("COVECTOR_DEVICE", "vulkan");
+    let no_driver =
+        [on_vulkan, ("VK_DRIVER_FILES", "none.json"), ("VK_ICD_FILENAMES", "none.json")];
+    fails(&no_driver, "Install your GPU's driver or lavapipe");
+    if vulkan().is_some() {
+        fails(&[on_vulkan, ("COVECTOR_VULKAN_MEMORY_MB", "0")], "too little memory");
+        fails(
+            &[on_vulkan, ("COVECTOR_VULKAN_MEMORY_MB", "2 GB")],
+            "must be a whole number of mebibytes",
+        );
+    }
+}
+
+#[path = "../../examples/neptune/table.rs"]
+#[expect(dead_code, reason = "only the reader is tested here")]
+mod table;
+
+fn read(name: &str, bytes: impl AsRef<[u8]>) -> Result<String, String> {
+    let path = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.csv"));
+    std::fs::write(&path, bytes).unwrap();
+    let table = table::Table::read(&path)?;
+    Ok(format!("{} {} {} {:#?}", table.start, table.interval, table.epochs, table.positions))
+}
+
+#[test]
+fn a_table_reads_the_same_however_it_was_saved() {
+    let (header, rows) = TABLE.split_once('\n').unwrap();
+    let lines =
+        |line: &dyn Fn(&str) -> String| TABLE.lines().map(line).collect::<Vec<_>>().join("\n");
+    let variants = [
+        format!("\u{FEFF}{}", TABLE.replace('\n', "\r\n")).into_bytes(),
+        format!("\u{FEFF}{}", TABLE.replace(',', "\t"))
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect(),
+        format!(
+            "Planets\n# from DE423\n\n{}\n,,,,\n{rows}\n\n",
+            header.to_uppercase().replace(',', " , ")
+        )
+        .into_bytes(),
+        format!("{header}\n{}", rows.lines().rev().collect::<Vec<_>>().join("\n")).into_bytes(),
+        format!("{}\n{}", header.replace(',', ";"), rows.replace(',', ";").replace('\n', ",0\n"))
+            .into_bytes(),
+        lines(&|line| line.split(',').rev().map(|cell| format!("\"{cell}\",")).collect())
+            .into_bytes(),
+    ];
+    for variant in variants {
+        assert_eq!(read("saved", &variant), read("clean", TABLE), "{}", text(&variant[..200]));
+    }
+}
+
+#[test]
+fn a_wrong_table_is_refused_with_its_cause() {
+    let cases = [
+        ("body,epoch", "name,epoch", "no line has the columns"),
+        ("x [km]", "x [mi]", "line 1: `x` needs a unit of km, m or au"),
+        ("x [km]", "x [Mm]", "line 1: `x` needs a unit of km, m or au"),
+        ("[yr]", "[d]", "line 1: `epoch` must be in years"),
+        ("saturn,1800", "pluto,1800", "line 3: \"pluto\" is not Jupiter, Saturn or Uranus"),
+        ("-2698971", "nan", "line 2: `x` is \"nan\""),
+        ("-2698971", "\"-2,698,971\"", "line 2: `x` is \"-2,698,971\", which may group thousands"),
+        ("-2698971", "-2,698,971", "line 2: it has 7 cells"),
+        ("saturn,1801", "saturn,1800", "lines 3 and 6 both give saturn in 1800"),
+        ("uranus,1810", "# uranus,1810", "uranus has no row for 1810"),
+    ];
+    for (good, bad, expected) in cases {
+        let message = read("wrong", TABLE.replacen(good, bad, 1)).unwrap_err();
+        assert!(message.contains(expected), "{message}");
+    }
+    assert!(complaint(&neptune(&["absent.csv"], &[])).contains("absent.csv: "));
+}

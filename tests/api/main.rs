@@ -1,0 +1,12 @@
+//! Everything that is tested through the public API, in one binary so that it links once.
+
+mod array;
+mod backend;
+mod control;
+mod errors;
+mod examples;
+mod harness;
+mod hi;
+mod solve;
+mod transform;
+mod units;

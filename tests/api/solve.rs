@@ -1,0 +1,157 @@
+//! Least squares.
+
+use crate::harness::{assert_near, numbers, on_every_device};
+use covector::solve::{LeastSquares, Stop, least_squares};
+use covector::units::*;
+use covector::{Array, HiType, stack};
+
+#[derive(HiType, Debug)]
+struct Decay {
+    amplitude: Voltage,
+    lifetime: Time,
+}
+
+impl Decay {
+    fn at(&self, time: &Time) -> Voltage {
+        &self.amplitude * (-time / &self.lifetime).exp()
+    }
+}
+
+fn rosenbrock((x, y): &(Array, Array)) -> Array {
+    stack(0, [10.0 * (y - x.square()), 1.0 - x])
+}
+
+fn scalars(x: f64, y: f64) -> (Array, Array) {
+    (Array::scalar(x), Array::scalar(y))
+}
+
+#[test]
+fn fits_a_struct_with_units() {
+    on_every_device(|| {
+        let time = Array::arange(20) * MS;
+        let seen = Decay { amplitude: 5.0 * VOLT, lifetime: 7.0 * MS }.at(&time);
+        let fit = least_squares(
+            |decay| decay.at(&time) - &seen,
+            &Decay { amplitude: 1.0 * VOLT, lifetime: 1.0 * MS },
+        );
+        let fit = fit.unwrap();
+        assert!(fit.report.converged() && fit.report.rms.less(1e-14 * VOLT).item(), "{fit:?}");
+        assert_near(&numbers(&fit.parameters.lifetime.value_in(MS)), &[7.0], 1e-13, "the lifetime");
+    });
+}
+
+#[test]
+fn a_straight_line_has_the_textbook_answer() {
+    let (x, y) = (Array::from([0.0, 1.0, 2.0, 3.0]), Array::from([1.0, 3.0, 2.0, 5.0]));
+    let fit = least_squares(|(a, b)| a + b * &x - &y, &scalars(0.0, 0.0)).unwrap();
+    let found = [fit.parameters.0.item(), fit.parameters.1.item(), fit.report.rms.item()];
+    assert_near(&found, &[1.1, 1.1, (2.7_f64 / 4.0).sqrt()], 1e-12, "intercept, slope and RMS");
+    assert!(fit.report.converged());
+}
+
+#[test]
+fn the_steps_do_not_depend_on_any_scale() {
+    let history = |parameter: f64, residual: f64| {
+        let mut history = Vec::new();
+        let solver = LeastSquares::new().on_iteration(|_, rms| history.push(rms.item() / residual));
+        let fit = solver.fit(
+            |(x, y)| rosenbrock(&(x / parameter, y.clone())) * residual,
+            &scalars(-1.2 * parameter, 1.0),
+        );
+        assert!(fit.unwrap().report.converged());
+        history
+    };
+    let plain = history(1.0, 1.0);
+    assert!(plain.len() > 5);
+    for (parameter, residual) in
+        [(1024.0, 1.0), (2_f64.powi(-300), 1.0), (1.0, 2_f64.powi(600)), (1.0, 2_f64.powi(-600))]
+    {
+        assert_eq!(history(parameter, residual), plain);
+    }
+}
+
+#[test]
+fn huge_tiny_and_zero_parameters_converge_together() {
+    let t = Array::arange(30) / 10.0;
+    let model = |[a, b, c]: &[Array; 3]| a * 1e-14 * (-b * 1e3 * &t).exp() + c * &t;
+    let seen = model(&[4e14, 1e-3, 0.0].map(Array::scalar));
+    let fit = least_squares(|p| model(p) - &seen, &[1e14, 3e-3, 0.0].map(Array::scalar)).unwrap();
+    let [a, b, c] = fit.parameters.map(|p| p.item());
+    assert_near(&[a / 4e14, b / 1e-3, c], &[1.0, 1.0, 0.0], 1e-12, "the parameters");
+    assert!(fit.report.converged());
+}
+
+#[test]
+fn mixed_residuals_are_weighted_by_their_sigmas() {
+    let residuals = |x: &Length| (x - Array::from([1.0, 1.0]) * M, x / (1.0 * S) - 4.0 * M / S);
+    let fit = |sigma: &(Length, Velocity)| {
+        LeastSquares::new().fit_with_sigma(residuals, sigma, &(0.0 * M))
+    };
+    // The weights are 1, 1 and 4.
+    assert_near(
+        &numbers(&fit(&(1.0 * M, 0.5 * M / S)).unwrap().parameters),
+        &[3.0],
+        1e-12,
+        "the mean",
+    );
+    for (sigma, expected) in
+        [(0.0 * M, "positive and finite, not 0"), (Array::ones([3]) * M, "shapes [2] and [3]")]
+    {
+        let message = fit(&(sigma, 0.5 * M / S)).unwrap_err().to_string();
+        assert!(message.contains(expected) && message.contains(file!()), "{message}");
+    }
+}
+
+#[test]
+fn single_precision_converges_to_its_own_limit() {
+    let x = Array::<f32>::arange(10);
+    let fit =
+        least_squares(|k: &Array<f32>| (k * &x).sin() - (0.1 * &x).sin(), &Array::scalar(0.15))
+            .unwrap();
+    assert!(fit.report.converged() && (fit.parameters.item() - 0.1).abs() < 1e-6, "{fit:?}");
+}
+
+#[test]
+fn undetermined_parameters_do_no_harm() {
+    let y = Array::from([1.0, 2.0, 6.0]);
+    let fit =
+        least_squares(|[a, b, _]| a + 3.0 * b - &y, &[0.0, 0.0, 7.0].map(Array::scalar)).unwrap();
+    let [a, b, unused] = fit.parameters.map(|p| p.item());
+    assert_near(&[a + 3.0 * b, unused], &[3.0, 7.0], 1e-10, "the mean, and the unused parameter");
+    assert!(fit.report.converged() && a.abs() < 10.0, "{a}");
+}
+
+#[test]
+fn a_step_into_nan_is_shortened() {
+    let fit = least_squares(|x: &Array| x.log() + 5.0, &Array::scalar(10.0)).unwrap();
+    assert_near(&[fit.parameters.item()], &[(-5_f64).exp()], 1e-15, "the root");
+    assert!(fit.report.converged());
+}
+
+#[test]
+fn the_report_is_honest() {
+    let stop =
+        |f: fn(&Array) -> Array, x: f64| least_squares(f, &Array::scalar(x)).unwrap().report.stop;
+    assert_eq!(stop(|x| x.sqrt() + 1.0, 0.0), Stop::NotDifferentiable);
+    assert_eq!(stop(|x| x.floor() - 5.0, 0.5), Stop::Stalled);
+    assert_eq!(stop(|x| x.less(1.0).select(x - 5.0, f64::NAN), 0.0), Stop::Stalled);
+
+    let report =
+        LeastSquares::new().max_iterations(2).fit(rosenbrock, &scalars(-1.2, 1.0)).unwrap().report;
+    assert!(!report.converged());
+    assert!(
+        report
+            .to_string()
+            .starts_with("reached the iteration limit without converging after 2 iterations")
+    );
+}
+
+#[test]
+fn a_problem_that_cannot_start_is_an_error() {
+    let error = |f: fn(&Array) -> Array| {
+        least_squares(f, &Array::from([1.0, -1.0])).unwrap_err().to_string()
+    };
+    assert!(error(Array::sqrt).contains("finite residuals at the start, but number 1 is NaN"));
+    assert!(error(|x| x.slice_axis(0, ..0)).contains("at least one residual"));
+    assert!(error(|x| x + <Array>::zeros([3])).contains("shapes [2] and [3]"));
+}

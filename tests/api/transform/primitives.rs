@@ -1,0 +1,101 @@
+//! Every primitive, and so every rule, against the laws.
+
+use super::laws::{Function, check_laws};
+use crate::harness::{Random, compiled_devices};
+use covector::{Array, Float, concat, iterate, s, scan, stack};
+
+/// `name: [shapes of the inputs] in low..high, |inputs| function;`
+macro_rules! cases {
+    ($($name:ident: [$($shape:tt),*] in $range:expr, |$($x:ident),*| $body:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            struct Case;
+            impl Function for Case {
+                fn call<E: Float>(&self, inputs: &[Array<E>]) -> Array<E> {
+                    let [$($x),*] = inputs else { unreachable!() };
+                    $body
+                }
+            }
+            let (mut random, range) = (Random(1), $range);
+            let inputs = vec![$(random.array(&$shape, range.start, range.end)),*];
+            check_laws(stringify!($name), &Case, inputs, &compiled_devices());
+        }
+    )*};
+}
+
+cases! {
+    neg: [[5]] in -2.0..2.0, |x| -x;
+    abs: [[5]] in -2.0..2.0, |x| x.abs();
+    rounding: [[9]] in -3.0..3.0, |x| stack(0, [x.sign(), x.floor(), x.ceil(), x.round()]) * x;
+    sqrt: [[5]] in 0.5..4.0, |x| x.sqrt();
+    cbrt: [[5]] in 0.5..4.0, |x| x.cbrt() - (-x).cbrt();
+    exp: [[5]] in -2.0..2.0, |x| x.exp();
+    expm1: [[5]] in -2.0..2.0, |x| x.expm1();
+    log: [[5]] in 0.5..4.0, |x| x.log();
+    log1p: [[5]] in -0.5..4.0, |x| x.log1p();
+    log2: [[5]] in 0.5..4.0, |x| x.log2();
+    log10: [[5]] in 0.5..4.0, |x| x.log10();
+    sin: [[5]] in -7.0..7.0, |x| x.sin();
+    cos: [[5]] in -7.0..7.0, |x| x.cos();
+    tan: [[5]] in -1.2..1.2, |x| x.tan();
+    asin: [[5]] in -0.9..0.9, |x| x.asin();
+    acos: [[5]] in -0.9..0.9, |x| x.acos();
+    atan: [[5]] in -4.0..4.0, |x| x.atan();
+    sinh: [[5]] in -2.0..2.0, |x| x.sinh();
+    cosh: [[5]] in -2.0..2.0, |x| x.cosh();
+    tanh: [[5]] in -2.0..2.0, |x| x.tanh();
+    asinh: [[5]] in -4.0..4.0, |x| x.asinh();
+    acosh: [[5]] in 1.2..4.0, |x| x.acosh();
+    atanh: [[5]] in -0.9..0.9, |x| x.atanh();
+    integer_powers: [[5]] in 0.5..2.0, |x| stack(0, [x.powi::<0>(), x.powi::<5>(), x.powi::<-2>(), x.recip()]);
+
+    add_and_sub: [[2, 1], [3]] in -2.0..2.0, |a, b| (a + b) * (a - b);
+    mul: [[2, 1, 3], [4, 1]] in -2.0..2.0, |a, b| a * b;
+    div: [[3], [2, 3]] in 0.5..2.0, |a, b| a / b;
+    pow: [[4], [4]] in 0.5..3.0, |a, b| a.pow(b);
+    atan2: [[8], [8]] in -2.0..2.0, |a, b| a.atan2(b);
+    hypot: [[4], [4]] in -2.0..2.0, |a, b| a.hypot(b);
+    maximum: [[8], [8]] in -2.0..2.0, |a, b| a.maximum(b).square();
+    minimum: [[8], [8]] in -2.0..2.0, |a, b| a.minimum(b).square();
+    select: [[8], [8]] in -2.0..2.0, |a, b| {
+        let condition = (a.less(b) & !a.greater_equal(0.5)) | b.less_equal(-1.0) | a.equal(b);
+        condition.select(a * b, b.square())
+    };
+    absorbing_quotients: [[6], [6]] in 0.5..2.0, |a, b| (a.maximum(b) / a).minimum(1.2) / b;
+    cast: [[4]] in -2.0..2.0, |x| x.cast::<f64>().square().cast::<E>() + x.greater(0.0).cast::<E>();
+
+    reshape: [[2, 6]] in -2.0..2.0, |x| x.transpose().reshape([4, 3]).square();
+    broadcast: [[3, 1]] in -2.0..2.0, |x| x.square().broadcast([2, 3, 4]).reshape([4, 6]);
+    permute: [[2, 3, 4]] in -2.0..2.0, |x| x.permute([2, 0, 1]).square();
+    slice: [[5, 8]] in -2.0..2.0, |x| x.slice(s![1..4, 1..;3]) * x.slice(s![..;-2, 2..7;-2]) * x.slice(s![-1, 5..]);
+    concatenate: [[2, 3], [2, 1]] in -2.0..2.0, |a, b| concat(1, [a, &b.square(), a, &a.slice(s![.., ..0])]).square();
+    short_sums: [[2, 3, 4]] in -2.0..2.0, |x| x.square().sum_axes([0, 2]) * x.mean_axis(0).sum_axis(1);
+    long_sums: [[20, 3, 301]] in -1.0..1.0, |x| x.square().sum_axes([0, 2]) * x.mean() + x.sum_axis(0).mean();
+    norm: [[3, 4]] in -2.0..2.0, |x| x.norm_axis(1) * x.norm();
+    small_products: [[2, 1, 2, 3], [4, 3, 2], [3]] in -2.0..2.0, |a, b, v| a.matmul(b) * v.matmul(v) + v.matmul(b).sum();
+    large_products: [[2, 17, 20], [19, 20]] in -1.0..1.0, |a, b| a.matmul(b.slice(s![..;-1]).transpose());
+    absorbing_products: [[17, 20], [20, 20]] in -1.0..1.0, |a, b| a.square().maximum(0.3).matmul(b).maximum(-20.0).square();
+
+    scan_in_one_kernel: [[3], [6, 3], []] in -1.0..1.0, |first, xs, w| {
+        let (last, ys) = scan(|c, x| (c * w + x * c.square(), c * x), first, xs);
+        ys + last
+    };
+    scan_of_kernels: [[20], [5, 20], [20, 20]] in -0.4..0.4, |first, xs, w| {
+        let (last, ys) = scan(|c, x| (w.matmul(c) * c + x, c.sum()), first, xs);
+        ys.insert_axis(1) * last
+    };
+    scan_with_late_dependence: [[2], [2]] in 0.5..1.0, |a, b| {
+        let start = (a.clone(), b.zeros_like(), b.clone(), b.clone());
+        let ((.., last, _), ()) = iterate(|(p, q, r, fixed)| ((q * r, p.clone(), q + fixed, fixed.clone()), ()), &start, 5);
+        last
+    };
+    nested_scans: [[2], [3, 4, 2], [2]] in -0.7..0.7, |first, xs, w| {
+        let inner = |c: &Array<E>, row: &Array<E>| scan(|c, x| (c * w + x, c * x), c, row);
+        let (last, ys) = scan(|c, row| { let (c, ys) = inner(c, row); (c.square(), ys) }, first, xs);
+        ys * last
+    };
+    empty_arrays: [[0, 3], [3]] in -1.0..1.0, |none, x| {
+        let (last, ys) = scan(|c, row| (c * row, c.clone()), x, none);
+        last.square() + (none * ys).sum_axis(0) + none.transpose().matmul(none).sum() + x.slice(s![2..2]).sum()
+    };
+}

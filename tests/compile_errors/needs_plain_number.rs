@@ -1,0 +1,7 @@
+use covector::units::*;
+
+fn main() {
+    let length = 3.0 * M;
+    let _ = length.exp();
+    let _ = length.item();
+}
