@@ -89,9 +89,12 @@ impl<'k> Operand<'k> for f64 {
 }
 
 macro_rules! methods {
-    (unary: $($unary:ident $u:ident),*; compare: $($compare:ident $c:ident),*) => {
+    (unary: $($unary:ident $u:ident),*; binary: $($binary:ident $b:ident),*; compare: $($compare:ident $c:ident),*) => {
         $(pub fn $unary(self) -> Self {
             self.draft.emit(Op::$u, &[self], self.dtype)
+        })*
+        $(pub fn $binary(self, right: Self) -> Self {
+            self.draft.emit(Op::$b, &[self, right], self.dtype)
         })*
         $(pub fn $compare(self, right: impl Operand<'k>) -> Self {
             self.draft.emit(Op::$c, &[self, right.beside(self)], DType::Bool)
@@ -102,6 +105,7 @@ macro_rules! methods {
 impl<'k> Scalar<'k> {
     methods!(
         unary: abs Abs, sqrt Sqrt, round Round, pow2 Pow2, exponent Exponent, mantissa Mantissa;
+        binary: copysign CopySign, mul_absorbing MulAbsorbing, div_absorbing DivAbsorbing;
         compare: less Less, at_most LessEqual, equal Equal
     );
 
@@ -135,10 +139,6 @@ impl<'k> Scalar<'k> {
     /// NaN passes through.
     pub fn clamp(self, low: f64, high: f64) -> Self {
         self.unless(self.less(low), low).unless(self.greater(high), high)
-    }
-
-    pub fn copysign(self, sign: Self) -> Self {
-        self.draft.emit(Op::CopySign, &[self, sign], self.dtype)
     }
 
     pub fn cast(self, dtype: DType) -> Self {

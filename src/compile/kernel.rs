@@ -75,6 +75,10 @@ pub(crate) enum Op {
     Sub,
     Mul,
     Div,
+    /// Zero if either factor is.
+    MulAbsorbing,
+    /// Zero if the numerator is.
+    DivAbsorbing,
     /// `magnitude, sign`.
     CopySign,
     Less,

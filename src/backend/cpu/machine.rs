@@ -95,6 +95,12 @@ impl<const W: usize> Machine<W> {
             Op::Sub => self.map(i, |[a, b]: [T; 2]| a - b),
             Op::Mul => self.map(i, |[a, b]: [T; 2]| a * b),
             Op::Div => self.map(i, |[a, b]: [T; 2]| a / b),
+            Op::MulAbsorbing => {
+                self.map(i, |[a, b]: [T; 2]| T::select(a.is_zero() | b.is_zero(), T::zero(), a * b))
+            }
+            Op::DivAbsorbing => {
+                self.map(i, |[a, b]: [T; 2]| T::select(a.is_zero(), T::zero(), a / b))
+            }
             Op::CopySign => self.map(i, |[a, b]: [T; 2]| a.copysign(b)),
             Op::Less => self.map(i, |[a, b]: [T; 2]| a < b),
             Op::LessEqual => self.map(i, |[a, b]: [T; 2]| a <= b),
