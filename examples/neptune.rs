@@ -124,16 +124,18 @@ impl System {
     }
 }
 
-/// Rough masses, and velocities from the first two rows of the table.
+/// Rough masses, and the velocities of circular orbits through the table's first two epochs.
 fn first_guess(table: &Table) -> System {
-    let planet = |(seen, mass): (&Length, Mass)| Body {
-        mass,
-        position: seen.slice(s![0]),
-        velocity: (seen.slice(s![1]) - seen.slice(s![0])) / &table.interval,
+    let sun = 2e30 * KG;
+    let planet = |(seen, mass): (&Length, Mass)| {
+        let (position, next) = (seen.slice(s![0]), seen.slice(s![1]));
+        let frequency: Frequency = (G * &sun / position.norm().powi::<3>()).sqrt();
+        let arc = &frequency * &table.interval;
+        Body { mass, velocity: frequency * (next - &position * arc.cos()) / arc.sin(), position }
     };
-    let masses = [1e27 * KG, 1e27 * KG, 1e26 * KG];
-    let planets = table.positions.iter().zip(masses).map(planet).collect();
-    System { sun: 2e30 * KG, quadrupole: Quadrupole::zeros([]), planets }
+    let planets =
+        table.positions.iter().zip([1e27 * KG, 1e27 * KG, 1e26 * KG]).map(planet).collect();
+    System { sun, quadrupole: Quadrupole::zeros([]), planets }
 }
 
 /// Fits every mass, position and velocity.
@@ -182,7 +184,8 @@ fn discover(table: &Table, epoch: &Time) -> Result<Discovery, Box<dyn Error>> {
         let Fit { parameters: system, report, .. } = fit(start, table)?;
         report::outcome(&report);
         let mass = system.planets[3].mass.clone();
-        if report.converged() && mass.greater(0.0 * KG).item() {
+        let explains_most = report.rms.less(0.1 * &known.report.rms);
+        if report.converged() && (explains_most & mass.greater(0.0 * KG)).item() {
             let position = system.orbits(2, &(epoch - &table.start))[3].slice(s![1]);
             return Ok(Discovery {
                 position,

@@ -93,6 +93,16 @@ fn neptune_is_found_in_other_years() {
 }
 
 #[test]
+fn no_planet_is_claimed_from_a_table_that_none_explains() {
+    let path = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("mistyped.csv");
+    let mistyped = TABLE.replace("-813285255", "-831285255");
+    std::fs::write(&path, mistyped.lines().take(25).collect::<Vec<_>>().join("\n")).unwrap();
+    assert!(
+        complaint(&neptune(&[path.to_str().unwrap()], &[])).contains("no fourth planet explains")
+    );
+}
+
+#[test]
 fn a_device_that_cannot_work_is_an_error_with_a_remedy() {
     let fails = |environment: &[_], expected: &str| {
         let message = complaint(&neptune(&[], environment));

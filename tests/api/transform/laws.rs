@@ -63,7 +63,8 @@ fn check_reference(name: &str, f: Call<f64>, probe: &Probe<f64>) -> [Vec<f64>; 7
     };
     let gradient = |x: &Vec<Array>| grad(|x| (f(x) * w).sum(), x);
     let moved = |h: f64| x.add(&t.scale(h));
-    expect(0, &numbers(&f(x)), 0.0);
+    // Not to the bit, since the order of ndarray's sums depends on the layout.
+    expect(0, &numbers(&f(x)), 1e-14);
     expect(1, &difference(|h| numbers(&f(&moved(h)))), 1e-7);
     expect(3, &difference(|h| flat(&gradient(&moved(h)))), 1e-7);
     expect(4, &results[3], 1e-11);
