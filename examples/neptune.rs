@@ -17,7 +17,7 @@ use report::Discovery;
 use std::{error::Error, path::PathBuf, process::ExitCode};
 use table::Table;
 
-const STEPS_PER_YEAR: f64 = 16.0;
+const STEPS_PER_YEAR: f64 = 20.0;
 
 /// A point mass.
 #[derive(HiType, Clone)]
@@ -27,7 +27,7 @@ struct Body {
     velocity: Velocity,
 }
 
-/// The Sun, together with the inner planets, and the planets around it.
+/// The Sun, which includes the inner planets, and the outer planets around it.
 #[derive(HiType, Clone)]
 struct System {
     sun: Mass,
@@ -67,10 +67,10 @@ fn rate(masses: &[Mass], quadrupole: &Quadrupole, motion: &Motion) -> Rate<Motio
 /// One step of the classical Runge-Kutta method, for any state.
 fn rk4<X: HiType>(rate: impl Fn(&X) -> Rate<X, Second>, x: &X, dt: &Time) -> X {
     let a = rate(x);
-    let b = rate(&x.advance(&a, dt / 2.0));
-    let c = rate(&x.advance(&b, dt / 2.0));
-    let d = rate(&x.advance(&c, dt));
-    x.advance(&a.add(&d).add(&b.add(&c).scale(2.0)), dt / 6.0)
+    let b = rate(&x.advance(dt / 2.0, &a));
+    let c = rate(&x.advance(dt / 2.0, &b));
+    let d = rate(&x.advance(dt, &c));
+    x.advance(dt / 6.0, &a.add(&d).add(&b.add(&c).scale(2.0)))
 }
 
 impl System {
@@ -92,13 +92,9 @@ impl System {
         let rate = |motion: &Motion| rate(&masses, &self.quadrupole, motion);
         let step = |motion: &Motion| (rk4(rate, motion, &(interval / steps)), ());
         let observe_and_advance = |motion: &Motion| {
-            let [sun, planets @ ..] = &motion.positions[..] else {
-                unreachable!("the Sun is first")
-            };
-            (
-                iterate(step, motion, steps as usize).0,
-                planets.iter().map(|planet| planet - sun).collect(),
-            )
+            let (sun, planets) = (&motion.positions[0], &motion.positions[1..]);
+            let (later, ()) = iterate(step, motion, steps as usize);
+            (later, planets.iter().map(|planet| planet - sun).collect())
         };
         iterate(observe_and_advance, &start, count).1
     }
@@ -162,11 +158,8 @@ fn candidates(known: &System, table: &Table) -> covector::Result<Vec<(Angle, Sys
             least_squares(|step| residuals.add(&jacobian.apply(step)), &start.zero_tangent())?;
         let (known, mass) = start.retract(&fit.parameters);
         if mass.greater(0.0 * KG).item() {
-            found.push((
-                fit.report.rms.value_in(KM).item(),
-                known.with_newcomer(&mass, &longitude),
-                longitude,
-            ));
+            let system = known.with_newcomer(&mass, &longitude);
+            found.push((fit.report.rms.value_in(KM).item(), system, longitude));
         }
     }
     found.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -187,12 +180,8 @@ fn discover(table: &Table, epoch: &Time) -> Result<Discovery, Box<dyn Error>> {
         let explains_most = report.rms.less(0.1 * &known.report.rms);
         if report.converged() && (explains_most & mass.greater(0.0 * KG)).item() {
             let position = system.orbits(2, &(epoch - &table.start))[3].slice(s![1]);
-            return Ok(Discovery {
-                position,
-                mass,
-                rms: report.rms,
-                rms_without: known.report.rms,
-            });
+            let (rms, rms_without) = (report.rms, known.report.rms);
+            return Ok(Discovery { position, mass, rms, rms_without });
         }
     }
     Err("no fourth planet explains these positions".into())
@@ -213,12 +202,16 @@ struct Options {
 }
 
 fn run(options: &Options) -> Result<(), Box<dyn Error>> {
-    let device = Device::current()?.open()?;
+    let mut device = Device::current()?;
+    device.open()?;
     let table = options.csv.as_deref().map_or_else(Table::bundled, Table::read)?;
     let epoch = options.epoch * YEAR;
     let (discovery, usage) = measure(|| discover(&table, &epoch));
+    if device == Device::Auto {
+        device = if usage.dispatches > 0 { Device::Vulkan(0) } else { Device::Cpu };
+    }
     match options.json {
-        true => println!("{}", discovery?.to_json(&device, usage.dispatches)),
+        true => println!("{}", discovery?.to_json(&device.open()?, usage.dispatches)),
         false => print!("{}", discovery?.describe(&epoch)),
     }
     Ok(())

@@ -38,7 +38,7 @@ impl Discovery {
              declination      {:+.1}\n  \
              distance         {:.1}\n  \
              mass             {:.2} ({:.1})\n",
-            self.rms_without.display_in(KM),
+            ((&self.rms_without / (100.0 * KM)).round() * (100.0 * KM)).display_in(KM),
             self.rms.display_in(KM),
             epoch.value_in(YEAR),
             minutes / 60,

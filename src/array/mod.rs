@@ -137,7 +137,7 @@ fn check_broadcast(operation: &'static str, shapes: &[&[usize]]) {
 
 /// Positions within an array must fit an `isize`, with room to spare for its bytes.
 #[track_caller]
-fn check_size(operation: &'static str, shape: &[usize]) {
+pub(crate) fn check_size(operation: &'static str, shape: &[usize]) {
     let size = shape.iter().try_fold(1_usize, |size, &length| size.checked_mul(length.max(1)));
     if size.is_none_or(|size| size > isize::MAX as usize / 16) {
         wrong_shape(operation, &[shape], "it has too many elements to address");

@@ -2,7 +2,7 @@
 
 use super::{Array, Float, Operand, check_size};
 use crate::error::wrong_shape;
-use crate::ir::{Shape, Value, broadcast_shapes};
+use crate::ir::{Compare, DType, Shape, Value, broadcast_shapes};
 use crate::run::apply_one;
 use crate::unit::{Product, Unit};
 
@@ -47,8 +47,7 @@ impl<E: Float, U: Unit> Array<E, U> {
         self.map(|x| x.sum(&[axis]) / self.shape()[axis] as f64)
     }
 
-    /// The root of the sum of squares, which must be within the range of `E`. Its derivative at
-    /// zero is 0.
+    /// The root of the sum of squares, free of overflow. Its derivatives at zero are 0.
     #[track_caller]
     pub fn norm(&self) -> Self {
         self.map(|x| norm(x, &self.all_axes()))
@@ -101,7 +100,15 @@ impl<E: Float, U: Unit> Array<E, U> {
     }
 }
 
+/// Where the plain sum of squares nears the ends of the range, `x` is scaled by a power of two.
 fn norm<'b>(x: Value<'b>, axes: &[usize]) -> Value<'b> {
-    let squares = (x * x).sum(axes);
-    squares.equal(0.0).select(squares.full_like(0.0), squares.sqrt())
+    let (limit, power) = if x.dtype() == DType::F32 { (1e30, 90) } else { (1e290, 600) };
+    let rough = (x * x).sum(axes);
+    let factor = |power: i32| rough.full_like(libm::ldexp(1.0, power));
+    let moderate = rough.compare(Compare::Less, 1.0 / limit).select(factor(power), factor(0));
+    let scale = rough.compare(Compare::Less, limit).select(moderate, factor(-power));
+
+    let scaled = x * axes.iter().fold(scale, |scale, &axis| scale.insert_axis(axis));
+    let squares = (scaled * scaled).sum(axes);
+    squares.equal(0.0).select(squares.full_like(0.0), squares.sqrt()) / scale
 }

@@ -74,8 +74,9 @@ fn rule<'b>(
         | Primitive::Compare(_)
         | Primitive::Select
         | Primitive::Cast(_)
-        | Primitive::StopGradient { .. }
-        | Primitive::MatMul { .. } => builder.apply(primitive.clone(), &x),
+        | Primitive::StopGradient { .. } => builder.apply(primitive.clone(), &x),
+        // The product broadcasts a shared operand itself, without repeating it.
+        Primitive::MatMul { absorbing } => operands[0].value.matmul(operands[1].value, *absorbing),
         Primitive::Reshape(shape) => x[0].reshape(&stacked(shape)),
         Primitive::Broadcast(shape) => x[0].broadcast(&stacked(shape)),
         Primitive::Permute(axes) => x[0].permute(&once(0).chain(shifted(axes)).collect::<Shape>()),

@@ -78,11 +78,7 @@ fn rule<'b>(
             let stretched: Shape = (0..shape.len()).filter(|&a| shape[a] != wide[a]).collect();
             vec![g.map(|g| g.sum(&stretched).reshape(shape))]
         }
-        (Primitive::Permute(axes), _) => {
-            let mut inverse: Shape = (0..axes.len()).collect();
-            inverse.sort_by_key(|&axis| axes[axis]);
-            vec![g.map(|g| g.permute(&inverse))]
-        }
+        (Primitive::Permute(axes), _) => vec![g.map(|g| g.unpermute(axes))],
         (Primitive::Slice(slice), _) if slice.len == 0 => vec![zero],
         (Primitive::Slice(slice), _) => vec![g.map(|g| spread(g, *slice, shape[slice.axis]))],
         (&Primitive::Concat { axis }, _) => {

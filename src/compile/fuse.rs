@@ -181,7 +181,9 @@ impl<'p> Fuser<'p, '_> {
         let group = &self.groups[group];
         let new = vars.iter().filter(|var| !group.buffers.contains_key(var));
         let added: usize = new.map(|var| self.read_bindings[var.index()]).sum();
-        (instructions == 0 || group.instructions + instructions <= self.limits.instructions)
+        let is_short = group.instructions + instructions <= self.limits.instructions
+            && group.accesses < self.limits.accesses;
+        (instructions == 0 || is_short)
             && (group.bindings + added) as isize + more <= self.limits.bindings as isize
     }
 
@@ -252,7 +254,11 @@ impl<'p> Fuser<'p, '_> {
         }
         let sources =
             sources(self.program, step, &index, &extents).expect("its own axes are affine");
-        self.groups[group].instructions += usize::from(demands.iter().all(|d| d.group != group));
+        if demands.iter().all(|demand| demand.group != group) {
+            // `compute` takes away a load, which this group never had.
+            self.groups[group].instructions += 1;
+            self.groups[group].accesses += 1;
+        }
         self.compute(group, step, index, sources, cost);
     }
 
@@ -314,7 +320,9 @@ impl<'p> Fuser<'p, '_> {
         let mut level = level.max(self.first_open.get(extents).copied().unwrap_or(0));
         while let Some(&index) = self.by_level.get(&(extents.clone(), level)) {
             let own = &self.groups[index].summed_axes;
-            if !self.has_room(index, cost + 1, operands, written) {
+            // Half the accesses are kept for the operands of the members that it has.
+            let crowded = self.groups[index].accesses >= self.limits.accesses / 2;
+            if crowded || !self.has_room(index, cost + 1, operands, written) {
                 let first = self.first_open.entry(extents.clone()).or_default();
                 *first += usize::from(*first == level && summed_axes.is_none());
             } else if summed_axes.is_none() || own.is_none() || *own == summed_axes {
@@ -347,6 +355,7 @@ impl<'p> Fuser<'p, '_> {
         sources.into_iter().for_each(|element| self.demand(group, element));
         let group = &mut self.groups[group];
         group.instructions = group.instructions + arithmetic - 1;
+        group.accesses -= 1;
         group.jobs.push(Job::Compute(step, index));
     }
 

@@ -14,7 +14,9 @@ pub(super) struct Group<'p> {
     pub level: usize,
     /// All its sums are over the same axes.
     pub summed_axes: Option<Shape>,
+    /// Instructions include accesses, which are loads and stores.
     pub instructions: usize,
+    pub accesses: usize,
     /// The values that it reads or writes in memory, as far as is known, with their bindings.
     pub buffers: FxHashMap<Var, usize>,
     pub bindings: usize,
@@ -38,6 +40,7 @@ impl Group<'_> {
     pub fn touch(&mut self, var: Var, bindings: usize) {
         self.forget(var);
         self.instructions += 1;
+        self.accesses += 1;
         self.bindings += bindings;
         self.buffers.insert(var, bindings);
     }

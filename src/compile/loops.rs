@@ -14,6 +14,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A loop of this many steps, counting those of the loops around it, may have a larger kernel.
 const LONG_LOOP: usize = 48;
+/// A loop's kernel may have this many times the loads and stores of another.
+const LOOP_ACCESSES: usize = 4;
 /// With fewer lanes than this, writing out arrays only pays if they are [`SHORT_ARRAY`] on average.
 const MANY_LANES: usize = 8;
 const SHORT_ARRAY: usize = 24;
@@ -143,6 +145,9 @@ impl Planner<'_> {
                 }
             }
         }
-        (draft.len() <= limit).then(|| draft.finish())
+        let code = draft.finish();
+        let accesses = code.instructions.iter().filter(|i| i.op.access().is_some()).count();
+        (code.instructions.len() <= limit && accesses <= LOOP_ACCESSES * self.limits.accesses)
+            .then_some(code)
     }
 }

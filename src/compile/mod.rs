@@ -35,6 +35,8 @@ pub(crate) struct Limits<'a> {
     pub instructions: usize,
     /// The same for a kernel that runs a long `scan`, which repays a slow compilation.
     pub loop_instructions: usize,
+    /// The loads and stores at which a kernel stops growing.
+    pub accesses: usize,
     /// The most trips round a kernel's loop.
     pub trips: usize,
     /// The most bindings in a kernel, and the number that a buffer takes.

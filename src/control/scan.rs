@@ -1,5 +1,6 @@
 //! The in-order loop.
 
+use crate::array::check_size;
 use crate::error::{wrong_argument, wrong_shape};
 use crate::hi::{Lower, flatten, same_structure};
 use crate::ir::{Loop, Sweep, Type, kept};
@@ -77,6 +78,10 @@ fn run<C: Lower, X: Lower, Y: Lower>(
             &[&before.shape, &after.shape],
             "a step must not change the carry's shape",
         );
+    }
+
+    for ty in &output.types {
+        check_size(operation, &ty.stacked(length).shape);
     }
 
     // A carry that no step changes is captured instead, so that reverse mode does not store it.

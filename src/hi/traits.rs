@@ -52,11 +52,11 @@ pub trait HiType: Lower {
         tangent_layout(self).zeros()
     }
 
-    /// The value reached by changing at `rate` for a scalar `duration`, of any unit.
+    /// The value reached after a scalar `duration`, of any unit, of changing at `rate`.
     ///
-    /// This is the step of an integrator: `state.advance(&rate(&state), &dt)`.
+    /// This is the step of an integrator: `state.advance(&dt, &rate(&state))`.
     #[track_caller]
-    fn advance<T: Quantity>(&self, rate: &Rate<Self, T::Unit>, duration: T) -> Self {
+    fn advance<T: Quantity>(&self, duration: T, rate: &Rate<Self, T::Unit>) -> Self {
         let layout = tangent_layout(self);
         let (rate_layout, _) =
             flatten(&scaled::<_, Inverse<T::Unit>>(&layout.zeros::<Self::Tangent>()));

@@ -6,6 +6,7 @@
 mod builder;
 mod primitive;
 mod print;
+mod product;
 mod program;
 mod prune;
 mod types;

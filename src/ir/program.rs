@@ -1,6 +1,6 @@
 //! A program: a flat list of steps, each of which defines new variables.
 
-use super::{Builder, Primitive, Type, Value};
+use super::{Builder, DType, Primitive, Type, Value};
 use crate::error::Site;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
@@ -93,6 +93,14 @@ impl Program {
 
     pub fn types_of(&self, vars: &[Var]) -> Vec<Type> {
         vars.iter().map(|&var| self[var].clone()).collect()
+    }
+
+    /// Whether any step, in a loop or not, has a result of this element type.
+    pub fn computes_in(&self, dtype: DType) -> bool {
+        self.steps.iter().any(|step| match &step.primitive {
+            Primitive::Scan(scan) => scan.body.computes_in(dtype),
+            _ => self[step.outputs[0]].dtype == dtype,
+        })
     }
 
     /// Interprets the program over any kind of value, dropping each after its last use.

@@ -144,6 +144,13 @@ impl<'b> Value<'b> {
         if axes.is_sorted() { self } else { self.apply(Primitive::Permute(axes.into())) }
     }
 
+    /// The inverse of `permute(axes)`.
+    pub fn unpermute(self, axes: &[usize]) -> Self {
+        let mut inverse: Shape = (0..axes.len()).collect();
+        inverse.sort_by_key(|&axis| axes[axis]);
+        self.permute(&inverse)
+    }
+
     pub fn swap_axes(self, a: usize, b: usize) -> Self {
         let mut axes: Shape = (0..self.shape().len()).collect();
         axes.swap(a, b);
@@ -192,16 +199,6 @@ impl<'b> Value<'b> {
     /// `axes` are in increasing order.
     pub fn sum(self, axes: &[usize]) -> Self {
         if axes.is_empty() { self } else { self.apply(Primitive::Sum(axes.into())) }
-    }
-
-    /// Both operands have at least two axes. Those before the last two broadcast.
-    pub fn matmul(self, right: Self, absorbing: bool) -> Self {
-        let (a, b) = (self.shape(), right.shape());
-        let ((a_batch, a), (b_batch, b)) = (a.split_at(a.len() - 2), b.split_at(b.len() - 2));
-        let batch = broadcast_shapes(a_batch, b_batch).expect("the batches broadcast");
-        let left = self.broadcast(&[&batch, a].concat());
-        let right = right.broadcast(&[&batch, b].concat());
-        self.builder.apply(Primitive::MatMul { absorbing }, &[left, right])
     }
 }
 

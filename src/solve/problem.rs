@@ -29,12 +29,7 @@ impl<X: HiType, R: Lower> Problem for Typed<'_, X, R> {
     type Point = X;
 
     fn epsilon(&self, x: &X) -> f64 {
-        let types = [flatten(x).0.types, flatten(&self.residuals.call(x)).0.types].concat();
-        if types.iter().any(|ty| ty.dtype == DType::F32) {
-            f32::EPSILON.into()
-        } else {
-            f64::EPSILON
-        }
+        if self.residuals.computes_in(DType::F32, x) { f32::EPSILON.into() } else { f64::EPSILON }
     }
 
     fn residuals(&self, x: &X) -> Vec<f64> {
@@ -61,11 +56,13 @@ impl<X: HiType, R: Lower> Problem for Typed<'_, X, R> {
         self.read(&x.local(&stretched)).concat().into_iter().map(size).collect()
     }
 
-    fn retract(&self, x: &X, step: &[f64]) -> X {
+    fn retract(&self, x: &X, step: &[f64]) -> (X, Vec<f64>) {
         let (layout, mut step) = (tangent_layout(x), step.iter().copied());
         let leaf = |ty: &Type| {
             Leaf::from_data(&ty.shape, Data::from_f64s(ty.dtype, step.by_ref().take(ty.len())))
         };
-        x.retract(&layout.raise(layout.types.iter().map(leaf)))
+        let moved = x.retract(&layout.raise(layout.types.iter().map(leaf)));
+        let taken = self.read(&x.local(&moved)).concat();
+        (moved, taken)
     }
 }

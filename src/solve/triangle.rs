@@ -19,7 +19,7 @@ impl Triangle {
     pub fn add(&mut self, equation: &mut [f64]) {
         for (i, row) in self.rows.iter_mut().enumerate() {
             if equation[i] != 0.0 {
-                let radius = row[0].hypot(equation[i]);
+                let radius = libm::hypot(row[0], equation[i]);
                 let (cos, sin) = (row[0] / radius, equation[i] / radius);
                 for (upper, lower) in row.iter_mut().zip(&mut equation[i..]) {
                     (*upper, *lower) = (cos * *upper + sin * *lower, cos * *lower - sin * *upper);

@@ -5,6 +5,7 @@ use crate::backend::lock;
 use crate::compile::simplify;
 use crate::error::or_fail;
 use crate::hi::{Lower, flatten};
+use crate::ir::DType;
 use crate::run::{Arguments, Closure, Function, Leaf, apply, is_tracing, trace};
 use lru::LruCache;
 use std::fmt::Display;
@@ -73,16 +74,25 @@ impl<X: Lower, Y: Lower, F: Fn(&X) -> Y> Jit<X, Y, F> {
         Self { transform, f, traces: Mutex::new(LruCache::new(CACHED_TRACES)), marker: PhantomData }
     }
 
-    pub fn call(&self, x: &X) -> Y {
-        let (input, arguments) = flatten(x);
+    fn traced(&self, input: LayoutOf<X>) -> Arc<Traced<Y>> {
         let cached = lock(&self.traces).get(&input).cloned();
-        let traced = cached.unwrap_or_else(|| {
+        cached.unwrap_or_else(|| {
             let traced = Arc::new(Traced::new(self.transform, &self.f, &input));
             if !traced.closure.captured.iter().any(Leaf::is_traced) {
                 lock(&self.traces).put(input, traced.clone());
             }
             traced
-        });
+        })
+    }
+
+    /// Whether any step of the function, at arguments like `x`, has a result of this type.
+    pub fn computes_in(&self, dtype: DType, x: &X) -> bool {
+        self.traced(flatten(x).0).closure.program.computes_in(dtype)
+    }
+
+    pub fn call(&self, x: &X) -> Y {
+        let (input, arguments) = flatten(x);
+        let traced = self.traced(input);
         let Closure { program, captured } = &traced.closure;
         let operands = arguments.iter().chain(captured);
         traced.output.raise(match is_tracing() || arguments.iter().any(Leaf::is_traced) {

@@ -112,6 +112,16 @@ fn single_precision_converges_to_its_own_limit() {
 }
 
 #[test]
+fn a_single_precision_stage_sets_the_limit_too() {
+    let x = <Array>::arange(10);
+    let fit = least_squares(
+        |k: &Array| (k * &x).cast::<f32>().sin().cast::<f64>() - (0.1 * &x).sin(),
+        &Array::scalar(0.15),
+    );
+    assert!(fit.unwrap().report.converged());
+}
+
+#[test]
 fn undetermined_parameters_do_no_harm() {
     let y = Array::from([1.0, 2.0, 6.0]);
     let fit =
@@ -126,6 +136,64 @@ fn a_step_into_nan_is_shortened() {
     let fit = least_squares(|x: &Array| x.log() + 5.0, &Array::scalar(10.0)).unwrap();
     assert_near(&[fit.parameters.item()], &[(-5_f64).exp()], 1e-15, "the root");
     assert!(fit.report.converged());
+}
+
+#[test]
+fn one_parameters_rounding_does_not_hide_anothers_gain() {
+    let clock = 4.292_280_042_298_73e14;
+    let residuals = |(f, l): &(Array, Array)| {
+        stack(0, [(f - clock - 0.02) / 1e-3, (l.powi::<3>() - 27.0) / 10.0])
+    };
+    let fit = least_squares(residuals, &scalars(clock, 0.1)).unwrap();
+    assert!(fit.report.converged() && (fit.parameters.1.item() - 3.0).abs() < 1e-6, "{fit:?}");
+
+    let t = 1.7e9 + 10.0 * <Array>::arange(50);
+    let pulse = |(t0, height): &(Array, Array<f32>)| {
+        height.cast::<f64>() * (-((&t - t0) / 40.0).square()).exp()
+    };
+    let seen = pulse(&(Array::scalar(1.7e9 + 250.0), Array::scalar(2.0)));
+    let fit =
+        least_squares(|p| pulse(p) - &seen, &(Array::scalar(1.7e9 + 220.0), Array::scalar(1.0)))
+            .unwrap();
+    assert!(
+        fit.report.converged() && (fit.parameters.0.item() - 1.7e9 - 250.0).abs() < 1e-5,
+        "{fit:?}"
+    );
+}
+
+#[test]
+fn a_column_may_shrink_by_many_orders() {
+    let fit = least_squares(|p: &Array| p.exp() - 2.0, &Array::scalar(100.0)).unwrap();
+    assert!(
+        fit.report.converged() && (fit.parameters.item() - 2_f64.ln()).abs() < 1e-14,
+        "{fit:?}"
+    );
+    let t = <Array>::arange(50) / 10.0;
+    for rate in [6.0, 8.0, 10.0] {
+        let fit = least_squares(
+            |(a, k)| a * (k * &t).exp() - 2.0 * (0.7 * &t).exp(),
+            &scalars(1.0, rate),
+        )
+        .unwrap();
+        assert!(fit.report.converged() && (fit.parameters.1.item() - 0.7).abs() < 1e-12, "{fit:?}");
+    }
+}
+
+#[test]
+fn a_minimum_with_a_singular_jacobian_is_a_minimum() {
+    let fit = least_squares(|x: &Array| x.square() + 1.0, &Array::scalar(3.0)).unwrap();
+    assert!(fit.report.converged() && fit.parameters.item().abs() < 1e-6, "{fit:?}");
+    // Jennrich and Sampson's problem, whose least sum of squares is 124.362.
+    let i = <Array>::arange(10) + 1.0;
+    let fit = least_squares(
+        |(a, b)| 2.0 + 2.0 * &i - (a * &i).exp() - (b * &i).exp(),
+        &scalars(0.3, 0.4),
+    )
+    .unwrap();
+    assert!(
+        fit.report.converged() && (10.0 * fit.report.rms.item().powi(2) - 124.362).abs() < 1e-3,
+        "{fit:?}"
+    );
 }
 
 #[test]

@@ -18,6 +18,7 @@ use std::sync::Arc;
 const LIMITS: Limits = Limits {
     instructions: 1 << 10,
     loop_instructions: 1 << 15,
+    accesses: 1 << 10,
     trips: usize::MAX,
     bindings: u32::MAX as usize,
     bindings_of: &|_| 0,

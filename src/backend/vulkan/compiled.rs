@@ -16,6 +16,8 @@ use std::sync::{Arc, Mutex};
 const SMALL: usize = 4096;
 /// The table, a frame of each element type, and two further pieces of frames.
 const RESERVED_BINDINGS: usize = 6;
+/// lavapipe takes seconds to compile a few hundred loads and stores, and little time for this many.
+const MOST_ACCESSES: usize = 96;
 const FRAMES: [DType; 3] = [DType::F32, DType::F64, DType::Bool];
 
 pub(crate) struct Compiled {
@@ -38,6 +40,7 @@ impl Compiled {
         let limits = Limits {
             instructions: abilities.instructions,
             loop_instructions: abilities.loop_instructions,
+            accesses: MOST_ACCESSES,
             trips: abilities.trips,
             bindings: abilities.bindings.saturating_sub(RESERVED_BINDINGS),
             bindings_of: &bindings_of,

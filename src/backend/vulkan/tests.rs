@@ -129,6 +129,7 @@ fn plan(program: &Program) -> Plan {
     let limits = Limits {
         instructions: 500,
         loop_instructions: 500,
+        accesses: 64,
         trips: 1000,
         bindings: 24,
         bindings_of: &|_| 1,

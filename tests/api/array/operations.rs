@@ -3,7 +3,7 @@
 use crate::harness::{Random, assert_near, check, numbers, on_every_device};
 use covector::ndarray::{self, Axis, Ix2, NewAxis, ShapeBuilder};
 use covector::units::*;
-use covector::{Array, concat, jit, s, stack};
+use covector::{Array, concat, grad, jit, listing, s, stack, value_and_grad, vmap};
 
 #[test]
 fn constructors() {
@@ -148,6 +148,40 @@ fn matrix_products_match_ndarray() {
     assert_eq!(matrices.matmul(&vector).shape(), [5, 2]);
     assert_eq!(vector.matmul(matrices.permute([0, 2, 1])).shape(), [5, 2]);
     assert_eq!(vector.matmul(&vector).ndim(), 0);
+}
+
+#[test]
+fn batches_of_products_broadcast() {
+    let (a, b) =
+        (Random(1).array(&[2, 1, 3, 9, 8], -1.0, 1.0), Random(2).array(&[4, 3, 8, 10], -1.0, 1.0));
+    on_every_device(|| {
+        let terms = a.insert_axis(5) * b.insert_axis(2);
+        assert_eq!(a.matmul(&b).shape(), [2, 4, 3, 9, 10]);
+        check(&a.matmul(&b), &numbers(&terms.sum_axis(4)));
+    });
+}
+
+#[test]
+fn a_shared_matrix_has_one_gradient_for_the_whole_batch() {
+    let (w, xs) = (<Array>::zeros([300, 300]), <Array>::zeros([77, 300]));
+    let loss = |w: &Array| {
+        vmap(|x| (w.matmul(x) * x.matmul(w)).sum(), &xs).sum() + w.matmul(xs.insert_axis(2)).sum()
+    };
+    let text = listing(|w| grad(loss, w), &w).to_string();
+    assert!(text.contains("matmul") && !text.contains("[77, 300, 300]"), "{text}");
+}
+
+#[test]
+fn a_norm_neither_overflows_nor_vanishes() {
+    on_every_device(|| {
+        for size in [1e-300, 1e-150, 1.0, 1e150, 1e300] {
+            let (norm, slope) = value_and_grad(Array::norm, &Array::from([3.0 * size, 4.0 * size]));
+            check(&concat(0, [norm.flatten() / size, slope]), &[5.0, 0.6, 0.8]);
+        }
+        let sizes = Array::from([1e-36_f32, 1e-20, 1e-14, 1e15, 1e20, 1e37]);
+        let norms = (Array::from([[3.0_f32], [4.0]]) * &sizes).norm_axis(0);
+        assert_near(&numbers(&(norms / &sizes)), &[5.0; 6], 1e-6, "the norms");
+    });
 }
 
 #[test]

@@ -169,10 +169,10 @@ fn rk4<X: HiType, T: Unit>(
 ) -> X {
     let step = |x: &X| {
         let a = rate(x);
-        let b = rate(&x.advance(&a, dt / 2.0));
-        let c = rate(&x.advance(&b, dt / 2.0));
-        let d = rate(&x.advance(&c, dt));
-        (x.advance(&a.add(&b.scale(2.0)).add(&c.scale(2.0)).add(&d), dt / 6.0), ())
+        let b = rate(&x.advance(dt / 2.0, &a));
+        let c = rate(&x.advance(dt / 2.0, &b));
+        let d = rate(&x.advance(dt, &c));
+        (x.advance(dt / 6.0, &a.add(&b.scale(2.0)).add(&c.scale(2.0)).add(&d)), ())
     };
     iterate(step, start, steps).0
 }
@@ -223,7 +223,7 @@ fn values_of_different_structure_are_never_zipped() {
             r#"{"a": ()} and structure {"b": ()}"#,
         ),
         (failure(|| vec![(x.clone(),)].add(&vec![(Array::zeros([2]),)])), "shapes [] and [2]"),
-        (failure(|| x.advance(&Array::zeros([2]), 1.0)), "shapes [] and [2]"),
+        (failure(|| x.advance(1.0, &Array::zeros([2]))), "shapes [] and [2]"),
         (failure(|| x.scale(Array::from([1.0, 2.0]))), "the factor must be a scalar"),
     ];
     for (message, expected) in cases {

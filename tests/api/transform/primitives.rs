@@ -74,6 +74,7 @@ cases! {
     norm: [[3, 4]] in -2.0..2.0, |x| x.norm_axis(1) * x.norm();
     small_products: [[2, 1, 2, 3], [4, 3, 2], [3]] in -2.0..2.0, |a, b, v| a.matmul(b) * v.matmul(v) + v.matmul(b).sum();
     large_products: [[2, 17, 20], [19, 20]] in -1.0..1.0, |a, b| a.matmul(b.slice(s![..;-1]).transpose());
+    shared_products: [[2, 1, 3, 9, 8], [4, 3, 8, 10]] in -1.0..1.0, |a, b| a.matmul(b).square();
     absorbing_products: [[17, 20], [20, 20]] in -1.0..1.0, |a, b| a.square().maximum(0.3).matmul(b).maximum(-20.0).square();
 
     scan_in_one_kernel: [[3], [6, 3], []] in -1.0..1.0, |first, xs, w| {
