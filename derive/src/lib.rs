@@ -1,4 +1,4 @@
-//! The derive macro of [covector](https://docs.rs/covector). Use it through that crate.
+//! The derive macro of `covector`. Use it through that crate.
 
 mod expand;
 mod model;

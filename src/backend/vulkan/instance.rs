@@ -10,7 +10,7 @@ use vulkano::instance::debug::{
     DebugUtilsMessengerCallback, DebugUtilsMessengerCreateInfo, ValidationFeatureEnable,
 };
 use vulkano::instance::{Instance, InstanceCreateFlags, InstanceCreateInfo, InstanceExtensions};
-use vulkano::{Version, VulkanLibrary};
+use vulkano::{Validated, Version, VulkanError, VulkanLibrary};
 
 const VALIDATION_LAYER: &str = "VK_LAYER_KHRONOS_validation";
 
@@ -61,7 +61,10 @@ fn load() -> Result<Vulkan> {
     }
     let no_driver =
         |cause: &dyn std::fmt::Debug| absent(format!("no driver could be started ({cause:?})"));
-    let instance = Instance::new(library, info).map_err(|error| no_driver(&error))?;
+    let instance = Instance::new(library, info).map_err(|error| match error {
+        Validated::Error(VulkanError::IncompatibleDriver) => absent("there is no driver".into()),
+        other => no_driver(&other),
+    })?;
     let messenger = validate.then(|| DebugUtilsMessenger::new(instance.clone(), listener()));
     let messenger = messenger.transpose().map_err(|error| no_driver(&error))?;
 
