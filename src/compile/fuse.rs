@@ -227,6 +227,7 @@ impl<'p> Fuser<'p, '_> {
             std::mem::take(&mut self.demands[var.index()]).into_iter().zip(found)
         {
             self.groups[demand.group].forget(var);
+            self.groups[demand.group].cancel_load();
             self.compute(demand.group, step, demand.index, sources, cost);
         }
         true
@@ -254,10 +255,8 @@ impl<'p> Fuser<'p, '_> {
         }
         let sources =
             sources(self.program, step, &index, &extents).expect("its own axes are affine");
-        if demands.iter().all(|demand| demand.group != group) {
-            // `compute` takes away a load, which this group never had.
-            self.groups[group].instructions += 1;
-            self.groups[group].accesses += 1;
+        if demands.iter().any(|demand| demand.group == group) {
+            self.groups[group].cancel_load();
         }
         self.compute(group, step, index, sources, cost);
     }
@@ -341,7 +340,7 @@ impl<'p> Fuser<'p, '_> {
         self.groups.len() - 1
     }
 
-    /// Replaces a load by a computation whose `cost` allowed for a new load of every source.
+    /// Adds a computation whose `cost` allowed for a new load of every source.
     fn compute(
         &mut self,
         group: usize,
@@ -354,8 +353,7 @@ impl<'p> Fuser<'p, '_> {
             if step.inputs.is_empty() { 1 } else { cost.saturating_sub(sources.len()) };
         sources.into_iter().for_each(|element| self.demand(group, element));
         let group = &mut self.groups[group];
-        group.instructions = group.instructions + arithmetic - 1;
-        group.accesses -= 1;
+        group.instructions += arithmetic;
         group.jobs.push(Job::Compute(step, index));
     }
 

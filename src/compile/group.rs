@@ -45,6 +45,12 @@ impl Group<'_> {
         self.buffers.insert(var, bindings);
     }
 
+    /// Takes back a load of an element that is computed here instead.
+    pub fn cancel_load(&mut self) {
+        self.instructions -= 1;
+        self.accesses -= 1;
+    }
+
     /// Notes that `var` is not in memory after all.
     pub fn forget(&mut self, var: Var) {
         self.bindings -= self.buffers.remove(&var).unwrap_or(0);

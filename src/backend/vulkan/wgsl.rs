@@ -184,7 +184,13 @@ impl Writer<'_> {
         let bits = |x: &str| format!("bitcast<{word}>({x})");
         let float = |bits: String| format!("bitcast<{dtype}>({bits})");
         let infix = |symbol: &str| format!("{} {symbol} {}", x[0], x[1]);
-        let zero = constant(Literal::new(*dtype, 0.0));
+        let absorbing = |symbol: &str, absorbed: String| {
+            format!(
+                "select({}, {}, {absorbed})",
+                infix(symbol),
+                constant(Literal::new(*dtype, 0.0))
+            )
+        };
         let value = match op {
             Op::Constant(_) => unreachable!("constants are written first"),
             Op::Store(access) => return self.store(access, *dtype, &x[0]),
@@ -218,10 +224,8 @@ impl Writer<'_> {
             Op::Sub => infix("-"),
             Op::Mul => infix("*"),
             Op::Div => infix("/"),
-            Op::MulAbsorbing => {
-                format!("select({}, {zero}, ({} == 0) | ({} == 0))", infix("*"), x[0], x[1])
-            }
-            Op::DivAbsorbing => format!("select({}, {zero}, {} == 0)", infix("/"), x[0]),
+            Op::MulAbsorbing => absorbing("*", format!("({} == 0) | ({} == 0)", x[0], x[1])),
+            Op::DivAbsorbing => absorbing("/", format!("{} == 0", x[0])),
             Op::Less => infix("<"),
             Op::LessEqual => infix("<="),
             Op::Equal => infix("=="),
