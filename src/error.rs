@@ -40,10 +40,40 @@ pub enum Error {
     #[non_exhaustive]
     OutOfRange { value: f64, at: Site },
 
+    /// An index is past either end of its axis. One beyond 32 bits is reported as the last within.
+    #[error("`{operation}` got the index {}, for a length of {length} (at {at})", saturated(*.index))]
+    #[non_exhaustive]
+    Index { operation: &'static str, index: i64, length: usize, at: Site },
+
+    /// Elimination left a pivot that is zero, or nothing but rounding error.
+    #[error("`{operation}` got a matrix that is singular to working precision (at {at})")]
+    #[non_exhaustive]
+    Singular { operation: &'static str, at: Site },
+
+    /// A matrix has no Cholesky factor.
+    #[error(
+        "`{operation}` got a matrix that is not positive definite: the pivot of row {row} is not \
+         above zero (at {at})"
+    )]
+    #[non_exhaustive]
+    NotPositiveDefinite { operation: &'static str, row: usize, at: Site },
+
+    /// [`find_nan`](crate::find_nan) traced a NaN in a result back to the step that made it.
+    #[error("`{operation}` first made a NaN, in {pass}{operands} (at {at})")]
+    #[non_exhaustive]
+    Nan { operation: String, pass: &'static str, operands: String, at: Site },
+
+    /// [`check_grads`](crate::check_grads) or [`check_associative`](crate::check_associative)
+    /// found a counterexample.
+    #[error("`{operation}` failed: {problem} (at {at})")]
+    #[non_exhaustive]
+    Disproved { operation: &'static str, problem: String, at: Site },
+
     /// A value was read while it stood for many values.
     #[error(
         "cannot read an array that depends on an argument of `{transform}`, which has no single \
-         value here; choose with `select`, or return the array and read it outside (at {at})"
+         value here; choose with `cond` or `select`, repeat with `while_loop`, or return the \
+         array and read it outside (at {at})"
     )]
     #[non_exhaustive]
     Unreadable { transform: &'static str, at: Site },
@@ -95,6 +125,11 @@ pub enum Error {
     #[non_exhaustive]
     NoFloat64 { device: String },
 
+    /// The device cannot compute in `i64`.
+    #[error("{device} has no i64 arithmetic; use i32 arrays, or set COVECTOR_DEVICE=cpu")]
+    #[non_exhaustive]
+    NoInteger64 { device: String },
+
     /// The work does not fit the device's memory.
     #[error(
         "{device} has too little memory: {needed} more bytes are needed, with {used} in use and \
@@ -119,6 +154,15 @@ fn list_shapes(shapes: &[Vec<usize>]) -> String {
     let shapes: Vec<_> = shapes.iter().map(|shape| format!("{shape:?}")).collect();
     let noun = if shapes.len() == 1 { "shape" } else { "shapes" };
     format!("{noun} {}", shapes.join(" and "))
+}
+
+/// A number that a device reported in 32 bits.
+pub(crate) fn saturated(number: i64) -> String {
+    match i32::try_from(number) {
+        Ok(i32::MAX) => format!("{number} or more"),
+        Ok(i32::MIN) => format!("{number} or less"),
+        _ => number.to_string(),
+    }
 }
 
 thread_local! {

@@ -11,35 +11,44 @@
 //!
 //! - [`Array`] holds numbers, with one of the [`units`] in its type.
 //! - [`HiType`](macro@HiType) makes a struct of arrays differentiable.
-//! - [`grad`], [`jvp`], [`vjp`], [`jacfwd`], [`hessian`], [`vmap`], [`jit`] and [`scan`] transform
+//! - [`grad`], [`jvp`], [`vjp`], [`jacfwd`], [`hessian`], [`vmap`] and [`jit`] transform
 //!   functions, and nest in any order.
+//! - [`fold`], [`scan`], [`reduce`], [`cond`], [`while_loop`] and their kin are loops and branches
+//!   that every transform understands.
 //! - [`solve`] fits models, and [`Device`] chooses where it all runs.
 
 mod array;
 mod autodiff;
 mod backend;
+mod check;
 mod compile;
+mod composite;
 mod control;
 mod error;
 mod hi;
 mod ir;
+mod random;
 mod run;
 pub mod solve;
 mod transform;
 mod unit;
 pub mod units;
 
-pub use array::{Array, Element, Float, Operand, Quantity, concat, stack};
-pub use backend::{Device, Usage, measure, with_device};
-pub use control::{iterate, scan};
+pub use array::{Array, Element, Factors, Float, Holds, Integer, Number, Operand, Quantity};
+pub use array::{concat, einsum, stack};
+pub use backend::{Device, Usage, find_nan, measure, with_device};
+pub use check::{check_associative, check_grads};
+pub use control::{Along, Segments, associative_scan, reduce, segment_reduce, segment_scan};
+pub use control::{checkpoint, cond, fold, fold1, iterate, scan, scan_map, scan1, while_loop};
 pub use covector_derive::HiType;
 pub use error::{Error, Result, checked};
 pub use hi::{
-    Cotangent, Hessian, HiType, Jacobian, Linear, LinearMap, Lower, OneUnit, Rate, Scalar, Scaled,
-    Tangent,
+    Cotangent, Covariance, Hessian, HiType, Jacobian, Linear, LinearMap, Lower, OneUnit, Rate,
+    Scalar, Scaled, Tangent,
 };
 #[doc(no_inline)]
 pub use ndarray::s;
+pub use random::Key;
 pub use run::Leaf;
 pub use transform::{Pullback, Pushforward};
 pub use transform::{grad, hessian, hvp, jacfwd, jacrev, jit, jvp, linearize, listing};

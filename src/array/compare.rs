@@ -1,9 +1,9 @@
-//! Comparisons, boolean arrays and `select`.
+//! Comparisons, logic and `select`.
 
-use super::{Array, Float, Operand, zip};
-use crate::ir::{Binary, Compare, DType, Shape, Unary};
+use super::{Array, Element, Float, Number, Operand, zip};
+use crate::ir::{Binary, Compare, Shape, Unary};
 use crate::unit::{SameUnit, Unit};
-use std::ops::{BitAnd, BitOr, Not};
+use std::ops::{BitAnd, BitOr, BitXor, Not};
 
 macro_rules! comparisons {
     ($($method:ident $symbol:literal |$a:ident, $b:ident| $body:expr;)*) => {$(
@@ -18,7 +18,7 @@ macro_rules! comparisons {
     )*};
 }
 
-impl<E: Float, U: Unit> Array<E, U> {
+impl<E: Number, U: Unit> Array<E, U> {
     comparisons! {
         less "<" |a, b| a.compare(Compare::Less, b);
         less_equal "<=" |a, b| a.compare(Compare::LessEqual, b);
@@ -27,7 +27,9 @@ impl<E: Float, U: Unit> Array<E, U> {
         equal "==" |a, b| a.equal(b);
         not_equal "!=" |a, b| !a.equal(b);
     }
+}
 
+impl<E: Float, U: Unit> Array<E, U> {
     /// Whether each element is NaN.
     #[track_caller]
     pub fn is_nan(&self) -> Array<bool> {
@@ -53,7 +55,7 @@ impl Array<bool> {
     /// assert_eq!(grad(f, &Array::from([-1.0, 4.0])).to_vec(), [0.0, 0.25]);
     /// ```
     #[track_caller]
-    pub fn select<E: Float, A: Operand<E>, B: Operand<E>>(
+    pub fn select<E: Element, A: Operand<E>, B: Operand<E>>(
         &self,
         then: A,
         otherwise: B,
@@ -69,7 +71,21 @@ impl Array<bool> {
     #[track_caller]
     pub fn any(&self) -> Self {
         let axes: Shape = (0..self.ndim()).collect();
-        self.map(|x| !x.cast(DType::F32).sum(&axes).equal(0.0))
+        self.map(|x| x.any(&axes))
+    }
+
+    /// Whether any element is true along one axis, which the result lacks.
+    #[track_caller]
+    pub fn any_axis(&self, axis: usize) -> Self {
+        self.check_axis("any_axis", axis);
+        self.map(|x| x.any(&[axis]))
+    }
+
+    /// Whether every element is true along one axis, which the result lacks.
+    #[track_caller]
+    pub fn all_axis(&self, axis: usize) -> Self {
+        self.check_axis("all_axis", axis);
+        self.map(|x| !(!x).any(&[axis]))
     }
 
     /// Whether every element is true.
@@ -79,27 +95,34 @@ impl Array<bool> {
     }
 }
 
+/// `& | ^ !` on booleans, and on each bit of an integer.
 macro_rules! logic {
-    (@binary $left:ty, $trait:ident $method:ident $op:ident $name:literal) => {
-        impl<R: Operand<bool>> $trait<R> for $left {
-            type Output = Array<bool>;
+    (@binary $E:ty, $left:ty, $trait:ident $method:ident $op:ident $name:literal) => {
+        impl<R: Operand<$E>> $trait<R> for $left {
+            type Output = Array<$E>;
             #[track_caller]
-            fn $method(self, right: R) -> Array<bool> {
-                zip($name, [&self.leaf, &right.to_leaf(DType::Bool)], |[a, b]| a.binary(Binary::$op, b))
+            fn $method(self, right: R) -> Array<$E> {
+                let right = right.to_leaf(self.leaf.dtype());
+                zip($name, [&self.leaf, &right], |[a, b]| a.binary(Binary::$op, b))
             }
         }
     };
-    ($($left:ty),*) => {$(
-        logic!(@binary $left, BitAnd bitand And "and");
-        logic!(@binary $left, BitOr bitor Or "or");
+    (@all $E:ty, $left:ty) => {
+        logic!(@binary $E, $left, BitAnd bitand And "and");
+        logic!(@binary $E, $left, BitOr bitor Or "or");
+        logic!(@binary $E, $left, BitXor bitxor Xor "xor");
 
         impl Not for $left {
-            type Output = Array<bool>;
+            type Output = Array<$E>;
             #[track_caller]
-            fn not(self) -> Array<bool> {
+            fn not(self) -> Array<$E> {
                 self.map(|x| !x)
             }
         }
+    };
+    ($($E:ty),*) => {$(
+        logic!(@all $E, Array<$E>);
+        logic!(@all $E, &Array<$E>);
     )*};
 }
-logic!(Array<bool>, &Array<bool>);
+logic!(bool, i32, i64);

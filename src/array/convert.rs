@@ -2,14 +2,28 @@
 
 use super::operand::IntoLeaf;
 use super::operators::binary;
-use super::{Array, Element, Float};
+use super::{Array, Element, Float, Number};
 use crate::error::{or_fail, wrong_shape};
 use crate::ir::Binary;
 use crate::run::Purpose;
-use crate::unit::{Dimensionless, Dimensions, Named, Unit, halves};
+use crate::unit::{Dimensionless, Dimensions, Named, One, Unit, halves};
 use dimensioned::si::SI;
 use ndarray::{ArrayBase, ArrayD, Data, Dimension};
 use std::panic::Location;
+
+/// An element type for quantities in `U`: a float for any unit, and an integer for plain numbers.
+/// This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "an array of `{Self}` cannot have the unit `{U}`",
+    note = "integers are plain numbers: choose a unit first, as in `x.value_in(KM)`; booleans come from comparisons"
+)]
+pub trait Holds<U>: Number + Sealed<U> {}
+impl<F: Float, U> Holds<U> for F {}
+impl Holds<One> for i32 {}
+impl Holds<One> for i64 {}
+
+pub trait Sealed<U> {}
+impl<E: Number, U> Sealed<U> for E {}
 
 impl<E: Element, U: Unit> Array<E, U> {
     /// The elements, in row-major order.
@@ -47,12 +61,14 @@ impl<E: Element, U: Unit> Array<E, U> {
             .expect("as many elements as the shape has")
     }
 
-    /// The same values as `F`. Booleans become 0 and 1. Derivatives pass through.
+    /// The same values as `F`. Booleans become 0 and 1, and a float is rounded towards zero to
+    /// become an integer. Derivatives pass between floats.
     ///
     /// # Panics
-    /// If this has a unit and is not traced, and its largest element is outside the range of `F`.
+    /// If this has a unit and is not traced, and its largest element is outside the range of `F`;
+    /// or if `F` is an integer type that cannot hold an element.
     #[track_caller]
-    pub fn cast<F: Float>(&self) -> Array<F, U> {
+    pub fn cast<F: Holds<U>>(&self) -> Array<F, U> {
         Array::from_leaf(self.to_leaf(F::DTYPE))
     }
 }

@@ -1,17 +1,17 @@
 //! Constructors. Those that take numbers make plain arrays: multiply by a unit to get a quantity.
 
-use super::{Array, Element, Float, check_size};
+use super::{Array, Element, Float, Number, Operand, check_broadcast, check_indexed, check_size};
 use crate::backend::Data;
 use crate::error::{or_fail, wrong_shape};
-use crate::ir::Type;
-use crate::run::Leaf;
-use crate::unit::Unit;
+use crate::ir::{DType, Literal};
+use crate::run::{Leaf, apply_one};
+use crate::unit::{SameUnit, Unit};
 
 impl<E: Element, U: Unit> Array<E, U> {
     /// Zeros, which need no unit to be named: `Length::zeros([3])`, or `<Array>::zeros([3])`.
     #[track_caller]
     pub fn zeros(shape: impl AsRef<[usize]>) -> Self {
-        Self::filled("zeros", shape.as_ref(), 0.0)
+        Self::filled("zeros", shape.as_ref(), Literal::new(E::DTYPE, 0.0))
     }
 
     /// Zeros of this array's shape and unit.
@@ -20,9 +20,9 @@ impl<E: Element, U: Unit> Array<E, U> {
     }
 
     #[track_caller]
-    fn filled(operation: &'static str, shape: &[usize], value: f64) -> Self {
+    fn filled(operation: &'static str, shape: &[usize], value: Literal) -> Self {
         check_size(operation, shape);
-        Self::from_leaf(Leaf::filled(&Type::new(E::DTYPE, shape), value))
+        Self::from_leaf(Leaf::repeating(value, shape))
     }
 }
 
@@ -46,21 +46,43 @@ impl<E: Element> Array<E> {
     /// `value` throughout.
     #[track_caller]
     pub fn full(shape: impl AsRef<[usize]>, value: E) -> Self {
-        Self::filled("full", shape.as_ref(), value.to_f64())
+        Self::filled("full", shape.as_ref(), value.to_literal())
     }
 }
 
-impl<E: Float> Array<E> {
+impl<E: Float, U: Unit> Array<E, U> {
+    /// `count` evenly spaced values from `start` to `end`, both included. Ends that are arrays
+    /// broadcast, and the values run along a new leading axis.
+    #[track_caller]
+    pub fn linspace<A: Operand<E, Unit = U>, B: Operand<E>>(start: A, end: B, count: usize) -> Self
+    where
+        B::Unit: SameUnit<U>,
+    {
+        let ends = [start.to_leaf(E::DTYPE), end.to_leaf(E::DTYPE)];
+        check_broadcast("linspace", &ends.each_ref().map(Leaf::shape));
+        check_indexed("linspace", &[count], count);
+        Self::from_leaf(apply_one(ends.each_ref(), |[start, end]| {
+            let (span, last) = (end - start, count.max(2) as f64 - 1.0);
+            let position = span.builder.iota(count).align_left(span.rank() + 1);
+            (start + position.cast(E::DTYPE) * (span / last)).unless(position.equal(last), end)
+        }))
+    }
+}
+
+impl<E: Number> Array<E> {
     /// Ones.
     #[track_caller]
     pub fn ones(shape: impl AsRef<[usize]>) -> Self {
-        Self::filled("ones", shape.as_ref(), 1.0)
+        Self::filled("ones", shape.as_ref(), Literal::new(E::DTYPE, 1.0))
     }
 
     /// `0, 1, …, n − 1`.
     #[track_caller]
     pub fn arange(n: usize) -> Self {
         check_size("arange", &[n]);
+        if E::DTYPE == DType::I32 {
+            check_indexed("arange", &[n], n);
+        }
         let mut data = or_fail(Data::zeros(E::DTYPE, n));
         E::view_mut(&mut data).iter_mut().enumerate().for_each(|(i, x)| *x = E::from_f64(i as f64));
         Self::from_leaf(Leaf::from_data(&[n], data))

@@ -1,7 +1,7 @@
 //! Element-wise functions.
 
 use super::operators::binary;
-use super::{Array, Float, Operand};
+use super::{Array, Float, Number, Operand, zip};
 use crate::ir::{Binary, Unary};
 use crate::unit::{
     Dimensionless, Int, Integer, Inverse, Pow, Product, SameUnit, Sqrt, Unit, assert_valid,
@@ -33,7 +33,7 @@ macro_rules! same_unit_functions {
     )*};
 }
 
-impl<E: Float, U: Unit> Array<E, U> {
+impl<E: Number, U: Unit> Array<E, U> {
     /// The magnitude. Its derivative at zero is 0.
     #[track_caller]
     pub fn abs(&self) -> Self {
@@ -52,6 +52,27 @@ impl<E: Float, U: Unit> Array<E, U> {
         self.map(|x| x * x)
     }
 
+    /// The nearest value from `low` to `high`. At either bound, the derivative is that of `self`.
+    /// Where `low` is above `high`, the result is `high`.
+    #[track_caller]
+    pub fn clamp<A: Operand<E>, B: Operand<E>>(&self, low: A, high: B) -> Self
+    where
+        A::Unit: SameUnit<U>,
+        B::Unit: SameUnit<U>,
+    {
+        let operands = [&self.leaf, &low.to_leaf(E::DTYPE), &high.to_leaf(E::DTYPE)];
+        zip("clamp", operands, |[x, low, high]| x.maximum(low).minimum(high))
+    }
+
+    same_unit_functions! {
+        /// The greater of the two. NaN propagates, and at a tie the derivative is that of `self`.
+        maximum Maximum -> Self;
+        /// The lesser of the two. NaN propagates, and at a tie the derivative is that of `self`.
+        minimum Minimum -> Self;
+    }
+}
+
+impl<E: Float, U: Unit> Array<E, U> {
     /// `1 / x`.
     #[track_caller]
     pub fn recip(&self) -> Array<E, Inverse<U>> {
@@ -63,6 +84,13 @@ impl<E: Float, U: Unit> Array<E, U> {
     pub fn sqrt(&self) -> Array<E, Sqrt<U>> {
         const { assert_valid::<Sqrt<U>>() };
         self.map(|x| x.sqrt())
+    }
+
+    /// `1 / √x`.
+    #[track_caller]
+    pub fn rsqrt(&self) -> Array<E, Inverse<Sqrt<U>>> {
+        const { assert_valid::<Sqrt<U>>() };
+        self.map(|x| 1.0 / x.sqrt())
     }
 
     /// The real cube root.
@@ -94,6 +122,25 @@ impl<E: Float, U: Unit> Array<E, U> {
         R::Unit: Dimensionless,
     {
         binary("pow", Binary::Pow, self, &exponent)
+    }
+
+    /// `log(exp(self) + exp(other))`, without overflow.
+    #[track_caller]
+    pub fn logaddexp<R: Operand<E>>(&self, other: R) -> Array<E>
+    where
+        U: Dimensionless,
+        R::Unit: Dimensionless,
+    {
+        binary("logaddexp", Binary::LogAddExp, self, &other)
+    }
+
+    /// `log(1 + exp(x))`, without overflow.
+    #[track_caller]
+    pub fn softplus(&self) -> Array<E>
+    where
+        U: Dimensionless,
+    {
+        self.map(|x| x.binary(Binary::LogAddExp, 0.0))
     }
 
     /// The least integer at or above.
@@ -146,13 +193,15 @@ impl<E: Float, U: Unit> Array<E, U> {
         acosh Acosh;
         /// The inverse hyperbolic tangent.
         atanh Atanh;
+        /// `1 / (1 + exp(−x))`.
+        sigmoid Sigmoid;
+        /// The error function.
+        erf Erf;
+        /// The logarithm of the magnitude of the gamma function.
+        lgamma Lgamma;
     }
 
     same_unit_functions! {
-        /// The greater of the two. NaN propagates, and at a tie the derivative is that of `self`.
-        maximum Maximum -> Self;
-        /// The lesser of the two. NaN propagates, and at a tie the derivative is that of `self`.
-        minimum Minimum -> Self;
         /// `√(self² + other²)`, without overflow. Its derivative at the origin is 0.
         hypot Hypot -> Self;
         /// The angle of the point `(other, self)`, from −π to π.

@@ -3,34 +3,56 @@
 mod compare;
 mod convert;
 mod create;
+mod cumulative;
+mod einsum;
+mod indexing;
+mod integer;
+mod linalg;
 mod math;
 mod operand;
 mod operators;
 mod print;
 pub(crate) mod quantities;
 mod reduce;
+mod repeat;
 mod shape;
 
+pub use convert::Holds;
+pub use einsum::{Factors, einsum};
 pub use operand::{Operand, Quantity};
 pub use shape::{concat, stack};
 
 use crate::backend::Stored;
 use crate::error::wrong_shape;
-use crate::ir::{Shape, Value, broadcast_shapes};
+use crate::ir::{LONGEST_INDEXED, Shape, Value, broadcast_shapes};
 use crate::run::{Leaf, apply_one};
 use crate::unit::{One, Unit, assert_valid};
 use std::marker::PhantomData;
 
-/// `f32`, `f64` or `bool`. This trait is sealed.
+/// A [`Number`] or `bool`. This trait is sealed.
 pub trait Element: Stored {}
 impl Element for f32 {}
 impl Element for f64 {}
+impl Element for i32 {}
+impl Element for i64 {}
 impl Element for bool {}
 
+/// A [`Float`] or an [`Integer`]. This trait is sealed.
+pub trait Number: Element {}
+impl Number for f32 {}
+impl Number for f64 {}
+impl Number for i32 {}
+impl Number for i64 {}
+
 /// `f32` or `f64`. This trait is sealed.
-pub trait Float: Element {}
+pub trait Float: Number {}
 impl Float for f32 {}
 impl Float for f64 {}
+
+/// `i32` or `i64`. Their arithmetic wraps, and they have no derivatives. This trait is sealed.
+pub trait Integer: Number {}
+impl Integer for i32 {}
+impl Integer for i64 {}
 
 /// An immutable array of elements `E` in unit `U`, whose shape is known at run time.
 ///
@@ -108,6 +130,28 @@ impl<E: Element, U: Unit> Array<E, U> {
         Array::from_leaf(apply_one([&self.leaf], |[x]| f(x)))
     }
 
+    /// The axes in increasing order. Each must exist, and be given once.
+    #[track_caller]
+    fn checked_axes(&self, operation: &'static str, axes: &[usize]) -> Shape {
+        let mut axes = Shape::from(axes);
+        axes.sort_unstable();
+        if let Some(&last) = axes.last() {
+            self.check_axis(operation, last);
+        }
+        if let Some(pair) = axes.windows(2).find(|pair| pair[0] == pair[1]) {
+            wrong_shape(operation, &[self.shape()], format!("axis {} is given twice", pair[0]));
+        }
+        axes
+    }
+
+    /// The length of an axis whose positions become values.
+    #[track_caller]
+    fn indexed_length(&self, operation: &'static str, axis: usize) -> usize {
+        self.check_axis(operation, axis);
+        check_indexed(operation, self.shape(), self.shape()[axis]);
+        self.shape()[axis]
+    }
+
     #[track_caller]
     fn check_axis(&self, operation: &'static str, axis: usize) {
         if axis >= self.ndim() {
@@ -141,5 +185,13 @@ pub(crate) fn check_size(operation: &'static str, shape: &[usize]) {
     let size = shape.iter().try_fold(1_usize, |size, &length| size.checked_mul(length.max(1)));
     if size.is_none_or(|size| size > isize::MAX as usize / 16) {
         wrong_shape(operation, &[shape], "it has too many elements to address");
+    }
+}
+
+/// Positions that are values have 32 bits, which every device has.
+#[track_caller]
+pub(crate) fn check_indexed(operation: &'static str, shape: &[usize], length: usize) {
+    if length >= LONGEST_INDEXED {
+        wrong_shape(operation, &[shape], "it takes fewer than 2³¹ − 1 positions");
     }
 }

@@ -2,13 +2,13 @@
 
 use super::{Array, Element, Float};
 use crate::error::{Error, fail, or_fail};
-use crate::ir::{DType, Type};
+use crate::ir::{DType, Literal, Type};
 use crate::run::{Leaf, Purpose, apply_one};
 use crate::unit::{Dimensions, Named, One, Unit, halves};
 use dimensioned::si::SI;
 use std::panic::Location;
 
-/// Anything with a unit: an array, an `f64`, a [`Named`] unit or constant, or a `dimensioned::si`
+/// Anything with a unit: an array, a number, a [`Named`] unit or constant, or a `dimensioned::si`
 /// quantity. This trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an array, an `f64` or a unit",
@@ -19,10 +19,11 @@ pub trait Quantity: IntoLeaf {
     type Unit: Unit;
 }
 
-/// A [`Quantity`] that goes with arrays of `E`: an array of `E`, or any single number.
+/// A [`Quantity`] that goes with arrays of `E`: an array of `E`, or a single number. For floats
+/// that is an `f64` or a unit, and for integers an `E`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be combined with an array of `{E}`",
-    note = "arrays of different element types need a `cast`, and plain numbers are always `f64`"
+    note = "arrays of different element types need a `cast`, and beside floats a plain number is an `f64`: write `2.0`, not `2`"
 )]
 pub trait Operand<E>: Quantity {}
 
@@ -44,7 +45,7 @@ impl<E: Element, U: Unit> IntoLeaf for Array<E, U> {
         if dtype == DType::F32 && halves::<U>() != halves::<One>() {
             check_range(&self.leaf, |value| value);
         }
-        apply_one([&self.leaf], |[x]| x.cast(dtype))
+        apply_one([&self.leaf], |[x]| x.checked_cast("cast", dtype))
     }
 }
 
@@ -93,6 +94,24 @@ numbers! {
     [U: Unit] Named<U>, U, true, |named| named.si_value();
     [V: Float, T: Dimensions] SI<V, T>, T::Unit, true, |quantity| quantity.value_unsafe.to_f64();
 }
+
+macro_rules! integers {
+    ($($ty:ty),*) => {$(
+        impl IntoLeaf for $ty {
+            fn to_leaf(&self, dtype: DType) -> Leaf {
+                Leaf::repeating(Literal::from_integer(dtype, i64::from(*self)), &[])
+            }
+        }
+
+        impl Quantity for $ty {
+            type Unit = One;
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl Operand<$ty> for $ty {}
+    )*};
+}
+integers!(i32, i64);
 
 #[track_caller]
 fn number(dtype: DType, value: f64) -> Leaf {

@@ -1,7 +1,7 @@
 //! `+ - * /` and negation, on owned and borrowed arrays, with numbers and units on either side.
 
 use super::operand::{IntoLeaf, check_range};
-use super::{Array, Float, Operand, Quantity, zip};
+use super::{Array, Float, Number, Operand, Quantity, zip};
 use crate::backend::Data;
 use crate::ir::{Binary, DType};
 use crate::run::Leaf;
@@ -13,7 +13,7 @@ use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 #[track_caller]
-pub(super) fn binary<E: Float, U: Unit>(
+pub(super) fn binary<E: Number, U: Unit>(
     operation: &'static str,
     op: Binary,
     left: &impl IntoLeaf,
@@ -31,16 +31,17 @@ pub(super) fn binary<E: Float, U: Unit>(
     zip(operation, leaves.each_ref(), |[a, b]| a.binary(op, b))
 }
 
-/// The four operators for one pair of operand types, whose units are `$u` and `$v`.
+/// The four operators for one pair of operand types, whose units are `$u` and `$v`. Division takes
+/// floats, and the others take any `$E`.
 macro_rules! arithmetic {
-    ($generics:tt $left:ty: $u:ty, $right:ty: $v:ty) => {
-        arithmetic!(@one $generics $left, $right, Add add, $u, $v: SameUnit<$u>);
-        arithmetic!(@one $generics $left, $right, Sub sub, $u, $v: SameUnit<$u>);
-        arithmetic!(@one $generics $left, $right, Mul mul, Product<$u, $v>,);
-        arithmetic!(@one $generics $left, $right, Div div, Quotient<$u, $v>,);
+    ($E:ident $generics:tt $left:ty: $u:ty, $right:ty: $v:ty) => {
+        arithmetic!(@one $E $generics $left, $right, Add add, $u, $v: SameUnit<$u>);
+        arithmetic!(@one $E $generics $left, $right, Sub sub, $u, $v: SameUnit<$u>);
+        arithmetic!(@one $E $generics $left, $right, Mul mul, Product<$u, $v>,);
+        arithmetic!(@one Float $generics $left, $right, Div div, Quotient<$u, $v>,);
     };
-    (@one [$($generics:tt)*] $left:ty, $right:ty, $op:ident $method:ident, $unit:ty, $($bound:tt)*) => {
-        impl<E: Float, U: Unit, $($generics)*> $op<$right> for $left where $($bound)* {
+    (@one $E:ident [$($generics:tt)*] $left:ty, $right:ty, $op:ident $method:ident, $unit:ty, $($bound:tt)*) => {
+        impl<E: $E, U: Unit, $($generics)*> $op<$right> for $left where $($bound)* {
             type Output = Array<E, $unit>;
             #[track_caller]
             fn $method(self, right: $right) -> Self::Output {
@@ -50,20 +51,20 @@ macro_rules! arithmetic {
     };
 }
 
-arithmetic!([R: Operand<E>] Array<E, U>: U, R: R::Unit);
-arithmetic!([R: Operand<E>] &Array<E, U>: U, R: R::Unit);
-arithmetic!([V: Unit] Named<V>: V, Array<E, U>: U);
-arithmetic!([V: Unit] Named<V>: V, &Array<E, U>: U);
-arithmetic!([V: Float, T: Dimensions] SI<V, T>: T::Unit, Array<E, U>: U);
-arithmetic!([V: Float, T: Dimensions] SI<V, T>: T::Unit, &Array<E, U>: U);
+arithmetic!(Number [R: Operand<E>] Array<E, U>: U, R: R::Unit);
+arithmetic!(Number [R: Operand<E>] &Array<E, U>: U, R: R::Unit);
+arithmetic!(Float [V: Unit] Named<V>: V, Array<E, U>: U);
+arithmetic!(Float [V: Unit] Named<V>: V, &Array<E, U>: U);
+arithmetic!(Float [V: Float, T: Dimensions] SI<V, T>: T::Unit, Array<E, U>: U);
+arithmetic!(Float [V: Float, T: Dimensions] SI<V, T>: T::Unit, &Array<E, U>: U);
 
 /// A number on the left is spelled out, so that `0.5 * x` has the unit of `x` in generic code.
 macro_rules! number_first {
     ($($right:ty),*) => {$(
-        arithmetic!(@one [] f64, $right, Add add, U, U: SameUnit<One>);
-        arithmetic!(@one [] f64, $right, Sub sub, U, U: SameUnit<One>);
-        arithmetic!(@one [] f64, $right, Mul mul, U,);
-        arithmetic!(@one [] f64, $right, Div div, Inverse<U>,);
+        arithmetic!(@one Float [] f64, $right, Add add, U, U: SameUnit<One>);
+        arithmetic!(@one Float [] f64, $right, Sub sub, U, U: SameUnit<One>);
+        arithmetic!(@one Float [] f64, $right, Mul mul, U,);
+        arithmetic!(@one Float [] f64, $right, Div div, Inverse<U>,);
     )*};
 }
 number_first!(Array<E, U>, &Array<E, U>);
@@ -107,7 +108,7 @@ impl<U: Unit> Neg for Named<U> {
     }
 }
 
-impl<E: Float, U: Unit> Neg for &Array<E, U> {
+impl<E: Number, U: Unit> Neg for &Array<E, U> {
     type Output = Array<E, U>;
     #[track_caller]
     fn neg(self) -> Array<E, U> {
@@ -115,7 +116,7 @@ impl<E: Float, U: Unit> Neg for &Array<E, U> {
     }
 }
 
-impl<E: Float, U: Unit> Neg for Array<E, U> {
+impl<E: Number, U: Unit> Neg for Array<E, U> {
     type Output = Self;
     #[track_caller]
     fn neg(self) -> Self {
@@ -124,8 +125,8 @@ impl<E: Float, U: Unit> Neg for Array<E, U> {
 }
 
 macro_rules! assignments {
-    ($($trait:ident $method:ident $op:ident $name:literal where $unit:ty: $bound:path;)*) => {$(
-        impl<E: Float, U: Unit, R: Operand<E>> $trait<R> for Array<E, U> where $unit: $bound {
+    ($($trait:ident $method:ident $op:ident $name:literal for $E:ident where $unit:ty: $bound:path;)*) => {$(
+        impl<E: $E, U: Unit, R: Operand<E>> $trait<R> for Array<E, U> where $unit: $bound {
             #[track_caller]
             fn $method(&mut self, right: R) {
                 *self = binary($name, Binary::$op, self, &right);
@@ -135,14 +136,14 @@ macro_rules! assignments {
 }
 
 assignments! {
-    AddAssign add_assign Add "add" where R::Unit: SameUnit<U>;
-    SubAssign sub_assign Sub "sub" where R::Unit: SameUnit<U>;
-    MulAssign mul_assign Mul "mul" where R::Unit: Dimensionless;
-    DivAssign div_assign Div "div" where R::Unit: Dimensionless;
+    AddAssign add_assign Add "add" for Number where R::Unit: SameUnit<U>;
+    SubAssign sub_assign Sub "sub" for Number where R::Unit: SameUnit<U>;
+    MulAssign mul_assign Mul "mul" for Number where R::Unit: Dimensionless;
+    DivAssign div_assign Div "div" for Float where R::Unit: Dimensionless;
 }
 
 /// The sum of no arrays is a scalar zero.
-impl<E: Float, U: Unit, R: Operand<E> + Quantity<Unit = U>> Sum<R> for Array<E, U> {
+impl<E: Number, U: Unit, R: Operand<E> + Quantity<Unit = U>> Sum<R> for Array<E, U> {
     #[track_caller]
     fn sum<I: Iterator<Item = R>>(mut terms: I) -> Self {
         let Some(first) = terms.next() else { return Self::zeros([]) };

@@ -2,7 +2,7 @@
 
 use super::{Array, Element, Float};
 use crate::error::Error;
-use crate::ir::DType;
+use crate::ir::{DType, Literal};
 use crate::run::{Leaf, Purpose};
 use crate::unit::{Named, Unit};
 use ndarray::ArrayD;
@@ -31,10 +31,9 @@ impl<E: Element, U: Unit> Debug for Array<E, U> {
 }
 
 fn print(leaf: &Leaf, unit_size: f64, symbol: &str, f: &mut Formatter) -> fmt::Result {
-    match leaf.read(Purpose::Print, Location::caller(), |data| data.to_f64s()) {
+    match leaf.read(Purpose::Print, Location::caller(), |data| data.map_literals(|x| x)) {
         Ok(values) => {
-            let entries =
-                values.into_iter().map(|value| Entry(leaf.dtype(), value / unit_size)).collect();
+            let entries = values.into_iter().map(|value| Entry(value, unit_size)).collect();
             Display::fmt(
                 &ArrayD::from_shape_vec(leaf.shape(), entries).expect("one for each element"),
                 f,
@@ -49,16 +48,18 @@ fn print(leaf: &Leaf, unit_size: f64, symbol: &str, f: &mut Formatter) -> fmt::R
     write!(f, "{space}{symbol}")
 }
 
-struct Entry(DType, f64);
+/// An element, and the size of the unit to print it in.
+struct Entry(Literal, f64);
 
 /// Very large and very small numbers get an exponent, so that they keep their digits.
 impl Display for Entry {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let &Entry(dtype, value) = self;
+        let (dtype, value) = (self.0.dtype, self.0.value() / self.1);
         let small = value != 0.0 && value.abs() < 1e-4;
         let single = dtype == DType::F32 && (value as f32).is_normal();
         match (dtype, small || value.abs() >= 1e9) {
             (DType::Bool, _) => Display::fmt(&(value != 0.0), f),
+            (DType::I32 | DType::I64, _) => Display::fmt(&self.0.integer(), f),
             (_, true) if single => fmt::LowerExp::fmt(&(value as f32), f),
             (_, true) => fmt::LowerExp::fmt(&value, f),
             (_, false) if single => Display::fmt(&(value as f32), f),

@@ -1,114 +1,114 @@
-//! Sums, and what is made of them: means, norms and the matrix product.
+//! Reductions: over all elements, along one axis, or over several.
 
-use super::{Array, Float, Operand, check_size};
+use super::{Array, Float, Number, check_indexed};
+use crate::composite::{deviations, log_sum_exp, norm};
 use crate::error::wrong_shape;
-use crate::ir::{Compare, DType, Shape, Value, broadcast_shapes};
-use crate::run::apply_one;
-use crate::unit::{Product, Unit};
+use crate::ir::{DType, Loop, Reduction, Shape, Value};
+use crate::unit::{Dimensionless, Product, Unit};
 
-impl<E: Float, U: Unit> Array<E, U> {
-    /// The sum of all elements. Long sums are blocked, so their error grows as log n.
-    #[track_caller]
-    pub fn sum(&self) -> Self {
-        self.map(|x| x.sum(&self.all_axes()))
-    }
-
-    /// The sums along one axis, which the result lacks.
-    #[track_caller]
-    pub fn sum_axis(&self, axis: usize) -> Self {
-        self.check_axis("sum_axis", axis);
-        self.map(|x| x.sum(&[axis]))
-    }
-
-    /// The sums over several axes, which the result lacks.
-    #[track_caller]
-    pub fn sum_axes(&self, axes: impl AsRef<[usize]>) -> Self {
-        let mut axes = Shape::from(axes.as_ref());
-        axes.sort_unstable();
-        if let Some(&last) = axes.last() {
-            self.check_axis("sum_axes", last);
+/// The three methods for each reduction. `$check` is given the array and the axes first.
+macro_rules! reductions {
+    ($(
+        $(#[$doc:meta])*
+        $all:ident $one:ident $some:ident -> $unit:ty $(where U: $bound:ident)? $(, if $check:ident)?: |$x:ident, $axes:ident| $body:expr;
+    )*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $all(&self) -> Array<E, $unit> $(where U: $bound)? {
+            let $axes: &Shape = &(0..self.ndim()).collect();
+            $(self.$check(stringify!($all), $axes);)?
+            self.map(|$x| $body)
         }
-        if let Some(pair) = axes.windows(2).find(|pair| pair[0] == pair[1]) {
-            wrong_shape("sum_axes", &[self.shape()], format!("axis {} is given twice", pair[0]));
+
+        #[doc = concat!("The [`", stringify!($all), "`](Self::", stringify!($all), ") along one axis, which the result lacks.")]
+        #[track_caller]
+        pub fn $one(&self, axis: usize) -> Array<E, $unit> $(where U: $bound)? {
+            let $axes = &self.checked_axes(stringify!($one), &[axis]);
+            $(self.$check(stringify!($one), $axes);)?
+            self.map(|$x| $body)
         }
-        self.map(|x| x.sum(&axes))
-    }
 
-    /// The mean of all elements; NaN if there are none.
-    #[track_caller]
-    pub fn mean(&self) -> Self {
-        self.map(|x| x.sum(&self.all_axes()) / self.len() as f64)
-    }
-
-    /// The means along one axis, which the result lacks.
-    #[track_caller]
-    pub fn mean_axis(&self, axis: usize) -> Self {
-        self.check_axis("mean_axis", axis);
-        self.map(|x| x.sum(&[axis]) / self.shape()[axis] as f64)
-    }
-
-    /// The root of the sum of squares, free of overflow. Its derivatives at zero are 0.
-    #[track_caller]
-    pub fn norm(&self) -> Self {
-        self.map(|x| norm(x, &self.all_axes()))
-    }
-
-    /// The [`norm`](Self::norm) along one axis, which the result lacks.
-    #[track_caller]
-    pub fn norm_axis(&self, axis: usize) -> Self {
-        self.check_axis("norm_axis", axis);
-        self.map(|x| norm(x, &[axis]))
-    }
-
-    /// The matrix product, as in NumPy: a vector is a row on the left and a column on the right,
-    /// and axes before the last two broadcast.
-    #[track_caller]
-    pub fn matmul<R: Operand<E>>(&self, other: R) -> Array<E, Product<U, R::Unit>> {
-        let other = other.to_leaf(E::DTYPE);
-        let shapes = [self.shape(), other.shape()];
-        let (left_batch, rows, left_terms) = match *shapes[0] {
-            [] => wrong_shape("matmul", &shapes, "use `*` to multiply by a scalar"),
-            [terms] => (&[][..], None, terms),
-            [ref batch @ .., rows, terms] => (batch, Some(rows), terms),
-        };
-        let (right_batch, terms, columns) = match *shapes[1] {
-            [] => wrong_shape("matmul", &shapes, "use `*` to multiply by a scalar"),
-            [terms] => (&[][..], terms, None),
-            [ref batch @ .., terms, columns] => (batch, terms, Some(columns)),
-        };
-        if left_terms != terms {
-            wrong_shape(
-                "matmul",
-                &shapes,
-                format!("the inner lengths {left_terms} and {terms} differ"),
-            );
+        #[doc = concat!("The [`", stringify!($all), "`](Self::", stringify!($all), ") over several axes, which the result lacks.")]
+        #[track_caller]
+        pub fn $some(&self, axes: impl AsRef<[usize]>) -> Array<E, $unit> $(where U: $bound)? {
+            let $axes = &self.checked_axes(stringify!($some), axes.as_ref());
+            $(self.$check(stringify!($some), $axes);)?
+            self.map(|$x| $body)
         }
-        let Some(mut shape) = broadcast_shapes(left_batch, right_batch) else {
-            wrong_shape("matmul", &shapes, "the axes before the last two must be equal or 1")
-        };
-        shape.extend(rows.into_iter().chain(columns));
-        check_size("matmul", &[&shape[..], &[terms]].concat());
-        Array::from_leaf(apply_one([&self.leaf, &other], |[left, right]| {
-            let left = if rows.is_some() { left } else { left.insert_axis(0) };
-            let right = if columns.is_some() { right } else { right.insert_axis(1) };
-            left.matmul(right, false).reshape(&shape)
-        }))
+    )*};
+}
+
+macro_rules! positions {
+    ($($all:ident $one:ident $reduction:ident $which:literal;)*) => {$(
+        #[doc = concat!("The row-major position of the first NaN, or else of the first ", $which, " element.")]
+        #[track_caller]
+        pub fn $all(&self) -> Array<i64> {
+            self.has_extremes(stringify!($all), &(0..self.ndim()).collect::<Shape>());
+            self.map(|x| x.reshape(&[self.len()]).arg_extreme(Reduction::$reduction, 0).cast(DType::I64))
+        }
+
+        #[doc = concat!("The [`", stringify!($all), "`](Self::", stringify!($all), ") along one axis, which the result lacks.")]
+        #[track_caller]
+        pub fn $one(&self, axis: usize) -> Array<i64> {
+            self.has_extremes(stringify!($one), &self.checked_axes(stringify!($one), &[axis]));
+            self.map(|x| x.arg_extreme(Reduction::$reduction, axis).cast(DType::I64))
+        }
+    )*};
+}
+
+impl<E: Number, U: Unit> Array<E, U> {
+    reductions! {
+        /// The sum of all elements. Long sums are blocked, so their error grows as log n.
+        sum sum_axis sum_axes -> U: |x, axes| x.sum(axes);
+        /// The product of all elements. Its derivatives are exact at zeros.
+        prod prod_axis prod_axes -> U where U: Dimensionless: |x, axes| product(x, axes);
+        /// The greatest element. NaN propagates, and of equal elements the first has the derivative.
+        max max_axis max_axes -> U, if has_extremes: |x, axes| x.reduce(Reduction::Max, axes);
+        /// The least element. NaN propagates, and of equal elements the first has the derivative.
+        min min_axis min_axes -> U, if has_extremes: |x, axes| x.reduce(Reduction::Min, axes);
     }
 
-    fn all_axes(&self) -> Shape {
-        (0..self.ndim()).collect()
+    positions! {
+        argmax argmax_axis Max "greatest";
+        argmin argmin_axis Min "least";
+    }
+
+    #[track_caller]
+    fn has_extremes(&self, operation: &'static str, axes: &[usize]) {
+        let count = axes.iter().map(|&axis| self.shape()[axis]).product();
+        if count == 0 {
+            wrong_shape(operation, &[self.shape()], "there are no elements to choose from");
+        }
+        check_indexed(operation, self.shape(), count);
     }
 }
 
-/// Where the plain sum of squares nears the ends of the range, `x` is scaled by a power of two.
-fn norm<'b>(x: Value<'b>, axes: &[usize]) -> Value<'b> {
-    let (limit, power) = if x.dtype() == DType::F32 { (1e30, 90) } else { (1e290, 600) };
-    let rough = (x * x).sum(axes);
-    let factor = |power: i32| rough.full_like(libm::ldexp(1.0, power));
-    let moderate = rough.compare(Compare::Less, 1.0 / limit).select(factor(power), factor(0));
-    let scale = rough.compare(Compare::Less, limit).select(moderate, factor(-power));
+impl<E: Float, U: Unit> Array<E, U> {
+    reductions! {
+        /// The mean of all elements; NaN if there are none.
+        mean mean_axis mean_axes -> U: |x, axes| {
+            x.sum(axes) / axes.iter().map(|&axis| x.shape()[axis] as f64).product::<f64>()
+        };
+        /// The mean square deviation from the mean. It divides by n, not n − 1.
+        var var_axis var_axes -> Product<U, U>: |x, axes| {
+            let (deviations, count) = deviations(x, axes);
+            (deviations * deviations).sum(axes) / count
+        };
+        /// The root of the [`var`](Self::var), free of overflow. Its derivatives at zero are 0.
+        std std_axis std_axes -> U: |x, axes| {
+            let (deviations, count) = deviations(x, axes);
+            norm(deviations, axes) / count.sqrt()
+        };
+        /// The root of the sum of squares, free of overflow. Its derivatives at zero are 0.
+        norm norm_axis norm_axes -> U: |x, axes| norm(x, axes);
+        /// The logarithm of the sum of exponentials, free of overflow.
+        logsumexp logsumexp_axis logsumexp_axes -> U where U: Dimensionless: |x, axes| log_sum_exp(x, axes);
+    }
+}
 
-    let scaled = x * axes.iter().fold(scale, |scale, &axis| scale.insert_axis(axis));
-    let squares = (scaled * scaled).sum(axes);
-    squares.equal(0.0).select(squares.full_like(0.0), squares.sqrt()) / scale
+fn product<'b>(x: Value<'b>, axes: &[usize]) -> Value<'b> {
+    let rows = x.merge_last(axes).move_axis(x.rank() - axes.len(), 0);
+    let operands =
+        Loop { carries: &[x.builder.full(&rows.ty().row(), 1.0)], streams: &[rows], captured: &[] };
+    x.builder.associative(false, operands, |_, step| vec![step.carries[0] * step.streams[0]])[0]
 }

@@ -62,6 +62,13 @@ impl<E: Element, U: Unit> Array<E, U> {
         self.permute((0..self.ndim()).rev().collect::<Shape>())
     }
 
+    /// Exchanges two axes.
+    #[track_caller]
+    pub fn swap_axes(&self, a: usize, b: usize) -> Self {
+        self.check_axis("swap_axes", a.max(b));
+        self.map(|x| x.swap_axes(a, b))
+    }
+
     /// A part chosen with ndarray's [`s!`](crate::s) macro. Axes that it leaves out stay whole.
     ///
     /// Negative positions count from the end, and a negative step walks its range backwards.

@@ -2,7 +2,7 @@
 
 use super::Tangent;
 use crate::ir::{Binary, Compare, Unary, Value};
-use std::f64::consts::{LOG2_E, LOG10_E};
+use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E, PI};
 
 /// The tangent of `y = op(x)`.
 pub(super) fn unary<'b>(op: Unary, x: Value<'b>, y: Value<'b>, dx: Tangent<'b>) -> Tangent<'b> {
@@ -10,6 +10,7 @@ pub(super) fn unary<'b>(op: Unary, x: Value<'b>, y: Value<'b>, dx: Tangent<'b>) 
         Unary::Neg => -dx,
         Unary::Abs => dx * x.sign(),
         Unary::Sign | Unary::Floor | Unary::Round | Unary::Not => Tangent::ZERO,
+        Unary::Exponent | Unary::Pow2 => Tangent::ZERO,
         Unary::Sqrt => dx * (0.5 / y),
         Unary::Cbrt => dx / (3.0 * y * y),
         Unary::Exp => dx * y,
@@ -30,6 +31,9 @@ pub(super) fn unary<'b>(op: Unary, x: Value<'b>, y: Value<'b>, dx: Tangent<'b>) 
         Unary::Asinh => dx / x.binary(Binary::Hypot, 1.0),
         Unary::Acosh => dx / ((x - 1.0).sqrt() * (x + 1.0).sqrt()),
         Unary::Atanh => dx / ((1.0 - x) * (1.0 + x)),
+        Unary::Sigmoid => dx * (y * (-x).sigmoid()),
+        Unary::Erf => dx * (FRAC_2_SQRT_PI * (-x * x).exp()),
+        Unary::Lgamma => dx * digamma(x),
     }
 }
 
@@ -44,7 +48,7 @@ pub(super) fn binary<'b>(
     let first_where = |wins: Value<'b>| Tangent::select(wins | !a.equal(a), da, db);
     match op {
         Binary::Add => da + db,
-        Binary::Sub => da - db,
+        Binary::Sub | Binary::Gap => da - db,
         Binary::Mul => da * b + db * a,
         Binary::Div => (da - db * y) / b,
         Binary::MulAbsorbing => da.masked_if(true) * b + db.masked_if(true) * a,
@@ -59,8 +63,32 @@ pub(super) fn binary<'b>(
             (da * (b / radius) - db * (a / radius)) / radius
         }
         Binary::Hypot => Tangent::select(y.equal(0.0), Tangent::ZERO, da * (a / y) + db * (b / y)),
+        Binary::LogAddExp => {
+            let gap = a.binary(Binary::Gap, b);
+            da * gap.sigmoid() + db * (-gap).sigmoid()
+        }
         Binary::Maximum => first_where(b.compare(Compare::LessEqual, a)),
         Binary::Minimum => first_where(a.compare(Compare::LessEqual, b)),
-        Binary::And | Binary::Or => Tangent::ZERO,
+        Binary::And | Binary::Or | Binary::Xor => Tangent::ZERO,
+        Binary::ShiftLeft | Binary::ShiftRight => Tangent::ZERO,
     }
+}
+
+/// The derivative of `lgamma`, in steps that can be differentiated again.
+///
+/// `ψ(x) = ψ(1 − x) − π / tan πx` makes the argument positive, and `ψ(z) = ψ(z + 1) − 1/z` makes
+/// it large enough for the asymptotic series.
+fn digamma(x: Value) -> Value {
+    const SHIFT: u8 = 12;
+    /// `B₂ₖ / 2k`, from the Bernoulli numbers.
+    const SERIES: [f64; 7] =
+        [1. / 12., -1. / 120., 1. / 252., -1. / 240., 1. / 132., -691. / 32760., 1. / 12.];
+    let negative = x.less(0.0);
+    let z = x.unless(negative, 1.0 - x);
+    let far = z + f64::from(SHIFT);
+    let w = (1.0 / far) * (1.0 / far);
+    let series = SERIES.iter().rev().fold(x.full_like(0.0), |sum, &term| (sum + term) * w);
+    let shifted = far.log() - 0.5 / far - series;
+    let y = (0..SHIFT).rev().fold(shifted, |sum, j| sum - 1.0 / (z + f64::from(j)));
+    y.unless(negative, y - PI / (PI * (x - x.unary(Unary::Round))).unary(Unary::Tan))
 }

@@ -1,16 +1,18 @@
 //! Forward mode: each step is followed by the steps that compute its tangent.
 
-use super::tangent::Kind;
-use super::{Tangent, elementwise, scan};
-use crate::ir::{Builder, Primitive, Program, Value};
+use super::{Tangent, associative, call, elementwise, recurrence, scan};
+use crate::ir::{Builder, Pass, Primitive, Program, Reduction, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mode {
     /// A loop carries its values and their tangents together, and stores nothing.
     Forward,
-    /// No step computes both values and tangents, so the result can be split or transposed.
+    /// No value comes from a step that computes tangents, so the result can be split or transposed.
     Linearize,
 }
+
+/// Values, and their tangents.
+pub(crate) type Duals<'b> = (Vec<Value<'b>>, Vec<Tangent<'b>>);
 
 /// Adds `program` and its derivative along `tangents` to `builder`, and returns both outputs.
 pub(crate) fn jvp<'b>(
@@ -19,8 +21,9 @@ pub(crate) fn jvp<'b>(
     values: &[Value<'b>],
     tangents: &[Tangent<'b>],
     mode: Mode,
-) -> (Vec<Value<'b>>, Vec<Tangent<'b>>) {
+) -> Duals<'b> {
     let inputs: Vec<_> = values.iter().copied().zip(tangents.iter().copied()).collect();
+    let pairs = |(y, dy): Duals<'b>| y.into_iter().zip(dy).collect();
     let outputs = program.rewrite(builder, &inputs, |step, operands| {
         let (x, dx): (Vec<_>, Vec<_>) = operands.iter().copied().unzip();
         let constant = dx.iter().all(|tangent| tangent.is_zero());
@@ -34,13 +37,13 @@ pub(crate) fn jvp<'b>(
                 .into_iter()
                 .map(|y| (y, Tangent::ZERO))
                 .collect(),
-            Primitive::Scan(scan) => {
-                let (y, dy) = scan::jvp(builder, scan, &x, &dx, mode);
-                y.into_iter().zip(dy).collect()
-            }
+            Primitive::Scan(scan) => pairs(scan::jvp(builder, scan, &x, &dx, mode)),
+            Primitive::Associative(scan) => pairs(associative::jvp(builder, scan, &x, &dx, mode)),
+            Primitive::Recurrence(linear) => pairs(recurrence::jvp(builder, linear, &x, &dx)),
+            Primitive::Call(call) => pairs(call::jvp(builder, call, &x, &dx, mode)),
             primitive => {
                 let y = builder.apply(primitive.clone(), &x);
-                vec![(y, rule(primitive, &x, y, &dx))]
+                vec![(y, builder.during(Pass::Tangent, || rule(primitive, &x, y, &dx)))]
             }
         }
     });
@@ -56,7 +59,10 @@ fn rule<'b>(
 ) -> Tangent<'b> {
     let builder = y.builder;
     match primitive {
-        Primitive::Constant(_) | Primitive::Compare(_) => Tangent::ZERO,
+        Primitive::Constant(_) | Primitive::Iota(_) => Tangent::ZERO,
+        Primitive::Compare(_) | Primitive::Argsort => Tangent::ZERO,
+        Primitive::Cast(dtype) if !dtype.is_float() => Tangent::ZERO,
+        Primitive::Check(_) => dx[2],
         Primitive::Unary(op) => elementwise::unary(*op, x[0], y, dx[0]),
         Primitive::Binary(op) => elementwise::binary(*op, [x[0], x[1]], y, [dx[0], dx[1]]),
         Primitive::Select => Tangent::select(x[0], dx[1], dx[2]),
@@ -65,16 +71,36 @@ fn rule<'b>(
         | Primitive::Broadcast(_)
         | Primitive::Permute(_)
         | Primitive::Slice(_)
-        | Primitive::Sum(_) => dx[0].map(|dx| builder.apply(primitive.clone(), &[dx])),
+        | Primitive::Reduce(Reduction::Sum, _)
+        | Primitive::Gather(_)
+        | Primitive::Scatter(..) => {
+            dx[0].map(|dx| builder.apply(primitive.clone(), &[&[dx], &x[1..]].concat()))
+        }
+        // The first extreme element is found by its position, so nothing is counted in floats.
+        Primitive::Reduce(_, axes) => {
+            let (x, last) = (x[0].merge_last(axes), y.rank());
+            let first = (x.equal(y.insert_axis(last)) | x.is_nan()).first_true(last);
+            let chosen = x.positions(last).equal(first.insert_axis(last));
+            Tangent::select(chosen, dx[0].map(|dx| dx.merge_last(axes)), Tangent::ZERO)
+                .map(|dx| dx.sum(&[last]))
+        }
+        Primitive::Solve(solve) => {
+            let da = dx[0].map(|da| if solve.transposed { da.adjoint() } else { da });
+            (dx[1] - da.masked_if(solve.absorbing).matmul(y)).solved_by(x[0], *solve)
+        }
         Primitive::Concat { axis } => {
             let parts: Vec<_> =
                 dx.iter().zip(x).map(|(dx, x)| dx.dense(builder, &x.ty())).collect();
-            let masked = dx.iter().any(|dx| dx.kind() == Kind::Masked);
+            let masked = dx.iter().any(|dx| dx.is_masked());
             Tangent::from(Value::concat(&parts, *axis)).masked_if(masked)
         }
         &Primitive::MatMul { absorbing } => {
             dx[0].masked_if(absorbing).matmul(x[1]) + dx[1].masked_if(absorbing).matmul_by(x[0])
         }
-        Primitive::StopGradient { .. } | Primitive::Scan(_) => unreachable!("`jvp` handles these"),
+        Primitive::StopGradient { .. }
+        | Primitive::Scan(_)
+        | Primitive::Associative(_)
+        | Primitive::Recurrence(_)
+        | Primitive::Call(_) => unreachable!("`jvp` handles these"),
     }
 }

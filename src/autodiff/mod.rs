@@ -3,13 +3,20 @@
 //! Each derivative is written once, as a forward rule. Reverse mode is [`Mode::Linearize`]
 //! followed by [`transpose`], for which only the linear primitives need a rule.
 
+mod associative;
 mod batch;
+mod call;
+mod checkpoint;
 mod elementwise;
 mod jvp;
+mod recurrence;
 mod scan;
+mod slopes;
 mod tangent;
 mod transpose;
+mod unwind;
 
+pub(crate) use associative::in_blocks;
 pub(crate) use batch::batch;
 pub(crate) use jvp::{Mode, jvp};
 pub(crate) use tangent::Tangent;

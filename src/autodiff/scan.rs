@@ -1,16 +1,21 @@
 //! The rules for `scan`. Each turns a loop into one or two loops; nothing is unrolled.
 
 use super::batch::{Batched, batch_steps};
+use super::jvp::Duals;
+use super::slopes::SmallCarry;
 use super::tangent::{kinds, pack, unpack};
-use super::{Mode, Tangent};
-use crate::ir::{Builder, Loop, Scan, Sweep, Type, Value};
+use super::{Mode, Tangent, checkpoint};
+use crate::ir::{Builder, Loop, Primitive, Scan, Sweep, Type, Value};
+
+/// A loop with more lanes than this is parallel enough as it is.
+const MANY_LANES: usize = 1024;
 
 /// Finds what a loop's carries must be for its body to hand back the same.
 ///
 /// A carry that starts as zero, or unbatched, may stop being so after any number of steps.
 /// `attempt` builds the loop for a guess about the operands and reports on its results; the
 /// loops built for wrong guesses are dead code. Returns the last loop and its results' states.
-fn settle<K: Copy + Ord, T>(
+pub(super) fn settle<K: Copy + Ord, T>(
     carries: usize,
     mut guess: Vec<K>,
     mut attempt: impl FnMut(&[K], &mut Vec<K>) -> T,
@@ -29,29 +34,59 @@ fn settle<K: Copy + Ord, T>(
 /// The results of a loop, and their tangents.
 ///
 /// In forward mode they come from one loop over (value, tangent) pairs. To linearize, the loop
-/// instead stores the carry before each step, and a second loop recomputes each step from it
-/// while it carries the tangents alone. Captured values are never stored.
+/// stores the carry before each step, or only checkpoints if those would take too much memory.
+/// The tangents of a small carry are then maps and a recurrence. Otherwise a second loop recomputes
+/// each step while it carries the tangents alone. Captured values are never stored.
+///
+/// A conditional loop cannot store its carries, so it leaves the pairs to be transposed as a whole.
 pub(super) fn jvp<'b>(
     builder: &'b Builder,
     scan: &Scan,
     x: &[Value<'b>],
     dx: &[Tangent<'b>],
     mode: Mode,
-) -> (Vec<Value<'b>>, Vec<Tangent<'b>>) {
+) -> Duals<'b> {
+    if mode == Mode::Forward {
+        return carry_tangents(builder, scan, x, dx, None, mode);
+    }
+    if scan.sweep.conditional {
+        let values = builder.push(Primitive::Scan(scan.clone()), x);
+        return (values, carry_tangents(builder, scan, x, dx, None, mode).1);
+    }
+    if let Some(nested) = checkpoint::nested(builder, scan, &Value::types(x)) {
+        return super::jvp(builder, &nested, x, dx, mode);
+    }
+    let mut values = builder.scan(scan.sweep, scan.operands(x), |builder, step| {
+        [&scan.body.inline(builder, &step.all()), step.carries].concat()
+    });
+    let before = values.split_off(scan.body.outputs.len());
+    match SmallCarry::of(scan, dx)
+        .filter(|carry| carry.lanes() <= MANY_LANES && carry.maps_cheaply())
+    {
+        Some(carry) => (values, carry.tangents(builder, &before, x, dx).0),
+        None => (values, carry_tangents(builder, scan, x, dx, Some(&before), mode).1),
+    }
+}
+
+/// A loop that carries the tangents. It also computes the values, unless it is given the carries
+/// `before` each step.
+fn carry_tangents<'b>(
+    builder: &'b Builder,
+    scan: &Scan,
+    x: &[Value<'b>],
+    dx: &[Tangent<'b>],
+    before: Option<&[Value<'b>]>,
+    mode: Mode,
+) -> Duals<'b> {
     let (n, results) = (scan.carries, scan.body.outputs.len());
     let (carries, streams, captured) = scan.split(x);
-    let stored = (mode == Mode::Linearize).then(|| {
-        builder.scan(scan.sweep, Loop { carries, streams, captured }, |builder, arguments| {
-            [&scan.body.inline(builder, &arguments.all()), arguments.carries].concat()
-        })
-    });
     // The carries' values reach the body either as carries, or as the first streams.
-    let (carries, streams) = match &stored {
+    let (carries, streams) = match before {
         None => (carries, streams.to_vec()),
-        Some(stored) => (&[][..], [&stored[results..], streams].concat()),
+        Some(before) => (&[][..], [before, streams].concat()),
     };
     let own = [carries.len(), streams.len(), captured.len()];
-    let types: Vec<_> = x.iter().map(|value| value.ty()).collect();
+    let types = Value::types(x);
     let result_types = scan.body.types_of(&scan.body.outputs);
 
     let (outputs, result_kinds) = settle(n, kinds(dx), |guess, result_kinds| {
@@ -70,16 +105,16 @@ pub(super) fn jvp<'b>(
             *result_kinds = kinds(&dy);
             let dcarries = pack(builder, &guess[..n], &dy, &result_types);
             let drows = pack(builder, &result_kinds[n..], &dy[n..], &result_types[n..]);
-            match mode {
-                Mode::Forward => [&y[..n], &dcarries, &drows, &y[n..]].concat(),
-                Mode::Linearize => [dcarries, drows].concat(),
+            match before {
+                None => [&y[..n], &dcarries, &drows, &y[n..]].concat(),
+                Some(_) => [dcarries, drows].concat(),
             }
         })
     });
     let tangents = unpack(&result_kinds, &outputs[own[0]..]);
-    let values = match stored {
+    let values = match before {
         None => [&outputs[..n], &outputs[outputs.len() - (results - n)..]].concat(),
-        Some(stored) => stored[..results].to_vec(),
+        Some(_) => Vec::new(),
     };
     (values, tangents)
 }
@@ -152,16 +187,19 @@ pub(super) fn batch<'b>(
     let n = scan.carries;
     let (carries, streams, captured) = scan.split(operands);
     let streams: Vec<_> = streams.iter().map(swapped).collect();
-    let captured: Vec<_> = captured.iter().map(|x| x.value).collect();
-    let mapped = operands.iter().map(|x| x.mapped).collect();
+    let captured = Batched::values(captured);
 
-    let (outputs, mapped) = settle(n, mapped, |guess, results_mapped| {
+    let (outputs, mapped) = settle(n, Batched::flags(operands), |guess, results_mapped| {
+        if scan.sweep.conditional && guess[0] {
+            *results_mapped = guess.to_vec();
+            return Vec::new();
+        }
         let carries = &carried(carries, guess, size);
         let operands = Loop { carries, streams: &streams, captured: &captured };
         builder.scan(scan.sweep, operands, |builder, arguments| {
             let inputs = Batched::zip(&arguments.all(), guess);
             let outputs = batch_steps(builder, &scan.body, &inputs, size);
-            *results_mapped = outputs.iter().map(|y| y.mapped).collect();
+            *results_mapped = Batched::flags(&outputs);
             if (0..n).any(|i| outputs[i].mapped && !guess[i]) {
                 return arguments.carries.to_vec();
             }
@@ -169,7 +207,42 @@ pub(super) fn batch<'b>(
             carried(&outputs[..n], guess, size).into_iter().chain(rows).collect()
         })
     });
-    let mut results = Batched::zip(&outputs, &mapped);
+    let mut results = match scan.sweep.conditional && mapped[0] {
+        true => Batched::all(&until_all_end(builder, scan, operands, size)),
+        false => Batched::zip(&outputs, &mapped),
+    };
     results[n..].iter_mut().for_each(|y| y.value = swapped(y));
     results
+}
+
+/// Conditional loops that end at different steps run as one, in which those that have ended keep
+/// their carries.
+fn until_all_end<'b>(
+    builder: &'b Builder,
+    scan: &Scan,
+    operands: &[Batched<'b>],
+    size: usize,
+) -> Vec<Value<'b>> {
+    let (n, (carries, _, captured)) = (scan.carries, scan.split(operands));
+    let carries: Vec<_> = carries.iter().map(|carry| carry.stacked(size)).collect();
+    let operands = Loop {
+        carries: &[&[carries[0].any(&[0])], &carries[..]].concat(),
+        streams: &[],
+        captured: &Batched::values(captured),
+    };
+    let mut results = builder.scan(scan.sweep, operands, |builder, step| {
+        let (old, active) = (&step.carries[1..], step.carries[1]);
+        let mut inputs =
+            [Batched::all(old), Batched::zip(step.captured, &Batched::flags(captured))].concat();
+        if scan.body.is_fallible() {
+            inputs.iter_mut().for_each(|input| *input = input.borrowed_unless(active));
+        }
+        let outputs = batch_steps(builder, &scan.body, &inputs, size);
+        let mut next: Vec<_> = outputs.iter().map(|output| output.stacked(size)).collect();
+        for (next, &old) in next[..n].iter_mut().zip(old) {
+            *next = active.align_left(old.rank()).select(*next, old);
+        }
+        [&[next[0].any(&[0])], &next[..]].concat()
+    });
+    results.split_off(1)
 }

@@ -4,7 +4,7 @@
 //! or infinite. So a tangent that has passed a select is *masked*, and multiplies by primitives in
 //! which zero absorbs everything. Other tangents use plain arithmetic, and pay nothing.
 
-use crate::ir::{Binary, Builder, Type, Value};
+use crate::ir::{Binary, Builder, Solve, Type, Value};
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 /// Ordered by how much care a tangent needs, so that `max` joins two kinds.
@@ -37,6 +37,15 @@ impl<'b> Tangent<'b> {
             Some(_) if self.masked => Kind::Masked,
             Some(_) => Kind::Plain,
         }
+    }
+
+    pub(super) fn is_masked(self) -> bool {
+        self.kind() == Kind::Masked
+    }
+
+    /// `value`, with what is known about a tangent of this `kind`.
+    pub(super) fn of_kind(kind: Kind, value: Value<'b>) -> Self {
+        Self { value: (kind != Kind::Zero).then_some(value), masked: kind == Kind::Masked }
     }
 
     pub(super) fn is_zero(self) -> bool {
@@ -74,6 +83,12 @@ impl<'b> Tangent<'b> {
     pub(super) fn matmul_by(self, left: Value<'b>) -> Self {
         self.map(|right| left.matmul(right, self.masked))
     }
+
+    /// `matrix⁻¹ · self`.
+    pub(super) fn solved_by(self, matrix: Value<'b>, solve: Solve) -> Self {
+        let absorbing = self.masked || solve.absorbing;
+        self.map(|right| matrix.solve(right, Solve { absorbing, ..solve })).masked_if(absorbing)
+    }
 }
 
 /// The values of the tangents whose slot in `kinds` is not zero, for passing into or out of a loop.
@@ -85,6 +100,15 @@ pub(super) fn pack<'b>(
 ) -> Vec<Value<'b>> {
     let slots = kinds.iter().zip(tangents).zip(types).filter(|((kind, _), _)| **kind != Kind::Zero);
     slots.map(|((_, tangent), ty)| tangent.dense(builder, ty)).collect()
+}
+
+/// Every tangent's value, for values of the given types.
+pub(super) fn dense<'b>(
+    builder: &'b Builder,
+    tangents: &[Tangent<'b>],
+    types: &[Type],
+) -> Vec<Value<'b>> {
+    tangents.iter().zip(types).map(|(tangent, ty)| tangent.dense(builder, ty)).collect()
 }
 
 /// The inverse of [`pack`].

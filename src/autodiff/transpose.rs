@@ -1,7 +1,10 @@
 //! The transpose of a linear program: its linear steps, run backwards on cotangents.
 
-use super::{Tangent, scan};
-use crate::ir::{Binary, Builder, Primitive, Program, Shape, Slice, Step, Unary, Value};
+use super::{Tangent, call, recurrence, scan, unwind};
+use crate::ir::{
+    Binary, Builder, Pass, Primitive, Program, Reduction, Shape, Slice, Solve, Source,
+};
+use crate::ir::{Step, Unary, Value};
 
 /// Transposes `program` in the inputs that are `None`, given the others.
 ///
@@ -15,7 +18,13 @@ pub(crate) fn transpose<'b>(
     let mut linear_steps = Vec::new();
     let known = program.rewrite(builder, inputs, |step, operands| {
         match operands.iter().copied().collect::<Option<Vec<_>>>() {
-            Some(all) => builder.push(step.primitive.clone(), &all).into_iter().map(Some).collect(),
+            Some(all) => {
+                // A slope is computed for the sake of the cotangent that it multiplies.
+                let pass =
+                    if step.source.pass == Pass::Value { Pass::Value } else { Pass::Cotangent };
+                let results = builder.during(pass, || builder.push(step.primitive.clone(), &all));
+                results.into_iter().map(Some).collect()
+            }
             None => {
                 linear_steps.push((step.clone(), operands.to_vec()));
                 vec![None; step.outputs.len()]
@@ -34,7 +43,7 @@ pub(crate) fn transpose<'b>(
         if g.iter().all(|cotangent| cotangent.is_zero()) {
             continue;
         }
-        builder.at(step.site, || {
+        builder.at(Source { pass: Pass::Cotangent, ..step.source }, || {
             let shares = rule(builder, program, step, operands, &g);
             for ((var, known), share) in step.inputs.iter().zip(operands).zip(shares) {
                 if known.is_none() {
@@ -89,10 +98,17 @@ fn rule<'b>(
             };
             lengths.scan(0, cut).collect()
         }
-        (Primitive::Sum(axes), _) => {
-            let mut kept = shape.clone();
-            axes.iter().for_each(|&axis| kept[axis] = 1);
-            vec![g.map(|g| g.reshape(&kept).broadcast(shape))]
+        (&Primitive::Gather(indexing), &[None, Some(indices)]) => {
+            vec![g.map(|g| g.scatter(indexing, indices, shape[indexing.axis])), zero]
+        }
+        (&Primitive::Scatter(indexing, _), &[None, Some(indices)]) => {
+            vec![g.map(|g| g.gather(indexing, indices)), zero]
+        }
+        (&Primitive::Solve(solve), &[Some(matrix), None]) => {
+            vec![zero, g.solved_by(matrix, Solve { transposed: !solve.transposed, ..solve })]
+        }
+        (Primitive::Reduce(Reduction::Sum, axes), _) => {
+            vec![g.map(|g| g.restore_axes(axes).broadcast(shape))]
         }
         (&Primitive::MatMul { absorbing }, &[None, Some(right)]) => {
             vec![g.masked_if(absorbing).matmul(right.adjoint()), zero]
@@ -100,7 +116,14 @@ fn rule<'b>(
         (&Primitive::MatMul { absorbing }, &[Some(left), None]) => {
             vec![zero, g.masked_if(absorbing).matmul_by(left.adjoint())]
         }
+        (Primitive::Scan(scan), _) if scan.sweep.conditional => {
+            unwind::transpose(builder, scan, known, cotangents)
+        }
         (Primitive::Scan(scan), _) => scan::transpose(builder, scan, known, cotangents),
+        (Primitive::Recurrence(linear), _) => {
+            recurrence::transpose(builder, linear, known, operand, cotangents)
+        }
+        (Primitive::Call(call), _) => call::transpose(builder, call, known, cotangents),
         (primitive, _) => unreachable!("no forward rule applies `{primitive}` to a tangent so"),
     }
 }

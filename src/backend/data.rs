@@ -9,21 +9,29 @@ use bytemuck::Zeroable;
 pub enum Data {
     F32(Vec<f32>),
     F64(Vec<f64>),
+    I32(Vec<i32>),
+    I64(Vec<i64>),
     Bool(Vec<bool>),
 }
 
 /// A Rust type that [`Data`] can hold. Nothing outside the crate can name this trait.
-pub trait Stored: Copy + Zeroable + Send + Sync + 'static {
+pub trait Stored: Copy + PartialOrd + Zeroable + Send + Sync + 'static {
     const DTYPE: DType;
     fn wrap(elements: Vec<Self>) -> Data;
     fn view(data: &Data) -> &[Self];
     fn view_mut(data: &mut Data) -> &mut [Self];
     fn from_f64(value: f64) -> Self;
     fn to_f64(self) -> f64;
+    fn from_literal(literal: Literal) -> Self;
+    fn to_literal(self) -> Literal;
 }
 
 macro_rules! stored {
-    ($($ty:ty, $variant:ident, $from_f64:expr;)*) => {$(
+    (@from I64, $literal:ident) => { $literal.integer() };
+    (@from $other:ident, $literal:ident) => { Self::from_f64($literal.value()) };
+    (@to I64, $value:ident) => { Literal::from_integer(DType::I64, $value) };
+    (@to $other:ident, $value:ident) => { Literal::new(DType::$other, $value.to_f64()) };
+    ($($ty:ty, $variant:ident, $from_f64:expr, $to_f64:expr;)*) => {$(
         impl Stored for $ty {
             const DTYPE: DType = DType::$variant;
 
@@ -50,15 +58,25 @@ macro_rules! stored {
 
             #[inline]
             fn to_f64(self) -> f64 {
-                self.into()
+                $to_f64(self)
+            }
+
+            fn from_literal(literal: Literal) -> Self {
+                stored!(@from $variant, literal)
+            }
+
+            fn to_literal(self) -> Literal {
+                stored!(@to $variant, self)
             }
         }
     )*};
 }
 stored! {
-    f32, F32, |value| value as f32;
-    f64, F64, |value| value;
-    bool, Bool, |value| value != 0.0;
+    f32, F32, |value| value as f32, f64::from;
+    f64, F64, |value| value, f64::from;
+    i32, I32, |value| value as i32, f64::from;
+    i64, I64, |value| value as i64, |value| value as f64;
+    bool, Bool, |value| value != 0.0, f64::from;
 }
 
 /// Evaluates `$body` with `$T` as the Rust type of `$dtype`.
@@ -73,6 +91,14 @@ macro_rules! with_element {
                 type $T = f64;
                 $body
             }
+            DType::I32 => {
+                type $T = i32;
+                $body
+            }
+            DType::I64 => {
+                type $T = i64;
+                $body
+            }
             DType::Bool => {
                 type $T = bool;
                 $body
@@ -80,6 +106,7 @@ macro_rules! with_element {
         }
     };
 }
+pub(super) use with_element;
 
 impl Data {
     pub(crate) fn zeros(dtype: DType, len: usize) -> Result<Self> {
@@ -92,7 +119,7 @@ impl Data {
 
     pub(crate) fn filled(literal: Literal, len: usize) -> Result<Self> {
         let mut data = Self::zeros(literal.dtype, len)?;
-        with_element!(literal.dtype, T => T::view_mut(&mut data).fill(T::from_f64(literal.value())));
+        with_element!(literal.dtype, T => T::view_mut(&mut data).fill(T::from_literal(literal)));
         Ok(data)
     }
 
@@ -104,10 +131,31 @@ impl Data {
         with_element!(self.dtype(), T => T::view(self).iter().map(|x| x.to_f64()).collect())
     }
 
+    pub(crate) fn from_literals(dtype: DType, values: impl IntoIterator<Item = Literal>) -> Self {
+        with_element!(dtype, T => T::wrap(values.into_iter().map(T::from_literal).collect()))
+    }
+
+    pub(crate) fn map_literals<R>(&self, f: impl Fn(Literal) -> R) -> Vec<R> {
+        with_element!(self.dtype(), T => T::view(self).iter().map(|x| f(x.to_literal())).collect())
+    }
+
+    /// The bytes of numbers. Booleans have no layout that a device could share.
+    pub(super) fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::F32(elements) => Some(bytemuck::cast_slice(elements)),
+            Self::F64(elements) => Some(bytemuck::cast_slice(elements)),
+            Self::I32(elements) => Some(bytemuck::cast_slice(elements)),
+            Self::I64(elements) => Some(bytemuck::cast_slice(elements)),
+            Self::Bool(_) => None,
+        }
+    }
+
     pub(crate) fn dtype(&self) -> DType {
         match self {
             Self::F32(_) => DType::F32,
             Self::F64(_) => DType::F64,
+            Self::I32(_) => DType::I32,
+            Self::I64(_) => DType::I64,
             Self::Bool(_) => DType::Bool,
         }
     }

@@ -28,6 +28,7 @@ impl Executable {
 
     pub fn run(&self, device: Device, inputs: &[Arc<Storage>]) -> Result<Vec<Storage>> {
         match device {
+            _ if reference::is_finding_nan() => reference::run(&self.program, inputs),
             Device::Reference => reference::run(&self.program, inputs),
             Device::Cpu => self.on_cpu(inputs),
             Device::Vulkan(index) => self.on_gpu(Gpu::get(index)?, inputs),
@@ -36,7 +37,9 @@ impl Executable {
                 match wanted.then(Gpu::hardware).flatten().map(|gpu| self.on_gpu(gpu, inputs)) {
                     None
                     | Some(Err(Error::NoFloat64 { .. } | Error::OutOfDeviceMemory { .. }))
-                    | Some(Err(Error::Device { .. })) => self.on_cpu(inputs),
+                    | Some(Err(Error::NoInteger64 { .. } | Error::Device { .. })) => {
+                        self.on_cpu(inputs)
+                    }
                     Some(result) => result,
                 }
             }
@@ -65,9 +68,17 @@ fn size(program: &Program) -> (f64, f64) {
         program.steps.iter().filter(|step| !step.primitive.is_view() && !step.inputs.is_empty());
     steps.fold((0.0, 0.0), |(elements, count), step| match &step.primitive {
         Primitive::Scan(scan) => {
-            let (body, length) = (size(&scan.body), scan.sweep.length as f64);
+            let length = if scan.sweep.conditional { 1.0 } else { scan.sweep.length as f64 };
+            let body = size(&scan.body);
             (elements + length * body.0, count + length * body.1)
         }
+        Primitive::Call(call) => call
+            .branches
+            .iter()
+            .map(|branch| size(branch))
+            .fold((elements, count), |(elements, count), branch| {
+                (elements + branch.0, count + branch.1)
+            }),
         _ => {
             let largest =
                 step.inputs.iter().chain(&step.outputs).map(|&var| program[var].len()).max();

@@ -12,6 +12,8 @@ mod vulkan;
 pub(crate) use data::{Data, Stored};
 pub use device::{Device, with_device};
 pub(crate) use executable::Executable;
+pub use reference::find_nan;
+pub(crate) use reference::is_finding_nan;
 pub(crate) use storage::Storage;
 pub use usage::{Usage, measure};
 
@@ -20,4 +22,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// Every lock in covector guards a cache or a pool, which a panic leaves usable.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The order in which arrays sort: NaN is last, and the two zeros are equal.
+fn sort_order<T: PartialOrd>(a: T, b: T) -> std::cmp::Ordering {
+    let is_nan = |x: &T| x.partial_cmp(x).is_none();
+    a.partial_cmp(&b).unwrap_or_else(|| is_nan(&a).cmp(&is_nan(&b)))
 }

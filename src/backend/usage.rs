@@ -26,6 +26,8 @@ usage! {
     reference_steps,
     /// Kernels and matrix products run on the CPU.
     cpu_kernels,
+    /// Bytes that compiled programs took for their results and scratch space, over all their runs.
+    bytes_allocated,
     /// Vulkan dispatches.
     dispatches,
     /// Vulkan submissions, each of which the host waited for.

@@ -1,13 +1,15 @@
 //! Which elements of its operands each element of a step's result is made from.
 
 use super::affine::{Affine, coalesce};
-use crate::ir::{Primitive, Program, Shape, Step, Var};
+use crate::ir::{Indexing, Primitive, Program, Shape, Step, Var};
 use smallvec::{SmallVec, smallvec};
 
 /// An element of a variable, by its row-major position.
 pub(super) type Element = (Var, Affine);
 
 /// The elements that make up element `index` of the result, over a box of `extents`.
+///
+/// For a gather, the first is the element of the table that an index of 0 would read.
 ///
 /// `None` means that they are not affine over the box, so the result has to be stored first.
 pub(super) fn sources(
@@ -26,6 +28,8 @@ pub(super) fn sources(
     let view = |map: Affine| Some(smallvec![(step.inputs[0], through(map)?)]);
     match &step.primitive {
         Primitive::Constant(_)
+        | Primitive::Iota(_)
+        | Primitive::Check(_)
         | Primitive::Unary(_)
         | Primitive::Binary(_)
         | Primitive::Compare(_)
@@ -50,7 +54,14 @@ pub(super) fn sources(
             let map = layout.plus(slice.step - 1, &Affine::along(slice.axis, stride));
             view(map.shifted(slice.start as isize * stride))
         }
-        Primitive::Sum(axes) => {
+        &Primitive::Gather(Indexing { batch, axis }) => {
+            let [table, list] = [0, 1].map(|i| Affine::row_major(&program[step.inputs[i]].shape));
+            let first = table.plus(-1, &Affine::along(axis, table.stride(axis)));
+            let own =
+                Affine::new(0, (0..batch).map(|a| list.stride(a))).plus(1, &Affine::along(axis, 1));
+            Some(smallvec![(step.inputs[0], through(first)?), (step.inputs[1], through(own)?)])
+        }
+        Primitive::Reduce(_, axes) => {
             let (var, full) = operand();
             let first = through(along(full, (0..full.len()).filter(|a| !axes.contains(a))))?;
             let lengths: Shape = axes.iter().map(|&axis| full[axis]).collect();
@@ -72,7 +83,14 @@ pub(super) fn sources(
             }
             None
         }
-        Primitive::MatMul { .. } | Primitive::Scan(_) => None,
+        Primitive::MatMul { .. }
+        | Primitive::Scatter(..)
+        | Primitive::Argsort
+        | Primitive::Solve(_)
+        | Primitive::Scan(_)
+        | Primitive::Associative(_)
+        | Primitive::Recurrence(_)
+        | Primitive::Call(_) => None,
     }
 }
 

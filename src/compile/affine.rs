@@ -41,6 +41,13 @@ impl Affine {
         self.strides.is_empty()
     }
 
+    /// Whether it runs through consecutive positions over a box, in row-major order.
+    pub fn is_contiguous(&self, extents: &[usize]) -> bool {
+        let layout = Self::row_major(extents);
+        (0..extents.len())
+            .all(|axis| extents[axis] == 1 || self.stride(axis) == layout.stride(axis))
+    }
+
     pub fn shifted(&self, by: isize) -> Self {
         Self { offset: self.offset + by, strides: self.strides.clone() }
     }

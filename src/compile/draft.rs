@@ -2,7 +2,7 @@
 
 use super::plan::Place;
 use super::{Access, Affine, Instruction, Op, Reg, Table};
-use crate::ir::{DType, Literal};
+use crate::ir::{DType, Fault, Literal};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
@@ -56,7 +56,30 @@ impl Draft {
     }
 
     pub fn constant(&self, dtype: DType, value: f64) -> Scalar<'_> {
-        self.emit(Op::Constant(Literal::new(dtype, value)), &[], dtype)
+        self.literal(Literal::new(dtype, value))
+    }
+
+    pub fn literal(&self, literal: Literal) -> Scalar<'_> {
+        self.emit(Op::Constant(literal), &[], literal.dtype)
+    }
+
+    pub fn index(&self, index: Affine) -> Scalar<'_> {
+        match index.is_constant() {
+            true => self.constant(DType::I32, index.offset as f64),
+            false => self.emit(Op::Index(index), &[], DType::I32),
+        }
+    }
+
+    /// Loads the element at `first + index · stride`, of `length` such elements.
+    pub fn gather(
+        &self,
+        dtype: DType,
+        place: &Place,
+        first: Affine,
+        [stride, length]: [usize; 2],
+        index: Scalar,
+    ) -> Scalar<'_> {
+        self.emit(Op::Gather { access: self.access(place, first), stride, length }, &[index], dtype)
     }
 
     pub fn load(&self, dtype: DType, place: &Place, index: Affine) -> Scalar<'_> {
@@ -105,7 +128,8 @@ macro_rules! methods {
 impl<'k> Scalar<'k> {
     methods!(
         unary: abs Abs, sqrt Sqrt, round Round, pow2 Pow2, exponent Exponent, mantissa Mantissa;
-        binary: copysign CopySign, mul_absorbing MulAbsorbing, div_absorbing DivAbsorbing;
+        binary: copysign CopySign, mul_absorbing MulAbsorbing, div_absorbing DivAbsorbing,
+            xor Xor, shift_left ShiftLeft, shift_right ShiftRight;
         compare: less Less, at_most LessEqual, equal Equal
     );
 
@@ -143,6 +167,10 @@ impl<'k> Scalar<'k> {
 
     pub fn cast(self, dtype: DType) -> Self {
         self.draft.emit(Op::Cast, &[self], dtype)
+    }
+
+    pub fn check(self, fault: Fault, failed: Self, detail: Self) -> Self {
+        self.draft.emit(Op::Check(fault), &[failed, detail, self], self.dtype)
     }
 
     pub fn lookup(self, table: &Table) -> Self {

@@ -10,7 +10,7 @@
 use super::access::{Element, along, sources};
 use super::group::{Group, Job};
 use super::{Affine, Limits, lower};
-use crate::ir::{DType, Primitive, Program, Shape, Step, Var};
+use crate::ir::{DType, Primitive, Program, Reduction, Shape, Step, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -23,8 +23,20 @@ const FEW_LANES: usize = 16;
 
 pub(super) enum Stage<'p> {
     Group(Group<'p>),
-    /// A loop or a large matrix product, with the stored elements that are its operands.
+    /// A step that stands alone, with the stored elements that are its operands.
     Whole(&'p Step, Vec<Element>),
+}
+
+/// Whether a primitive has tasks of its own, and so reads and writes whole arrays in memory.
+pub(super) fn stands_alone(primitive: &Primitive) -> bool {
+    matches!(
+        primitive,
+        Primitive::Scan(_)
+            | Primitive::Call(_)
+            | Primitive::MatMul { .. }
+            | Primitive::Scatter(..)
+            | Primitive::Argsort
+    )
 }
 
 /// The stages of a program, in the order in which they run.
@@ -53,13 +65,17 @@ pub(super) fn fuse<'p>(
         costs: FxHashMap::default(),
     };
     for step in &program.steps {
+        if let Primitive::Gather(_) = step.primitive {
+            let table = step.inputs[0].index();
+            fuser.read_bindings[table] = fuser.write_bindings[table];
+        }
         let var = step.outputs[0].index();
         fuser.origins[var] = Some(step);
         fuser.uniform[var] |= fuser.is_free(step);
         let operands = step.inputs.iter().map(|operand| fuser.read_bindings[operand.index()]).sum();
         if fuser.is_free(step) {
             fuser.read_bindings[var] = operands;
-        } else if !matches!(step.primitive, Primitive::Scan(_) | Primitive::MatMul { .. }) {
+        } else if !stands_alone(&step.primitive) {
             fuser.read_bindings[var] = fuser.read_bindings[var].min(operands.max(1));
         }
     }
@@ -67,10 +83,10 @@ pub(super) fn fuse<'p>(
 
     let mut stages = Vec::new();
     for step in program.steps.iter().rev() {
-        match step.primitive {
-            Primitive::Scan(_) | Primitive::MatMul { .. } => stages.push(fuser.whole(step)),
-            _ if program[step.outputs[0]].len() == 0 => {}
-            _ => fuser.place(step),
+        if stands_alone(&step.primitive) {
+            stages.push(fuser.whole(step));
+        } else if program[step.outputs[0]].len() > 0 {
+            fuser.place(step);
         }
     }
     stages.extend(fuser.groups.into_iter().map(|group| (group.level, Stage::Group(group))));
@@ -122,18 +138,22 @@ impl<'p> Fuser<'p, '_> {
     fn whole(&mut self, step: &'p Step) -> (usize, Stage<'p>) {
         let level = step.outputs.iter().map(|&var| self.level_for_readers(var)).max().unwrap_or(0);
         let strided = matches!(step.primitive, Primitive::MatMul { .. });
-        let operand = |&var: &Var| {
+        // A loop overwrites its first carries. Other operands are read where they already lie, if
+        // they are in one piece there, or if the step can follow strides.
+        let own = if let Primitive::Scan(scan) = &step.primitive { scan.carries } else { 0 };
+        let operand = |(position, &var): (usize, &Var)| {
             let shape = &self.program[var].shape;
             let mut element = (var, Affine::row_major(shape));
             while let Some(view) = self.origins[element.0.index()]
-                && (strided && view.primitive.is_view())
+                && (position >= own && view.primitive.is_view() && !shape.contains(&0))
                 && let Some(mut source) = sources(self.program, view, &element.1, shape)
+                && (strided || source[0].1.is_contiguous(shape))
             {
                 element = source.remove(0);
             }
             element
         };
-        let operands: Vec<_> = step.inputs.iter().map(operand).collect();
+        let operands: Vec<_> = step.inputs.iter().enumerate().map(operand).collect();
         for (var, _) in &operands {
             self.stored_from[var.index()] = self.stored_from[var.index()].max(Some(level + 1));
         }
@@ -149,7 +169,9 @@ impl<'p> Fuser<'p, '_> {
         }
         match &step.primitive {
             Primitive::Concat { axis } => self.place_parts(step, *axis),
-            Primitive::Sum(axes) if self.terms(step) > UNROLLED_TERMS => self.place_sum(step, axes),
+            Primitive::Reduce(reduction, axes) if self.terms(step) > UNROLLED_TERMS => {
+                self.place_reduction(step, *reduction, axes)
+            }
             _ => self.place_member(step),
         }
     }
@@ -157,7 +179,7 @@ impl<'p> Fuser<'p, '_> {
     /// The number of elements that one element of the result is made from.
     fn terms(&self, step: &Step) -> usize {
         match step.primitive {
-            Primitive::Sum(_) => {
+            Primitive::Reduce(..) => {
                 self.program[step.inputs[0]].len() / self.program[step.outputs[0]].len()
             }
             Primitive::Concat { .. } => 1,
@@ -193,8 +215,8 @@ impl<'p> Fuser<'p, '_> {
         let demands = &self.demands[var.index()];
         let lanes = |demand: &Demand| self.groups[demand.group].extents.iter().product::<usize>();
         let evaluations: usize = demands.iter().map(lanes).sum();
-        let only_moves =
-            step.primitive.is_view() || matches!(step.primitive, Primitive::Concat { .. });
+        let only_moves = step.primitive.is_view()
+            || matches!(step.primitive, Primitive::Concat { .. } | Primitive::Iota(_));
         let thrifty = match demands.len() {
             1 => evaluations <= self.program[var].len().max(FEW_LANES),
             copies => copies <= MOST_COPIES && evaluations <= self.program[var].len(),
@@ -261,8 +283,8 @@ impl<'p> Fuser<'p, '_> {
         self.compute(group, step, index, sources, cost);
     }
 
-    /// A long sum is a group over its operand's shape, so the terms need not be stored.
-    fn place_sum(&mut self, step: &Step, axes: &[usize]) {
+    /// A long reduction is a group over its operand's shape, so the terms need not be stored.
+    fn place_reduction(&mut self, step: &Step, reduction: Reduction, axes: &[usize]) {
         let (var, shape) = (step.outputs[0], &self.program[step.inputs[0]].shape);
         let mut collapsed = shape.clone();
         axes.iter().for_each(|&axis| collapsed[axis] = 1);
@@ -278,8 +300,9 @@ impl<'p> Fuser<'p, '_> {
             self.open(&extents, self.level_for_readers(var), Some(summed), 6, var, &step.inputs);
         let value = (step.inputs[0], Affine::row_major(&extents));
         self.demand(group, value.clone());
-        self.groups[group].instructions += 4;
-        self.write(group, Job::Sum { value, into: (var, into) }, var);
+        self.groups[group].instructions +=
+            3 + lower::cost(&step.primitive, self.program[var].dtype, 2);
+        self.write(group, Job::Reduce { reduction, value, into: (var, into) }, var);
     }
 
     /// Each part of a concatenation is computed straight into its place.
@@ -351,7 +374,14 @@ impl<'p> Fuser<'p, '_> {
     ) {
         let arithmetic =
             if step.inputs.is_empty() { 1 } else { cost.saturating_sub(sources.len()) };
-        sources.into_iter().for_each(|element| self.demand(group, element));
+        let mut sources = sources.into_iter();
+        if let Primitive::Gather(_) = step.primitive {
+            let (table, level) =
+                (sources.next().expect("the table").0, self.groups[group].level + 1);
+            self.stored_from[table.index()] = self.stored_from[table.index()].max(Some(level));
+            self.groups[group].touch(table, self.write_bindings[table.index()]);
+        }
+        sources.for_each(|element| self.demand(group, element));
         let group = &mut self.groups[group];
         group.instructions += arithmetic;
         group.jobs.push(Job::Compute(step, index));

@@ -2,7 +2,7 @@
 
 use super::Affine;
 use super::access::Element;
-use crate::ir::{Shape, Step, Var};
+use crate::ir::{Reduction, Shape, Step, Var};
 use rustc_hash::FxHashMap;
 
 /// Jobs over one box of `extents`.
@@ -12,7 +12,7 @@ pub(super) struct Group<'p> {
     /// Last to first.
     pub jobs: Vec<Job<'p>>,
     pub level: usize,
-    /// All its sums are over the same axes.
+    /// All its reductions are over the same axes.
     pub summed_axes: Option<Shape>,
     /// Instructions include accesses, which are loads and stores.
     pub instructions: usize,
@@ -28,8 +28,9 @@ pub(super) enum Job<'p> {
         value: Element,
         into: Element,
     },
-    /// Sums over the axes that `into` ignores.
-    Sum {
+    /// Reduces over the axes that `into` ignores.
+    Reduce {
+        reduction: Reduction,
         value: Element,
         into: Element,
     },

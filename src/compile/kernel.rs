@@ -1,7 +1,7 @@
 //! The kernel: scalar code that runs once for each lane, with at most one loop.
 
 use super::Affine;
-use crate::ir::{DType, Literal, Shape};
+use crate::ir::{DType, Fault, Literal, Shape};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -47,7 +47,17 @@ pub(crate) struct Access {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
     Constant(Literal),
+    /// The value of an affine function, as an `i32`.
+    Index(Affine),
     Load(Access),
+    /// `index`: a load from `index · stride` further on. The index is first brought below `length`.
+    Gather {
+        access: Access,
+        stride: usize,
+        length: usize,
+    },
+    /// `failed, detail, value`: the value. The run ends with the fault if any lane has failed.
+    Check(Fault),
     /// Along a lane axis that the access ignores, all lanes have the same value, and one stores it.
     Store(Access),
     /// `first`: a value that changes from trip to trip.
@@ -87,6 +97,10 @@ pub(crate) enum Op {
     Not,
     And,
     Or,
+    Xor,
+    ShiftLeft,
+    /// Fills with zeros.
+    ShiftRight,
     /// `condition, then, otherwise`.
     Select,
 }
@@ -96,7 +110,25 @@ pub(crate) type Table = std::sync::Arc<[Literal]>;
 impl Op {
     pub fn access(&self) -> Option<&Access> {
         match self {
-            Self::Load(access) | Self::Store(access) => Some(access),
+            Self::Load(access) | Self::Store(access) | Self::Gather { access, .. } => Some(access),
+            _ => None,
+        }
+    }
+
+    /// How it depends on the lane and the trip, apart from its arguments.
+    pub fn index(&self) -> Option<&Affine> {
+        match self {
+            Self::Index(index) => Some(index),
+            _ => self.access().map(|access| &access.index),
+        }
+    }
+
+    pub(super) fn index_mut(&mut self) -> Option<&mut Affine> {
+        match self {
+            Self::Index(index) => Some(index),
+            Self::Load(access) | Self::Store(access) | Self::Gather { access, .. } => {
+                Some(&mut access.index)
+            }
             _ => None,
         }
     }
@@ -133,7 +165,7 @@ impl Kernel {
         }
         let mut phases: Vec<Phase> = Vec::with_capacity(instructions.len());
         for instruction in instructions {
-            let moves = instruction.op.access().is_some_and(|a| a.index.stride(lanes.len()) != 0);
+            let moves = instruction.op.index().is_some_and(|index| index.stride(lanes.len()) != 0);
             let latest = instruction.reads().map(|reg| phases[reg.index()]).max();
             phases.push(match (&instruction.op, latest.unwrap_or(Phase::Before)) {
                 (Op::Carry, _) => Phase::Carry,

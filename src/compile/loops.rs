@@ -2,14 +2,15 @@
 //!
 //! Either way a round reads the carries from one set of slots and writes them to another, and the
 //! two swap. A loop too long for one kernel is cut into rounds of as many steps as are allowed.
+//! A conditional loop is always repeated, and the host reads its first carry before each round.
 
 use super::Affine;
 use super::draft::{Code, Draft};
 use super::lanes::Lanes;
 use super::lower::Elements;
 use super::plan::{Place, Task};
-use super::planner::{Homes, Planner};
-use crate::ir::{Primitive, Scan, Step, Var};
+use super::planner::Planner;
+use crate::ir::{Primitive, Program, Scan, Step, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A loop of this many steps, counting those of the loops around it, may have a larger kernel.
@@ -21,27 +22,28 @@ const MANY_LANES: usize = 8;
 const SHORT_ARRAY: usize = 24;
 
 /// The places of a body's inputs and outputs.
-struct Round {
-    inputs: Vec<Place>,
-    outputs: Vec<Place>,
+pub(super) struct Round {
+    pub inputs: Vec<Place>,
+    pub outputs: Vec<Place>,
 }
 
 impl Planner<'_> {
+    /// The tasks for a loop whose operands and results are in the places of `whole`, and where its
+    /// last carries then are.
     pub(super) fn scan(
         &mut self,
-        step: &Step,
         scan: &Scan,
-        homes: &mut Homes,
+        whole: &Round,
         repeats: &[usize],
-    ) -> Vec<Task> {
+    ) -> (Vec<Task>, Vec<Place>) {
         let (n, length, depth) = (scan.carries, scan.sweep.length, repeats.len());
-        let mut places = |vars: &[Var]| vars.iter().map(|&var| self.home(homes, var)).collect();
-        let whole = Round { inputs: places(&step.inputs), outputs: places(&step.outputs) };
         let swaps: Vec<_> = (0..n).map(|i| [whole.inputs[i].slot, whole.outputs[i].slot]).collect();
         // The places for a round that starts after `done` steps.
         let round = |done: Affine| {
-            let last = Affine::constant(length as isize - 1);
-            let row = if scan.sweep.reverse { last.plus(-1, &done) } else { done };
+            let row = match scan.sweep.reverse {
+                true => Affine::constant(length as isize - 1).plus(-1, &done),
+                false => done,
+            };
             let (mut inputs, mut outputs) = (whole.inputs.clone(), whole.outputs.clone());
             let streams = inputs.iter_mut().zip(&scan.body.inputs).skip(n).take(scan.streams);
             for (place, &var) in streams.chain(outputs.iter_mut().zip(&scan.body.outputs).skip(n)) {
@@ -49,6 +51,24 @@ impl Planner<'_> {
             }
             Round { inputs, outputs }
         };
+
+        let step_by_step = |planner: &mut Self| {
+            let Round { inputs, outputs } = round(Affine::along(depth, 1));
+            planner.program(&scan.body, &inputs, &outputs, &[repeats, &[length]].concat())
+        };
+        let (first_slots, second_slots) = (&whole.inputs[..n], &whole.outputs[..n]);
+        if scan.sweep.conditional {
+            let copy = Program::build(&scan.body.types_of(&scan.body.inputs[..n]), |builder, x| {
+                x.iter().map(|x| builder.apply(Primitive::Reshape(x.shape()), &[*x])).collect()
+            });
+            let (tasks, restore) =
+                (step_by_step(self), self.program(&copy, second_slots, first_slots, repeats));
+            let flag = first_slots[0].clone();
+            return (
+                vec![Task::While { flag, times: length, swaps, tasks, restore }],
+                first_slots.to_vec(),
+            );
+        }
 
         let is_long =
             repeats.iter().fold(length, |steps, &times| steps.saturating_mul(times)) >= LONG_LOOP;
@@ -73,25 +93,17 @@ impl Planner<'_> {
                 (tasks, length.div_ceil(trips))
             }
             None => {
-                let Round { inputs, outputs } = round(Affine::along(depth, 1));
-                let tasks =
-                    self.program(&scan.body, &inputs, &outputs, &[repeats, &[length]].concat());
-                (vec![Task::Repeat { times: length, swaps, tasks }], length)
+                (vec![Task::Repeat { times: length, swaps, tasks: step_by_step(self) }], length)
             }
         };
-        if rounds % 2 == 0 {
-            for (var, place) in step.outputs[..n].iter().zip(&whole.inputs) {
-                homes.places[var.index()] = Some(place.clone());
-            }
-        }
-        tasks
+        (tasks, if rounds % 2 == 0 { first_slots } else { second_slots }.to_vec())
     }
 
     /// Scalar code for the steps of one round, unless it would be too large or too slow.
     fn kernel(&self, scan: &Scan, lanes: &Lanes, round: &Round, limit: usize) -> Option<Code> {
         let (n, body) = (scan.carries, &*scan.body);
         let size = |step: &Step| match step.primitive {
-            Primitive::Sum(_) => lanes.count(step.inputs[0]),
+            Primitive::Reduce(..) => lanes.count(step.inputs[0]),
             _ => lanes.count(step.outputs[0]),
         };
         let total: usize = body.steps.iter().map(size).sum();

@@ -4,7 +4,7 @@ use super::access::{Element, sources};
 use super::draft::{Draft, Scalar};
 use super::plan::Place;
 use super::{Affine, elementary};
-use crate::ir::{Binary, Compare, DType, Primitive, Program, Step, Unary, Var};
+use crate::ir::{Binary, Compare, DType, Primitive, Program, Step, Unary, Var, strides};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -28,14 +28,34 @@ impl<'k> Elements<'_, 'k> {
 
     pub fn compute(&mut self, step: &Step, index: &Affine) {
         let sources = sources(self.program, step, index, self.extents).expect("planned as affine");
-        let x: SmallVec<[_; 3]> = sources.iter().map(|element| self.get(element)).collect();
-        self.known
-            .insert((step.outputs[0], index.clone()), scalar(self.draft, &step.primitive, &x));
+        let value = match &step.primitive {
+            Primitive::Iota(_) => self.draft.index(index.clone()),
+            Primitive::Gather(indexing) => {
+                let (table, (place, first)) =
+                    (&self.program[sources[0].0], (self.home)(sources[0].0));
+                let axis = [strides(&table.shape)[indexing.axis], table.shape[indexing.axis]];
+                self.draft.gather(
+                    table.dtype,
+                    &place,
+                    first.plus(1, &sources[0].1),
+                    axis,
+                    self.get(&sources[1]),
+                )
+            }
+            primitive => {
+                let x: SmallVec<[_; 3]> = sources.iter().map(|element| self.get(element)).collect();
+                scalar(self.draft, primitive, &x)
+            }
+        };
+        self.known.insert((step.outputs[0], index.clone()), value);
     }
 }
 
 /// The number of instructions that one element takes, from `count` sources of type `dtype`.
 pub(super) fn cost(primitive: &Primitive, dtype: DType, count: usize) -> usize {
+    if let Primitive::Gather(_) = primitive {
+        return 1;
+    }
     let draft = Draft::default();
     let x: Vec<_> = (0..count).map(|_| draft.constant(dtype, 0.0).carry()).collect();
     let before = draft.len();
@@ -45,7 +65,8 @@ pub(super) fn cost(primitive: &Primitive, dtype: DType, count: usize) -> usize {
 
 fn scalar<'k>(draft: &'k Draft, primitive: &Primitive, x: &[Scalar<'k>]) -> Scalar<'k> {
     match primitive {
-        Primitive::Constant(literal) => draft.constant(literal.dtype, literal.value()),
+        Primitive::Constant(literal) => draft.literal(*literal),
+        Primitive::Check(fault) => x[2].check(*fault, x[0], x[1]),
         Primitive::Unary(op) => unary(*op, x[0]),
         Primitive::Binary(op) => binary(*op, x[0], x[1]),
         Primitive::Compare(Compare::Less) => x[0].less(x[1]),
@@ -53,14 +74,24 @@ fn scalar<'k>(draft: &'k Draft, primitive: &Primitive, x: &[Scalar<'k>]) -> Scal
         Primitive::Compare(Compare::Equal) => x[0].equal(x[1]),
         Primitive::Select => x[2].unless(x[0], x[1]),
         Primitive::Cast(dtype) => x[0].cast(*dtype),
-        Primitive::Sum(_) => x[1..].iter().fold(x[0], |sum, &term| sum + term),
+        Primitive::Reduce(reduction, _) => {
+            x[1..].iter().fold(x[0], |total, &term| binary(reduction.op(), total, term))
+        }
         Primitive::StopGradient { .. }
         | Primitive::Reshape(_)
         | Primitive::Broadcast(_)
         | Primitive::Permute(_)
         | Primitive::Slice(_)
         | Primitive::Concat { .. } => x[0],
-        Primitive::MatMul { .. } | Primitive::Scan(_) => unreachable!("these have their own tasks"),
+        Primitive::Iota(_) | Primitive::Gather(_) => unreachable!("`compute` handles these"),
+        Primitive::Solve(_) | Primitive::Associative(_) | Primitive::Recurrence(_) => {
+            unreachable!("these are expanded")
+        }
+        Primitive::MatMul { .. }
+        | Primitive::Scatter(..)
+        | Primitive::Argsort
+        | Primitive::Scan(_)
+        | Primitive::Call(_) => unreachable!("these have their own tasks"),
     }
 }
 
@@ -68,6 +99,8 @@ fn unary(op: Unary, x: Scalar) -> Scalar {
     match op {
         Unary::Neg => -x,
         Unary::Not => !x,
+        Unary::Abs if x.dtype.is_integer() => x.unless(x.less(0.0), -x),
+        Unary::Sign if x.dtype.is_integer() => x.clamp(-1.0, 1.0),
         Unary::Abs => x.abs(),
         Unary::Sign => x.unless(x.abs().greater(0.0), x.constant(1.0).copysign(x)),
         Unary::Floor => x.floor(),
@@ -92,13 +125,19 @@ fn unary(op: Unary, x: Scalar) -> Scalar {
         Unary::Asinh => elementary::asinh(x),
         Unary::Acosh => elementary::acosh(x),
         Unary::Atanh => elementary::atanh(x),
+        Unary::Sigmoid => elementary::sigmoid(x),
+        Unary::Erf => elementary::erf(x),
+        Unary::Lgamma => elementary::lgamma(x),
+        Unary::Exponent => elementary::exponent(x),
+        Unary::Pow2 => elementary::pow2(x),
     }
 }
 
-fn binary<'k>(op: Binary, a: Scalar<'k>, b: Scalar<'k>) -> Scalar<'k> {
+pub(super) fn binary<'k>(op: Binary, a: Scalar<'k>, b: Scalar<'k>) -> Scalar<'k> {
     match op {
         Binary::Add => a + b,
         Binary::Sub => a - b,
+        Binary::Gap => (a - b).unless(a.equal(b), 0.0),
         Binary::Mul => a * b,
         Binary::Div => a / b,
         Binary::MulAbsorbing => a.mul_absorbing(b),
@@ -106,9 +145,13 @@ fn binary<'k>(op: Binary, a: Scalar<'k>, b: Scalar<'k>) -> Scalar<'k> {
         Binary::Pow => elementary::pow(a, b),
         Binary::Atan2 => elementary::atan2(a, b),
         Binary::Hypot => elementary::hypot(a, b),
+        Binary::LogAddExp => elementary::log_add_exp(a, b),
         Binary::Maximum => b.unless(b.at_most(a) | a.is_nan(), a),
         Binary::Minimum => b.unless(a.at_most(b) | a.is_nan(), a),
         Binary::And => a & b,
         Binary::Or => a | b,
+        Binary::Xor => a.xor(b),
+        Binary::ShiftLeft => a.shift_left(b),
+        Binary::ShiftRight => a.shift_right(b),
     }
 }

@@ -1,7 +1,7 @@
 //! From a program to a [`Plan`]: fused kernels, the buffers between them, and their order.
 //!
 //! ```text
-//! simplify → fuse (which steps share a kernel) → lower (scalar code) → schedule (lanes and loop)
+//! simplify → expand → fuse (which steps share a kernel) → lower (scalar code) → schedule (lanes and loop)
 //! ```
 //!
 //! A `scan` becomes one kernel if its lanes are independent and small (`lanes`), and otherwise a
@@ -11,6 +11,7 @@ mod access;
 mod affine;
 mod draft;
 mod elementary;
+mod expand;
 mod fuse;
 mod group;
 mod kernel;
@@ -25,7 +26,7 @@ mod slots;
 
 pub(crate) use affine::Affine;
 pub(crate) use kernel::{Access, Instruction, Kernel, Op, Reg, Table};
-pub(crate) use plan::{MatMul, Plan, Slot, Work};
+pub(crate) use plan::{Executor, Location, MatMul, Plan, Scatter, Slot, Work};
 pub(crate) use planner::compile;
 pub(crate) use simplify::simplify;
 
@@ -42,6 +43,7 @@ pub(crate) struct Limits<'a> {
     /// The most bindings in a kernel, and the number that a buffer takes.
     pub bindings: usize,
     pub bindings_of: &'a dyn Fn(Slot) -> usize,
-    /// Whether the back end has its own routine for large matrix products.
-    pub matmul: bool,
+    /// Whether the back end prefers to run loops in order, and has its own routines for large
+    /// matrix products, sorts and scatters.
+    pub in_order: bool,
 }

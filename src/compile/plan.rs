@@ -1,6 +1,7 @@
 //! What the compiler hands to a back end, and the walk through it that all back ends share.
 
 use super::{Affine, Kernel};
+use crate::error::Result;
 use crate::ir::{DType, Shape};
 use smallvec::SmallVec;
 
@@ -35,12 +36,43 @@ pub(super) enum Task {
         swaps: Vec<[usize; 2]>,
         tasks: Vec<Task>,
     },
+    /// A repeat that also ends once `flag` is false. After an odd number of rounds the last results
+    /// are in the second slot of each pair, and `restore` copies them to the first.
+    While {
+        flag: Place,
+        times: usize,
+        swaps: Vec<[usize; 2]>,
+        tasks: Vec<Task>,
+        restore: Vec<Task>,
+    },
+    /// The first list if `flag` is true, and the second if not.
+    Choose {
+        flag: Place,
+        branches: [Vec<Task>; 2],
+    },
 }
 
 pub(crate) enum Work {
     /// A position in [`Plan::kernels`].
     Kernel(usize),
     MatMul(MatMul),
+    Scatter(Scatter),
+    /// Writes to operand 1 the positions that sort each row of operand 0.
+    Argsort {
+        rows: usize,
+        length: usize,
+    },
+}
+
+/// Sums operand 0 into operand 2, at the positions in operand 1. All three are row-major.
+pub(crate) struct Scatter {
+    /// The number of lists of positions, and the length of each.
+    pub lists: usize,
+    pub count: usize,
+    /// Each list goes into `[outer, length, inner]`, along the middle axis.
+    pub outer: usize,
+    pub length: usize,
+    pub inner: usize,
 }
 
 /// Multiplies operand 0 by operand 1 into operand 2, which is row-major.
@@ -54,49 +86,109 @@ pub(crate) struct MatMul {
     pub absorbing: bool,
 }
 
+impl Task {
+    /// Its own places, its pairs of slots that swap, and the lists of tasks inside it.
+    pub fn parts(&mut self) -> (&mut [Place], &mut [[usize; 2]], Vec<&mut [Task]>) {
+        use std::slice::from_mut;
+        match self {
+            Self::Launch(_, places) => (places, &mut [], Vec::new()),
+            Self::Repeat { swaps, tasks, .. } => (&mut [], swaps, vec![tasks]),
+            Self::While { flag, swaps, tasks, restore, .. } => {
+                (from_mut(flag), swaps, vec![tasks, restore])
+            }
+            Self::Choose { flag, branches: [a, b] } => (from_mut(flag), &mut [], vec![a, b]),
+        }
+    }
+}
+
 impl Place {
     pub fn start_of(slot: usize) -> Self {
         Self { slot, offset: Affine::default() }
     }
 }
 
+/// A slot, and an offset in it.
+pub(crate) type Location = (usize, usize);
+
+/// What a back end does at each point of a plan.
+pub(crate) trait Executor {
+    fn launch(&mut self, work: &Work, operands: &[Location]) -> Result<()>;
+
+    /// Waits for the work so far, and reads a boolean.
+    fn read(&mut self, flag: Location) -> Result<bool>;
+}
+
 impl Plan {
-    /// Calls `launch` for each piece of work in order, with the slot and offset of each operand.
-    pub fn walk<E>(
-        &self,
-        mut launch: impl FnMut(&Work, &[(usize, usize)]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let mut roles: Vec<_> = (0..self.slots.len()).collect();
-        walk(&self.tasks, &mut roles, &mut Shape::new(), &mut launch)
+    pub fn walk(&self, executor: &mut impl Executor) -> Result<()> {
+        Walk { executor, roles: (0..self.slots.len()).collect(), counters: Shape::new() }
+            .run(&self.tasks)
+    }
+
+    /// The bytes of its results and its scratch space, on the host.
+    pub fn bytes(&self) -> u64 {
+        self.slots[self.inputs..].iter().map(|slot| (slot.len * slot.dtype.bytes()) as u64).sum()
     }
 }
 
-fn walk<E>(
-    tasks: &[Task],
-    roles: &mut [usize],
-    counters: &mut Shape,
-    launch: &mut impl FnMut(&Work, &[(usize, usize)]) -> Result<(), E>,
-) -> Result<(), E> {
-    for task in tasks {
-        match task {
-            Task::Launch(work, places) => {
-                let locate =
-                    |place: &Place| (roles[place.slot], place.offset.at(counters) as usize);
-                launch(work, &places.iter().map(locate).collect::<SmallVec<[_; 16]>>())?;
-            }
-            Task::Repeat { times, swaps, tasks } => {
-                let swap = |roles: &mut [usize]| swaps.iter().for_each(|&[a, b]| roles.swap(a, b));
-                for round in 0..*times {
-                    counters.push(round);
-                    walk(tasks, roles, counters, launch)?;
-                    counters.pop();
-                    swap(roles);
+struct Walk<'e, E> {
+    executor: &'e mut E,
+    /// The slot that each slot of the tasks stands for at the moment.
+    roles: Vec<usize>,
+    counters: Shape,
+}
+
+impl<E: Executor> Walk<'_, E> {
+    fn locate(&self, place: &Place) -> Location {
+        (self.roles[place.slot], place.offset.at(&self.counters) as usize)
+    }
+
+    fn run(&mut self, tasks: &[Task]) -> Result<()> {
+        for task in tasks {
+            match task {
+                Task::Launch(work, places) => {
+                    let operands: SmallVec<[_; 16]> =
+                        places.iter().map(|place| self.locate(place)).collect();
+                    self.executor.launch(work, &operands)?;
                 }
-                if times % 2 == 1 {
-                    swap(roles);
+                Task::Repeat { times, swaps, tasks } => {
+                    _ = self.repeat(None, *times, swaps, tasks)?
+                }
+                Task::While { flag, times, swaps, tasks, restore } => {
+                    if self.repeat(Some(flag), *times, swaps, tasks)? % 2 == 1 {
+                        self.run(restore)?;
+                    }
+                }
+                Task::Choose { flag, branches } => {
+                    let first = self.executor.read(self.locate(flag))?;
+                    self.run(&branches[usize::from(!first)])?;
                 }
             }
         }
+        Ok(())
     }
-    Ok(())
+
+    /// Returns the number of rounds.
+    fn repeat(
+        &mut self,
+        flag: Option<&Place>,
+        times: usize,
+        swaps: &[[usize; 2]],
+        tasks: &[Task],
+    ) -> Result<usize> {
+        let swap = |roles: &mut [usize]| swaps.iter().for_each(|&[a, b]| roles.swap(a, b));
+        let mut rounds = 0;
+        while rounds < times
+            && flag.map_or(Ok(true), |flag| self.executor.read(self.locate(flag)))?
+        {
+            self.counters.push(rounds);
+            self.run(tasks)?;
+            self.counters.pop();
+            swap(&mut self.roles);
+            rounds += 1;
+        }
+        if rounds % 2 == 1 {
+            swap(&mut self.roles);
+        }
+        Ok(rounds)
+    }
 }

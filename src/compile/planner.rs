@@ -2,12 +2,17 @@
 
 use super::access::Element;
 use super::draft::{Code, Draft};
+use super::expand::expand;
 use super::fuse::{Stage, fuse};
 use super::group::{Group, Job};
+use super::loops::Round;
 use super::lower::Elements;
 use super::plan::{Place, Task};
-use super::{Affine, Kernel, Limits, MatMul, Plan, Slot, Work, slots};
-use crate::ir::{Binary, Builder, Loop, Primitive, Program, Shape, Step, Type, Value, Var};
+use super::schedule::reduced;
+use super::{Affine, Kernel, Limits, MatMul, Plan, Scatter, Slot, Work, simplify, slots};
+use crate::ir::{
+    Binary, Builder, Call, Indexing, Loop, Primitive, Program, Shape, Step, Type, Value, Var,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Products with fewer multiplications than this for each matrix fuse like any other sum.
@@ -15,6 +20,8 @@ const LARGE_PRODUCT: usize = 4096;
 
 /// Plans a program that has been simplified.
 pub(crate) fn compile(program: &Program, limits: &Limits) -> Plan {
+    let expanded = expand(program, limits).map(|program| simplify(&program));
+    let program = expanded.as_ref().unwrap_or(program);
     let mut planner = Planner { limits, slots: Vec::new(), kernels: FxHashMap::default() };
     let mut places =
         |vars: &[Var]| vars.iter().map(|&var| planner.allocate(&program[var])).collect();
@@ -46,7 +53,7 @@ fn prepare<'b>(
     let copy = |x: &Value<'b>| builder.apply(Primitive::Reshape(x.shape()), &[*x]);
     let mut placed: FxHashSet<Var> = inputs.iter().map(|value| value.var).collect();
     let outputs = program.rewrite(builder, inputs, |step, x| match &step.primitive {
-        &Primitive::MatMul { absorbing } if !(limits.matmul && is_large(x[0], x[1])) => {
+        &Primitive::MatMul { absorbing } if !(limits.in_order && is_large(x[0], x[1])) => {
             let rank = x[0].shape().len();
             let op = if absorbing { Binary::MulAbsorbing } else { Binary::Mul };
             vec![x[0].insert_axis(rank).binary(op, x[1].insert_axis(rank - 2)).sum(&[rank - 1])]
@@ -60,6 +67,12 @@ fn prepare<'b>(
                 });
             placed.extend(results[..scan.carries].iter().map(|value| value.var));
             results
+        }
+        Primitive::Call(call) => {
+            let (predicate, arguments) = call.split(x);
+            builder.call(predicate, arguments, |number, builder, arguments| {
+                prepare(builder, &call.branches[number], arguments, limits)
+            })
         }
         primitive => builder.push(primitive.clone(), x),
     });
@@ -82,9 +95,9 @@ pub(super) struct Planner<'l> {
 }
 
 /// Where the stored variables of one program are.
-pub(super) struct Homes<'p> {
-    pub program: &'p Program,
-    pub places: Vec<Option<Place>>,
+struct Homes<'p> {
+    program: &'p Program,
+    places: Vec<Option<Place>>,
 }
 
 impl Planner<'_> {
@@ -94,7 +107,7 @@ impl Planner<'_> {
     }
 
     /// The place of `var`, which gets a new slot if it has none yet.
-    pub fn home(&mut self, homes: &mut Homes, var: Var) -> Place {
+    fn home(&mut self, homes: &mut Homes, var: Var) -> Place {
         homes.places[var.index()].get_or_insert_with(|| self.allocate(&homes.program[var])).clone()
     }
 
@@ -126,18 +139,80 @@ impl Planner<'_> {
         for stage in stages {
             tasks.extend(match stage {
                 Stage::Group(group) => self.group(&group, &mut homes),
-                Stage::Whole(step, operands) => match &step.primitive {
-                    Primitive::Scan(scan) => self.scan(step, scan, &mut homes, repeats),
-                    _ => vec![self.matmul(step, &operands, &mut homes)],
-                },
+                Stage::Whole(step, operands) => self.whole(step, &operands, &mut homes, repeats),
             });
         }
         tasks
     }
 
+    fn whole(
+        &mut self,
+        step: &Step,
+        operands: &[Element],
+        homes: &mut Homes,
+        repeats: &[usize],
+    ) -> Vec<Task> {
+        let start = |(var, index): &Element| {
+            let Place { slot, offset } = self.home(homes, *var);
+            Place { slot, offset: offset.shifted(index.offset) }
+        };
+        let inputs: Vec<_> = operands.iter().map(start).collect();
+        let outputs: Vec<_> = step.outputs.iter().map(|&var| self.home(homes, var)).collect();
+        let shape = |operand: usize| &homes.program[step.inputs[operand]].shape;
+        let work = match step.primitive {
+            Primitive::Scan(ref scan) => {
+                let (tasks, last) = self.scan(scan, &Round { inputs, outputs }, repeats);
+                step.outputs
+                    .iter()
+                    .zip(last)
+                    .for_each(|(var, place)| homes.places[var.index()] = Some(place));
+                return tasks;
+            }
+            Primitive::Call(ref call) => return self.call(call, &inputs, &outputs, repeats),
+            Primitive::MatMul { absorbing } => Work::MatMul(MatMul {
+                batch: shape(0)[..shape(0).len() - 2].into(),
+                size: product_size(shape(0), shape(1)),
+                left: operands[0].1.shifted(-operands[0].1.offset),
+                right: operands[1].1.shifted(-operands[1].1.offset),
+                absorbing,
+            }),
+            Primitive::Scatter(Indexing { batch, axis }, length) => Work::Scatter(Scatter {
+                lists: shape(0)[..batch].iter().product(),
+                count: shape(0)[axis],
+                outer: shape(0)[batch..axis].iter().product(),
+                length,
+                inner: shape(0)[axis + 1..].iter().product(),
+            }),
+            Primitive::Argsort => {
+                let (&length, rows) = shape(0).split_last().expect("an axis to sort");
+                Work::Argsort { rows: rows.iter().product(), length }
+            }
+            ref other => unreachable!("`{other}` does not stand alone"),
+        };
+        vec![Task::Launch(work, [inputs, outputs].concat())]
+    }
+
+    fn call(
+        &mut self,
+        call: &Call,
+        inputs: &[Place],
+        outputs: &[Place],
+        repeats: &[usize],
+    ) -> Vec<Task> {
+        let (predicate, arguments) = call.split(inputs);
+        let mut branch =
+            |number: usize| self.program(&call.branches[number], arguments, outputs, repeats);
+        match predicate {
+            [] => branch(0),
+            [flag, ..] => {
+                vec![Task::Choose { flag: flag.clone(), branches: [branch(0), branch(1)] }]
+            }
+        }
+    }
+
     fn group(&mut self, group: &Group, homes: &mut Homes) -> Vec<Task> {
         for job in &group.jobs {
-            if let Job::Store { into, .. } | Job::Sum { into, .. } = job {
+            if let Job::Store { into, .. } | Job::Reduce { into, .. } = job {
                 self.home(homes, into.0);
             }
         }
@@ -151,32 +226,19 @@ impl Planner<'_> {
             home: &|var| (place(var), Affine::default()),
             known: FxHashMap::default(),
         };
+        let mut reductions = Vec::new();
         for job in group.jobs.iter().rev() {
             match job {
                 Job::Compute(step, index) => elements.compute(step, index),
                 Job::Store { value, into } => {
                     elements.get(value).store(&place(into.0), into.1.clone())
                 }
-                Job::Sum { value, into } => {
-                    let term = elements.get(value);
-                    let sum = term.constant(0.0).carry();
-                    sum.update(sum + term).store(&place(into.0), into.1.clone());
+                Job::Reduce { reduction, value, into } => {
+                    reductions.push(*reduction);
+                    reduced(*reduction, elements.get(value)).store(&place(into.0), into.1.clone());
                 }
             }
         }
-        self.schedule(draft.finish(), &group.extents)
-    }
-
-    fn matmul(&mut self, step: &Step, operands: &[Element], homes: &mut Homes) -> Task {
-        let [left, right] = [0, 1].map(|i| &homes.program[step.inputs[i]].shape);
-        let product = MatMul {
-            batch: left[..left.len() - 2].into(),
-            size: product_size(left, right),
-            left: operands[0].1.clone(),
-            right: operands[1].1.clone(),
-            absorbing: step.primitive == Primitive::MatMul { absorbing: true },
-        };
-        let vars = [operands[0].0, operands[1].0, step.outputs[0]];
-        Task::Launch(Work::MatMul(product), vars.map(|var| self.home(homes, var)).into())
+        self.schedule(draft.finish(), &group.extents, &reductions)
     }
 }

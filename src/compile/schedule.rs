@@ -1,16 +1,16 @@
 //! Which axes of a group are lanes, and which one is the loop.
 //!
-//! Without sums, every axis is a lane. With them, the longest summed axis is the loop. A long one
+//! A *sum* here is any reduction. Without sums, every axis is a lane. With them, the longest summed axis is the loop. A long one
 //! is cut into interleaved lanes, whose partial sums a further kernel adds in the same way. That
 //! keeps the work parallel, the loops short and the rounding error logarithmic, in an order that
 //! depends on the shape alone.
 
 use super::affine::coalesce;
-use super::draft::{Code, Draft};
+use super::draft::{Code, Draft, Scalar};
 use super::plan::Task;
 use super::planner::Planner;
-use super::{Affine, Instruction, Op};
-use crate::ir::{Shape, Type};
+use super::{Affine, Instruction, Op, lower};
+use crate::ir::{Reduction, Shape, Type};
 
 /// The terms in a partial sum, unless that would make more than [`MOST_PARTIALS`] of them.
 const BLOCK: usize = 128;
@@ -18,10 +18,15 @@ const LONGEST_BLOCK: usize = 4096;
 const MOST_PARTIALS: usize = 1 << 22;
 
 impl Planner<'_> {
-    /// Launches `code`, whose accesses are over a box of `extents`.
-    pub(super) fn schedule(&mut self, code: Code, extents: &[usize]) -> Vec<Task> {
-        let accesses = code.instructions.iter().filter_map(|instruction| instruction.op.access());
-        let (extents, merge) = coalesce(extents, &accesses.map(|a| &a.index).collect::<Vec<_>>());
+    /// Launches `code`, whose accesses are over a box of `extents`, and which stores these
+    /// `reductions` in this order.
+    pub(super) fn schedule(
+        &mut self,
+        code: Code,
+        extents: &[usize],
+        reductions: &[Reduction],
+    ) -> Vec<Task> {
+        let (extents, merge) = coalesce(extents, &code.indices());
         let mut code = code.substitute(&merge);
         let sums = sum_stores(&code.instructions);
         let Some(&first) = sums.first() else { return vec![self.launch(extents, 1, code)] };
@@ -37,16 +42,16 @@ impl Planner<'_> {
         partials[axis] = width + usize::from(left_over > 0);
         let finish = (summed.len() > 1 || partials[axis] > 1).then(|| {
             let draft = Draft::default();
-            for &store in &sums {
+            for (&store, &reduction) in sums.iter().zip(reductions) {
                 let Instruction { op: Op::Store(access), dtype, .. } =
                     &mut code.instructions[store]
                 else {
                     unreachable!("`sum_stores` finds stores")
                 };
                 let scratch = self.allocate(&Type::new(*dtype, &partials));
-                let sum = draft.constant(*dtype, 0.0).carry();
+
                 let term = draft.load(*dtype, &scratch, Affine::row_major(&partials));
-                sum.update(sum + term).store(&code.places[access.operand], access.index.clone());
+                reduced(reduction, term).store(&code.places[access.operand], access.index.clone());
                 access.operand = code.places.len();
                 code.places.push(scratch);
             }
@@ -72,25 +77,35 @@ impl Planner<'_> {
         };
         let mut tasks = vec![pass(0, width, trips, 0)];
         tasks.extend((left_over > 0).then(|| pass(width * trips, 1, left_over, width)));
-        tasks.extend(finish.into_iter().flat_map(|code| self.schedule(code, &partials)));
+        tasks
+            .extend(finish.into_iter().flat_map(|code| self.schedule(code, &partials, reductions)));
         tasks
     }
 
     /// Launches `code`, whose accesses are over `lanes` and then the loop, on the fewest lane axes.
     pub(super) fn launch_coalesced(&mut self, lanes: &[usize], trips: usize, code: &Code) -> Task {
-        let accesses = code.instructions.iter().filter_map(|instruction| instruction.op.access());
-        let (merged, mut merge) = coalesce(lanes, &accesses.map(|a| &a.index).collect::<Vec<_>>());
+        let (merged, mut merge) = coalesce(lanes, &code.indices());
         merge.push(Affine::along(merged.len(), 1));
         self.launch(merged, trips, code.substitute(&merge))
     }
 }
 
+/// The reduction of `term` over the trips of the loop.
+pub(super) fn reduced(reduction: Reduction, term: Scalar) -> Scalar {
+    let total = term.constant(reduction.identity()).carry();
+    total.update(lower::binary(reduction.op(), total, term))
+}
+
 impl Code {
+    fn indices(&self) -> Vec<&Affine> {
+        self.instructions.iter().filter_map(|instruction| instruction.op.index()).collect()
+    }
+
     fn substitute(&self, coordinates: &[Affine]) -> Code {
         let mut instructions = self.instructions.clone();
         for instruction in &mut instructions {
-            if let Op::Load(access) | Op::Store(access) = &mut instruction.op {
-                access.index = access.index.substitute(coordinates);
+            if let Some(index) = instruction.op.index_mut() {
+                *index = index.substitute(coordinates);
             }
         }
         Code { instructions, places: self.places.clone() }

@@ -3,9 +3,13 @@
 //! Repeated steps are merged, identities dropped, and what a loop's steps have in common is moved
 //! out of it. Afterwards no step computes from an empty array.
 
-use crate::ir::{Binary, Builder, Loop, Primitive, Program, Scan, Type, Unary, Value, Var};
+use crate::ir::{
+    Associative, Binary, Builder, Call, Loop, Primitive, Program, Recurrence, Scan, Type, Unary,
+};
+use crate::ir::{Value, Var};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::sync::Arc;
 
 pub(crate) fn simplify(program: &Program) -> Program {
     let simplified = Program::build(&program.types_of(&program.inputs), |builder, inputs| {
@@ -27,9 +31,25 @@ impl<'b> Simplifier<'b> {
                 return results.clone();
             }
             let results = match &step.primitive {
-                Primitive::Scan(scan) => {
-                    self.scan(scan, operands, &program.types_of(&step.outputs))
+                Primitive::Scan(Scan { sweep, .. })
+                | Primitive::Associative(Associative(Scan { sweep, .. }))
+                | Primitive::Recurrence(Recurrence { sweep, .. })
+                    if sweep.length == 0 =>
+                {
+                    // A loop of no steps leaves its carries, which come first, as they are.
+                    let result = |(i, &var): (usize, &Var)| match program[var].len() {
+                        0 => self.builder.full(&program[var], 0.0),
+                        _ => operands[i],
+                    };
+                    step.outputs.iter().enumerate().map(result).collect()
                 }
+                Primitive::Scan(scan) => self.scan(scan, operands),
+                Primitive::Associative(Associative(scan)) => {
+                    let scan = Scan { body: Arc::new(simplify(&scan.body)), ..scan.clone() };
+                    self.builder.push(Primitive::Associative(Associative(scan)), operands)
+                }
+                Primitive::Recurrence(_) => self.builder.push(step.primitive.clone(), operands),
+                Primitive::Call(call) => self.call(call, operands),
                 primitive => vec![self.step(primitive, operands, &program[step.outputs[0]])],
             };
             self.known.insert(key, results.clone());
@@ -43,7 +63,12 @@ impl<'b> Simplifier<'b> {
         let inner = x.first().and_then(|value| value.definition());
         match (primitive, inner) {
             _ if result.len() == 0 => self.builder.full(result, 0.0),
-            (Primitive::Sum(_) | Primitive::MatMul { .. }, _) if is_empty(&x[0]) => {
+            (Primitive::Reduce(reduction, _), _) if is_empty(&x[0]) => {
+                self.builder.full(result, reduction.identity())
+            }
+            (Primitive::MatMul { .. } | Primitive::Scatter(..) | Primitive::Gather(_), _)
+                if is_empty(&x[0]) =>
+            {
                 self.builder.full(result, 0.0)
             }
             (Primitive::Concat { axis }, _) => {
@@ -61,27 +86,46 @@ impl<'b> Simplifier<'b> {
         }
     }
 
-    fn scan(&mut self, scan: &Scan, operands: &[Value<'b>], results: &[Type]) -> Vec<Value<'b>> {
+    fn scan(&mut self, scan: &Scan, operands: &[Value<'b>]) -> Vec<Value<'b>> {
         let (carries, streams, captured) = scan.split(operands);
-        if scan.sweep.length == 0 {
-            let empty = results[scan.carries..].iter().map(|ty| self.builder.full(ty, 0.0));
-            return carries.iter().copied().chain(empty).collect();
+        let body = simplify(&with_constants(&scan.body, operands, scan.carries));
+        // A conditional loop may take no steps, and then nothing in it may fail.
+        let (body, captured) = if scan.sweep.conditional && body.is_fallible() {
+            (body, captured.to_vec())
+        } else {
+            let varies: Vec<_> =
+                (0..operands.len()).map(|i| i < scan.carries + scan.streams).collect();
+            let (invariant, body) = body.partition(&varies, 0);
+            (body, self.program(&invariant, captured))
+        };
+        self.builder.scan(
+            scan.sweep,
+            Loop { carries, streams, captured: &captured },
+            |builder, step| body.inline(builder, &step.all()),
+        )
+    }
+
+    fn call(&mut self, call: &Call, operands: &[Value<'b>]) -> Vec<Value<'b>> {
+        let (predicate, arguments) = call.split(operands);
+        if let Some(constant) = predicate.first().and_then(|predicate| predicate.literal()) {
+            return self.program(&call.branches[usize::from(constant.is(0.0))], arguments);
         }
-        // Constants go into the body, where they can simplify it and need no buffer.
-        let body = Program::build(&scan.body.types_of(&scan.body.inputs), |builder, inputs| {
-            let mut inputs = inputs.to_vec();
-            for (input, value) in inputs.iter_mut().zip(operands).skip(scan.carries) {
-                if let Some(literal) = value.literal() {
-                    *input = input.full_like(literal.value());
-                }
-            }
-            scan.body.inline(builder, &inputs)
-        });
-        let varies: Vec<_> = (0..operands.len()).map(|i| i < scan.carries + scan.streams).collect();
-        let (invariant, body) = simplify(&body).partition(&varies, 0);
-        let captured = &self.program(&invariant, captured);
-        self.builder.scan(scan.sweep, Loop { carries, streams, captured }, |builder, arguments| {
-            body.inline(builder, &arguments.all())
+        self.builder.call(predicate, arguments, |number, builder, inputs| {
+            simplify(&with_constants(&call.branches[number], arguments, 0)).inline(builder, inputs)
         })
     }
+}
+
+/// Moves the constants among `operands`, after the first `skip`, into `program`, where they can
+/// simplify it and need no buffer.
+fn with_constants(program: &Program, operands: &[Value], skip: usize) -> Program {
+    Program::build(&program.types_of(&program.inputs), |builder, inputs| {
+        let mut inputs = inputs.to_vec();
+        for (input, value) in inputs.iter_mut().zip(operands).skip(skip) {
+            if let Some(literal) = value.literal() {
+                *input = builder.constant(literal).broadcast(&input.shape());
+            }
+        }
+        program.inline(builder, &inputs)
+    })
 }

@@ -51,56 +51,54 @@ pub(super) fn reuse(
 }
 
 /// Finds the first and last moment at which each slot matters, and returns the slots it met.
-fn measure(tasks: &[Task], lives: &mut [Option<(usize, usize)>], now: &mut usize) -> Vec<usize> {
+fn measure(
+    tasks: &mut [Task],
+    lives: &mut [Option<(usize, usize)>],
+    now: &mut usize,
+) -> Vec<usize> {
     let mut met = Vec::new();
     for task in tasks {
         *now += 1;
         let start = *now;
-        let slots: Vec<_> = match task {
-            Task::Launch(_, places) => places.iter().map(|place| place.slot).collect(),
-            Task::Repeat { swaps, tasks, .. } => {
-                // What is only used within one round may be reused in it. The rest spans them all:
-                // carries, what was there before, and what is filled row by row.
-                let inside = measure(tasks, lives, now);
-                let before =
-                    inside.iter().filter(|&&slot| lives[slot].is_some_and(|(b, _)| b < start));
-                let spanning = before.chain(swaps.as_flattened()).copied();
-                let spanning = spanning.chain(moving(tasks)).collect();
-                met.extend(inside);
-                spanning
-            }
-        };
+        let (places, swaps, lists) = task.parts();
+        let mut slots: Vec<_> = places.iter().map(|place| place.slot).collect();
+        slots.extend(swaps.as_flattened());
+        // What is only used within one round may be reused in it. The rest spans them all:
+        // carries, what was there before, and what is filled row by row.
+        for tasks in lists {
+            let inside = measure(tasks, lives, now);
+            slots.extend(
+                inside.iter().filter(|&&slot| lives[slot].is_some_and(|(birth, _)| birth < start)),
+            );
+            slots.extend(moving(tasks));
+            met.extend(inside);
+        }
         for &slot in &slots {
             lives[slot] = Some((lives[slot].map_or(start, |(birth, _)| birth.min(start)), *now));
         }
         met.extend(slots);
     }
+    met.sort_unstable();
+    met.dedup();
     met
 }
 
 /// The slots in which a place moves from round to round.
-fn moving(tasks: &[Task]) -> Vec<usize> {
-    let slots = |task: &Task| match task {
-        Task::Launch(_, places) => places
-            .iter()
-            .filter(|place| !place.offset.is_constant())
-            .map(|place| place.slot)
-            .collect(),
-        Task::Repeat { tasks, .. } => moving(tasks),
-    };
-    tasks.iter().flat_map(slots).collect()
+fn moving(tasks: &mut [Task]) -> Vec<usize> {
+    let mut slots = Vec::new();
+    for (places, _, lists) in tasks.iter_mut().map(Task::parts) {
+        slots.extend(
+            places.iter().filter(|place| !place.offset.is_constant()).map(|place| place.slot),
+        );
+        slots.extend(lists.into_iter().flat_map(moving));
+    }
+    slots
 }
 
 fn rename(tasks: &mut [Task], names: &[usize]) {
-    for task in tasks {
-        match task {
-            Task::Launch(_, places) => {
-                places.iter_mut().for_each(|place| place.slot = names[place.slot])
-            }
-            Task::Repeat { swaps, tasks, .. } => {
-                swaps.as_flattened_mut().iter_mut().for_each(|slot| *slot = names[*slot]);
-                rename(tasks, names);
-            }
-        }
+    for (places, swaps, lists) in tasks.iter_mut().map(Task::parts) {
+        places.iter_mut().for_each(|place| place.slot = names[place.slot]);
+        swaps.as_flattened_mut().iter_mut().for_each(|slot| *slot = names[*slot]);
+        lists.into_iter().for_each(|tasks| rename(tasks, names));
     }
 }

@@ -1,116 +1,250 @@
-//! The in-order loop.
+//! Loops that run in order, for any function.
 
+use super::{Along, common_length};
 use crate::array::check_size;
-use crate::error::{wrong_argument, wrong_shape};
-use crate::hi::{Lower, flatten, same_structure};
-use crate::ir::{Loop, Sweep, Type, kept};
+use crate::error::wrong_shape;
+use crate::hi::{Layout, Lower, flatten, map_leaves, same_structure};
+use crate::ir::{Loop, Sweep, kept, merged};
 use crate::run::{Arguments, Closure, Leaf, apply, trace};
+use std::fmt::Debug;
 
-/// Runs `f` on each row of `xs` in order, passing a carry from step to step.
+/// The carry after `f` has taken in each row of `xs`, in order, starting from `init`.
 ///
-/// `f` returns the next carry, and an output. The results are the last carry, and the outputs
-/// stacked along a new leading axis. `f` is traced once, and may capture differentiated values.
+/// `f` is traced once, and may capture differentiated values. [`Along`] chooses another axis or
+/// direction.
 ///
 /// # Panics
 /// If the arrays of `xs` differ in their leading length, or the carry changes structure or shape.
 ///
 /// ```
-/// use covector::{Array, scan};
+/// use covector::{Array, fold};
 ///
-/// let xs = Array::from([1.0, 2.0, 3.0]);
-/// let (total, before) = scan(|sum, x| (sum + x, sum.clone()), &Array::scalar(0.0), &xs);
-/// assert_eq!((total.item(), before.to_vec()), (6.0, vec![0.0, 1.0, 3.0]));
+/// let digits = Array::from([4.0, 0.0, 2.0]);
+/// assert_eq!(fold(|n, digit| 10.0 * n + digit, &Array::scalar(0.0), &digits).item(), 402.0);
 /// ```
 #[track_caller]
-pub fn scan<C: Lower, X: Lower, Y: Lower>(
+pub fn fold<C: Lower, X: Lower>(f: impl FnOnce(&C, &X) -> C, init: &C, xs: &X) -> C {
+    Along::default().fold(f, init, xs)
+}
+
+/// A [`fold`] that starts from the first row, of which there must be one.
+#[track_caller]
+pub fn fold1<X: Lower>(f: impl FnOnce(&X, &X) -> X, xs: &X) -> X {
+    Along::default().fold1(f, xs)
+}
+
+/// The carries of a [`fold`] after each row, stacked.
+///
+/// ```
+/// use covector::{Array, scan};
+///
+/// let xs = Array::from([8.0, 0.0, 0.0]);
+/// assert_eq!(scan(|mean, x| 0.5 * (mean + x), &Array::scalar(0.0), &xs).to_vec(), [4.0, 2.0, 1.0]);
+/// ```
+#[track_caller]
+pub fn scan<C: Lower, X: Lower>(f: impl FnOnce(&C, &X) -> C, init: &C, xs: &X) -> C {
+    Along::default().scan(f, init, xs)
+}
+
+/// A [`scan`] whose first carry, and first result, is the first row.
+#[track_caller]
+pub fn scan1<X: Lower>(f: impl FnOnce(&X, &X) -> X, xs: &X) -> X {
+    Along::default().scan1(f, xs)
+}
+
+/// A [`fold`] whose steps also give an output. It returns the last carry, and the outputs stacked.
+///
+/// ```
+/// use covector::{Array, scan_map};
+///
+/// let xs = Array::from([1.0, 4.0, 9.0]);
+/// let (last, changes) = scan_map(|before, x| (x.clone(), x - before), &Array::scalar(0.0), &xs);
+/// assert_eq!((last.item(), changes.to_vec()), (9.0, vec![1.0, 3.0, 5.0]));
+/// ```
+#[track_caller]
+pub fn scan_map<C: Lower, X: Lower, Y: Lower>(
     f: impl FnOnce(&C, &X) -> (C, Y),
     init: &C,
     xs: &X,
 ) -> (C, Y) {
-    run("scan", f, init, xs, leading_length("scan", &flatten(xs).1))
+    Along::default().scan_map(f, init, xs)
 }
 
-/// A [`scan`] of so many `steps`, with no input to read.
+/// A [`scan_map`] of so many `steps`, with no input to read.
 #[track_caller]
 pub fn iterate<C: Lower, Y: Lower>(f: impl FnOnce(&C) -> (C, Y), init: &C, steps: usize) -> (C, Y) {
-    run("iterate", |carry, ()| f(carry), init, &(), steps)
+    Along::default().run("iterate", Sweep::new(steps, false), |carry, ()| f(carry), init, &())
 }
 
-/// The length of the leading axis, which all `leaves` must share.
-#[track_caller]
-pub(crate) fn leading_length(operation: &'static str, leaves: &[Leaf]) -> usize {
-    let Some(first) = leaves.first().map(Leaf::shape) else {
-        wrong_argument(operation, "needs at least one array to run along")
-    };
-    for shape in leaves.iter().map(Leaf::shape) {
-        if shape.is_empty() {
-            wrong_shape(operation, &[shape], "each array needs a leading axis; capture the others");
-        }
-        if shape[0] != first[0] {
-            wrong_shape(operation, &[first, shape], "their leading lengths differ");
-        }
+impl Along {
+    /// [`fold`], along this axis.
+    #[track_caller]
+    pub fn fold<C: Lower, X: Lower>(self, f: impl FnOnce(&C, &X) -> C, init: &C, xs: &X) -> C {
+        self.refuse_exclusive("fold");
+        self.over("fold", |carry, x| (f(carry, x), ()), init, xs).0
     }
-    first[0]
-}
 
-#[track_caller]
-fn run<C: Lower, X: Lower, Y: Lower>(
-    operation: &'static str,
-    f: impl FnOnce(&C, &X) -> (C, Y),
-    init: &C,
-    xs: &X,
-    length: usize,
-) -> (C, Y) {
-    let ((carry, carries), (element, streams)) = (flatten(init), flatten(xs));
-    let types: Vec<_> =
-        carry.types.iter().cloned().chain(element.types.iter().map(Type::row)).collect();
-    let (Closure { program, captured }, (next, output)) =
-        trace(operation, Arguments::Unknown, &types, |leaves| {
+    /// [`fold1`], along this axis.
+    #[track_caller]
+    pub fn fold1<X: Lower>(self, f: impl FnOnce(&X, &X) -> X, xs: &X) -> X {
+        self.refuse_exclusive("fold1");
+        let (first, others) = self.first_and_others("fold1", xs, "`fold` takes a starting value");
+        self.over("fold1", |carry, x| (f(carry, x), ()), &first, &others).0
+    }
+
+    /// [`scan`], along this axis.
+    #[track_caller]
+    pub fn scan<C: Lower, X: Lower>(self, f: impl FnOnce(&C, &X) -> C, init: &C, xs: &X) -> C {
+        self.carries("scan", f, init, xs)
+    }
+
+    /// [`scan1`], along this axis.
+    #[track_caller]
+    pub fn scan1<X: Lower>(self, f: impl FnOnce(&X, &X) -> X, xs: &X) -> X {
+        let (layout, leaves) = flatten(xs);
+        if common_length("scan1", &leaves, self.axis) == 0 {
+            return layout.raise(leaves);
+        }
+        let (first, others) = self.first_and_others("scan1", xs, "");
+        let carries = self.carries("scan1", f, &first, &others);
+        if self.exclusive {
+            return carries;
+        }
+        layout.raise(apply(&flatten(&(first, carries)).1, |_, values| {
+            let (first, others) = values.split_at(leaves.len());
+            let joined =
+                first.iter().zip(self.to_front(others)).map(|(&a, b)| self.join_first(a, b));
+            self.to_place(&joined.collect::<Vec<_>>())
+        }))
+    }
+
+    /// [`scan_map`], along this axis.
+    #[track_caller]
+    pub fn scan_map<C: Lower, X: Lower, Y: Lower>(
+        self,
+        f: impl FnOnce(&C, &X) -> (C, Y),
+        init: &C,
+        xs: &X,
+    ) -> (C, Y) {
+        self.refuse_exclusive("scan_map");
+        self.over("scan_map", f, init, xs)
+    }
+
+    #[track_caller]
+    fn first_and_others<X: Lower>(self, operation: &'static str, xs: &X, remedy: &str) -> (X, X) {
+        self.nonempty_length(operation, &flatten(xs).1, remedy);
+        let first = map_leaves(xs, |x| self.split_first(x.move_axis(self.axis, 0)).0);
+        (
+            first,
+            map_leaves(xs, |x| {
+                self.split_first(x.move_axis(self.axis, 0)).1.move_axis(0, self.axis)
+            }),
+        )
+    }
+
+    #[track_caller]
+    fn carries<C: Lower, X: Lower>(
+        self,
+        operation: &'static str,
+        f: impl FnOnce(&C, &X) -> C,
+        init: &C,
+        xs: &X,
+    ) -> C {
+        let step = |carry: &C, x: &X| {
+            let next = f(carry, x);
+            let (layout, leaves) = flatten(if self.exclusive { carry } else { &next });
+            (next, layout.raise(leaves))
+        };
+        self.over(operation, step, init, xs).1
+    }
+
+    #[track_caller]
+    fn over<C: Lower, X: Lower, Y: Lower>(
+        self,
+        operation: &'static str,
+        f: impl FnOnce(&C, &X) -> (C, Y),
+        init: &C,
+        xs: &X,
+    ) -> (C, Y) {
+        let length = common_length(operation, &flatten(xs).1, self.axis);
+        self.run(operation, Sweep::new(length, self.reverse), f, init, xs)
+    }
+
+    #[track_caller]
+    pub(super) fn run<C: Lower, X: Lower, Y: Lower>(
+        self,
+        operation: &'static str,
+        sweep: Sweep,
+        f: impl FnOnce(&C, &X) -> (C, Y),
+        init: &C,
+        xs: &X,
+    ) -> (C, Y) {
+        let ((carry, carries), (element, streams)) = (flatten(init), flatten(xs));
+        let elements = element.types.iter().map(|ty| self.element(ty));
+        let types: Vec<_> = carry.types.iter().cloned().chain(elements).collect();
+        let (closure, (next, output)) = trace(operation, Arguments::Unknown, &types, |leaves| {
             let mut leaves = leaves.into_iter();
             let (next, y) = f(&carry.raise(&mut leaves), &element.raise(leaves));
             let ((next, carries), (output, rows)) = (flatten(&next), flatten(&y));
             ([carries, rows].concat(), (next, output))
         });
-    same_structure(operation, "a carry", &carry.meta, &next.meta);
-    if let Some((before, after)) = carry.types.iter().zip(&next.types).find(|(a, b)| a != b) {
+        check_carry(operation, &carry, &next);
+        let mut results = self.record(operation, sweep, &closure, &carries, &streams).into_iter();
+        (carry.raise(&mut results), output.raise(results))
+    }
+
+    /// The last carries and the stacked outputs of the loop whose `body` has been traced.
+    #[track_caller]
+    fn record(
+        self,
+        operation: &'static str,
+        sweep: Sweep,
+        body: &Closure,
+        carries: &[Leaf],
+        streams: &[Leaf],
+    ) -> Vec<Leaf> {
+        let (n, Closure { program, captured }) = (carries.len(), body);
+        for ty in program.types_of(&program.outputs[n..]) {
+            if ty.shape.len() < self.axis {
+                wrong_shape(
+                    operation,
+                    &[&ty.shape],
+                    format!("a step's results cannot be stacked along axis {}", self.axis),
+                );
+            }
+            check_size(operation, &ty.stacked(sweep.length).shape);
+        }
+        // A carry that no step changes is captured instead, so that reverse mode does not store it.
+        let changes: Vec<_> = (0..n).map(|i| program.inputs[i] != program.outputs[i]).collect();
+        apply(carries.iter().chain(streams).chain(captured), |builder, operands| {
+            let (first, rest) = operands.split_at(n);
+            let (streams, captured) = rest.split_at(streams.len());
+            let (carries, captured) = (&kept(first, &changes), &[first, captured].concat());
+            let operands = Loop { carries, streams: &self.to_front(streams), captured };
+            let results = builder.scan(sweep, operands, |builder, step| {
+                let (first, captured) = step.captured.split_at(n);
+                let carries = merged(&changes, &mut step.carries.iter().copied(), first);
+                let outputs = program.inline(builder, &[&carries, step.streams, captured].concat());
+                [&kept(&outputs[..n], &changes), &outputs[n..]].concat()
+            });
+            let (last, rows) = results.split_at(carries.len());
+            [merged(&changes, &mut last.iter().copied(), first), self.to_place(rows)].concat()
+        })
+    }
+}
+
+#[track_caller]
+pub(super) fn check_carry<M: PartialEq + Debug>(
+    operation: &'static str,
+    before: &Layout<M>,
+    after: &Layout<M>,
+) {
+    same_structure(operation, "a carry", &before.meta, &after.meta);
+    if let Some((before, after)) = before.types.iter().zip(&after.types).find(|(a, b)| a != b) {
         wrong_shape(
             operation,
             &[&before.shape, &after.shape],
             "a step must not change the carry's shape",
         );
     }
-
-    for ty in &output.types {
-        check_size(operation, &ty.stacked(length).shape);
-    }
-
-    // A carry that no step changes is captured instead, so that reverse mode does not store it.
-    let n = carries.len();
-    let changes: Vec<_> = (0..n).map(|i| program.inputs[i] != program.outputs[i]).collect();
-    let mut results =
-        apply(carries.iter().chain(&streams).chain(&captured), |builder, operands| {
-            let (first, rest) = operands.split_at(n);
-            let (streams, captured) = rest.split_at(streams.len());
-            let (carries, captured) = (&kept(first, &changes), &[first, captured].concat());
-            let sweep = Sweep { length, reverse: false };
-            builder.scan(sweep, Loop { carries, streams, captured }, |builder, arguments| {
-                let (first, captured) = arguments.captured.split_at(n);
-                let carries = merge(&changes, &mut arguments.carries.iter().copied(), first);
-                let outputs =
-                    program.inline(builder, &[&carries, arguments.streams, captured].concat());
-                [&kept(&outputs[..n], &changes), &outputs[n..]].concat()
-            })
-        })
-        .into_iter();
-    (carry.raise(merge(&changes, &mut results, &carries)), output.raise(results))
-}
-
-/// The next of `changed` where a flag is set, and the item of `original` elsewhere.
-fn merge<T: Clone>(
-    flags: &[bool],
-    changed: &mut impl Iterator<Item = T>,
-    original: &[T],
-) -> Vec<T> {
-    let item = |(&flag, own): (&bool, &T)| if flag { changed.next() } else { Some(own.clone()) };
-    flags.iter().zip(original).filter_map(item).collect()
 }

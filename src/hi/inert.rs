@@ -1,4 +1,4 @@
-//! Values that have no tangent: integers, text, flags and static fields.
+//! Values that have no tangent: integers and arrays of them, text, flags and static fields.
 
 use super::{HiType, Lower, same_structure};
 use crate::array::Array;
@@ -37,15 +37,22 @@ macro_rules! inert {
 }
 inert!(bool, char, u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, String, &'static str);
 
-impl HiType for Array<bool> {
-    type Tangent = ();
+/// `HiType` for types that hold arrays, but none that is differentiated.
+macro_rules! without_tangent {
+    ($($ty:ty),*) => {$(
+        impl $crate::HiType for $ty {
+            type Tangent = ();
 
-    fn retract(&self, (): &()) -> Self {
-        self.clone()
-    }
+            fn retract(&self, (): &()) -> Self {
+                self.clone()
+            }
 
-    fn local(&self, _: &Self) {}
+            fn local(&self, _: &Self) {}
+        }
+    )*};
 }
+pub(crate) use without_tangent;
+without_tangent!(Array<bool>, Array<i32>, Array<i64>);
 
 impl<T: ?Sized> Lower for PhantomData<T> {
     type Meta = ();

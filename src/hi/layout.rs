@@ -72,6 +72,11 @@ pub(crate) fn map_leaves<T: Lower>(value: &T, f: impl for<'b> Fn(Value<'b>) -> V
     layout.raise(apply(&leaves, |_, values| values.iter().copied().map(f).collect()))
 }
 
+/// Each array, and the number of elements before it.
+pub(crate) fn with_starts(types: &[Type]) -> impl Iterator<Item = (usize, &Type)> {
+    types.iter().scan(0, |next, ty| Some((std::mem::replace(next, *next + ty.len()), ty)))
+}
+
 /// Multiplies or divides each array by a scalar, in that array's own precision.
 #[track_caller]
 pub(super) fn scale_leaves(

@@ -2,8 +2,9 @@
 
 use super::{Cotangent, HiType, Layout, Linear, Lower, Tangent, flatten};
 use crate::array::Array;
-use crate::ir::{Type, Value};
-use crate::run::{Leaf, apply};
+use crate::error::wrong_shape;
+use crate::ir::Type;
+use crate::run::Leaf;
 use std::fmt::{self, Debug, Formatter};
 use std::ops::Deref;
 
@@ -12,6 +13,9 @@ pub type Jacobian<Y, X> = LinearMap<Tangent<Y>, Tangent<X>>;
 
 /// The second derivative of a `Y` with respect to an `X`.
 pub type Hessian<X, Y = Array> = LinearMap<Cotangent<X, Y>, Tangent<X>>;
+
+/// The covariance of an `X`, which takes a gradient to a step.
+pub type Covariance<X> = LinearMap<Tangent<X>, Cotangent<X>>;
 
 /// A linear map, in one block for each pair of an array of `To` and an array of `From`.
 ///
@@ -38,8 +42,8 @@ pub type Hessian<X, Y = Array> = LinearMap<Cotangent<X, Y>, Tangent<X>>;
 /// ```
 pub struct LinearMap<To: Linear, From: Linear> {
     blocks: To::Blocks<From>,
-    to: Layout<To::Meta>,
-    from: Layout<From::Meta>,
+    pub(super) to: Layout<To::Meta>,
+    pub(super) from: Layout<From::Meta>,
 }
 
 impl<To: Linear, From: Linear> LinearMap<To, From> {
@@ -47,12 +51,19 @@ impl<To: Linear, From: Linear> LinearMap<To, From> {
     #[track_caller]
     pub fn new(blocks: To::Blocks<From>, to: &To, from: &From) -> Self {
         let (to, from) = (flatten(to).0, flatten(from).0);
-        let pairs =
-            to.types.iter().flat_map(|row| from.types.iter().map(|column| block_type(row, column)));
-        let zeros = pairs.map(|ty| Leaf::filled(&ty, 0.0)).collect();
-        let zero = Self::from_leaves(to, from, zeros);
+        let zero = Self::zero_between(to, from);
         flatten(&zero.blocks).0.expect("LinearMap::new", &flatten(&blocks).0);
         Self { blocks, ..zero }
+    }
+
+    /// The zero map, between spaces with the structures and shapes of `to` and `from`.
+    pub fn zeros(to: &To, from: &From) -> Self {
+        Self::zero_between(flatten(to).0, flatten(from).0)
+    }
+
+    fn zero_between(to: Layout<To::Meta>, from: Layout<From::Meta>) -> Self {
+        let zeros = block_types(&to.types, &from.types).map(|ty| Leaf::filled(&ty, 0.0)).collect();
+        Self::from_leaves(to, from, zeros)
     }
 
     /// From the blocks in row-major order.
@@ -71,38 +82,30 @@ impl<To: Linear, From: Linear> LinearMap<To, From> {
         self.blocks
     }
 
-    /// The image of `x`.
+    /// The blocks in row-major order. They must be those of one map, not of a stack.
     #[track_caller]
-    pub fn apply(&self, x: &From) -> To {
-        let (x, (_, blocks)) = (self.from.leaves_of("apply", x), flatten(&self.blocks));
-        let image = apply(x.iter().chain(&blocks), |builder, values| {
-            let (x, blocks) = values.split_at(x.len());
-            let row = |(i, ty): (usize, &Type)| {
-                let terms = x
-                    .iter()
-                    .zip(&blocks[i * x.len()..])
-                    .map(|(&x, &block)| contract(block, x).cast(ty.dtype));
-                terms.reduce(|sum, term| sum + term).unwrap_or_else(|| builder.full(ty, 0.0))
-            };
-            self.to.types.iter().enumerate().map(row).collect()
-        });
-        self.to.raise(image)
+    pub(super) fn leaves(&self, operation: &'static str) -> Vec<Leaf> {
+        let (_, blocks) = flatten(&self.blocks);
+        for (block, expected) in blocks.iter().zip(block_types(&self.to.types, &self.from.types)) {
+            if *block.shape() != *expected.shape {
+                let problem = format!(
+                    "that block of a single map has shape {:?}; use `vmap` on a stack of maps",
+                    expected.shape
+                );
+                wrong_shape(operation, &[block.shape()], problem);
+            }
+        }
+        blocks
     }
+}
+
+pub(super) fn block_types(to: &[Type], from: &[Type]) -> impl Iterator<Item = Type> {
+    to.iter().flat_map(move |row| from.iter().map(|column| block_type(row, column)))
 }
 
 /// A block has the precision of its column.
 pub(crate) fn block_type(row: &Type, column: &Type) -> Type {
     Type::new(column.dtype, &[&row.shape[..], &column.shape].concat())
-}
-
-/// Sums `block · x` over the axes of `x`, which are the block's last.
-fn contract<'b>(block: Value<'b>, x: Value<'b>) -> Value<'b> {
-    let shape = block.shape();
-    let (rows, terms) = (&shape[..shape.len() - x.shape().len()], x.ty().len());
-    block
-        .reshape(&[rows.iter().product(), terms])
-        .matmul(x.reshape(&[terms, 1]), false)
-        .reshape(rows)
 }
 
 impl<To: Linear, From: Linear> Deref for LinearMap<To, From> {

@@ -1,11 +1,9 @@
 //! A program under construction.
 
-use super::{DType, Literal, Primitive, Program, Scan, Step, Sweep, Type, Value, Var};
-use crate::error::Site;
+use super::{DType, Literal, Pass, Primitive, Program, Source, Step, Type, Value, Var};
 use smallvec::SmallVec;
 use std::cell::{Cell, Ref, RefCell};
 use std::panic::Location;
-use std::sync::Arc;
 
 /// Appends through `&self`, so that every [`Value`] can hold its builder and have operators.
 pub(crate) struct Builder {
@@ -14,21 +12,7 @@ pub(crate) struct Builder {
     steps: RefCell<Vec<Step>>,
     /// For each variable, the step that defines it, unless it is an input.
     origins: RefCell<Vec<Option<u32>>>,
-    site: Cell<Site>,
-}
-
-/// The operands of a loop, or the arguments of its body.
-#[derive(Clone, Copy)]
-pub(crate) struct Loop<'a, 'b> {
-    pub carries: &'a [Value<'b>],
-    pub streams: &'a [Value<'b>],
-    pub captured: &'a [Value<'b>],
-}
-
-impl<'b> Loop<'_, 'b> {
-    pub fn all(self) -> Vec<Value<'b>> {
-        [self.carries, self.streams, self.captured].concat()
-    }
+    source: Cell<Source>,
 }
 
 impl Builder {
@@ -38,7 +22,7 @@ impl Builder {
             inputs: RefCell::default(),
             steps: RefCell::default(),
             origins: RefCell::default(),
-            site: Cell::new(Location::caller()),
+            source: Cell::new(Source::from(Location::caller())),
         }
     }
 
@@ -46,12 +30,21 @@ impl Builder {
         Program::new(self.types.take(), self.inputs.take(), self.steps.take(), outputs)
     }
 
-    /// Attributes the steps that `f` adds to `site`.
-    pub fn at<T>(&self, site: Site, f: impl FnOnce() -> T) -> T {
-        let outer = self.site.replace(site);
+    /// Attributes the steps that `f` adds to `source`.
+    pub fn at<T>(&self, source: impl Into<Source>, f: impl FnOnce() -> T) -> T {
+        let outer = self.source.replace(source.into());
         let result = f();
-        self.site.set(outer);
+        self.source.set(outer);
         result
+    }
+
+    /// Attributes the steps that `f` adds to a derivative of the current line.
+    pub fn during<T>(&self, pass: Pass, f: impl FnOnce() -> T) -> T {
+        self.at(Source { pass: pass.max(self.source().pass), ..self.source() }, f)
+    }
+
+    pub fn source(&self) -> Source {
+        self.source.get()
     }
 
     pub fn types(&self) -> Ref<'_, [Type]> {
@@ -97,7 +90,7 @@ impl Builder {
         let origin = Some(self.steps().len() as u32);
         let outputs: SmallVec<_> = results.into_iter().map(|ty| self.define(ty, origin)).collect();
         let values = outputs.iter().map(|&var| self.value(var)).collect();
-        self.steps.borrow_mut().push(Step { primitive, inputs, outputs, site: self.site.get() });
+        self.steps.borrow_mut().push(Step { primitive, inputs, outputs, source: self.source() });
         values
     }
 
@@ -106,33 +99,15 @@ impl Builder {
         self.push(primitive, operands)[0]
     }
 
+    pub fn constant(&self, literal: Literal) -> Value<'_> {
+        self.apply(Primitive::Constant(literal), &[])
+    }
+
     pub fn scalar(&self, dtype: DType, value: f64) -> Value<'_> {
-        self.apply(Primitive::Constant(Literal::new(dtype, value)), &[])
+        self.constant(Literal::new(dtype, value))
     }
 
     pub fn full(&self, ty: &Type, value: f64) -> Value<'_> {
         self.scalar(ty.dtype, value).broadcast(&ty.shape)
-    }
-
-    /// Adds a loop whose body `f` builds. Both give the carries, then the further results.
-    pub fn scan<'b>(
-        &'b self,
-        sweep: Sweep,
-        operands: Loop<'_, 'b>,
-        f: impl for<'c> FnOnce(&'c Builder, Loop<'_, 'c>) -> Vec<Value<'c>>,
-    ) -> Vec<Value<'b>> {
-        let (carries, streams) = (operands.carries.len(), operands.streams.len());
-        let operands = operands.all();
-        let mut types: Vec<_> = operands.iter().map(|value| value.ty()).collect();
-        types[carries..][..streams].iter_mut().for_each(|ty| *ty = ty.row());
-        let body = Program::build(&types, |builder, inputs| {
-            let (carries, rest) = inputs.split_at(carries);
-            let (streams, captured) = rest.split_at(streams);
-            builder.at(self.site.get(), || f(builder, Loop { carries, streams, captured }))
-        });
-        self.push(
-            Primitive::Scan(Scan { body: Arc::new(body), sweep, carries, streams }),
-            &operands,
-        )
     }
 }

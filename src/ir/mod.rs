@@ -3,7 +3,11 @@
 //! Nothing here knows about units, structs or devices. Shapes are fixed and trusted: the typed
 //! layers check what users pass, and a mismatch at this level is a bug in covector.
 
+mod axes;
 mod builder;
+mod control;
+mod fault;
+mod indexing;
 mod primitive;
 mod print;
 mod product;
@@ -12,13 +16,27 @@ mod prune;
 mod types;
 mod value;
 
-pub(crate) use builder::{Builder, Loop};
-pub(crate) use primitive::{Binary, Compare, Primitive, Scan, Slice, Sweep, Unary};
-pub(crate) use program::{Program, Step, Var};
+pub(crate) use axes::Axes;
+pub(crate) use builder::Builder;
+pub(crate) use control::{Associative, Call, Loop, Recurrence, Scan, Sweep};
+pub(crate) use fault::{Fault, Problem};
+pub(crate) use indexing::LONGEST_INDEXED;
+pub(crate) use primitive::{Binary, Compare, Indexing, Primitive, Reduction, Slice, Solve, Unary};
+pub(crate) use program::{Pass, Program, Source, Step, Var};
 pub(crate) use types::{DType, Literal, Shape, Type, broadcast_shapes, strides};
 pub(crate) use value::Value;
 
 /// The items whose flag is set.
 pub(crate) fn kept<T: Clone>(items: &[T], flags: &[bool]) -> Vec<T> {
     items.iter().zip(flags).filter(|(_, keep)| **keep).map(|(item, _)| item.clone()).collect()
+}
+
+/// The next of `changed` where a flag is set, and the item of `original` elsewhere.
+pub(crate) fn merged<T: Clone>(
+    flags: &[bool],
+    changed: &mut impl Iterator<Item = T>,
+    original: &[T],
+) -> Vec<T> {
+    let item = |(&flag, own): (&bool, &T)| if flag { changed.next() } else { Some(own.clone()) };
+    flags.iter().zip(original).filter_map(item).collect()
 }

@@ -1,6 +1,6 @@
 //! The primitives, and the type of each one's result.
 
-use super::{DType, Literal, Program, Shape, Type};
+use super::{Associative, Call, DType, Fault, Literal, Program, Recurrence, Scan, Shape, Type};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
@@ -9,12 +9,16 @@ use std::sync::Arc;
 pub(crate) enum Primitive {
     /// A scalar.
     Constant(Literal),
+    /// The `i32`s below a length.
+    Iota(usize),
     Unary(Unary),
     Binary(Binary),
     Compare(Compare),
     /// `condition, then, otherwise`.
     Select,
-    /// Between float types.
+    /// `failed, detail, value`: the value, but the program ends with the fault where it has failed.
+    Check(Fault),
+    /// Between types of numbers. An integer type must be able to hold the number.
     Cast(DType),
     /// The identity, held constant by the next `levels` derivatives taken, or by all of them.
     StopGradient {
@@ -30,12 +34,22 @@ pub(crate) enum Primitive {
         axis: usize,
     },
     /// Over axes in increasing order, which the result lacks.
-    Sum(Shape),
+    Reduce(Reduction, Shape),
+    /// `table, indices`. An index out of range reads an unspecified element of the table.
+    Gather(Indexing),
+    /// `updates, indices`, which are in range: the transpose of a gather from an axis of this length.
+    Scatter(Indexing, usize),
+    /// The `i32` positions that sort the last axis. It is stable, and NaN comes last.
+    Argsort,
     /// `[.., m, k] × [.., k, n]`, with equal leading axes. `absorbing` is as in [`Binary::MulAbsorbing`].
     MatMul {
         absorbing: bool,
     },
+    Solve(Solve),
     Scan(Scan),
+    Associative(Associative),
+    Recurrence(Recurrence),
+    Call(Call),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -66,6 +80,14 @@ pub(crate) enum Unary {
     Asinh,
     Acosh,
     Atanh,
+    Sigmoid,
+    Erf,
+    Lgamma,
+    /// ⌊log₂ |x|⌋, kept to where it and its negative are exponents of normal numbers.
+    Exponent,
+    /// 2 to the power of an integer: 0 or infinity outside the range of normal numbers.
+    Pow2,
+    /// Of a boolean, or of each bit of an integer.
     Not,
 }
 
@@ -73,7 +95,10 @@ pub(crate) enum Unary {
 pub(crate) enum Binary {
     Add,
     Sub,
+    /// A difference that is zero between equal infinities.
+    Gap,
     Mul,
+    /// An integer quotient rounds towards zero. Its divisor is not 0, nor does it overflow.
     Div,
     /// A product that is zero if either factor is, even when the other is NaN or infinite.
     MulAbsorbing,
@@ -82,12 +107,18 @@ pub(crate) enum Binary {
     Pow,
     Atan2,
     Hypot,
+    LogAddExp,
     /// Propagates NaN, and gives a tie to the first operand.
     Maximum,
     /// Propagates NaN, and gives a tie to the first operand.
     Minimum,
     And,
     Or,
+    Xor,
+    /// Of an `i32`, by 0 to 31 bits.
+    ShiftLeft,
+    /// The same to the right, filling with zeros.
+    ShiftRight,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -106,38 +137,85 @@ pub(crate) struct Slice {
     pub len: usize,
 }
 
-/// How many steps a loop takes, and from which end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Sweep {
-    pub length: usize,
-    pub reverse: bool,
+pub(crate) enum Reduction {
+    Sum,
+    Max,
+    Min,
 }
 
-/// A loop. Its operands are the first carries, the streams, then values that every step sees.
-///
-/// The body takes the same, with one row of each stream, and returns the next carries and a row
-/// of each further result. The results are the last carries, then those rows stacked.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Scan {
-    pub body: Arc<Program>,
-    pub sweep: Sweep,
-    pub carries: usize,
-    pub streams: usize,
-}
-
-impl Scan {
-    /// Cuts a list with one item per operand into carries, streams and captured values.
-    pub fn split<'a, T>(&self, operands: &'a [T]) -> (&'a [T], &'a [T], &'a [T]) {
-        let (carries, rest) = operands.split_at(self.carries);
-        let (streams, captured) = rest.split_at(self.streams);
-        (carries, streams, captured)
+impl Reduction {
+    pub fn op(self) -> Binary {
+        match self {
+            Self::Sum => Binary::Add,
+            Self::Max => Binary::Maximum,
+            Self::Min => Binary::Minimum,
+        }
     }
+
+    pub fn identity(self) -> f64 {
+        match self {
+            Self::Sum => 0.0,
+            Self::Max => f64::NEG_INFINITY,
+            Self::Min => f64::INFINITY,
+        }
+    }
+}
+
+/// How a list of `i32` indices meets a table: they pick positions along `axis`.
+///
+/// The list is the last axis of the indices. Their other axes are the table's first `batch`, along
+/// which each part of the table has its own list.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Indexing {
+    pub batch: usize,
+    pub axis: usize,
+}
+
+/// The `x` with `a·x = b`, or with `aᵀ·x = b`, for operands `a` and `b` with equal leading axes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Solve {
+    pub transposed: bool,
+    /// As in [`Binary::MulAbsorbing`], so that a right side of zeros gives zeros.
+    pub absorbing: bool,
+    pub singular: Fault,
 }
 
 impl Primitive {
     /// Whether the result only rearranges the elements of one operand.
     pub fn is_view(&self) -> bool {
         matches!(self, Self::Reshape(_) | Self::Broadcast(_) | Self::Permute(_) | Self::Slice(_))
+    }
+
+    /// Whether it has no operands.
+    pub fn is_generated(&self) -> bool {
+        matches!(self, Self::Constant(_) | Self::Iota(_))
+    }
+
+    /// Whether each element of the result comes from the same element of each operand.
+    pub fn is_elementwise(&self) -> bool {
+        matches!(
+            self,
+            Self::Constant(_)
+                | Self::Unary(_)
+                | Self::Binary(_)
+                | Self::Compare(_)
+                | Self::Select
+                | Self::Check(_)
+                | Self::Cast(_)
+                | Self::StopGradient { .. }
+        )
+    }
+
+    /// The programs that it runs.
+    pub fn programs(&self) -> &[Arc<Program>] {
+        match self {
+            Self::Scan(scan) | Self::Associative(Associative(scan)) => {
+                std::slice::from_ref(&scan.body)
+            }
+            Self::Call(call) => &call.branches,
+            _ => &[],
+        }
     }
 
     pub fn result_types(&self, operands: &[&Type]) -> SmallVec<[Type; 1]> {
@@ -147,7 +225,22 @@ impl Primitive {
             shape[axis] = length;
             reshaped(shape)
         };
+        let states = |count: usize, length: usize| {
+            let last = operands[..count].iter().map(|&ty| ty.clone());
+            last.clone().chain(last.map(|ty| ty.stacked(length))).collect()
+        };
         smallvec![match self {
+            &Self::Iota(length) => Type::new(DType::I32, &[length]),
+            Self::Check(_) => operands[2].clone(),
+            Self::Gather(Indexing { batch, axis }) => with_length(*axis, operands[1].shape[*batch]),
+            Self::Scatter(indexing, length) => with_length(indexing.axis, *length),
+            Self::Argsort => Type::new(DType::I32, &operands[0].shape),
+            Self::Solve(_) => operands[1].clone(),
+            Self::Associative(Associative(scan)) => return states(scan.carries, scan.sweep.length),
+            Self::Recurrence(recurrence) =>
+                return states(recurrence.size, recurrence.sweep.length),
+            Self::Call(Call { branches }) =>
+                return branches[0].types_of(&branches[0].outputs).into(),
             Self::Constant(literal) => Type::new(literal.dtype, &[]),
             Self::Unary(_) | Self::StopGradient { .. } => operands[0].clone(),
             Self::Binary(_) => common(operands).clone(),
@@ -164,7 +257,7 @@ impl Primitive {
             &Self::Concat { axis } => {
                 with_length(axis, operands.iter().map(|ty| ty.shape[axis]).sum())
             }
-            Self::Sum(axes) => {
+            Self::Reduce(_, axes) => {
                 let lengths = operands[0].shape.iter().enumerate();
                 reshaped(lengths.filter(|(a, _)| !axes.contains(a)).map(|(_, &n)| n).collect())
             }

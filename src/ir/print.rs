@@ -1,6 +1,8 @@
 //! Programs as text, one step a line. The alternate form, `{:#}`, adds each step's source line.
 
-use super::{DType, Primitive, Program, Slice, Type, Var};
+use super::{
+    Associative, DType, Indexing, Primitive, Program, Recurrence, Slice, Sweep, Type, Var,
+};
 use std::fmt::{self, Debug, Display, Formatter};
 
 impl Display for DType {
@@ -21,7 +23,12 @@ impl Display for Type {
 impl Display for Primitive {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self {
+            Self::Constant(literal) if literal.dtype.is_integer() => {
+                write!(f, "{}", literal.integer())
+            }
             Self::Constant(literal) => write!(f, "{}", literal.value()),
+            Self::Iota(_) => f.write_str("iota"),
+            Self::Check(fault) => write!(f, "check[{}]", fault.operation),
             Self::Unary(op) => f.write_str(&snake_case(op)),
             Self::Binary(op) => f.write_str(&snake_case(op)),
             Self::Compare(op) => f.write_str(&snake_case(op)),
@@ -35,14 +42,51 @@ impl Display for Primitive {
                 write!(f, "slice[axis {axis}, start {start}, step {step}]")
             }
             Self::Concat { axis } => write!(f, "concat[axis {axis}]"),
-            Self::Sum(axes) => write!(f, "sum{axes:?}"),
+            Self::Reduce(reduction, axes) => write!(f, "{}{axes:?}", snake_case(reduction)),
+            Self::Gather(indexing) => write!(f, "gather[{indexing}]"),
+            Self::Scatter(indexing, _) => write!(f, "scatter[{indexing}]"),
+            Self::Argsort => f.write_str("argsort"),
+            Self::Solve(solve) if solve.transposed => f.write_str("solve_transposed"),
+            Self::Solve(_) => f.write_str("solve"),
             Self::MatMul { absorbing: false } => f.write_str("matmul"),
             Self::MatMul { absorbing: true } => f.write_str("matmul_absorbing"),
-            Self::Scan(scan) => {
-                let direction = if scan.sweep.reverse { ", reverse" } else { "" };
-                let (length, carries, streams) = (scan.sweep.length, scan.carries, scan.streams);
-                write!(f, "scan[length {length}, carries {carries}, streams {streams}{direction}]")
+            Self::Scan(scan) if scan.sweep.conditional => {
+                write!(f, "while[carries {}]", scan.carries)
             }
+            Self::Scan(scan) => {
+                write!(
+                    f,
+                    "scan[{}, carries {}, streams {}]",
+                    scan.sweep, scan.carries, scan.streams
+                )
+            }
+            Self::Associative(Associative(scan)) => {
+                write!(f, "associative_scan[{}, carries {}]", scan.sweep, scan.carries)
+            }
+            Self::Recurrence(Recurrence { sweep, slopes: false, .. }) => {
+                write!(f, "sum_scan[{sweep}]")
+            }
+            Self::Recurrence(Recurrence { sweep, terms: false, .. }) => {
+                write!(f, "product_scan[{sweep}]")
+            }
+            Self::Recurrence(Recurrence { sweep, .. }) => write!(f, "linear_recurrence[{sweep}]"),
+            Self::Call(call) if call.branches.len() == 1 => f.write_str("checkpoint"),
+            Self::Call(_) => f.write_str("cond"),
+        }
+    }
+}
+
+impl Display for Sweep {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        write!(f, "length {}{}", self.length, if self.reverse { ", reverse" } else { "" })
+    }
+}
+
+impl Display for Indexing {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self.batch {
+            0 => write!(f, "axis {}", self.axis),
+            batch => write!(f, "axis {}, batch {batch}", self.axis),
         }
     }
 }
@@ -70,12 +114,12 @@ impl Program {
             if !step.inputs.is_empty() {
                 write!(f, " {}", names(&step.inputs))?;
             }
-            if let Primitive::Scan(scan) = &step.primitive {
+            for program in step.primitive.programs() {
                 f.write_str(" ")?;
-                scan.body.print(f, depth + 1)?;
+                program.print(f, depth + 1)?;
             }
             if f.alternate() {
-                write!(f, "  // {}", step.site)?;
+                write!(f, "  // {}", step.source.site)?;
             }
             writeln!(f)?;
         }

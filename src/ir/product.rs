@@ -1,11 +1,25 @@
-//! The matrix product of operands whose leading axes broadcast.
+//! Matrices along the last two axes: diagonals, products and solves. The other axes broadcast.
 
-use super::{Primitive, Shape, Value, broadcast_shapes};
+use super::{Primitive, Shape, Slice, Solve, Value, broadcast_shapes};
 
 /// A matrix of up to this many entries is simply repeated, which leaves a batch's lanes apart.
 const SMALL_MATRIX: usize = 64;
 
 impl Value<'_> {
+    /// A matrix with each vector on its diagonal.
+    pub fn diag(self) -> Self {
+        let own = self.positions(self.rank() - 1);
+        self.insert_axis(self.rank()).unless(!own.insert_axis(1).equal(own), 0.0)
+    }
+
+    /// The diagonal of each square matrix.
+    pub fn diagonal(self) -> Self {
+        let (shape, row) = (self.shape(), self.rank() - 2);
+        let (n, step) = (shape[row], shape[row] as isize + 1);
+        let flat = self.reshape(&[&shape[..row], &[n * n]].concat());
+        flat.slice(Slice { axis: row, start: 0, step: if n > 1 { step } else { 1 }, len: n })
+    }
+
     /// Both operands have at least two axes.
     ///
     /// An axis that only one operand has becomes part of its rows or columns. Repeating the other
@@ -47,5 +61,25 @@ impl Value<'_> {
         product
             .reshape(&[shared, heights, widths].concat())
             .unpermute(&[both, rows, columns].concat())
+    }
+
+    /// Both operands have at least two axes. A matrix that many right sides share is factored once.
+    pub fn solve(self, right: Self, solve: Solve) -> Self {
+        let (a, b) = (self.shape(), right.shape());
+        let batch = broadcast_shapes(&a[..a.len() - 2], &b[..b.len() - 2]).expect("they broadcast");
+        let (row, n) = (batch.len(), a[a.len() - 1]);
+        let a = [&[1].repeat(row + 2 - a.len())[..], &a].concat();
+        let (own, shared): (Vec<_>, Vec<_>) = (0..row).partition(|&i| a[i] == batch[i]);
+        let lengths: Shape = own.iter().map(|&i| batch[i]).collect();
+
+        let order = [&own[..], &[row], &shared, &[row + 1]].concat();
+        let right = right.broadcast(&[&batch[..], &b[b.len() - 2..]].concat()).permute(&order);
+        let columns = right.shape()[own.len() + 1..].iter().product();
+        let operands = [
+            self.reshape(&[&lengths[..], &[n, n]].concat()),
+            right.reshape(&[&lengths[..], &[n, columns]].concat()),
+        ];
+        let x = self.builder.apply(Primitive::Solve(solve), &operands);
+        x.reshape(&right.shape()).unpermute(&order)
     }
 }

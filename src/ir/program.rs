@@ -1,6 +1,6 @@
 //! A program: a flat list of steps, each of which defines new variables.
 
-use super::{Builder, DType, Primitive, Type, Value};
+use super::{Binary, Builder, DType, Primitive, Type, Value};
 use crate::error::Site;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
@@ -22,8 +22,28 @@ pub(crate) struct Step {
     pub primitive: Primitive,
     pub inputs: SmallVec<[Var; 4]>,
     pub outputs: SmallVec<[Var; 4]>,
-    /// The user's line that this step came from. It is no part of the program's identity.
+    /// It is no part of the program's identity.
+    pub source: Source,
+}
+
+/// The user's line that a step came from, and what the step computes of it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Source {
     pub site: Site,
+    pub pass: Pass,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Pass {
+    Value,
+    Tangent,
+    Cotangent,
+}
+
+impl From<Site> for Source {
+    fn from(site: Site) -> Self {
+        Self { site, pass: Pass::Value }
+    }
 }
 
 impl Step {
@@ -97,10 +117,35 @@ impl Program {
 
     /// Whether any step, in a loop or not, has a result of this element type.
     pub fn computes_in(&self, dtype: DType) -> bool {
-        self.steps.iter().any(|step| match &step.primitive {
-            Primitive::Scan(scan) => scan.body.computes_in(dtype),
-            _ => self[step.outputs[0]].dtype == dtype,
+        self.steps.iter().any(|step| match step.primitive.programs() {
+            [] => self[step.outputs[0]].dtype == dtype,
+            programs => programs.iter().any(|program| program.computes_in(dtype)),
         })
+    }
+
+    /// Whether `test` holds for any primitive, at any depth.
+    pub fn contains(&self, test: &impl Fn(&Primitive) -> bool) -> bool {
+        self.steps.iter().map(|step| &step.primitive).any(|primitive| {
+            test(primitive) || primitive.programs().iter().any(|program| program.contains(test))
+        })
+    }
+
+    /// Whether running it on inputs that it was not meant for could fail, or never end.
+    pub fn is_fallible(&self) -> bool {
+        self.contains(&|primitive| match primitive {
+            Primitive::Check(_) | Primitive::Solve(_) => true,
+            Primitive::Scan(scan) => scan.sweep.conditional,
+            _ => false,
+        })
+    }
+
+    /// If all it does is one operation on its two inputs: that, and whether it swaps them.
+    pub fn as_binary(&self) -> Option<(Binary, bool)> {
+        let ([step], &[a, b]) = (&self.steps[..], &self.inputs[..]) else { return None };
+        let Primitive::Binary(op) = step.primitive else { return None };
+        let swapped = step.inputs[..] == [b, a];
+        (step.outputs[..] == self.outputs && (swapped || step.inputs[..] == [a, b]))
+            .then_some((op, swapped))
     }
 
     /// Interprets the program over any kind of value, dropping each after its last use.
@@ -133,7 +178,7 @@ impl Program {
         Ok(self.outputs.iter().map(|var| take(&mut values, var)).collect())
     }
 
-    /// Rewrites the program into `builder`. New steps inherit the site of the one they replace.
+    /// Rewrites the program into `builder`. New steps inherit the source of the one they replace.
     pub fn rewrite<T: Clone>(
         &self,
         builder: &Builder,
@@ -141,7 +186,7 @@ impl Program {
         mut rule: impl FnMut(&Step, &[T]) -> Vec<T>,
     ) -> Vec<T> {
         let Ok(outputs) = self.try_interpret(inputs, |step, operands| {
-            Ok::<_, Infallible>(builder.at(step.site, || rule(step, operands)))
+            Ok::<_, Infallible>(builder.at(step.source, || rule(step, operands)))
         });
         outputs
     }
@@ -170,14 +215,20 @@ impl Program {
     ///
     /// The first program maps the other inputs to the first `early` outputs, then to residuals.
     /// The second maps the late inputs, then those residuals, to the remaining outputs. Views and
-    /// constants are repeated in the second, since they cost less to make than to keep.
+    /// constants are repeated in the second, since they cost less to make than to keep, unless
+    /// they are the table of a gather, which must be in memory.
     pub fn partition(&self, late: &[bool], early: usize) -> (Program, Program) {
         let depends = self.dependents(late);
         let mut needed = vec![false; self.types.len()];
         self.outputs[early..].iter().for_each(|var| needed[var.index()] = true);
         let mut second_steps = Vec::new();
+        let mut is_table = vec![false; self.types.len()];
         for step in self.steps.iter().rev() {
-            let cheap = step.primitive.is_view() || step.inputs.is_empty();
+            if let Primitive::Gather(_) = step.primitive {
+                is_table[step.inputs[0].index()] = true;
+            }
+            let cheap = (step.primitive.is_view() || step.primitive.is_generated())
+                && !is_table[step.outputs[0].index()];
             let stays = |var: &Var| needed[var.index()] && (cheap || depends[var.index()]);
             if step.outputs.iter().any(stays) {
                 step.outputs.iter().for_each(|var| needed[var.index()] = false);
@@ -221,7 +272,7 @@ impl Program {
             primitive: step.primitive.clone(),
             inputs: step.inputs.iter().map(|var| names[var]).collect(),
             outputs: step.outputs.iter().map(|var| define(&mut names, var)).collect(),
-            site: step.site,
+            source: step.source,
         };
         let steps = steps.into_iter().map(rename).collect();
         let outputs = outputs.iter().map(|var| names[var]).collect();

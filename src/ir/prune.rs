@@ -1,6 +1,6 @@
 //! Dead code elimination, inside loops too.
 
-use super::{Primitive, Program, Scan, Step, Var, kept};
+use super::{Call, Primitive, Program, Scan, Step, Var, kept};
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -27,11 +27,10 @@ impl Program {
             if !step.outputs.iter().any(|var| live[var.index()]) {
                 continue;
             }
+            let wanted = || step.outputs.iter().map(|var| live[var.index()]).collect::<Vec<_>>();
             let step = match &step.primitive {
-                Primitive::Scan(scan) => {
-                    let wanted = step.outputs.iter().map(|var| live[var.index()]).collect();
-                    Cow::Owned(prune_scan(step, scan, wanted))
-                }
+                Primitive::Scan(scan) => Cow::Owned(prune_scan(step, scan, wanted())),
+                Primitive::Call(call) => Cow::Owned(prune_call(step, call, &wanted())),
                 _ => Cow::Borrowed(step),
             };
             step.inputs.iter().for_each(|var| live[var.index()] = true);
@@ -45,6 +44,7 @@ impl Program {
 /// A carry stays if its last value is wanted, or if anything that stays reads it.
 fn prune_scan(step: &Step, scan: &Scan, mut wanted: Vec<bool>) -> Step {
     let body = &scan.body;
+    wanted[0] |= scan.sweep.conditional;
     loop {
         let outputs = kept(&body.outputs, &wanted);
         let (steps, mut used) = body.live(&outputs);
@@ -65,7 +65,24 @@ fn prune_scan(step: &Step, scan: &Scan, mut wanted: Vec<bool>) -> Step {
             }),
             inputs: kept(&step.inputs, &used).into(),
             outputs: kept(&step.outputs, &wanted).into(),
-            site: step.site,
+            source: step.source,
         };
+    }
+}
+
+/// An argument stays if any branch reads it.
+fn prune_call(step: &Step, call: &Call, wanted: &[bool]) -> Step {
+    let live: Vec<_> = call.branches.iter().map(|b| b.live(&kept(&b.outputs, wanted))).collect();
+    let (predicate, arguments) = call.split(&step.inputs);
+    let used: Vec<_> = (0..arguments.len()).map(|i| live.iter().any(|(_, used)| used[i])).collect();
+    let branches = call.branches.iter().zip(&live).map(|(branch, (steps, _))| {
+        let (inputs, outputs) = (kept(&branch.inputs, &used), kept(&branch.outputs, wanted));
+        Arc::new(Program::extract(&branch.types, &inputs, steps.iter().map(Cow::as_ref), &outputs))
+    });
+    Step {
+        primitive: Primitive::Call(Call { branches: branches.collect() }),
+        inputs: [predicate, &kept(arguments, &used)].concat().into(),
+        outputs: kept(&step.outputs, wanted).into(),
+        source: step.source,
     }
 }

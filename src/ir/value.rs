@@ -4,9 +4,9 @@
 //! would change nothing add no step.
 
 use super::{Binary, Builder, Compare, DType, Primitive, Shape, Slice, Type, Unary, Var};
-use super::{Literal, broadcast_shapes};
+use super::{Literal, Problem, Reduction, broadcast_shapes};
 use std::iter::repeat_n;
-use std::ops::{Add, BitOr, Div, Mul, Neg, Not, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Value<'b> {
@@ -44,6 +44,14 @@ impl<'b> Value<'b> {
         self.builder.types()[self.var.index()].clone()
     }
 
+    pub fn types(values: &[Self]) -> Vec<Type> {
+        values.iter().map(|value| value.ty()).collect()
+    }
+
+    pub fn rank(self) -> usize {
+        self.builder.types()[self.var.index()].shape.len()
+    }
+
     pub fn dtype(self) -> DType {
         self.builder.types()[self.var.index()].dtype
     }
@@ -63,7 +71,7 @@ impl<'b> Value<'b> {
         loop {
             match self.definition()? {
                 (Primitive::Constant(literal), _) => return Some(literal),
-                (Primitive::Broadcast(_) | Primitive::Reshape(_), operand) => self = operand?,
+                (view, operand) if view.is_view() => self = operand?,
                 _ => return None,
             }
         }
@@ -73,11 +81,11 @@ impl<'b> Value<'b> {
         self.builder.full(&self.ty(), value)
     }
 
-    fn apply(self, primitive: Primitive) -> Self {
+    pub(super) fn apply(self, primitive: Primitive) -> Self {
         self.builder.apply(primitive, &[self])
     }
 
-    fn elementwise<const N: usize>(primitive: Primitive, operands: [Self; N]) -> Self {
+    pub(super) fn elementwise<const N: usize>(primitive: Primitive, operands: [Self; N]) -> Self {
         let widen = |shape: Shape, next: &Self| {
             broadcast_shapes(&shape, &next.shape()).expect("the operands broadcast")
         };
@@ -90,6 +98,7 @@ impl<'b> Value<'b> {
     }
 
     unary_methods!(sign Sign, sqrt Sqrt, exp Exp, log Log, sin Sin, cos Cos, sinh Sinh, cosh Cosh);
+    unary_methods!(abs Abs, sigmoid Sigmoid, exponent Exponent, pow2 Pow2);
 
     pub fn binary(self, op: Binary, right: impl Operand<'b>) -> Self {
         Self::elementwise(Primitive::Binary(op), [self, right.beside(self)])
@@ -103,19 +112,65 @@ impl<'b> Value<'b> {
         self.compare(Compare::Equal, right)
     }
 
+    pub fn less(self, right: impl Operand<'b>) -> Self {
+        self.compare(Compare::Less, right)
+    }
+
+    pub fn at_most(self, right: impl Operand<'b>) -> Self {
+        self.compare(Compare::LessEqual, right)
+    }
+
+    pub fn is_nan(self) -> Self {
+        !self.equal(self)
+    }
+
+    pub fn maximum(self, right: impl Operand<'b>) -> Self {
+        self.binary(Binary::Maximum, right)
+    }
+
+    pub fn minimum(self, right: impl Operand<'b>) -> Self {
+        self.binary(Binary::Minimum, right)
+    }
+
+    /// `self · 2ᵉ` for an integer `e`, which may pass the range of exponents. Zero stays zero.
+    pub fn scale(self, e: Self) -> Self {
+        let half = (e * 0.5).unary(Unary::Round);
+        self.binary(Binary::MulAbsorbing, half.pow2())
+            .binary(Binary::MulAbsorbing, (e - half).pow2())
+    }
+
+    /// `self`, except where `condition` holds.
+    pub fn unless(self, condition: Self, instead: impl Operand<'b>) -> Self {
+        condition.select(instead.beside(self), self)
+    }
+
     pub fn select(self, then: Self, otherwise: Self) -> Self {
         Self::elementwise(Primitive::Select, [self, then, otherwise])
     }
 
-    /// Booleans become 0 and 1.
+    /// Booleans become 0 and 1. An integer type must be able to hold the number.
     pub fn cast(self, dtype: DType) -> Self {
         match self.dtype() {
             own if own == dtype => self,
             DType::Bool => {
                 self.select(self.builder.scalar(dtype, 1.0), self.builder.scalar(dtype, 0.0))
             }
-            DType::F32 | DType::F64 => self.apply(Primitive::Cast(dtype)),
+            _ => self.apply(Primitive::Cast(dtype)),
         }
+    }
+
+    /// A cast that fails where an integer type cannot hold the number, rounded towards zero.
+    pub fn checked_cast(self, operation: &'static str, dtype: DType) -> Self {
+        let own = self.dtype();
+        if !dtype.is_integer() || own == dtype || matches!(own, DType::Bool | DType::I32) {
+            return self.cast(dtype);
+        }
+        let whole =
+            if own.is_float() { self.abs().unary(Unary::Floor) * self.sign() } else { self };
+        let bound = if dtype == DType::I32 { 2_f64.powi(31) } else { 2_f64.powi(63) };
+        let failed = !whole.less(bound) | whole.less(-bound);
+        let checked = self.check(operation, Problem::Unrepresentable(dtype), failed, None);
+        checked.unless(failed, 0.0).cast(dtype)
     }
 
     pub fn stop_gradient(self, levels: Option<u8>) -> Self {
@@ -130,6 +185,24 @@ impl<'b> Value<'b> {
         let mut shape = self.shape();
         shape.insert(axis, 1);
         self.reshape(&shape)
+    }
+
+    pub fn remove_axis(self, axis: usize) -> Self {
+        let mut shape = self.shape();
+        shape.remove(axis);
+        self.reshape(&shape)
+    }
+
+    /// Gives the result of a reduction over `axes` those axes again, with length 1.
+    pub fn restore_axes(self, axes: &[usize]) -> Self {
+        let mut shape = self.shape();
+        axes.iter().for_each(|&axis| shape.insert(axis, 1));
+        self.reshape(&shape)
+    }
+
+    /// Adds trailing axes of length 1, so that its axes line up with the first of `rank`.
+    pub fn align_left(self, rank: usize) -> Self {
+        self.restore_axes(&(self.rank()..rank).collect::<Shape>())
     }
 
     /// Adds leading axes as needed, and stretches those of length 1.
@@ -157,6 +230,13 @@ impl<'b> Value<'b> {
         self.permute(&axes)
     }
 
+    /// The other axes keep their order.
+    pub fn move_axis(self, from: usize, to: usize) -> Self {
+        let mut axes: Shape = (0..self.rank()).filter(|&axis| axis != from).collect();
+        axes.insert(to, from);
+        self.permute(&axes)
+    }
+
     /// Transposes each matrix.
     pub fn adjoint(self) -> Self {
         let rank = self.shape().len();
@@ -170,6 +250,11 @@ impl<'b> Value<'b> {
 
     pub fn narrow(self, axis: usize, start: usize, len: usize) -> Self {
         self.slice(Slice { axis, start, step: 1, len })
+    }
+
+    /// One position of the leading axis, which the result lacks.
+    pub fn row(self, position: usize) -> Self {
+        self.narrow(0, position, 1).remove_axis(0)
     }
 
     pub fn flip(self, axis: usize) -> Self {
@@ -197,8 +282,20 @@ impl<'b> Value<'b> {
     }
 
     /// `axes` are in increasing order.
+    pub fn reduce(self, reduction: Reduction, axes: &[usize]) -> Self {
+        if axes.is_empty() { self } else { self.apply(Primitive::Reduce(reduction, axes.into())) }
+    }
+
     pub fn sum(self, axes: &[usize]) -> Self {
-        if axes.is_empty() { self } else { self.apply(Primitive::Sum(axes.into())) }
+        self.reduce(Reduction::Sum, axes)
+    }
+
+    pub fn max(self, axes: &[usize]) -> Self {
+        self.reduce(Reduction::Max, axes)
+    }
+
+    pub fn any(self, axes: &[usize]) -> Self {
+        self.cast(DType::I32).max(axes).equal(1.0)
     }
 }
 
@@ -235,9 +332,14 @@ impl Not for Value<'_> {
     }
 }
 
-impl BitOr for Value<'_> {
-    type Output = Self;
-    fn bitor(self, right: Self) -> Self {
-        self.binary(Binary::Or, right)
-    }
+macro_rules! logic {
+    ($($trait:ident $method:ident $op:ident),*) => {$(
+        impl<'b, R: Operand<'b>> $trait<R> for Value<'b> {
+            type Output = Self;
+            fn $method(self, right: R) -> Self {
+                self.binary(Binary::$op, right)
+            }
+        }
+    )*};
 }
+logic!(BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);

@@ -1,7 +1,7 @@
 //! Programs that are ready to run, and the cache that finds them by structure.
 
 use super::leaf::{Leaf, State};
-use crate::backend::{Device, Executable, lock};
+use crate::backend::{Device, Executable, is_finding_nan, lock};
 use crate::error::Result;
 use crate::ir::{Primitive, Program, Type};
 use lru::LruCache;
@@ -22,9 +22,8 @@ static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(|| {
 });
 
 fn weight(program: &Program) -> usize {
-    let step = |primitive: &Primitive| match primitive {
-        Primitive::Scan(scan) => weight(&scan.body),
-        _ => 1,
+    let step = |primitive: &Primitive| {
+        primitive.programs().iter().map(|p| weight(p)).sum::<usize>().max(1)
     };
     program.steps.iter().map(|s| step(&s.primitive)).sum::<usize>().max(LEAST_WEIGHT)
 }
@@ -38,6 +37,10 @@ pub(crate) struct Function {
 
 impl Function {
     pub fn of(program: Program) -> Arc<Self> {
+        // A cached program has the source lines of whichever call came first.
+        if is_finding_nan() {
+            return Arc::new(Self::new(&program));
+        }
         if let Some(function) = lock(&CACHE).functions.get(&program) {
             return function.clone();
         }

@@ -38,7 +38,11 @@ impl Leaf {
     }
 
     pub(crate) fn filled(ty: &Type, value: f64) -> Self {
-        Self::new(ty.clone(), State::Filled(Literal::new(ty.dtype, value), OnceLock::new()))
+        Self::repeating(Literal::new(ty.dtype, value), &ty.shape)
+    }
+
+    pub(crate) fn repeating(literal: Literal, shape: &[usize]) -> Self {
+        Self::new(Type::new(literal.dtype, shape), State::Filled(literal, OnceLock::new()))
     }
 
     pub(crate) fn ty(&self) -> &Type {

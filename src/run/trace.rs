@@ -153,11 +153,10 @@ impl Trace {
     /// Numbers that can simplify a program are part of it. The rest are inputs, so that a
     /// changing step size compiles once.
     fn number(&self, literal: Literal) -> Value<'_> {
-        let (dtype, value) = (literal.dtype, literal.value());
-        if [0.0, 1.0, f64::INFINITY].contains(&value.abs()) {
-            return self.builder.scalar(dtype, value);
+        if [0.0, 1.0, f64::INFINITY].contains(&literal.value().abs()) {
+            return self.builder.constant(literal);
         }
-        self.capture(Identity::Number(literal), || Leaf::filled(&Type::new(dtype, &[]), value))
+        self.capture(Identity::Number(literal), || Leaf::repeating(literal, &[]))
     }
 
     fn capture(&self, identity: Identity, leaf: impl FnOnce() -> Leaf) -> Value<'_> {

@@ -3,8 +3,9 @@
 //! Every derivative is that of this map at zero, which is between vector spaces whatever `X` and
 //! `Y` are.
 
+use crate::array::check_indexed;
 use crate::autodiff::{self, Mode, batch, transpose};
-use crate::backend::Data;
+
 use crate::hi::{HiType, Layout, Lower, flatten, map_leaves, tangent_layout};
 use crate::ir::{Builder, DType, Program, Type, Value};
 use crate::run::{Arguments, Closure, Leaf, apply, trace};
@@ -39,6 +40,11 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
                 ([values, changes].concat(), (outputs, change))
             });
         Self { program, captured, step, outputs, change }
+    }
+
+    /// Whether any step of the function has a result of this type.
+    pub fn computes_in(&self, dtype: DType) -> bool {
+        self.program.computes_in(dtype)
     }
 
     /// A program from a tangent and the captured values, to the outputs and the output's tangent.
@@ -96,18 +102,16 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
             f(builder, vector, captured)
         });
         let size = types.iter().map(Type::len).sum();
-        let exact = if size <= 1 << f32::MANTISSA_DIGITS { DType::F32 } else { DType::F64 };
-        let positions =
-            Leaf::from_data(&[size], Data::from_f64s(exact, (0..size).map(|i| i as f64)));
-        apply([&positions].into_iter().chain(&self.captured), |builder, values| {
-            let (positions, mut start) = (values[0], 0);
+        check_indexed("jacobian", &[size], size);
+        apply(&self.captured, |builder, captured| {
+            let (positions, mut start) = (builder.iota(size), 0);
             let part = |ty: &Type| {
                 let own = positions.narrow(0, start, ty.len());
                 start += ty.len();
                 positions.insert_axis(1).equal(own).cast(ty.dtype).reshape(&ty.stacked(size).shape)
             };
             let basis: Vec<_> = types.iter().map(part).collect();
-            batch(builder, &program.pruned(), &basis, &values[1..], size)
+            batch(builder, &program.pruned(), &basis, captured, size)
         })
     }
 }

@@ -3,8 +3,7 @@
 use super::chart::{Chart, change};
 use super::first_order::{forward, gradient};
 use crate::error::Site;
-use crate::hi::{Cotangent, Hessian, HiType, Jacobian, LinearMap, Scalar, block_type};
-use crate::ir::Type;
+use crate::hi::{Cotangent, Hessian, HiType, Jacobian, LinearMap, Scalar, block_type, with_starts};
 use crate::run::apply;
 use std::panic::Location;
 
@@ -48,11 +47,6 @@ fn from_columns<X: HiType, Y: HiType>(chart: Chart<X, Y>) -> Jacobian<Y, X> {
         blocks
     });
     LinearMap::from_leaves(chart.change, chart.step, blocks)
-}
-
-/// Each array, and the number of elements before it.
-fn with_starts(types: &[Type]) -> impl Iterator<Item = (usize, &Type)> {
-    types.iter().scan(0, |next, ty| Some((std::mem::replace(next, *next + ty.len()), ty)))
 }
 
 /// The second derivative of a scalar function at `x`.

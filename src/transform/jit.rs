@@ -1,7 +1,7 @@
 //! Tracing a function once for each shape of its argument.
 
 use super::chart::LayoutOf;
-use crate::backend::lock;
+use crate::backend::{is_finding_nan, lock};
 use crate::compile::simplify;
 use crate::error::or_fail;
 use crate::hi::{Lower, flatten};
@@ -95,11 +95,13 @@ impl<X: Lower, Y: Lower, F: Fn(&X) -> Y> Jit<X, Y, F> {
         let traced = self.traced(input);
         let Closure { program, captured } = &traced.closure;
         let operands = arguments.iter().chain(captured);
-        traced.output.raise(match is_tracing() || arguments.iter().any(Leaf::is_traced) {
-            true => apply(operands, |builder, inputs| program.inline(builder, inputs)),
-            false => or_fail(
-                traced.function.get_or_init(|| Function::of(program.clone())).call(operands),
-            ),
-        })
+        traced.output.raise(
+            match is_tracing() || is_finding_nan() || arguments.iter().any(Leaf::is_traced) {
+                true => apply(operands, |builder, inputs| program.inline(builder, inputs)),
+                false => or_fail(
+                    traced.function.get_or_init(|| Function::of(program.clone())).call(operands),
+                ),
+            },
+        )
     }
 }

@@ -1,7 +1,7 @@
 //! Mapping a function over a leading axis.
 
 use crate::autodiff::batch;
-use crate::control::leading_length;
+use crate::control::common_length;
 use crate::hi::{Lower, flatten};
 use crate::ir::Type;
 use crate::run::{Arguments, Closure, apply, trace};
@@ -19,7 +19,7 @@ use crate::run::{Arguments, Closure, apply, trace};
 #[track_caller]
 pub fn vmap<X: Lower, Y: Lower>(f: impl FnOnce(&X) -> Y, xs: &X) -> Y {
     let (input, mapped) = flatten(xs);
-    let size = leading_length("vmap", &mapped);
+    let size = common_length("vmap", &mapped, 0);
     let rows: Vec<_> = input.types.iter().map(Type::row).collect();
     let (Closure { program, captured }, output) =
         trace("vmap", Arguments::Unknown, &rows, |leaves| {

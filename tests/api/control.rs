@@ -25,12 +25,12 @@ fn any_type_is_a_carry_an_element_or_an_output() {
     };
     on_every_device(|| {
         let legs = (Array::from([1.0, -2.0, 3.0]) * M / S, Array::from([1.0, 1.0, 2.0]) * S);
-        let (end, flags) = scan(step, &start, &legs);
+        let (end, flags) = scan_map(step, &start, &legs);
         assert_eq!(
             (end.total.to_string(), end.name, flags.unwrap().to_vec()),
             ("5 m".into(), "walk".into(), vec![false, true, true])
         );
-        check(&grad(|legs| scan(step, &start, legs).0.total, &legs).0, &[1.0, 1.0, 2.0]);
+        check(&grad(|legs| scan_map(step, &start, legs).0.total, &legs).0, &[1.0, 1.0, 2.0]);
     });
 }
 
@@ -61,7 +61,7 @@ fn long_loops_are_not_cut_short() {
     for device in compiled_devices() {
         for n in [16_383, 16_384, 16_385, 32_768, 49_153, 1_000_000] {
             let running =
-                |xs: &Array| scan(|sum, x| (sum + x, sum.clone()), &Array::scalar(0.0), xs);
+                |xs: &Array| scan_map(|sum, x| (sum + x, sum.clone()), &Array::scalar(0.0), xs);
             with_device(device, || {
                 let ((total, before), ones) = (running(&Array::ones([n])), <Array>::ones([n]));
                 assert_eq!(

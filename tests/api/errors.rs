@@ -58,9 +58,9 @@ fn a_wrong_shape_names_the_operation_the_shapes_and_the_line() {
         jacfwd(Array::sin, a).apply(b);
         vmap(|(x, _)| x.clone(), &(a.clone(), b.clone()));
         vmap(Array::sin, one);
-        scan(|c, x| (c + x, ()), one, a);
+        scan_map(|c, x| (c + x, ()), one, a);
         iterate(|c| (c.clone(), c.clone()), b, usize::MAX);
-        scan(|c, ()| (c.clone(), ()), one, &());
+        scan_map(|c, ()| (c.clone(), ()), one, &());
         iterate(|_| (vec![], ()), &vec![one.clone()], 2);
     };
     snapshot("shape_errors", messages.concat());

@@ -3,6 +3,7 @@
 mod array;
 mod backend;
 mod control;
+mod devices;
 mod errors;
 mod examples;
 mod harness;

@@ -3,13 +3,14 @@
 //! A register holds a tile of lanes, in chunks that the Rust compiler vectorises. A value that is
 //! the same in all lanes takes one chunk, and is computed once.
 
-use crate::compile::{Access, Affine, Kernel, Op, Reg};
+use crate::compile::{Affine, Kernel, Op, Reg};
 use crate::ir::{DType, Shape};
 
 /// The lanes in a chunk, unless the kernel has only one.
 pub(super) const WIDE: usize = 8;
 /// A tile is sized so that its registers fit a first-level cache.
 const REGISTER_BYTES: usize = 24 << 10;
+const FILES: usize = DType::ALL.len();
 const TILE_CHUNKS: (usize, usize) = (8, 64);
 
 pub(super) struct Code {
@@ -18,7 +19,7 @@ pub(super) struct Code {
     pub width: usize,
     pub tile_lanes: usize,
     /// The chunks in the register file of each element type.
-    pub files: [usize; 3],
+    pub files: [usize; FILES],
     /// Runs once. The others run for each tile: `body` on every trip.
     pub setup: Vec<Instruction>,
     pub before: Vec<Instruction>,
@@ -35,8 +36,9 @@ pub(super) struct Register {
 
 pub(super) struct Instruction {
     pub op: Op,
-    /// The type that the operation works in: that of its last argument, if it has one.
+    /// The type that the operation works in: that of its last argument, unless it is an access.
     pub dtype: DType,
+    pub result_dtype: DType,
     pub result: Register,
     pub args: [Register; 3],
     /// Unless this mask has a lane set, skip so many instructions, starting with this one.
@@ -51,7 +53,8 @@ impl Code {
         let varies = varying(kernel);
         let (numbers, counts) = allocate(kernel, &varies);
         let width = if kernel.lane_count() == 1 { 1 } else { WIDE };
-        let chunk_bytes = width * (4 * counts[0][1] + 8 * counts[1][1] + counts[2][1]);
+        let chunk_bytes = width
+            * DType::ALL.iter().zip(counts).map(|(dtype, n)| dtype.bytes() * n[1]).sum::<usize>();
         let chunks = (REGISTER_BYTES / chunk_bytes.max(1)).clamp(TILE_CHUNKS.0, TILE_CHUNKS.1);
         let chunks = chunks.min(kernel.lane_count().div_ceil(width));
 
@@ -69,14 +72,15 @@ impl Code {
             args.iter_mut().zip(read).for_each(|(arg, &reg)| *arg = register(reg));
             Instruction {
                 op: source.op.clone(),
-                dtype: read.last().map_or(source.dtype, |reg| instructions[reg.index()].dtype),
+                dtype: read
+                    .last()
+                    .filter(|_| source.op.access().is_none())
+                    .map_or(source.dtype, |reg| instructions[reg.index()].dtype),
+                result_dtype: source.dtype,
                 result: register(Reg(position as u32)),
                 args,
                 skip: None,
-                stride: source
-                    .op
-                    .access()
-                    .and_then(|access| one_stride(&access.index, &kernel.lanes)),
+                stride: source.op.index().and_then(|index| one_stride(index, &kernel.lanes)),
             }
         };
         let section = |belongs: &dyn Fn(usize) -> bool| {
@@ -120,8 +124,8 @@ fn varying(kernel: &Kernel) -> Vec<bool> {
     loop {
         let mut settled = true;
         for (position, instruction) in kernel.instructions.iter().enumerate() {
-            let moves = |access: &Access| one_stride(&access.index, &kernel.lanes) != Some(0);
-            varies[position] |= instruction.op.access().is_some_and(moves)
+            let moves = |index: &Affine| one_stride(index, &kernel.lanes) != Some(0);
+            varies[position] |= instruction.op.index().is_some_and(moves)
                 || instruction.reads().any(|reg| varies[reg.index()]);
             if instruction.op == Op::Update && varies[position] {
                 settled &= std::mem::replace(&mut varies[instruction.args[0].index()], true);
@@ -135,7 +139,7 @@ fn varying(kernel: &Kernel) -> Vec<bool> {
 
 /// Linear-scan allocation. Returns each instruction's register, and how many registers there are
 /// of each element type, uniform and varying.
-fn allocate(kernel: &Kernel, varies: &[bool]) -> (Vec<usize>, [[usize; 2]; 3]) {
+fn allocate(kernel: &Kernel, varies: &[bool]) -> (Vec<usize>, [[usize; 2]; FILES]) {
     let (instructions, body) = (&kernel.instructions, &kernel.body);
     let end = instructions.len();
     let mut last_use: Vec<_> = (0..end).collect();
@@ -157,8 +161,8 @@ fn allocate(kernel: &Kernel, varies: &[bool]) -> (Vec<usize>, [[usize; 2]; 3]) {
 
     let class =
         |position: usize| (instructions[position].dtype as usize, usize::from(varies[position]));
-    let (mut numbers, mut counts) = (Vec::new(), [[0; 2]; 3]);
-    let mut free: [[Vec<usize>; 2]; 3] = Default::default();
+    let (mut numbers, mut counts) = (Vec::new(), [[0; 2]; FILES]);
+    let mut free: [[Vec<usize>; 2]; FILES] = Default::default();
     for (position, instruction) in instructions.iter().enumerate() {
         for &dead in &deaths[position] {
             let (dtype, varying) = class(dead);

@@ -5,8 +5,10 @@ use super::code::{Code, Instruction, Register};
 use super::real::Real;
 use super::tile::{Tile, gather, positions, scatter};
 use crate::backend::Stored;
-use crate::compile::{Access, Op};
-use crate::ir::DType;
+use crate::compile::{Access, Affine, Op};
+use crate::error::{Error, Result};
+use crate::ir::{DType, Fault};
+use num_traits::{AsPrimitive, PrimInt, WrappingAdd, WrappingMul, WrappingNeg, WrappingSub};
 use std::array::from_fn;
 
 /// Register files of chunks of `W` lanes, and the tile that they hold.
@@ -14,10 +16,16 @@ use std::array::from_fn;
 pub(super) struct Machine<const W: usize> {
     singles: Vec<[f32; W]>,
     doubles: Vec<[f64; W]>,
+    words: Vec<[i32; W]>,
+    longs: Vec<[i64; W]>,
     masks: Vec<[bool; W]>,
     tile: Tile,
     chunks: u32,
     trip: usize,
+    /// Room for the positions that a gather reads.
+    sources: Vec<usize>,
+    /// The first check that failed.
+    failure: Option<Error>,
 }
 
 trait Lane: Stored {
@@ -34,13 +42,21 @@ macro_rules! lanes {
         }
     )*};
 }
-lanes!(f32: singles, f64: doubles, bool: masks);
+lanes!(f32: singles, f64: doubles, i32: words, i64: longs, bool: masks);
+
+trait Number: Lane + AsPrimitive<f32> + AsPrimitive<f64> + AsPrimitive<i32> + AsPrimitive<i64> {}
+impl<T: Lane + AsPrimitive<f32> + AsPrimitive<f64> + AsPrimitive<i32> + AsPrimitive<i64>> Number
+    for T
+{
+}
 
 impl<const W: usize> Machine<W> {
-    pub fn run(&mut self, code: &Code, mut operands: Operands) {
+    pub fn run(&mut self, code: &Code, mut operands: Operands) -> Result<()> {
         self.singles.resize(self.singles.len().max(code.files[0]), [0.0; W]);
         self.doubles.resize(self.doubles.len().max(code.files[1]), [0.0; W]);
-        self.masks.resize(self.masks.len().max(code.files[2]), [false; W]);
+        self.words.resize(self.words.len().max(code.files[2]), [0; W]);
+        self.longs.resize(self.longs.len().max(code.files[3]), [0; W]);
+        self.masks.resize(self.masks.len().max(code.files[4]), [false; W]);
         self.tile.reset(&code.lanes);
         self.section(&code.setup, &mut operands);
         while self.tile.advance(&code.lanes, code.tile_lanes) {
@@ -52,6 +68,7 @@ impl<const W: usize> Machine<W> {
             }
             self.section(&code.after, &mut operands);
         }
+        self.failure.take().map_or(Ok(()), Err)
     }
 
     fn section(&mut self, instructions: &[Instruction], operands: &mut Operands) {
@@ -64,23 +81,20 @@ impl<const W: usize> Machine<W> {
                 continue;
             }
             match instruction.dtype {
-                DType::F32 => self.arithmetic::<f32, f64>(instruction, operands),
-                DType::F64 => self.arithmetic::<f64, f32>(instruction, operands),
+                DType::F32 => self.arithmetic::<f32>(instruction, operands),
+                DType::F64 => self.arithmetic::<f64>(instruction, operands),
+                DType::I32 => self.integer_arithmetic::<i32>(instruction, operands),
+                DType::I64 => self.integer_arithmetic::<i64>(instruction, operands),
                 DType::Bool => self.logic(instruction, operands),
             }
             position += 1;
         }
     }
 
-    /// An instruction on `T`, where `Other` is the float type that a cast gives.
     #[inline(always)]
-    fn arithmetic<T: Lane + Real, Other: Lane>(
-        &mut self,
-        i: &Instruction,
-        operands: &mut Operands,
-    ) {
+    fn arithmetic<T: Number + Real>(&mut self, i: &Instruction, operands: &mut Operands) {
         match &i.op {
-            Op::Cast => self.map(i, |[x]: [T; 1]| Other::from_f64(x.to_f64())),
+            Op::Cast => self.cast::<T>(i),
             Op::Neg => self.map(i, |[x]: [T; 1]| -x),
             Op::Abs => self.map(i, |[x]: [T; 1]| x.abs()),
             Op::Sqrt => self.map(i, |[x]: [T; 1]| x.sqrt()),
@@ -110,11 +124,51 @@ impl<const W: usize> Machine<W> {
         }
     }
 
+    fn integer_arithmetic<T>(&mut self, i: &Instruction, operands: &mut Operands)
+    where
+        T: Number + PrimInt + WrappingAdd + WrappingSub + WrappingMul + WrappingNeg,
+    {
+        let bits = |count: T| AsPrimitive::<i32>::as_(count) as u32 % 32;
+        match &i.op {
+            Op::Index(index) => self.index(i, index),
+            Op::Cast => self.cast::<T>(i),
+            Op::Neg => self.map(i, |[x]: [T; 1]| x.wrapping_neg()),
+            Op::Not => self.map(i, |[x]: [T; 1]| !x),
+            Op::Add => self.map(i, |[a, b]: [T; 2]| a.wrapping_add(&b)),
+            Op::Sub => self.map(i, |[a, b]: [T; 2]| a.wrapping_sub(&b)),
+            Op::Mul => self.map(i, |[a, b]: [T; 2]| a.wrapping_mul(&b)),
+            // The lanes past the end of a tile hold anything.
+            Op::Div => self.map(i, |[a, b]: [T; 2]| a.checked_div(&b).unwrap_or(a)),
+            Op::And => self.map(i, |[a, b]: [T; 2]| a & b),
+            Op::Or => self.map(i, |[a, b]: [T; 2]| a | b),
+            Op::Xor => self.map(i, |[a, b]: [T; 2]| a ^ b),
+            Op::ShiftLeft => self.map(i, |[a, b]: [T; 2]| a.unsigned_shl(bits(b))),
+            Op::ShiftRight => self.map(i, |[a, b]: [T; 2]| a.unsigned_shr(bits(b))),
+            Op::Less => self.map(i, |[a, b]: [T; 2]| a < b),
+            Op::LessEqual => self.map(i, |[a, b]: [T; 2]| a <= b),
+            Op::Equal => self.map(i, |[a, b]: [T; 2]| a == b),
+            Op::Select => self.select(i, |c, a: T, b| if c { a } else { b }),
+            _ => self.movement::<T>(i, operands),
+        }
+    }
+
+    fn cast<T: Number>(&mut self, i: &Instruction) {
+        match i.result_dtype {
+            DType::F32 => self.map(i, |[x]: [T; 1]| -> f32 { x.as_() }),
+            DType::F64 => self.map(i, |[x]: [T; 1]| -> f64 { x.as_() }),
+            DType::I32 => self.map(i, |[x]: [T; 1]| -> i32 { x.as_() }),
+            DType::I64 => self.map(i, |[x]: [T; 1]| -> i64 { x.as_() }),
+            DType::Bool => unreachable!("a comparison makes booleans"),
+        }
+    }
+
     fn logic(&mut self, i: &Instruction, operands: &mut Operands) {
         match &i.op {
             Op::Not => self.map(i, |[x]: [bool; 1]| !x),
             Op::And => self.map(i, |[a, b]: [bool; 2]| a & b),
             Op::Or => self.map(i, |[a, b]: [bool; 2]| a | b),
+            Op::Xor => self.map(i, |[a, b]: [bool; 2]| a ^ b),
+            Op::Equal => self.map(i, |[a, b]: [bool; 2]| a == b),
             Op::Select => self.select(i, |c, a: bool, b| c & a | !c & b),
             _ => self.movement::<bool>(i, operands),
         }
@@ -122,7 +176,11 @@ impl<const W: usize> Machine<W> {
 
     fn movement<T: Lane>(&mut self, i: &Instruction, operands: &mut Operands) {
         match &i.op {
-            Op::Constant(literal) => self.write(i.result, 0, [T::from_f64(literal.value()); W]),
+            Op::Constant(literal) => self.write(i.result, 0, [T::from_literal(*literal); W]),
+            Op::Check(fault) => self.check::<T>(i, fault),
+            Op::Gather { access, stride, length } => {
+                self.gather::<T>(i, access, [*stride, *length], operands)
+            }
             Op::Carry | Op::Update | Op::Last | Op::Copy => self.map(i, |[x]: [T; 1]| x),
             Op::Load(access) => self.load::<T>(i, access, operands),
             Op::Store(access) => self.store::<T>(i, access, operands),
@@ -160,6 +218,66 @@ impl<const W: usize> Machine<W> {
             let (then, otherwise) = (self.read(i.args[1], chunk), self.read(i.args[2], chunk));
             self.write(i.result, chunk, from_fn(|lane| f(mask[lane], then[lane], otherwise[lane])));
         }
+    }
+
+    /// The lanes of `register` that stand for lanes of the tile.
+    fn width(&self, register: Register) -> usize {
+        if register.step == 0 { 1 } else { self.tile.len }
+    }
+
+    fn check<T: Lane>(&mut self, i: &Instruction, fault: &Fault) {
+        let ([failed, detail, value], width) = (i.args, self.width(i.args[0]));
+        let lanes = &self.masks[failed.first as usize..].as_flattened()[..width];
+        if let Some(lane) = lanes.iter().position(|&failed| failed) {
+            let detail =
+                self.words[detail.first as usize..].as_flattened()[lane * detail.step as usize];
+            self.failure.get_or_insert_with(|| fault.error(detail));
+        }
+        for chunk in 0..self.count(i.result) {
+            let lanes: [T; W] = self.read(value, chunk);
+            self.write(i.result, chunk, lanes);
+        }
+    }
+
+    fn index(&mut self, i: &Instruction, index: &Affine) {
+        let origin = self.tile.origin(index, self.trip);
+        if i.result.step == 0 {
+            return self.write(i.result, 0, [origin as i32; W]);
+        }
+        let register = self.words[i.result.first as usize..].as_flattened_mut();
+        self.tile.runs(index, i.stride, origin, |lanes, start, stride| {
+            register[lanes]
+                .iter_mut()
+                .zip(positions(start, stride))
+                .for_each(|(lane, at)| *lane = at as i32);
+        });
+    }
+
+    fn gather<T: Lane>(
+        &mut self,
+        i: &Instruction,
+        access: &Access,
+        [stride, length]: [usize; 2],
+        operands: &Operands,
+    ) {
+        let (slot, offset) = operands.places[access.operand];
+        let memory = T::view(&operands.buffers[slot]);
+        let origin = offset as isize + self.tile.origin(&access.index, self.trip);
+        let (list, mut sources) = (i.args[0], std::mem::take(&mut self.sources));
+        let indices = self.words[list.first as usize..].as_flattened();
+        let further =
+            |lane: usize| (indices[lane * list.step as usize] as usize).min(length - 1) * stride;
+        if i.result.step == 0 {
+            let element = memory[origin as usize + further(0)];
+            return self.write(i.result, 0, [element; W]);
+        }
+        sources.clear();
+        self.tile.runs(&access.index, i.stride, origin, |lanes, start, step| {
+            sources.extend(lanes.zip(positions(start, step)).map(|(lane, at)| at + further(lane)));
+        });
+        let register = T::file(self).0[i.result.first as usize..].as_flattened_mut();
+        register.iter_mut().zip(&sources).for_each(|(lane, &at)| *lane = memory[at]);
+        self.sources = sources;
     }
 
     fn load<T: Lane>(&mut self, i: &Instruction, access: &Access, operands: &Operands) {

@@ -7,18 +7,13 @@ use crate::compile::{Affine, MatMul};
 use crate::ir::{DType, Shape, strides};
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, ShapeBuilder};
-use std::borrow::Cow;
 
 pub(super) fn run(product: &MatMul, operands: Operands) {
-    let (slot, offset) = operands.places[2];
-    let mut result =
-        std::mem::replace(&mut operands.buffers[slot], Cow::Owned(Data::Bool(Vec::new())));
-    match result.dtype() {
-        DType::F32 => multiply::<f32>(product, &operands, result.to_mut(), offset),
-        DType::F64 => multiply::<f64>(product, &operands, result.to_mut(), offset),
-        DType::Bool => unreachable!("a product is of floats"),
-    }
-    operands.buffers[slot] = result;
+    operands.writing(2, |operands, result, offset| match result.dtype() {
+        DType::F32 => multiply::<f32>(product, operands, result, offset),
+        DType::F64 => multiply::<f64>(product, operands, result, offset),
+        other => unreachable!("a product is of floats, not {other}"),
+    });
 }
 
 fn multiply<T: Real>(product: &MatMul, operands: &Operands, result: &mut Data, offset: usize) {

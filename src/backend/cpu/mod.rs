@@ -1,13 +1,14 @@
 //! The portable CPU back end: an interpreter that runs each instruction over a tile of lanes.
 
 mod code;
+mod indexing;
 mod machine;
 mod matmul;
 mod real;
 mod tile;
 
-use super::{Data, Storage, usage};
-use crate::compile::{Limits, Plan, Work, compile};
+use super::{Data, Storage, Stored, usage};
+use crate::compile::{Executor, Limits, Location, Plan, Work, compile};
 use crate::error::Result;
 use crate::ir::Program;
 use code::{Code, WIDE};
@@ -22,7 +23,7 @@ const LIMITS: Limits = Limits {
     trips: usize::MAX,
     bindings: u32::MAX as usize,
     bindings_of: &|_| 0,
-    matmul: true,
+    in_order: true,
 };
 
 pub(super) struct Compiled {
@@ -33,7 +34,54 @@ pub(super) struct Compiled {
 /// The buffers of a plan, and where in them the operands of one launch start.
 struct Operands<'a, 'b> {
     buffers: &'a mut [Cow<'b, Data>],
-    places: &'a [(usize, usize)],
+    places: &'a [Location],
+}
+
+impl Operands<'_, '_> {
+    /// The elements of an operand, and whatever follows them.
+    fn elements<T: Stored>(&self, operand: usize) -> &[T] {
+        let (slot, offset) = self.places[operand];
+        &T::view(&self.buffers[slot])[offset..]
+    }
+
+    /// Runs `f` on the other operands, with the buffer and the offset of the one that it writes.
+    fn writing(self, operand: usize, f: impl FnOnce(&Self, &mut Data, usize)) {
+        let (slot, offset) = self.places[operand];
+        let mut result =
+            std::mem::replace(&mut self.buffers[slot], Cow::Owned(Data::Bool(Vec::new())));
+        f(&self, result.to_mut(), offset);
+        self.buffers[slot] = result;
+    }
+}
+
+/// One run of a plan.
+struct Run<'a> {
+    kernels: &'a [Code],
+    buffers: Vec<Cow<'a, Data>>,
+    narrow: Machine<1>,
+    wide: Machine<WIDE>,
+    launches: u64,
+}
+
+impl Executor for Run<'_> {
+    fn launch(&mut self, work: &Work, places: &[Location]) -> Result<()> {
+        let operands = Operands { buffers: &mut self.buffers, places };
+        self.launches += 1;
+        match *work {
+            Work::Kernel(k) if self.kernels[k].width == 1 => {
+                self.narrow.run(&self.kernels[k], operands)?
+            }
+            Work::Kernel(k) => self.wide.run(&self.kernels[k], operands)?,
+            Work::MatMul(ref product) => matmul::run(product, operands),
+            Work::Scatter(ref scatter) => indexing::scatter(scatter, operands),
+            Work::Argsort { rows, length } => indexing::argsort(rows, length, operands),
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, (slot, offset): Location) -> Result<bool> {
+        Ok(bool::view(&self.buffers[slot])[offset])
+    }
 }
 
 impl Compiled {
@@ -46,24 +94,16 @@ impl Compiled {
         let given = inputs.iter().map(|input| input.host().map(Cow::Borrowed));
         let own = self.plan.slots[self.plan.inputs..].iter();
         let own = own.map(|slot| Data::zeros(slot.dtype, slot.len).map(Cow::Owned));
-        let mut buffers = given.chain(own).collect::<Result<Vec<_>>>()?;
+        let buffers = given.chain(own).collect::<Result<Vec<_>>>()?;
 
-        let (mut narrow, mut wide) = (Machine::<1>::default(), Machine::<WIDE>::default());
-        let mut launches = 0;
-        self.plan.walk(|work, places| {
-            let operands = Operands { buffers: &mut buffers, places };
-            match work {
-                &Work::Kernel(k) if self.kernels[k].width == 1 => {
-                    narrow.run(&self.kernels[k], operands)
-                }
-                &Work::Kernel(k) => wide.run(&self.kernels[k], operands),
-                Work::MatMul(product) => matmul::run(product, operands),
-            }
-            launches += 1;
-            Ok::<_, crate::Error>(())
-        })?;
-        usage::count(|usage| usage.cpu_kernels += launches);
-        let outputs = buffers.into_iter().skip(self.plan.inputs).take(self.plan.outputs);
+        let (narrow, wide) = (Machine::default(), Machine::default());
+        let mut run = Run { kernels: &self.kernels, buffers, narrow, wide, launches: 0 };
+        self.plan.walk(&mut run)?;
+        usage::count(|usage| {
+            usage.cpu_kernels += run.launches;
+            usage.bytes_allocated += self.plan.bytes();
+        });
+        let outputs = run.buffers.into_iter().skip(self.plan.inputs).take(self.plan.outputs);
         Ok(outputs.map(|data| data.into_owned().into()).collect())
     }
 }

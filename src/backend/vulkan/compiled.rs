@@ -5,8 +5,8 @@ use super::pipeline::Pipeline;
 use super::stream::{Position, Stream};
 use super::wgsl::{Signature, shader};
 use super::{DeviceArray, Gpu};
-use crate::backend::{Storage, lock};
-use crate::compile::{Limits, Plan, Slot, Work, compile};
+use crate::backend::{Storage, lock, usage};
+use crate::compile::{Executor, Limits, Location, Plan, Slot, Work, compile};
 use crate::error::{Error, Result};
 use crate::ir::{DType, Program};
 use rustc_hash::FxHashMap;
@@ -15,18 +15,18 @@ use std::sync::{Arc, Mutex};
 /// An array of up to this many elements lives in a frame during a run.
 const SMALL: usize = 4096;
 /// The table, a frame of each element type, and two further pieces of frames.
-const RESERVED_BINDINGS: usize = 6;
+const RESERVED_BINDINGS: usize = 1 + DType::ALL.len() + 2;
 /// lavapipe takes seconds to compile a few hundred loads and stores, and little time for this many.
 const MOST_ACCESSES: usize = 96;
-const FRAMES: [DType; 3] = [DType::F32, DType::F64, DType::Bool];
 
 pub(crate) struct Compiled {
     gpu: &'static Gpu,
     plan: Plan,
     /// For each small slot, where it starts in the frame of its type.
     in_frame: Vec<Option<usize>>,
-    frame_lengths: [usize; 3],
-    float64: bool,
+    frame_lengths: [usize; DType::ALL.len()],
+    /// Why the device cannot run it, if its types are the reason.
+    refusal: Option<Error>,
     pipelines: Mutex<FxHashMap<(usize, Signature), Arc<Pipeline>>>,
 }
 
@@ -44,29 +44,34 @@ impl Compiled {
             trips: abilities.trips,
             bindings: abilities.bindings.saturating_sub(RESERVED_BINDINGS),
             bindings_of: &bindings_of,
-            matmul: false,
+            in_order: false,
         };
         let plan = compile(program, &limits);
-        let mut frame_lengths = [0; 3];
+        let mut frame_lengths = [0; DType::ALL.len()];
         let mut place = |slot: &Slot| {
             frame_lengths[slot.dtype as usize] += slot.len;
             frame_lengths[slot.dtype as usize] - slot.len
         };
         let in_frame =
             plan.slots.iter().map(|slot| (slot.len <= SMALL).then(|| place(slot))).collect();
-        let instructions = plan.kernels.iter().flat_map(|kernel| &kernel.instructions);
-        let float64 =
-            instructions.map(|instruction| instruction.dtype).any(|dtype| dtype == DType::F64);
-        Self { gpu, plan, in_frame, frame_lengths, float64, pipelines: Mutex::default() }
+        let mut instructions = plan.kernels.iter().flat_map(|kernel| &kernel.instructions);
+        let refusal = instructions.find_map(|instruction| match instruction.dtype {
+            DType::F64 if !abilities.float64 => Some(Error::NoFloat64 { device: gpu.name.clone() }),
+            DType::I64 if !abilities.integer64 => {
+                Some(Error::NoInteger64 { device: gpu.name.clone() })
+            }
+            _ => None,
+        });
+        Self { gpu, plan, in_frame, frame_lengths, refusal, pipelines: Mutex::default() }
     }
 
     pub fn run(&self, inputs: &[Arc<Storage>]) -> Result<Vec<Storage>> {
         let (gpu, plan) = (self.gpu, &self.plan);
-        if self.float64 && !gpu.abilities.float64 {
-            return Err(Error::NoFloat64 { device: gpu.name.clone() });
+        if let Some(error) = &self.refusal {
+            return Err(error.clone());
         }
         let outputs = plan.inputs..plan.inputs + plan.outputs;
-        let frames = FRAMES
+        let frames = DType::ALL
             .iter()
             .zip(self.frame_lengths)
             .map(|(&dtype, len)| DeviceArray::new(gpu, Slot { dtype, len }));
@@ -101,18 +106,13 @@ impl Compiled {
         uploads.iter().try_for_each(|&(slot, data)| stream.upload(data, position(slot)))?;
         framed(0..plan.inputs)
             .try_for_each(|(array, frame)| stream.copy((array, 0), frame, array.slot.len))?;
-        plan.walk(|work, places| {
-            let Work::Kernel(kernel) = *work else {
-                unreachable!("products were planned as kernels")
-            };
-            let operands =
-                places.iter().map(|&(slot, offset)| (position(slot).0, position(slot).1 + offset));
-            self.launch(&mut stream, kernel, &operands.collect::<Vec<_>>())
-        })?;
+        let starts: Vec<_> = (0..plan.slots.len()).map(position).collect();
+        plan.walk(&mut Run { compiled: self, stream: &mut stream, starts: &starts })?;
         framed(outputs.clone())
             .try_for_each(|(array, frame)| stream.copy(frame, (array, 0), array.slot.len))?;
         stream.submit()?;
         drop(stream);
+        usage::count(|usage| usage.bytes_allocated += plan.bytes());
 
         for (slot, _) in uploads {
             arrays[slot].iter().for_each(|array| inputs[slot].keep_on_device(array.clone()));
@@ -167,5 +167,30 @@ impl Compiled {
             return Err(gpu.error(format!("a kernel needs {needed} buffers of up to {bytes} bytes, and the device binds {most}")));
         }
         Ok(pipelines.entry(key).or_insert(gpu.pipelines.get(gpu, shader)?).clone())
+    }
+}
+
+/// One run of a plan, and where each of its slots starts.
+struct Run<'r, 'a> {
+    compiled: &'r Compiled,
+    stream: &'r mut Stream<'a>,
+    starts: &'r [Position<'a>],
+}
+
+impl<'a> Run<'_, 'a> {
+    fn position(&self, (slot, offset): Location) -> Position<'a> {
+        (self.starts[slot].0, self.starts[slot].1 + offset)
+    }
+}
+
+impl Executor for Run<'_, '_> {
+    fn launch(&mut self, work: &Work, operands: &[Location]) -> Result<()> {
+        let Work::Kernel(kernel) = *work else { unreachable!("routines were planned as kernels") };
+        let operands: Vec<_> = operands.iter().map(|&operand| self.position(operand)).collect();
+        self.compiled.launch(self.stream, kernel, &operands)
+    }
+
+    fn read(&mut self, flag: Location) -> Result<bool> {
+        self.stream.read_flag(self.position(flag))
     }
 }

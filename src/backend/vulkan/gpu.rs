@@ -30,6 +30,7 @@ pub(crate) struct Gpu {
 pub(super) struct Abilities {
     /// `f64`, with the 64-bit integers through which its bits are reached.
     pub float64: bool,
+    pub integer64: bool,
     /// The float widths for which a shader can insist on NaNs, infinities and signed zeros.
     pub strict_widths: Vec<u32>,
     /// The storage buffers of one kernel.
@@ -57,6 +58,7 @@ impl Abilities {
         let memory = local.map(|heap| heap.size).max().unwrap_or(0);
         Ok(Self {
             float64: features.shader_float64 && features.shader_int64,
+            integer64: features.shader_int64,
             strict_widths: strict
                 .iter()
                 .filter(|(_, is)| *is == Some(true))
@@ -117,7 +119,7 @@ impl Gpu {
             problem: format!("{cause:?}"),
         };
         let queue_family_index = compute_family(physical).expect("only such devices are listed");
-        let (shader_float64, shader_int64) = (abilities.float64, abilities.float64);
+        let (shader_float64, shader_int64) = (abilities.float64, abilities.integer64);
         let info = DeviceCreateInfo {
             queue_create_infos: vec![QueueCreateInfo { queue_family_index, ..Default::default() }],
             enabled_features: DeviceFeatures { shader_float64, shader_int64, ..Default::default() },

@@ -26,10 +26,7 @@ type Block = Subbuffer<[u8]>;
 
 /// Booleans take 32 bits, the least that every device can store.
 pub(super) fn element_bytes(dtype: DType) -> usize {
-    match dtype {
-        DType::F32 | DType::Bool => 4,
-        DType::F64 => 8,
-    }
+    dtype.bytes().max(4)
 }
 
 pub(crate) struct DeviceArray {

@@ -19,7 +19,8 @@ const CACHED_PIPELINES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
 pub(super) struct Pipeline {
     pub compute: Arc<ComputePipeline>,
-    /// The words that the shader expects in the table, after its operands' offsets.
+    /// As in its [`Shader`].
+    pub checks: Vec<usize>,
     pub constants: Vec<u32>,
 }
 
@@ -35,7 +36,11 @@ impl Pipelines {
             return Ok(pipeline.clone());
         }
         let compute = build(gpu, &shader)?;
-        let pipeline = Arc::new(Pipeline { compute, constants: shader.constants.clone() });
+        let pipeline = Arc::new(Pipeline {
+            compute,
+            checks: shader.checks.clone(),
+            constants: shader.constants.clone(),
+        });
         lock(&self.0).put(shader, pipeline.clone());
         Ok(pipeline)
     }

@@ -16,9 +16,10 @@ use super::memory::element_bytes;
 use super::pipeline::Pipeline;
 use super::wgsl::WORKGROUP;
 use super::{DeviceArray, Gpu};
-use crate::backend::{Data, lock, usage};
-use crate::compile::Kernel;
+use crate::backend::{Data, Stored, lock, usage};
+use crate::compile::{Kernel, Op};
 use crate::error::Result;
+use crate::ir::Fault;
 use rustc_hash::FxHashMap;
 use std::marker::PhantomData;
 use std::sync::{Arc, MutexGuard};
@@ -50,7 +51,8 @@ pub(super) struct Channel {
     commands: Arc<StandardCommandBufferAllocator>,
     descriptors: Arc<StandardDescriptorSetAllocator>,
     staging: Subbuffer<[u8]>,
-    /// Word 0 is set by a loop that was cut short. Each dispatch's offsets and constants follow.
+    /// Word 0 is set by a loop that was cut short, and word 1 by a check that failed. Each
+    /// dispatch's offsets follow, then a flag and a detail for each of its checks, then constants.
     table: Subbuffer<[u32]>,
 }
 
@@ -96,6 +98,8 @@ pub(super) struct Stream<'a> {
     recording: Option<RecordingCommandBuffer>,
     staged: usize,
     table: Vec<u32>,
+    /// The checks that have been recorded, and where their words are in the table.
+    checks: Vec<(Fault, usize)>,
     dispatches: usize,
     /// Whether there are copies after the last barrier.
     copying: bool,
@@ -114,7 +118,8 @@ impl<'a> Stream<'a> {
             gpu,
             recording: None,
             staged: 0,
-            table: vec![0],
+            table: vec![0; 2],
+            checks: Vec::new(),
             dispatches: 0,
             copying: false,
             pipelines: Vec::new(),
@@ -194,11 +199,10 @@ impl<'a> Stream<'a> {
 
     pub fn upload(&mut self, data: &Data, (to, target): Position<'a>) -> Result<()> {
         let words: Vec<u32>;
-        let bytes: &[u8] = match data {
-            Data::F32(elements) => bytemuck::cast_slice(elements),
-            Data::F64(elements) => bytemuck::cast_slice(elements),
-            Data::Bool(elements) => {
-                words = elements.iter().map(|&element| element.into()).collect();
+        let bytes = match data.bytes() {
+            Some(bytes) => bytes,
+            None => {
+                words = bool::view(data).iter().map(|&element| element.into()).collect();
                 bytemuck::cast_slice(&words)
             }
         };
@@ -233,6 +237,8 @@ impl<'a> Stream<'a> {
             match &mut data {
                 Data::F32(elements) => fill(bytemuck::cast_slice_mut(elements)),
                 Data::F64(elements) => fill(bytemuck::cast_slice_mut(elements)),
+                Data::I32(elements) => fill(bytemuck::cast_slice_mut(elements)),
+                Data::I64(elements) => fill(bytemuck::cast_slice_mut(elements)),
                 Data::Bool(elements) => {
                     let words = arrived.chunks_exact(4).zip(&mut elements[done / 4..]);
                     words.for_each(|(word, element)| *element = word != [0; 4]);
@@ -244,6 +250,20 @@ impl<'a> Stream<'a> {
         Ok(data)
     }
 
+    /// Runs everything so far, and reads one boolean.
+    pub fn read_flag(&mut self, (from, at): Position<'a>) -> Result<bool> {
+        const BYTES: usize = 4;
+        // Uploads may still have to read the staging buffer, or to write the flag itself.
+        if self.copying {
+            self.barrier()?;
+        }
+        let staging = self.channel.staging.clone().slice(..BYTES as u64);
+        self.copy_bytes(from.bytes_from(at * BYTES), staging.clone(), BYTES)?;
+        self.submit()?;
+        usage::count(|usage| usage.bytes_downloaded += BYTES as u64);
+        Ok(*self.gpu.check(staging.read())? != [0; BYTES])
+    }
+
     /// Runs `kernel`, compiled as `pipeline` for `arrays`, with its operands at `offsets` in them.
     pub fn dispatch(
         &mut self,
@@ -252,7 +272,7 @@ impl<'a> Stream<'a> {
         arrays: &[&'a DeviceArray],
         offsets: impl ExactSizeIterator<Item = usize>,
     ) -> Result<()> {
-        let words = offsets.len() + pipeline.constants.len();
+        let words = offsets.len() + 2 * pipeline.checks.len() + pipeline.constants.len();
         if self.dispatches == MOST_DISPATCHES || self.table.len() + words > TABLE_WORDS {
             self.submit()?;
         }
@@ -261,8 +281,15 @@ impl<'a> Stream<'a> {
         }
         let launch =
             [self.table.len(), kernel.lane_count(), kernel.trips, 0].map(|word| word as u32);
-        self.table
-            .extend(offsets.map(|offset| offset as u32).chain(pipeline.constants.iter().copied()));
+        self.table.extend(offsets.map(|offset| offset as u32));
+        for &position in &pipeline.checks {
+            let Op::Check(fault) = kernel.instructions[position].op else {
+                unreachable!("a check")
+            };
+            self.checks.push((fault, self.table.len()));
+            self.table.extend([0, 0]);
+        }
+        self.table.extend(&pipeline.constants);
         let groups = kernel.lane_count().div_ceil(WORKGROUP);
         let grid =
             [groups.min(GRID_WIDTH), groups.div_ceil(GRID_WIDTH), 1].map(|count| count as u32);
@@ -339,10 +366,16 @@ impl<'a> Stream<'a> {
             usage.dispatches += self.dispatches as u64;
         });
         (self.staged, self.dispatches) = (0, 0);
-        self.table.truncate(1);
+        self.table.truncate(2);
         self.pipelines.clear();
-        if gpu.check(table.slice(..1).read())?[0] != 0 {
+        let (words, checks) = (gpu.check(table.read())?, std::mem::take(&mut self.checks));
+        if words[0] != 0 {
             return Err(gpu.error("its driver ended a loop early"));
+        }
+        if words[1] != 0
+            && let Some(&(fault, at)) = checks.iter().find(|(_, at)| words[*at] != 0)
+        {
+            return Err(fault.error(words[at + 1] as i32));
         }
         match take_complaints().as_slice() {
             [] => Ok(()),

@@ -47,7 +47,7 @@ fn assert_matches_reference(gpu: &'static Gpu, program: &Program) {
 
 /// The sum of the rows of `x`, and the sum before each, from the last row back.
 fn running_sum<'b>(builder: &'b Builder, x: &[Value<'b>]) -> Vec<Value<'b>> {
-    let sweep = Sweep { length: x[0].shape()[0], reverse: true };
+    let sweep = Sweep::new(x[0].shape()[0], true);
     let carries = &[builder.full(&x[0].ty().row(), 0.0)];
     builder.scan(sweep, Loop { carries, streams: x, captured: &[] }, |_, step| {
         vec![step.carries[0] + step.streams[0], step.carries[0]]
@@ -133,7 +133,7 @@ fn plan(program: &Program) -> Plan {
         trips: 1000,
         bindings: 24,
         bindings_of: &|_| 1,
-        matmul: false,
+        in_order: false,
     };
     compile(&simplify(program), &limits)
 }

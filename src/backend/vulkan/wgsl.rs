@@ -4,7 +4,7 @@
 //! shader serves many sizes.
 
 use super::memory::element_bytes;
-use crate::compile::{Access, Instruction, Kernel, Op, Reg, Table};
+use crate::compile::{Access, Affine, Instruction, Kernel, Op, Reg, Table};
 use crate::ir::{DType, Literal};
 use std::ops::Range;
 
@@ -22,7 +22,9 @@ pub(super) struct Signature {
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Shader {
     pub text: String,
-    /// The words that it expects in the table, after its operands' offsets.
+    /// The instructions that are checks. Each has two words in the table, after the operands' offsets.
+    pub checks: Vec<usize>,
+    /// The words that it expects after those.
     pub constants: Vec<u32>,
     pub bindings: usize,
     pub float64: bool,
@@ -33,8 +35,17 @@ pub(super) fn shader(kernel: &Kernel, signature: &Signature, piece_bytes: usize)
     for (position, instruction) in kernel.instructions.iter().enumerate() {
         instruction.reads().for_each(|reg| last_use[reg.index()] = position);
     }
-    let mut writer =
-        Writer { kernel, signature, last_use, text: String::new(), depth: 0, tables: Vec::new() };
+    let is_check = |&position: &usize| matches!(kernel.instructions[position].op, Op::Check(_));
+    let checks = (0..kernel.instructions.len()).filter(is_check).collect();
+    let mut writer = Writer {
+        kernel,
+        signature,
+        last_use,
+        checks,
+        text: String::new(),
+        depth: 0,
+        tables: Vec::new(),
+    };
     let float64 = kernel.instructions.iter().any(|instruction| instruction.dtype == DType::F64)
         || signature.arrays.iter().any(|(dtype, _)| *dtype == DType::F64);
     if float64 {
@@ -50,13 +61,14 @@ pub(super) fn shader(kernel: &Kernel, signature: &Signature, piece_bytes: usize)
         .iter()
         .flat_map(|table| table.iter().flat_map(|&entry| words(entry)))
         .collect();
-    Shader { text: writer.text, constants, bindings, float64 }
+    Shader { text: writer.text, checks: writer.checks, constants, bindings, float64 }
 }
 
 struct Writer<'a> {
     kernel: &'a Kernel,
     signature: &'a Signature,
     last_use: Vec<usize>,
+    checks: Vec<usize>,
     text: String,
     depth: usize,
     tables: Vec<Table>,
@@ -191,11 +203,45 @@ impl Writer<'_> {
                 constant(Literal::new(*dtype, 0.0))
             )
         };
+        // An addition that no compiler can see through keeps a bit operation apart from a select.
+        // LLVM 15 miscompiles a select between a three-way one and its own operand, on AVX-512.
+        let bitwise = |expression: String| match dtype {
+            DType::Bool => expression,
+            _ => format!("({expression}) + {dtype}(launch.zero)"),
+        };
+        // For the same reason, this adds the sign where it could set it.
+        let copysign = |size: &str, sign: &str| {
+            let top = 8 * element_bytes(*dtype) - 1;
+            float(format!(
+                "{} + (({} >> {top}u) << ({top}u + launch.zero))",
+                bits(size),
+                bits(sign)
+            ))
+        };
         let value = match op {
             Op::Constant(_) => unreachable!("constants are written first"),
             Op::Store(access) => return self.store(access, *dtype, &x[0]),
             Op::Update => return self.line(format!("c{} = {};", args[0].0, x[1])),
-            Op::Load(access) => self.load(access, *dtype),
+            Op::Index(index) => format!("i32({})", self.position("launch.zero".into(), index)),
+            Op::Load(access) => self.load(access, *dtype, ""),
+            Op::Gather { access, stride, length } => self.load(
+                access,
+                *dtype,
+                &format!(" + {stride}u * min(u32({}), {}u)", x[0], length - 1),
+            ),
+            Op::Check(_) => {
+                let words = self.signature.operands.len()
+                    + 2 * self.checks.partition_point(|&p| p < position);
+                let word = |i: usize| format!("table[launch.table + {}u]", words + i);
+                self.line(format!(
+                    "if {} {{ table[1] = 1u; {} = 1u; {} = u32({}); }}",
+                    x[0],
+                    word(0),
+                    word(1),
+                    x[1]
+                ));
+                x[2].clone()
+            }
             Op::Carry => format!("c{position}"),
             Op::Last => format!("c{}", self.kernel.instructions[args[0].index()].args[0].0),
             Op::Copy => x[0].clone(),
@@ -203,6 +249,14 @@ impl Writer<'_> {
             Op::Neg => format!("-({})", x[0]),
             Op::Abs => format!("abs({})", x[0]),
             Op::Sqrt => format!("sqrt({})", x[0]),
+            // Without AVX-512, Mesa 22 rounds an `f64` as if it had the digits of an `f32`. Adding 2⁵²
+            // leaves no room for a fraction.
+            Op::Round if *dtype == DType::F64 => {
+                let (size, shifter) =
+                    (format!("abs({})", x[0]), constant(Literal::new(*dtype, 2_f64.powi(52))));
+                let nearest = copysign(&format!("({size} + {shifter}) - {shifter}"), &x[0]);
+                format!("select({}, {nearest}, {size} < {shifter})", x[0])
+            }
             Op::Round => format!("round({})", x[0]),
             Op::Pow2 => float(format!("{word}(u32(i32({}) + {bias})) << {fraction}u", x[0])),
             Op::Exponent => {
@@ -212,13 +266,7 @@ impl Writer<'_> {
                 let (mask, one) = ((1_u64 << fraction) - 1, (bias as u64) << fraction);
                 float(format!("({} & {word}({mask:#x})) | {word}({one:#x})", bits(&x[0])))
             }
-            // An addition that no compiler can turn into an `or`. LLVM 15 miscompiles a select
-            // between a three-way bit operation and one of its operands, on AVX-512.
-            Op::CopySign => {
-                let top = 8 * element_bytes(*dtype) - 1;
-                let (magnitude, sign) = (bits(&format!("abs({})", x[0])), bits(&x[1]));
-                float(format!("{magnitude} + (({sign} >> {top}u) << ({top}u + launch.zero))"))
-            }
+            Op::CopySign => copysign(&format!("abs({})", x[0]), &x[1]),
             Op::Lookup(table) => self.lookup(table, *dtype, &x[0]),
             Op::Add => infix("+"),
             Op::Sub => infix("-"),
@@ -229,18 +277,22 @@ impl Writer<'_> {
             Op::Less => infix("<"),
             Op::LessEqual => infix("<="),
             Op::Equal => infix("=="),
-            Op::And => infix("&"),
-            Op::Or => infix("|"),
-            Op::Not => format!("!{}", x[0]),
+            Op::And => bitwise(infix("&")),
+            Op::Or => bitwise(infix("|")),
+            Op::Xor if *dtype == DType::Bool => infix("!="),
+            Op::Xor => bitwise(infix("^")),
+            Op::Not if *dtype == DType::Bool => format!("!{}", x[0]),
+            Op::Not => bitwise(format!("~{}", x[0])),
+            Op::ShiftLeft => format!("{} << u32({})", x[0], x[1]),
+            Op::ShiftRight => format!("i32(u32({}) >> u32({}))", x[0], x[1]),
             Op::Select => format!("select({}, {}, {})", x[2], x[1], x[0]),
         };
         self.line(format!("{keyword}v{position} = {value};"));
     }
 
-    /// The array that an access is in, whether that is in pieces, and the position there.
-    fn locate(&self, Access { operand, index }: &Access) -> (usize, bool, String) {
+    /// `position`, plus the value of `index`.
+    fn position(&self, mut position: String, index: &Affine) -> String {
         let lanes = self.kernel.lanes.len();
-        let mut position = format!("o{operand}");
         let axes = (0..=lanes).map(|axis| {
             (index.stride(axis), if axis < lanes { format!("i{axis}") } else { "trip".into() })
         });
@@ -254,14 +306,19 @@ impl Writer<'_> {
                 size => format!("{size}u * {variable}"),
             };
         }
-        let array = self.signature.operands[*operand];
-        (array, self.signature.arrays[array].1 > 1, position)
+        position
     }
 
-    fn load(&self, access: &Access, dtype: DType) -> String {
+    /// The array that an access is in, whether that is in pieces, and the position there.
+    fn locate(&self, Access { operand, index }: &Access) -> (usize, bool, String) {
+        let array = self.signature.operands[*operand];
+        (array, self.signature.arrays[array].1 > 1, self.position(format!("o{operand}"), index))
+    }
+
+    fn load(&self, access: &Access, dtype: DType, further: &str) -> String {
         let element = match self.locate(access) {
-            (array, true, position) => format!("load{array}({position})"),
-            (array, false, position) => format!("a{array}_0[{position}]"),
+            (array, true, position) => format!("load{array}({position}{further})"),
+            (array, false, position) => format!("a{array}_0[{position}{further}]"),
         };
         if dtype == DType::Bool { element + " != 0u" } else { element }
     }
@@ -287,8 +344,11 @@ impl Writer<'_> {
         }
         let earlier = self.tables.iter().take_while(|other| *other != table);
         let earlier: usize = earlier.map(|other| other.len() * words(other[0]).len()).sum();
-        let (start, size, last) =
-            (self.signature.operands.len() + earlier, words(table[0]).len(), table.len() - 1);
+        let (start, size, last) = (
+            self.signature.operands.len() + 2 * self.checks.len() + earlier,
+            words(table[0]).len(),
+            table.len() - 1,
+        );
         let word = |i| {
             format!(
                 "table[launch.table + {}u + {size}u * min(u32({position}), {last}u)]",
@@ -308,14 +368,14 @@ fn words(literal: Literal) -> Vec<u32> {
     let bits = literal.value().to_bits();
     match literal.dtype {
         DType::F64 => vec![bits as u32, (bits >> 32) as u32],
-        DType::F32 | DType::Bool => vec![(literal.value() as f32).to_bits()],
+        _ => vec![(literal.value() as f32).to_bits()],
     }
 }
 
 fn from_words(dtype: DType, word: impl Fn(usize) -> String) -> String {
     match dtype {
         DType::F64 => format!("bitcast<f64>(u64({}) | (u64({}) << 32u))", word(0), word(1)),
-        DType::F32 | DType::Bool => format!("bitcast<f32>({})", word(0)),
+        _ => format!("bitcast<f32>({})", word(0)),
     }
 }
 
@@ -324,6 +384,8 @@ fn constant(literal: Literal) -> String {
     let value = literal.value();
     match literal.dtype {
         DType::Bool => (value != 0.0).to_string(),
+        DType::I64 if literal.integer() == i64::MIN => format!("i64({} - 1)", i64::MIN + 1),
+        DType::I32 | DType::I64 => format!("{}({})", literal.dtype, literal.integer()),
         DType::F32 if (value as f32).is_normal() => format!("{:?}f", value as f32),
         DType::F64 if value.is_normal() => format!("{value:?}lf"),
         dtype => from_words(dtype, |i| format!("launch.zero | {:#x}u", words(literal)[i])),

@@ -9,11 +9,13 @@ mod exp;
 mod extended;
 mod log;
 mod power;
+mod special;
 mod trig;
 
 pub(super) use exp::{cosh, exp, expm1, sinh, tanh};
 pub(super) use log::{acosh, asinh, atanh, log, log1p, log2, log10};
-pub(super) use power::{cbrt, hypot, pow};
+pub(super) use power::{cbrt, exponent, hypot, pow, pow2};
+pub(super) use special::{erf, lgamma, log_add_exp, sigmoid};
 pub(super) use trig::{acos, asin, atan, atan2, cos, sin, tan};
 
 use super::draft::Scalar;

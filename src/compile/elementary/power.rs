@@ -46,3 +46,13 @@ pub fn hypot<'k>(x: Scalar<'k>, y: Scalar<'k>) -> Scalar<'k> {
     let (a, b) = (x * scale, y * scale);
     ((a * a + b * b).sqrt() / scale).unless(x.is_infinite() | y.is_infinite(), f64::INFINITY)
 }
+
+pub fn exponent(x: Scalar) -> Scalar {
+    let most = f64::from(x.max_exponent() - 2);
+    x.exponent().clamp(-most, most)
+}
+
+pub fn pow2(k: Scalar) -> Scalar {
+    let (least, most) = (f64::from(2 - k.max_exponent()), f64::from(k.max_exponent() - 1));
+    k.clamp(least, most).pow2().unless(k.less(least), 0.0).unless(k.greater(most), f64::INFINITY)
+}

@@ -7,10 +7,16 @@ use std::f64::consts::SQRT_2;
 /// The quarter turns in `|x|`, and the sine and cosine of what remains.
 fn quadrant(x: Scalar) -> (Scalar, Scalar, Scalar) {
     let (n, r) = reduce(x);
+    let (sine, cosine) = near_zero(r);
+    (n, sine, cosine)
+}
+
+/// The sine and cosine of an angle within about π/4 of zero.
+pub(super) fn near_zero(r: Scalar) -> (Scalar, Scalar) {
     let z = r * r;
-    let sine = r - r * z * z.series(x.by_width(4, 8), |k| alternating(k) / factorial(2 * k + 3));
-    let higher = z * z * z.series(x.by_width(4, 7), |k| alternating(k) / factorial(2 * k + 4));
-    (n, sine, 1.0 - (0.5 * z - higher))
+    let sine = r - r * z * z.series(r.by_width(4, 8), |k| alternating(k) / factorial(2 * k + 3));
+    let higher = z * z * z.series(r.by_width(4, 7), |k| alternating(k) / factorial(2 * k + 4));
+    (sine, 1.0 - (0.5 * z - higher))
 }
 
 /// `y` for a positive `x`, and `−y` for a negative one.

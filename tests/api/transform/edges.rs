@@ -1,7 +1,7 @@
 //! The policy at kinks, ties and untaken branches, in both modes and at second order.
 
 use crate::harness::{check, on_every_device};
-use covector::{Array, grad, hessian, jacfwd, jacrev, scan, stop_gradient, vmap};
+use covector::{Array, grad, hessian, jacfwd, jacrev, scan_map, stop_gradient, vmap};
 
 /// The gradient and the diagonal of the Hessian of `Σ f(x)`, in every mode. `f` is element-wise.
 #[track_caller]
@@ -40,7 +40,7 @@ fn a_cotangent_that_happens_to_be_zero_keeps_its_second_derivative() {
 #[test]
 fn masks_pass_through_loops() {
     let f = |x: &Array| {
-        let (last, ()) = scan(|c, w| (c.sqrt() * w, ()), x, &Array::from([1.0, 1.0]));
+        let (last, ()) = scan_map(|c, w| (c.sqrt() * w, ()), x, &Array::from([1.0, 1.0]));
         x.greater(0.0).select(last, 0.0)
     };
     check_slopes(f, &[-1.0, 1.0], &[0.0, 0.25], &[0.0, -3.0 / 16.0]);

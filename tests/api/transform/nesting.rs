@@ -21,7 +21,7 @@ const DERIVATIVES: [fn(Function, &Array) -> Array; 7] = [
 const WRAPPERS: [fn(Function, &Array) -> Array; 3] = [
     |f, x| jit(f)(x),
     |f, x| vmap(f, &stack(0, [x, &(x + 1.0)])).index_axis(0, 0),
-    |f, x| scan(|(), x| ((), f(x)), &(), &stack(0, [&(x + 1.0), x])).1.index_axis(0, 1),
+    |f, x| scan_map(|(), x| ((), f(x)), &(), &stack(0, [&(x + 1.0), x])).1.index_axis(0, 1),
 ];
 
 #[test]
@@ -126,8 +126,9 @@ fn printed_programs() {
         listing(|x| vmap(|x| grad(root, x), x), &<Array>::zeros([4])),
     );
 
-    let fold =
-        |(w, xs): &(Array, Array)| scan(|c, x| ((w * c + x).tanh(), ()), &Array::zeros([]), xs).0;
+    let fold = |(w, xs): &(Array, Array)| {
+        scan_map(|c, x| ((w * c + x).tanh(), ()), &Array::zeros([]), xs).0
+    };
     let point = (<Array>::zeros([]), <Array>::zeros([1_000_000]));
     snapshot("program_scan_gradient", listing(|x| grad(fold, x), &point));
 }

@@ -2,7 +2,7 @@
 
 use super::laws::{Function, check_laws};
 use crate::harness::{Random, compiled_devices};
-use covector::{Array, Float, concat, iterate, s, scan, stack};
+use covector::{Array, Float, concat, iterate, s, scan_map, stack};
 
 /// `name: [shapes of the inputs] in low..high, |inputs| function;`
 macro_rules! cases {
@@ -78,11 +78,11 @@ cases! {
     absorbing_products: [[17, 20], [20, 20]] in -1.0..1.0, |a, b| a.square().maximum(0.3).matmul(b).maximum(-20.0).square();
 
     scan_in_one_kernel: [[3], [6, 3], []] in -1.0..1.0, |first, xs, w| {
-        let (last, ys) = scan(|c, x| (c * w + x * c.square(), c * x), first, xs);
+        let (last, ys) = scan_map(|c, x| (c * w + x * c.square(), c * x), first, xs);
         ys + last
     };
     scan_of_kernels: [[20], [5, 20], [20, 20]] in -0.4..0.4, |first, xs, w| {
-        let (last, ys) = scan(|c, x| (w.matmul(c) * c + x, c.sum()), first, xs);
+        let (last, ys) = scan_map(|c, x| (w.matmul(c) * c + x, c.sum()), first, xs);
         ys.insert_axis(1) * last
     };
     scan_with_late_dependence: [[2], [2]] in 0.5..1.0, |a, b| {
@@ -91,12 +91,12 @@ cases! {
         last
     };
     nested_scans: [[2], [3, 4, 2], [2]] in -0.7..0.7, |first, xs, w| {
-        let inner = |c: &Array<E>, row: &Array<E>| scan(|c, x| (c * w + x, c * x), c, row);
-        let (last, ys) = scan(|c, row| { let (c, ys) = inner(c, row); (c.square(), ys) }, first, xs);
+        let inner = |c: &Array<E>, row: &Array<E>| scan_map(|c, x| (c * w + x, c * x), c, row);
+        let (last, ys) = scan_map(|c, row| { let (c, ys) = inner(c, row); (c.square(), ys) }, first, xs);
         ys * last
     };
     empty_arrays: [[0, 3], [3]] in -1.0..1.0, |none, x| {
-        let (last, ys) = scan(|c, row| (c * row, c.clone()), x, none);
+        let (last, ys) = scan_map(|c, row| (c * row, c.clone()), x, none);
         last.square() + (none * ys).sum_axis(0) + none.transpose().matmul(none).sum() + x.slice(s![2..2]).sum()
     };
 }

@@ -3,7 +3,7 @@
 use super::laws::{Function, check_laws};
 use crate::harness::{Random, vulkan};
 use covector::ndarray::Slice;
-use covector::{Array, Device, Float, concat, scan, stack};
+use covector::{Array, Device, Float, concat, scan_map, stack};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -75,7 +75,7 @@ fn run<E: Float>(steps: &[[usize; 4]], mut values: Vec<Array<E>>) -> Vec<Array<E
                     let last = &results[results.len() - 1];
                     (squashed(&(0.5 * fitted(last, carry.shape()) + x)), carry * x)
                 };
-                let (last, ys) = scan(step, &fitted(b, &a.shape()[1..]), a);
+                let (last, ys) = scan_map(step, &fitted(b, &a.shape()[1..]), a);
                 if op % 17 == 14 { last } else { ys }
             }
             _ => a.index_axis(axis, right % a.shape()[axis]),

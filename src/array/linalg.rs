@@ -1,0 +1,200 @@
+//! Linear algebra. Matrices lie along the last two axes, and the axes before those broadcast.
+
+use super::{Array, Element, Float, Number, Operand, check_broadcast, check_size};
+use crate::composite::{cholesky, determinant, log_determinant};
+use crate::error::wrong_shape;
+use crate::ir::{Problem, Solve, Value, broadcast_shapes};
+use crate::run::{Leaf, apply, apply_one};
+use crate::unit::{Dimensionless, Inverse, Product, Quotient, Sqrt, Unit, assert_valid};
+
+impl<E: Element, U: Unit> Array<E, U> {
+    /// The matrix with this vector on its diagonal; for more axes, a matrix for each last one.
+    #[track_caller]
+    pub fn diag(&self) -> Self {
+        let Some(&n) = self.shape().last() else {
+            wrong_shape("diag", &[self.shape()], "it needs a vector")
+        };
+        check_size("diag", &[self.shape(), &[n]].concat());
+        self.map(|x| x.diag())
+    }
+
+    /// The diagonal of each matrix.
+    #[track_caller]
+    pub fn diagonal(&self) -> Self {
+        self.with_diagonal("diagonal", |diagonal| diagonal)
+    }
+
+    #[track_caller]
+    fn with_diagonal(
+        &self,
+        operation: &'static str,
+        f: impl for<'b> FnOnce(Value<'b>) -> Value<'b>,
+    ) -> Self {
+        let [.., rows, columns] = *self.shape() else {
+            wrong_shape(operation, &[self.shape()], "it needs a matrix")
+        };
+        let (row, n) = (self.ndim() - 2, rows.min(columns));
+        self.map(|x| f(x.narrow(row, 0, n).narrow(row + 1, 0, n).diagonal()))
+    }
+
+    /// The number of rows of each matrix.
+    #[track_caller]
+    fn square_size(&self, operation: &'static str) -> usize {
+        match *self.shape() {
+            [.., rows, columns] if rows == columns => rows,
+            _ => wrong_shape(
+                operation,
+                &[self.shape()],
+                "it needs square matrices along the last two axes",
+            ),
+        }
+    }
+}
+
+impl<E: Number, U: Unit> Array<E, U> {
+    /// The sum of the diagonal of each matrix.
+    #[track_caller]
+    pub fn trace(&self) -> Self {
+        self.with_diagonal("trace", |diagonal| diagonal.sum(&[diagonal.rank() - 1]))
+    }
+
+    /// The product of each element with each of `other`, whose axes follow this array's.
+    #[track_caller]
+    pub fn outer<R: Operand<E>>(&self, other: R) -> Array<E, Product<U, R::Unit>> {
+        let other = other.to_leaf(E::DTYPE);
+        check_size("outer", &[self.shape(), other.shape()].concat());
+        Array::from_leaf(apply_one([&self.leaf, &other], |[a, b]| {
+            a.align_left(a.rank() + b.rank()) * b
+        }))
+    }
+
+    /// The cross product of vectors along the last axis, which has length 3.
+    #[track_caller]
+    pub fn cross<R: Operand<E>>(&self, other: R) -> Array<E, Product<U, R::Unit>> {
+        let other = other.to_leaf(E::DTYPE);
+        let shapes = [self.shape(), other.shape()];
+        if shapes.iter().any(|shape| shape.last() != Some(&3)) {
+            wrong_shape("cross", &shapes, "the last axis of each must have length 3");
+        }
+        check_broadcast("cross", &shapes);
+        Array::from_leaf(apply_one([&self.leaf, &other], |vectors| {
+            let [a, b] = vectors.map(|x| [0, 1, 2].map(|i| x.narrow(x.rank() - 1, i, 1)));
+            let parts = [(1, 2), (2, 0), (0, 1)].map(|(i, j)| a[i] * b[j] - a[j] * b[i]);
+            Value::concat(&parts, parts[0].rank() - 1)
+        }))
+    }
+}
+
+impl<E: Float, U: Unit> Array<E, U> {
+    /// The matrix product, as in NumPy: a vector is a row on the left and a column on the right,
+    /// and axes before the last two broadcast.
+    #[track_caller]
+    pub fn matmul<R: Operand<E>>(&self, other: R) -> Array<E, Product<U, R::Unit>> {
+        let other = other.to_leaf(E::DTYPE);
+        let shapes = [self.shape(), other.shape()];
+        let (left_batch, rows, left_terms) = match *shapes[0] {
+            [] => wrong_shape("matmul", &shapes, "use `*` to multiply by a scalar"),
+            [terms] => (&[][..], None, terms),
+            [ref batch @ .., rows, terms] => (batch, Some(rows), terms),
+        };
+        let (right_batch, terms, columns) = match *shapes[1] {
+            [] => wrong_shape("matmul", &shapes, "use `*` to multiply by a scalar"),
+            [terms] => (&[][..], terms, None),
+            [ref batch @ .., terms, columns] => (batch, terms, Some(columns)),
+        };
+        if left_terms != terms {
+            wrong_shape(
+                "matmul",
+                &shapes,
+                format!("the inner lengths {left_terms} and {terms} differ"),
+            );
+        }
+        let Some(mut shape) = broadcast_shapes(left_batch, right_batch) else {
+            wrong_shape("matmul", &shapes, "the axes before the last two must be equal or 1")
+        };
+        shape.extend(rows.into_iter().chain(columns));
+        check_size("matmul", &[&shape[..], &[terms]].concat());
+        Array::from_leaf(apply_one([&self.leaf, &other], |[left, right]| {
+            let left = if rows.is_some() { left } else { left.insert_axis(0) };
+            let right = if columns.is_some() { right } else { right.insert_axis(1) };
+            left.matmul(right, false).reshape(&shape)
+        }))
+    }
+
+    /// The `x` for which `self.matmul(x)` is `right`, which is one vector or else matrices.
+    ///
+    /// # Panics
+    /// If a matrix is singular: a pivot is zero, or within 16 rounding errors of it.
+    ///
+    /// ```
+    /// use covector::Array;
+    /// use covector::units::{M, NEWTON};
+    ///
+    /// let stiffness = Array::from([[2.0, -1.0], [-1.0, 1.0]]) * NEWTON / M;
+    /// assert_eq!(stiffness.solve(Array::from([0.0, 1.0]) * NEWTON).to_string(), "[1, 2] m");
+    /// ```
+    #[track_caller]
+    pub fn solve<R: Operand<E>>(&self, right: R) -> Array<E, Quotient<R::Unit, U>> {
+        Array::from_leaf(self.solve_for("solve", &right.to_leaf(E::DTYPE)))
+    }
+
+    /// The inverse of each matrix. It panics as [`solve`](Self::solve) does.
+    #[track_caller]
+    pub fn inverse(&self) -> Array<E, Inverse<U>> {
+        let identity = Array::<E>::eye(self.square_size("inverse"));
+        Array::from_leaf(self.solve_for("inverse", &identity.leaf))
+    }
+
+    #[track_caller]
+    fn solve_for(&self, operation: &'static str, right: &Leaf) -> Leaf {
+        let (n, shapes) = (self.square_size(operation), [self.shape(), right.shape()]);
+        let batch = match *right.shape() {
+            [rows] if rows == n => &[][..],
+            [ref batch @ .., rows, _] if rows == n => batch,
+            _ => wrong_shape(operation, &shapes, format!("the right side must have {n} rows")),
+        };
+        if broadcast_shapes(&self.shape()[..self.ndim() - 2], batch).is_none() {
+            wrong_shape(operation, &shapes, "the axes before the last two must be equal or 1");
+        }
+        apply_one([&self.leaf, right], |[a, b]| {
+            let singular = a.builder.fault(operation, Problem::Singular);
+            let solve = Solve { transposed: false, absorbing: false, singular };
+            match b.rank() {
+                1 => a.solve(b.insert_axis(1), solve).remove_axis(a.rank() - 1),
+                _ => a.solve(b, solve),
+            }
+        })
+    }
+
+    /// The determinant of each matrix. Its first and second derivatives hold at any rank.
+    #[track_caller]
+    pub fn det(&self) -> Array<E>
+    where
+        U: Dimensionless,
+    {
+        self.square_size("det");
+        self.map(determinant)
+    }
+
+    /// The sign of each determinant, and the logarithm of its magnitude, which cannot overflow.
+    #[track_caller]
+    pub fn slogdet(&self) -> (Array<E>, Array<E>)
+    where
+        U: Dimensionless,
+    {
+        self.square_size("slogdet");
+        let results = apply([&self.leaf], |_, x| log_determinant(x[0]).into());
+        (Array::from_leaf(results[0].clone()), Array::from_leaf(results[1].clone()))
+    }
+
+    /// The lower triangular `L` for which `L·Lᵀ` is the mean of the matrix and its transpose.
+    ///
+    /// # Panics
+    /// If that is not positive definite.
+    #[track_caller]
+    pub fn cholesky(&self) -> Array<E, Sqrt<U>> {
+        const { assert_valid::<Sqrt<U>>() };
+        self.square_size("cholesky");
+        self.map(cholesky)
+    }
+}

@@ -1,0 +1,63 @@
+//! Scatters and sorts, one element after another.
+
+use super::Operands;
+use crate::backend::data::with_element;
+use crate::backend::{Data, Stored, sort_order};
+use crate::compile::Scatter;
+use crate::ir::DType;
+
+pub(super) fn scatter(scatter: &Scatter, operands: Operands) {
+    operands.writing(2, |operands, result, offset| {
+        let len = scatter.lists * scatter.outer * scatter.length * scatter.inner;
+        match result {
+            // Kept in `f64`, so that a count does not stall at 2²⁴.
+            Data::F32(result) => {
+                let mut sums = vec![0.0; len];
+                add(scatter, operands, &mut sums, |sum, x: f32| sum + f64::from(x));
+                result[offset..].iter_mut().zip(sums).for_each(|(x, sum)| *x = sum as f32);
+            }
+            Data::F64(result) => {
+                add(scatter, operands, &mut result[offset..][..len], |sum, x: f64| sum + x)
+            }
+            Data::I32(result) => {
+                add(scatter, operands, &mut result[offset..][..len], i32::wrapping_add)
+            }
+            Data::I64(result) => {
+                add(scatter, operands, &mut result[offset..][..len], i64::wrapping_add)
+            }
+            Data::Bool(_) => unreachable!("a sum is of numbers"),
+        }
+    });
+}
+
+fn add<S: Stored, T: Stored>(
+    scatter: &Scatter,
+    operands: &Operands,
+    sums: &mut [S],
+    plus: impl Fn(S, T) -> S,
+) {
+    let &Scatter { count, outer, length, inner, .. } = scatter;
+    let (updates, lists) = (operands.elements::<T>(0), operands.elements::<i32>(1));
+    sums.fill(S::zeroed());
+    let parts = sums.chunks_exact_mut(length * inner).zip(updates.chunks_exact(count * inner));
+    for (number, (sums, updates)) in parts.enumerate() {
+        for (&index, row) in lists[number / outer * count..].iter().zip(updates.chunks_exact(inner))
+        {
+            let sums = sums[index as usize * inner..].iter_mut();
+            sums.zip(row).for_each(|(sum, &update)| *sum = plus(*sum, update));
+        }
+    }
+}
+
+pub(super) fn argsort(rows: usize, length: usize, operands: Operands) {
+    operands.writing(1, |operands, result, offset| {
+        let orders = i32::view_mut(result)[offset..].chunks_exact_mut(length).take(rows);
+        with_element!(operands.buffers[operands.places[0].0].dtype(), T => {
+            for (order, keys) in orders.zip(operands.elements::<T>(0).chunks_exact(length)) {
+                let mut pairs: Vec<_> = keys.iter().copied().zip(0..).collect();
+                pairs.sort_by(|a, b| sort_order(a.0, b.0));
+                order.iter_mut().zip(pairs).for_each(|(at, (_, position))| *at = position);
+            }
+        });
+    });
+}

@@ -1,0 +1,175 @@
+//! The value of each primitive that moves or combines elements.
+
+use super::Tensor;
+use super::element::{Word, binary, combine, element};
+use crate::composite::CANCELLATION;
+use crate::error::Result;
+use crate::ir::{Binary, DType, Indexing, Literal, Primitive, Reduction, Slice, Solve, Type};
+use ndarray::{Array2, ArrayD, Axis, Dimension, IxDyn};
+use smallvec::SmallVec;
+
+pub(super) fn from_elements(shape: &[usize], elements: Vec<Word>) -> Tensor {
+    Tensor::from_shape_vec(shape, elements).expect("as many elements as the shape has")
+}
+
+/// The `result` of a primitive that runs no program, whose first operand has type `from`.
+pub(super) fn apply(
+    primitive: &Primitive,
+    x: &[Tensor],
+    from: DType,
+    result: &Type,
+) -> Result<Tensor> {
+    let (dtype, shape) = (result.dtype, &result.shape[..]);
+    Ok(match primitive {
+        _ if primitive.is_elementwise() => {
+            let mut operands: SmallVec<[_; 3]> = x.iter().map(|x| x.iter().copied()).collect();
+            let (mut words, mut elements) =
+                ([Word::default(); 3], Vec::with_capacity(result.len()));
+            for _ in 0..result.len() {
+                words
+                    .iter_mut()
+                    .zip(&mut operands)
+                    .for_each(|(word, x)| *word = x.next().expect("one shape"));
+                elements.push(element(primitive, from, dtype, &words)?);
+            }
+            from_elements(shape, elements)
+        }
+        &Primitive::Iota(length) => from_elements(shape, (0..length).map(Word::position).collect()),
+        Primitive::Reshape(_) => from_elements(shape, x[0].iter().copied().collect()),
+        Primitive::Broadcast(_) => x[0].broadcast(shape).expect("stretchable").to_shared(),
+        Primitive::Permute(axes) => x[0].clone().permuted_axes(axes.as_slice()),
+        Primitive::Slice(Slice { len: 0, .. }) => Tensor::default(shape),
+        &Primitive::Slice(Slice { axis, start, step, len }) => {
+            let last = start.wrapping_add_signed(step * (len as isize - 1));
+            let range = ndarray::Slice::from(start.min(last)..=start.max(last)).step_by(step);
+            x[0].clone().slice_axis_move(Axis(axis), range)
+        }
+        Primitive::Concat { axis } => {
+            let parts: Vec<_> = x.iter().map(|part| part.view()).collect();
+            ndarray::concatenate(Axis(*axis), &parts).expect("matching parts").into()
+        }
+        Primitive::Reduce(Reduction::Sum, axes) if dtype.is_float() => {
+            let sums = axes.iter().rev().fold(x[0].mapv(Word::float), |x, &a| x.sum_axis(Axis(a)));
+            sums.mapv(|sum| Word::rounded(dtype, sum)).into()
+        }
+        Primitive::Reduce(reduction, axes) => {
+            let identity = Literal::new(dtype, reduction.identity()).into();
+            let step = |&a: &Word, &b: &Word| combine(reduction.op(), dtype, a, b);
+            axes.iter()
+                .rev()
+                .fold(x[0].clone(), |x, &a| x.fold_axis(Axis(a), identity, step).into())
+        }
+        &Primitive::Gather(indexing) => {
+            let last = x[0].shape()[indexing.axis].saturating_sub(1);
+            let entry =
+                |at| x[0].get(indexed(indexing, &x[1], at, last)).copied().unwrap_or_default();
+            ArrayD::from_shape_fn(shape, entry).into()
+        }
+        &Primitive::Scatter(indexing, length) => {
+            let (mut sums, wide) =
+                (Tensor::default(shape), if dtype.is_float() { DType::F64 } else { dtype });
+            for (at, &update) in x[0].indexed_iter() {
+                let sum = &mut sums[indexed(indexing, &x[1], at, length - 1)];
+                *sum = combine(Binary::Add, wide, *sum, update);
+            }
+            if dtype.is_float() {
+                sums.mapv_into(|sum| Word::rounded(dtype, sum.float()))
+            } else {
+                sums
+            }
+        }
+        Primitive::Argsort => {
+            let order = |a: Word, b: Word| match from.is_integer() {
+                true => a.integer().cmp(&b.integer()),
+                false => crate::backend::sort_order(a.float(), b.float()),
+            };
+            let rows = x[0].rows().into_iter().flat_map(|row| {
+                let mut positions: Vec<_> = (0..row.len()).collect();
+                positions.sort_by(|&i, &j| order(row[i], row[j]));
+                positions.into_iter().map(Word::position)
+            });
+            from_elements(shape, rows.collect())
+        }
+        &Primitive::MatMul { absorbing } => {
+            let op = if absorbing { Binary::MulAbsorbing } else { Binary::Mul };
+            let last = shape.len() - 1;
+            let entry = |at: IxDyn| {
+                let (mut left, mut right) = (at.clone(), at);
+                let term = |k| {
+                    (left[last], right[last - 1]) = (k, k);
+                    binary(op, x[0][left.slice()].float(), x[1][right.slice()].float())
+                };
+                Word::rounded(
+                    dtype,
+                    (0..x[0].shape()[last]).map(term).fold(0.0, |sum, term| sum + term),
+                )
+            };
+            ArrayD::from_shape_fn(shape, entry).into()
+        }
+        &Primitive::Solve(solve) => {
+            let (n, columns) = (shape[shape.len() - 2], shape[shape.len() - 1]);
+            let [mut a, mut b] = [0, 1].map(|i| x[i].iter().map(|word| word.float()));
+            let mut solutions = Vec::new();
+            while solutions.len() < result.len() {
+                let a = Array2::from_shape_simple_fn((n, n), || a.next().expect("a matrix"));
+                let b =
+                    Array2::from_shape_simple_fn((n, columns), || b.next().expect("a right side"));
+                solutions.extend(
+                    eliminate(solve, dtype, a, b)?.iter().map(|&x| Word::rounded(dtype, x)),
+                );
+            }
+            from_elements(shape, solutions)
+        }
+        _ => unreachable!("`evaluate` handles `{primitive}`"),
+    })
+}
+
+/// `at`, with its position along the indexed axis looked up in its list, and kept up to `last`.
+fn indexed(
+    Indexing { batch, axis }: Indexing,
+    lists: &Tensor,
+    mut at: IxDyn,
+    last: usize,
+) -> IxDyn {
+    let own: SmallVec<[usize; 4]> = at.slice()[..batch].iter().copied().chain([at[axis]]).collect();
+    at[axis] = (lists[own.as_slice()].integer() as usize).min(last);
+    at
+}
+
+/// Gaussian elimination with partial pivoting.
+fn eliminate(
+    solve: Solve,
+    dtype: DType,
+    a: Array2<f64>,
+    mut b: Array2<f64>,
+) -> Result<Array2<f64>> {
+    let (times, over) = if solve.absorbing {
+        (Binary::MulAbsorbing, Binary::DivAbsorbing)
+    } else {
+        (Binary::Mul, Binary::Div)
+    };
+    let mut a = if solve.transposed { a.reversed_axes() } else { a };
+    let (n, columns) = b.dim();
+    for k in 0..n {
+        let largest = (k..n)
+            .rev()
+            .max_by(|&i, &j| a[[i, k]].abs().total_cmp(&a[[j, k]].abs()))
+            .expect("a row");
+        (0..n).for_each(|j| a.swap([k, j], [largest, j]));
+        (0..columns).for_each(|j| b.swap([k, j], [largest, j]));
+        let terms = (0..k).fold(0.0, |sum, j| sum + (a[[k, j]] * a[[j, k]]).abs());
+        if a[[k, k]].abs() <= CANCELLATION * dtype.epsilon() * terms && terms.is_finite() {
+            return Err(solve.singular.error(k as i32));
+        }
+        for i in k + 1..n {
+            a[[i, k]] /= a[[k, k]];
+            (k + 1..n).for_each(|j| a[[i, j]] -= a[[i, k]] * a[[k, j]]);
+            (0..columns).for_each(|j| b[[i, j]] -= binary(times, a[[i, k]], b[[k, j]]));
+        }
+    }
+    for (i, j) in (0..n).rev().flat_map(|i| (0..columns).map(move |j| (i, j))) {
+        let rest = (i + 1..n).fold(b[[i, j]], |rest, k| rest - binary(times, a[[i, k]], b[[k, j]]));
+        b[[i, j]] = binary(over, rest, a[[i, i]]);
+    }
+    Ok(b)
+}

@@ -1,0 +1,194 @@
+//! A test of derivatives against finite differences, and of each mode against the other.
+
+use super::{largest, numbers};
+use crate::array::Array;
+use crate::backend::Data;
+use crate::error::{Error, Result, Site, checked};
+use crate::hi::{HiType, Layout, Linear, Lower, flatten, tangent_layout};
+use crate::ir::{DType, Type};
+use crate::random::Key;
+use crate::run::Leaf;
+use crate::transform::{Chart, jvp, vjp};
+
+use std::panic::Location;
+
+/// The longest step, as a share of each input. Each further one is a quarter of the last.
+const FIRST_STEP: f64 = 1.0 / 16.0;
+
+/// Tests the derivatives of `f` at `x`, along a random direction in each array of `x`.
+///
+/// Forward mode must match finite differences, to 1 part in 10⁶, or in 200 if anything is in `f32`.
+/// Reverse mode must then be its adjoint: `⟨w, Jt⟩ = ⟨Jᵀw, t⟩`. Steps are relative to each number,
+/// so units do not matter. To test second derivatives, pass a function that takes a gradient.
+///
+/// # Errors
+/// The first disagreement, or any error in `f` at `x`. A kink at `x` may show as a disagreement.
+///
+/// ```
+/// use covector::{Array, check_grads, stop_gradient};
+///
+/// let x = Array::from([1.0, 2.0]);
+/// assert!(check_grads(|x: &Array| x * x.sin(), &x).is_ok());
+/// assert!(check_grads(|x: &Array| x * stop_gradient(x), &x).is_err());
+/// ```
+#[track_caller]
+pub fn check_grads<X: HiType, Y: HiType>(f: impl Fn(&X) -> Y, x: &X) -> Result<()> {
+    let at = Location::caller();
+    checked(|| Probe::new(&f, x, at).check())?
+}
+
+struct Probe<'a, X: HiType, Y> {
+    f: &'a dyn Fn(&X) -> Y,
+    x: &'a X,
+    y: Y,
+    step: Layout<<X::Tangent as Lower>::Meta>,
+    /// The least precision that `f` computes in.
+    dtype: DType,
+    at: Site,
+}
+
+impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
+    fn new(f: &'a dyn Fn(&X) -> Y, x: &'a X, at: Site) -> Self {
+        let chart = Chart::new("check_grads", |x| (f(x), ()), x);
+        let dtype = if chart.computes_in(DType::F32) { DType::F32 } else { DType::F64 };
+        Self { f, x, y: f(x), step: chart.step, dtype, at }
+    }
+
+    fn failure<T>(&self, problem: String) -> Result<T> {
+        Err(Error::Disproved { operation: "check_grads", problem, at: self.at })
+    }
+
+    fn check(&self) -> Result<()> {
+        let (_, pullback) = vjp(self.f, self.x);
+        let (change, sizes) =
+            (tangent_layout(&self.y), magnitudes(self.x, &self.step.types, self.at)?);
+        let (dual, _) = flatten(&change.zeros::<Y::Tangent>().dual(&<Array>::zeros([])));
+        for (input, size) in sizes.iter().enumerate() {
+            let (usual, key) = (
+                Some(largest(size)).filter(|&size| size > 0.0).unwrap_or(1.0),
+                Key::new(input as u64),
+            );
+            let own = size.iter().zip(signs(&key, size.len()));
+            let mut direction: Vec<_> = sizes.iter().map(|size| vec![0.0; size.len()]).collect();
+            direction[input] = own
+                .map(|(&size, sign)| sign * if size.is_normal() { size } else { usual })
+                .collect();
+            let tangent = raise(&self.step, &direction);
+            let slopes = numbers(&jvp(self.f, self.x, &tangent).1, self.at)?;
+            self.check_differences(input, &tangent, &slopes, &change.types)?;
+
+            // Each array of the output is weighted to count about as much as the others.
+            let weigh = |(i, slopes): (usize, &Vec<f64>)| {
+                let size = Some(largest(slopes))
+                    .filter(|size| (1e-30..1e30).contains(size))
+                    .unwrap_or(1.0);
+                signs(&key.fold_in(i as i64), slopes.len()).map(|sign| sign / size).collect()
+            };
+            let weights: Vec<Vec<_>> = slopes.iter().enumerate().map(weigh).collect();
+            let pulled = numbers(&pullback.pull(&raise(&dual, &weights)), self.at)?;
+            let ([forward, a], [reverse, b]) =
+                (dot(&weights.concat(), &slopes.concat()), dot(&pulled[input], &direction[input]));
+            let rounding = 1e3
+                * self.dtype.epsilon()
+                * dot(&weights.concat(), &magnitudes(&self.y, &change.types, self.at)?.concat())[1];
+            let agree =
+                (forward - reverse).abs() <= self.dtype.epsilon().sqrt() * (a + b) + rounding;
+            if !agree {
+                return self.failure(format!(
+                    "along array {input} of the input, ⟨w, Jt⟩ is {forward:e} in forward mode, but {reverse:e} in reverse mode"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Each of the `slopes` must match the central difference of fourth order for some step.
+    fn check_differences(
+        &self,
+        input: usize,
+        tangent: &X::Tangent,
+        slopes: &[Vec<f64>],
+        types: &[Type],
+    ) -> Result<()> {
+        let (epsilon, sizes) = (self.dtype.epsilon(), magnitudes(&self.y, types, self.at)?);
+        let tolerance = if self.dtype == DType::F32 { 5e-3 } else { 1e-6 };
+        let mut nearest: Vec<_> =
+            slopes.iter().map(|slopes| vec![f64::NAN; slopes.len()]).collect();
+        let steps = std::iter::successors(Some(FIRST_STEP), |step| Some(step / 4.0));
+        let mut miss = None;
+        for step in steps.take_while(|&step| step > 1e3 * epsilon) {
+            let moved = |k: f64| {
+                checked(|| {
+                    numbers(
+                        &self.y.local(&(self.f)(&self.x.retract(&tangent.scale(k * step)))),
+                        self.at,
+                    )
+                })?
+            };
+            // A long step may leave the function's domain.
+            let [Ok(a), Ok(b), Ok(c), Ok(d)] = [-2.0, -1.0, 1.0, 2.0].map(moved) else { continue };
+            miss = Some(None);
+            for (output, slopes) in slopes.iter().enumerate() {
+                let floor = 1e-3 * largest(slopes);
+                for (i, (&slope, nearest)) in slopes.iter().zip(&mut nearest[output]).enumerate() {
+                    let estimate = (8.0 * (c[output][i] - b[output][i])
+                        - (d[output][i] - a[output][i]))
+                        / (12.0 * step);
+                    if nearest.is_nan() || (estimate - slope).abs() < (*nearest - slope).abs() {
+                        *nearest = estimate;
+                    }
+                    let allowed = tolerance * (slope.abs() + floor)
+                        + 4.0 * epsilon * sizes[output][i] / FIRST_STEP;
+                    if !(slope.is_finite() && (*nearest - slope).abs() <= allowed) {
+                        miss = miss.flatten().or(Some((output, i))).map(Some);
+                    }
+                }
+            }
+            if miss == Some(None) {
+                return Ok(());
+            }
+        }
+        self.failure(match miss.flatten() {
+            None => format!("the function fails at every step along array {input} of the input"),
+            Some((output, i)) => format!(
+                "along array {input} of the input, element {i} of array {output} of the output has the \
+                 derivative {:e}, but finite differences come no nearer than {:e}",
+                slopes[output][i], nearest[output][i]
+            ),
+        })
+    }
+}
+
+/// The size of each number of `value`, if its floats are those of its tangent, which has `types`.
+/// If they are not, the tangent is of another kind, such as an angle, and its scale is 1.
+fn magnitudes(value: &impl Lower, types: &[Type], at: Site) -> Result<Vec<Vec<f64>>> {
+    let floats = flatten(value)
+        .0
+        .types
+        .into_iter()
+        .zip(numbers(value, at)?)
+        .filter(|(ty, _)| ty.dtype.is_float());
+    let (own, numbers): (Vec<_>, Vec<_>) = floats.unzip();
+    Ok(match own == types {
+        true => numbers.into_iter().map(|x| x.into_iter().map(f64::abs).collect()).collect(),
+        false => types.iter().map(|ty| vec![1.0; ty.len()]).collect(),
+    })
+}
+
+/// Random numbers of either sign, from ½ to 1 in size.
+fn signs(key: &Key, count: usize) -> impl Iterator<Item = f64> + use<> {
+    let draws = key.uniform::<f32>([count]).to_vec().into_iter().map(|u| f64::from(u) - 0.5);
+    draws.map(|x| x + 0.5_f64.copysign(x))
+}
+
+/// The sum of the products, and of their magnitudes.
+fn dot(a: &[f64], b: &[f64]) -> [f64; 2] {
+    a.iter().zip(b).fold([0.0; 2], |[sum, size], (a, b)| [sum + a * b, size + (a * b).abs()])
+}
+
+fn raise<T: Lower>(layout: &Layout<T::Meta>, arrays: &[Vec<f64>]) -> T {
+    let leaf = |(ty, x): (&Type, &Vec<f64>)| {
+        Leaf::from_data(&ty.shape, Data::from_f64s(ty.dtype, x.iter().copied()))
+    };
+    layout.raise(layout.types.iter().zip(arrays).map(leaf))
+}

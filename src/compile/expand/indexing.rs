@@ -1,0 +1,107 @@
+//! Gathers, scatters and sorts, as steps whose lanes are independent.
+
+use super::recurrence::Total;
+use crate::composite::{merge_sort, search_sorted};
+use crate::ir::{Indexing, Loop, Shape, Type, Value};
+
+/// Along an axis of up to this length, choosing by selects costs less than going through memory.
+const SHORT_AXIS: usize = 8;
+/// A parallel scatter compares each index with each position, if either are as few as this.
+const FEW: usize = 32;
+const FEW_PAIRS: usize = 1 << 16;
+
+/// `indices` with an axis for each of a table of this `rank`.
+fn aligned(Indexing { batch, axis }: Indexing, indices: Value, rank: usize) -> Value {
+    indices.restore_axes(&(batch..rank).filter(|&a| a != axis).collect::<Shape>())
+}
+
+pub(super) fn gather<'b>(at: Indexing, table: Value<'b>, indices: Value<'b>) -> Value<'b> {
+    let gathered = table.gather(at, indices);
+    let (length, indices) = (table.shape()[at.axis], aligned(at, indices, table.rank()));
+    if length > SHORT_AXIS {
+        return gathered;
+    }
+    let first = table.narrow(at.axis, 0, 1).broadcast(&gathered.shape());
+    (1..length)
+        .fold(first, |rest, i| rest.unless(indices.equal(i as f64), table.narrow(at.axis, i, 1)))
+}
+
+pub(super) fn is_dense(indices: &Type, length: usize, in_order: bool) -> bool {
+    let count = indices.shape[indices.shape.len() - 1];
+    match in_order {
+        true => count == 1 || count.max(length) <= SHORT_AXIS,
+        false => count.min(length) <= FEW || count * length <= FEW_PAIRS,
+    }
+}
+
+/// Each position sums the updates whose index it equals.
+pub(super) fn dense_scatter<'b>(
+    at: Indexing,
+    length: usize,
+    updates: Value<'b>,
+    indices: Value<'b>,
+) -> Value<'b> {
+    let indices = aligned(at, indices, updates.rank()).insert_axis(at.axis);
+    let positions = updates.builder.iota(length).align_left(updates.rank() + 1 - at.axis);
+    updates.insert_axis(at.axis).unless(!indices.equal(positions), 0.0).sum(&[at.axis + 1])
+}
+
+/// Sorts the updates by index and sums each run. Each position then searches for its run's end.
+pub(super) fn sorted_scatter<'b>(
+    at: Indexing,
+    length: usize,
+    updates: Value<'b>,
+    indices: Value<'b>,
+) -> Value<'b> {
+    let (builder, updates) = (updates.builder, updates.move_axis(at.axis, at.batch));
+    let (mut shape, count) = (updates.shape(), indices.ty().len());
+    let lists = count / shape[at.batch];
+    // Each list's positions follow those of the list before, which makes it all one list.
+    let indices = indices.reshape(&[lists, shape[at.batch]]);
+    let indices = (indices + indices.positions(0) * length as f64).reshape(&[count]);
+    let order = indices.argsort(0);
+    let indices = indices.take(0, order);
+    let updates = updates.reshape(&[count, updates.ty().len() / count]).take(0, order);
+
+    let streams = &[&[indices], &Total::of(updates)[..]].concat();
+    let carries = &streams.iter().map(|x| builder.full(&x.ty().row(), -1.0)).collect::<Vec<_>>();
+    let states = builder.associative(false, Loop { carries, streams, captured: &[] }, |_, step| {
+        let (same_run, own) = (step.carries[0].equal(step.streams[0]), &step.streams[1..]);
+        let sums = Total::add(&step.carries[1..], own).into_iter().zip(own);
+        [step.streams[0]]
+            .into_iter()
+            .chain(sums.map(|(sum, &own)| same_run.select(sum, own)))
+            .collect()
+    });
+    let (previous, before) = (states[streams.len()], states[streams.len() + 1]);
+    let sums = updates.unless(previous.equal(indices).insert_axis(1), before + updates);
+
+    let positions = builder.iota(lists * length);
+    let last = search_sorted(indices, positions, true) - 1.0;
+    let found = !last.less(0.0) & indices.take(0, last).equal(positions);
+    shape[at.batch] = length;
+    sums.take(0, last)
+        .unless(!found.insert_axis(1), 0.0)
+        .reshape(&shape)
+        .move_axis(at.batch, at.axis)
+}
+
+pub(super) fn is_short_sort(keys: &Type) -> bool {
+    keys.shape[keys.shape.len() - 1] <= SHORT_AXIS
+}
+
+/// Segment ids and the indices of a scatter are often in order already, which is quick to see.
+pub(super) fn argsort(keys: Value) -> Value {
+    let (last, length) = (keys.rank() - 1, keys.shape()[keys.rank() - 1]);
+    if keys.dtype().is_float() || length <= FEW {
+        return merge_sort(keys);
+    }
+    let falls = keys.narrow(last, 1, length - 1).less(keys.narrow(last, 0, length - 1));
+    keys.builder.call(&[falls.any(&(0..=last).collect::<Shape>())], &[keys], |number, _, keys| {
+        vec![if number == 0 {
+            merge_sort(keys[0])
+        } else {
+            keys[0].positions(last).broadcast(&keys[0].shape())
+        }]
+    })[0]
+}

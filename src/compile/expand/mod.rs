@@ -1,0 +1,139 @@
+//! Replaces each primitive that has no kernel by an algorithm that suits the back end.
+//!
+//! A back end that runs in order takes plain loops, and has routines to sort and to scatter. A
+//! parallel one takes sweeps of logarithmic depth, all deterministic.
+
+mod indexing;
+mod recurrence;
+
+use super::Limits;
+use crate::autodiff::in_blocks;
+use crate::composite::solve_by_elimination;
+use crate::ir::{Builder, Call, Primitive, Program, Scan, Value};
+
+/// A loop of up to this many steps inside another is written out, so that both fit one kernel.
+const SHORT_LOOP: usize = 4;
+/// Branches that make up to this many elements in all cost less to run than to choose between.
+const CHEAP_BRANCHES: usize = 4096;
+
+/// `None` if there is nothing to replace.
+pub(super) fn expand(program: &Program, limits: &Limits) -> Option<Program> {
+    let is_plain = |primitive: &Primitive| match primitive {
+        Primitive::Scan(scan) => !scan.body.contains(&|inner| matches!(inner, Primitive::Scan(_))),
+        Primitive::Gather(_) | Primitive::Scatter(..) | Primitive::Argsort => false,
+        Primitive::Associative(_) | Primitive::Recurrence(_) => false,
+        Primitive::Solve(_) | Primitive::Call(_) => false,
+        _ => true,
+    };
+    program.contains(&|primitive| !is_plain(primitive)).then(|| {
+        Program::build(&program.types_of(&program.inputs), |builder, inputs| {
+            Expander { in_order: limits.in_order, in_loop: false }.program(builder, program, inputs)
+        })
+    })
+}
+
+#[derive(Clone, Copy)]
+struct Expander {
+    in_order: bool,
+    in_loop: bool,
+}
+
+impl Expander {
+    fn program<'b>(
+        self,
+        builder: &'b Builder,
+        program: &Program,
+        inputs: &[Value<'b>],
+    ) -> Vec<Value<'b>> {
+        program.rewrite(builder, inputs, |step, x| match &step.primitive {
+            Primitive::Scan(scan) => self.scan(builder, scan, x),
+            Primitive::Call(call) => self.call(builder, call, x),
+            Primitive::Gather(indexing) => vec![indexing::gather(*indexing, x[0], x[1])],
+            primitive => match self.algorithm(builder, primitive, x) {
+                Some(algorithm) => self.program(builder, &algorithm, x),
+                None => builder.push(primitive.clone(), x),
+            },
+        })
+    }
+
+    /// What replaces a step, unless it can stay. It may need expanding in its turn.
+    fn algorithm(self, builder: &Builder, primitive: &Primitive, x: &[Value]) -> Option<Program> {
+        let (types, in_order) = (Value::types(x), self.in_order);
+        Some(match *primitive {
+            Primitive::Solve(solve) => {
+                builder.nested(&types, |_, x| vec![solve_by_elimination(solve, x[0], x[1])])
+            }
+            Primitive::Associative(ref sweep) if in_order => {
+                builder.nested(&types, |b, x| sweep.in_order(b, x))
+            }
+            Primitive::Associative(ref sweep) => {
+                builder.nested(&types, |b, x| in_blocks(b, sweep, x))
+            }
+            Primitive::Recurrence(linear) if in_order => {
+                builder.nested(&types, |b, x| linear.in_order(b, x))
+            }
+            Primitive::Recurrence(linear) => {
+                builder.nested(&types, |b, x| recurrence::in_parallel(b, linear, x))
+            }
+            Primitive::Scatter(at, length) if indexing::is_dense(&types[1], length, in_order) => {
+                builder.nested(&types, |_, x| vec![indexing::dense_scatter(at, length, x[0], x[1])])
+            }
+            Primitive::Scatter(at, length) if !in_order => builder
+                .nested(&types, |_, x| vec![indexing::sorted_scatter(at, length, x[0], x[1])]),
+            Primitive::Argsort if !in_order || indexing::is_short_sort(&types[0]) => {
+                builder.nested(&types, |_, x| vec![indexing::argsort(x[0])])
+            }
+            _ => return None,
+        })
+    }
+
+    fn scan<'b>(self, builder: &'b Builder, scan: &Scan, operands: &[Value<'b>]) -> Vec<Value<'b>> {
+        let (sweep, inner) = (scan.sweep, Self { in_loop: true, ..self });
+        let is_innermost = !scan.body.contains(&|primitive| !primitive.programs().is_empty());
+        if !(self.in_loop
+            && is_innermost
+            && !sweep.conditional
+            && (1..=SHORT_LOOP).contains(&sweep.length))
+        {
+            return builder.scan(sweep, scan.operands(operands), |builder, step| {
+                inner.program(builder, &scan.body, &step.all())
+            });
+        }
+        let (carries, streams, captured) = scan.split(operands);
+        let mut carries = carries.to_vec();
+        let mut stacks = vec![Vec::new(); scan.body.outputs.len() - scan.carries];
+        for done in 0..sweep.length {
+            let row = if sweep.reverse { sweep.length - 1 - done } else { done };
+            let rows: Vec<_> = streams.iter().map(|stream| stream.row(row)).collect();
+            carries = inner.program(builder, &scan.body, &[&carries, &rows, captured].concat());
+            for (stack, value) in stacks.iter_mut().zip(carries.split_off(scan.carries)) {
+                stack.insert(if sweep.reverse { 0 } else { done }, value.insert_axis(0));
+            }
+        }
+        carries.into_iter().chain(stacks.iter().map(|rows| Value::concat(rows, 0))).collect()
+    }
+
+    fn call<'b>(self, builder: &'b Builder, call: &Call, operands: &[Value<'b>]) -> Vec<Value<'b>> {
+        let (predicate, arguments) = call.split(operands);
+        let is_cheap = |branch: &Program| {
+            let elements = branch.types.iter().skip(branch.inputs.len()).map(|ty| ty.len());
+            let is_simple = |primitive: &Primitive| {
+                primitive.programs().is_empty() && !matches!(primitive, Primitive::Recurrence(_))
+            };
+            !branch.is_fallible()
+                && branch.steps.iter().all(|step| is_simple(&step.primitive))
+                && branch.inputs.iter().all(|&var| branch[var].len() <= CHEAP_BRANCHES)
+                && elements.sum::<usize>() <= CHEAP_BRANCHES
+        };
+        if !call.branches.iter().all(|branch| is_cheap(branch)) {
+            return builder.call(predicate, arguments, |number, builder, arguments| {
+                self.program(builder, &call.branches[number], arguments)
+            });
+        }
+        let mut branches =
+            call.branches.iter().map(|branch| self.program(builder, branch, arguments));
+        let then = branches.next().expect("a call has a branch");
+        let Some(otherwise) = branches.next() else { return then };
+        then.into_iter().zip(otherwise).map(|(a, b)| predicate[0].select(a, b)).collect()
+    }
+}

@@ -1,0 +1,15 @@
+//! Algorithms that are written in the IR, and so need no rules and no kernels of their own.
+
+mod determinant;
+mod elimination;
+mod random;
+mod search;
+mod segments;
+mod statistics;
+
+pub(crate) use determinant::{determinant, log_determinant};
+pub(crate) use elimination::{CANCELLATION, cholesky, equilibrated_solve, solve_by_elimination};
+pub(crate) use random::{normal, threefry, uniform};
+pub(crate) use search::{checked_increasing, interpolate, merge_sort, search_sorted};
+pub(crate) use segments::{Combiner, Runs};
+pub(crate) use statistics::{deviations, log_sum_exp, norm, softmax};

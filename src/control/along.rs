@@ -1,0 +1,129 @@
+//! Where a loop runs: along which axis, and from which end.
+
+use crate::error::{wrong_argument, wrong_shape};
+use crate::ir::{Type, Value};
+use crate::run::Leaf;
+
+/// The axis and direction of a fold or a scan. Each of them is also a method of this.
+///
+/// The plain functions run along axis 0 from its start, and their scans are inclusive. Results stay
+/// in the order of the input, and a scan's results run along the same axis.
+///
+/// ```
+/// use covector::{Along, Array};
+///
+/// let xs = Array::from([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]);
+/// let later = Along::axis(1).reversed().exclusive().scan(|sum, x| sum + x, &<Array>::zeros([2]), &xs);
+/// assert_eq!(later.to_vec(), [5.0, 3.0, 0.0, 11.0, 6.0, 0.0]);
+/// ```
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Along {
+    pub(super) axis: usize,
+    pub(super) reverse: bool,
+    pub(super) exclusive: bool,
+}
+
+impl Along {
+    /// Along this axis of every array.
+    pub fn axis(axis: usize) -> Self {
+        Self { axis, ..Self::default() }
+    }
+
+    /// From the last element to the first.
+    #[must_use]
+    pub fn reversed(self) -> Self {
+        Self { reverse: true, ..self }
+    }
+
+    /// A scan gives the carry before each element, instead of after it.
+    ///
+    /// A scan that starts from its first element has no carry before that, so it is one shorter.
+    #[must_use]
+    pub fn exclusive(self) -> Self {
+        Self { exclusive: true, ..self }
+    }
+
+    /// For a loop that lists no carries.
+    #[track_caller]
+    pub(super) fn refuse_exclusive(self, operation: &'static str) {
+        if self.exclusive {
+            wrong_argument(
+                operation,
+                "cannot be `exclusive`, which is for scans that return their carries",
+            );
+        }
+    }
+
+    /// The type of one element of an array.
+    pub(super) fn element(self, array: &Type) -> Type {
+        let mut element = array.clone();
+        element.shape.remove(self.axis);
+        element
+    }
+
+    /// The element that a loop meets first, and the others.
+    pub(super) fn split_first(self, rows: Value) -> (Value, Value) {
+        let others = rows.shape()[0] - 1;
+        (
+            rows.row(if self.reverse { others } else { 0 }),
+            rows.narrow(0, usize::from(!self.reverse), others),
+        )
+    }
+
+    /// The inverse of [`split_first`](Self::split_first).
+    pub(super) fn join_first<'b>(self, first: Value<'b>, others: Value<'b>) -> Value<'b> {
+        let first = first.insert_axis(0);
+        Value::concat(&if self.reverse { [others, first] } else { [first, others] }, 0)
+    }
+
+    pub(super) fn to_front<'b>(self, arrays: &[Value<'b>]) -> Vec<Value<'b>> {
+        arrays.iter().map(|x| x.move_axis(self.axis, 0)).collect()
+    }
+
+    pub(super) fn to_place<'b>(self, arrays: &[Value<'b>]) -> Vec<Value<'b>> {
+        arrays.iter().map(|x| x.move_axis(0, self.axis)).collect()
+    }
+
+    /// The length of the axis, which must have a first element to start from.
+    #[track_caller]
+    pub(super) fn nonempty_length(
+        self,
+        operation: &'static str,
+        leaves: &[Leaf],
+        remedy: &str,
+    ) -> usize {
+        match common_length(operation, leaves, self.axis) {
+            0 => wrong_shape(
+                operation,
+                &[leaves[0].shape()],
+                format!("there is no first element to start from; {remedy}"),
+            ),
+            length => length,
+        }
+    }
+}
+
+/// The length of an axis, which all `leaves` must share.
+#[track_caller]
+pub(crate) fn common_length(operation: &'static str, leaves: &[Leaf], axis: usize) -> usize {
+    let Some(first) = leaves.first().map(Leaf::shape) else {
+        wrong_argument(operation, "needs at least one array to run along")
+    };
+    for shape in leaves.iter().map(Leaf::shape) {
+        if shape.len() <= axis {
+            wrong_shape(
+                operation,
+                &[shape],
+                format!("each array needs an axis {axis}; capture the others"),
+            );
+        }
+        if shape[axis] != first[axis] {
+            wrong_shape(
+                operation,
+                &[first, shape],
+                format!("their lengths along axis {axis} differ"),
+            );
+        }
+    }
+    first[axis]
+}
