@@ -63,11 +63,16 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
         let (change, sizes) =
             (tangent_layout(&self.y), magnitudes(self.x, &self.step.types, self.at)?);
         let (dual, _) = flatten(&change.zeros::<Y::Tangent>().dual(&<Array>::zeros([])));
+        let outputs = magnitudes(&self.y, &change.types, self.at)?.concat();
         for (input, size) in sizes.iter().enumerate() {
-            let (usual, key) = (
-                Some(largest(size)).filter(|&size| size > 0.0).unwrap_or(1.0),
-                Key::new(input as u64),
-            );
+            // A zero has no size of its own, so it takes the least of the others.
+            let usual = size
+                .iter()
+                .copied()
+                .filter(|size| size.is_normal())
+                .reduce(f64::min)
+                .unwrap_or(1.0);
+            let key = Key::new(input as u64);
             let own = size.iter().zip(signs(&key, size.len()));
             let mut direction: Vec<_> = sizes.iter().map(|size| vec![0.0; size.len()]).collect();
             direction[input] = own
@@ -75,7 +80,7 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
                 .collect();
             let tangent = raise(&self.step, &direction);
             let slopes = numbers(&jvp(self.f, self.x, &tangent).1, self.at)?;
-            self.check_differences(input, &tangent, &slopes, &change.types)?;
+            self.check_slopes(input, &self.differences(&tangent), &slopes, &outputs)?;
 
             // Each array of the output is weighted to count about as much as the others.
             let weigh = |(i, slopes): (usize, &Vec<f64>)| {
@@ -88,9 +93,7 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
             let pulled = numbers(&pullback.pull(&raise(&dual, &weights)), self.at)?;
             let ([forward, a], [reverse, b]) =
                 (dot(&weights.concat(), &slopes.concat()), dot(&pulled[input], &direction[input]));
-            let rounding = 1e3
-                * self.dtype.epsilon()
-                * dot(&weights.concat(), &magnitudes(&self.y, &change.types, self.at)?.concat())[1];
+            let rounding = 1e3 * self.dtype.epsilon() * dot(&weights.concat(), &outputs)[1];
             let agree =
                 (forward - reverse).abs() <= self.dtype.epsilon().sqrt() * (a + b) + rounding;
             if !agree {
@@ -102,61 +105,73 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
         Ok(())
     }
 
-    /// Each of the `slopes` must match the central difference of fourth order for some step.
-    fn check_differences(
-        &self,
-        input: usize,
-        tangent: &X::Tangent,
-        slopes: &[Vec<f64>],
-        types: &[Type],
-    ) -> Result<()> {
-        let (epsilon, sizes) = (self.dtype.epsilon(), magnitudes(&self.y, types, self.at)?);
-        let tolerance = if self.dtype == DType::F32 { 5e-3 } else { 1e-6 };
-        let mut nearest: Vec<_> =
-            slopes.iter().map(|slopes| vec![f64::NAN; slopes.len()]).collect();
+    /// Central differences of fourth order along `tangent`, from the longest step to the shortest.
+    fn differences(&self, tangent: &X::Tangent) -> Vec<Differences> {
         let steps = std::iter::successors(Some(FIRST_STEP), |step| Some(step / 4.0));
-        let mut miss = None;
-        for step in steps.take_while(|&step| step > 1e3 * epsilon) {
+        let at_step = |step: f64| {
             let moved = |k: f64| {
-                checked(|| {
-                    numbers(
-                        &self.y.local(&(self.f)(&self.x.retract(&tangent.scale(k * step)))),
-                        self.at,
-                    )
-                })?
+                let y = || (self.f)(&self.x.retract(&tangent.scale(k * step)));
+                checked(|| numbers(&self.y.local(&y()), self.at)).flatten().map(|x| x.concat())
             };
             // A long step may leave the function's domain.
-            let [Ok(a), Ok(b), Ok(c), Ok(d)] = [-2.0, -1.0, 1.0, 2.0].map(moved) else { continue };
-            miss = Some(None);
-            for (output, slopes) in slopes.iter().enumerate() {
-                let floor = 1e-3 * largest(slopes);
-                for (i, (&slope, nearest)) in slopes.iter().zip(&mut nearest[output]).enumerate() {
-                    let estimate = (8.0 * (c[output][i] - b[output][i])
-                        - (d[output][i] - a[output][i]))
-                        / (12.0 * step);
-                    if nearest.is_nan() || (estimate - slope).abs() < (*nearest - slope).abs() {
-                        *nearest = estimate;
-                    }
-                    let allowed = tolerance * (slope.abs() + floor)
-                        + 4.0 * epsilon * sizes[output][i] / FIRST_STEP;
-                    if !(slope.is_finite() && (*nearest - slope).abs() <= allowed) {
-                        miss = miss.flatten().or(Some((output, i))).map(Some);
-                    }
+            let [Ok(a), Ok(b), Ok(c), Ok(d)] = [-2.0, -1.0, 1.0, 2.0].map(moved) else {
+                return None;
+            };
+            let estimate = |i: usize| (8.0 * (c[i] - b[i]) - (d[i] - a[i])) / (12.0 * step);
+            Some(Differences { step, estimates: (0..a.len()).map(estimate).collect() })
+        };
+        steps.take_while(|&step| step > 1e3 * self.dtype.epsilon()).filter_map(at_step).collect()
+    }
+
+    /// Each of the `slopes` must match the differences for some step.
+    ///
+    /// A step's own rounding error counts against it, and only that of the longest is forgiven. So
+    /// a step that is too short to change the output cannot confirm a slope of zero.
+    fn check_slopes(
+        &self,
+        input: usize,
+        differences: &[Differences],
+        slopes: &[Vec<f64>],
+        sizes: &[f64],
+    ) -> Result<()> {
+        let (epsilon, mut position) = (self.dtype.epsilon(), 0);
+        let tolerance = if self.dtype == DType::F32 { 5e-3 } else { 1e-6 };
+        for (output, slopes) in slopes.iter().enumerate() {
+            let floor = 1e-3 * largest(slopes);
+            for (i, &slope) in slopes.iter().enumerate() {
+                let mut estimates: Vec<_> =
+                    differences.iter().map(|d| (d.step, d.estimates[position])).collect();
+                estimates.retain(|(_, estimate)| estimate.is_finite());
+                let (step, first) = estimates.first().copied().unwrap_or((FIRST_STEP, f64::NAN));
+                let size =
+                    if sizes[position] == 0.0 { first.abs() * step } else { sizes[position] };
+                let error = |&(step, estimate): &(f64, f64)| {
+                    (estimate - slope).abs() + epsilon * size / step
+                };
+                let best = estimates.iter().min_by(|a, b| error(a).total_cmp(&error(b)));
+                let allowed = tolerance * (slope.abs() + floor) + 5.0 * epsilon * size / FIRST_STEP;
+                if !(slope.is_finite() && best.is_some_and(|best| error(best) <= allowed)) {
+                    let steadiest = estimates
+                        .windows(2)
+                        .filter(|pair| pair[1].1 != 0.0)
+                        .min_by(|a, b| (a[0].1 - a[1].1).abs().total_cmp(&(b[0].1 - b[1].1).abs()));
+                    return self.failure(format!(
+                        "along array {input} of the input, element {i} of array {output} of the output \
+                         has the derivative {slope:e}, but finite differences give {:e}",
+                        steadiest.map_or(first, |pair| pair[1].1)
+                    ));
                 }
-            }
-            if miss == Some(None) {
-                return Ok(());
+                position += 1;
             }
         }
-        self.failure(match miss.flatten() {
-            None => format!("the function fails at every step along array {input} of the input"),
-            Some((output, i)) => format!(
-                "along array {input} of the input, element {i} of array {output} of the output has the \
-                 derivative {:e}, but finite differences come no nearer than {:e}",
-                slopes[output][i], nearest[output][i]
-            ),
-        })
+        Ok(())
     }
+}
+
+/// An estimate of the derivative of each number of the output, from one length of step.
+struct Differences {
+    step: f64,
+    estimates: Vec<f64>,
 }
 
 /// The size of each number of `value`, if its floats are those of its tangent, which has `types`.

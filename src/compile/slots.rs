@@ -19,8 +19,9 @@ pub(super) fn reuse(
         (fixed..slots.len()).filter_map(|slot| Some((lives[slot]?, slot))).collect();
     births.sort_unstable();
 
-    // Kernels were planned around each buffer's bindings, so only like slots may merge.
-    let class = |slot: Slot| (slot.dtype, (limits.bindings_of)(slot));
+    // Kernels were planned around each buffer's bindings, so only like slots may merge. Their sizes
+    // must be alike too, or a small array that lives long would tie up a large slot.
+    let class = |slot: Slot| (slot.dtype, (limits.bindings_of)(slot), slot.len.max(1).ilog(8));
     let mut merged = slots[..fixed].to_vec();
     let mut names: Vec<_> = (0..slots.len()).collect();
     let mut busy: BinaryHeap<Reverse<(usize, usize)>> = BinaryHeap::new();

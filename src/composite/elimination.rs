@@ -126,7 +126,8 @@ pub(crate) fn equilibrated_solve<'b>(
         (a.stop_gradient(None).abs(), [1.0, 1.0].map(|one| a.builder.scalar(a.dtype(), one)));
     for _ in 0..SWEEPS {
         let root = |axis| {
-            (-0.5 * balanced.max(&[axis]).exponent()).unary(Unary::Round).pow2().insert_axis(axis)
+            let size = balanced.max(&[axis]).insert_axis(axis);
+            (-0.5 * size.exponent()).unary(Unary::Round).pow2().unless(size.equal(0.0), 1.0)
         };
         let (rows, columns) = (root(1), root(0));
         (balanced, scales) = (balanced * rows * columns, [scales[0] * rows, scales[1] * columns]);

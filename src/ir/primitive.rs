@@ -35,7 +35,7 @@ pub(crate) enum Primitive {
     },
     /// Over axes in increasing order, which the result lacks.
     Reduce(Reduction, Shape),
-    /// `table, indices`. An index out of range reads an unspecified element of the table.
+    /// `table, indices`. An index out of range reads something unspecified.
     Gather(Indexing),
     /// `updates, indices`, which are in range: the transpose of a gather from an axis of this length.
     Scatter(Indexing, usize),

@@ -1,6 +1,6 @@
-//! Mistakes in shapes, and what the user is told.
+//! Mistakes in shapes and in data, and what the user is told.
 
-use crate::harness::{failure, snapshot};
+use crate::harness::{failure, on_every_device, snapshot};
 use covector::*;
 use std::io::Write;
 use std::path::Path;
@@ -23,6 +23,7 @@ macro_rules! messages {
 #[test]
 fn a_wrong_shape_names_the_operation_the_shapes_and_the_line() {
     let (a, b, one) = (&<Array>::zeros([2, 3]), &<Array>::zeros([4]), &Array::scalar(1.0));
+    let (none, pair) = (&<Array>::zeros([0]), &Array::from([0, 1]));
     let messages = messages! {
         a + b;
         b / a;
@@ -62,8 +63,63 @@ fn a_wrong_shape_names_the_operation_the_shapes_and_the_line() {
         iterate(|c| (c.clone(), c.clone()), b, usize::MAX);
         scan_map(|c, ()| (c.clone(), ()), one, &());
         iterate(|_| (vec![], ()), &vec![one.clone()], 2);
+        fold1(|c, x| c + x, none);
+        Along::axis(2).fold1(|c, x| c + x, a);
+        Along::axis(0).exclusive().fold1(|c, x| c + x, a);
+        reduce(|a, b| a + b, None, none);
+        reduce(|a, b| a + b, b, a);
+        associative_scan(|a, b| a.outer(b), None, a);
+        segment_scan(|a, b| a + b, None, b, &Segments::from_ids(pair, 2));
+        cond(&b.is_nan(), || one.clone(), || one.clone());
+        cond(&one.is_nan(), || a.clone(), || b.clone());
+        while_loop(|x| x.less(1.0), |x| x + b, one);
+        while_loop(|x| x.less(1.0), |x| x + 1.0, b);
+        vmap(|x| if x.is_nan().item() { one.clone() } else { x.clone() }, b);
+        none.max();
+        none.take(0, pair);
+        b.scatter_add(0, pair, a);
+        b.interp(b, a);
+        a.inverse();
+        a.cross(b);
+        a.pad([(1, 1)]);
+        einsum("ij,j", (a, b));
+        einsum("ijk->i", a);
+        einsum("ij->k", a);
+        Key::new(0).split_stacked(3).uniform::<f32>([2]);
     };
     snapshot("shape_errors", messages.concat());
+}
+
+#[test]
+fn wrong_data_are_the_same_error_on_every_device() {
+    let (x, ones) = (&Array::from([1.0, 3.0, 2.0]), &<Array>::ones([2, 2]));
+    let (lengths, ids) = (
+        |n: [i32; 2]| Segments::from_lengths(&n.into()),
+        |n: [i32; 3]| Segments::from_ids(&n.into(), 2),
+    );
+    on_every_device(|| {
+        let messages = messages! {
+            x.take(0, &Array::from([0, 3]));
+            x.take(0, &Array::scalar(-4));
+            x.take(0, &Array::scalar(1_i64 << 32));
+            x.scatter_add(0, &Array::scalar(5), 1.0);
+            grad(|x| x.take(0, &Array::scalar(3)), x);
+            fold(|c, i| c + x.take(0, i), &x.sum(), &Array::<i32>::arange(4));
+            segment_reduce(|a, b| a + b, None, x, &lengths([1, 1]));
+            segment_scan(|a, b| a * b, None, x, &lengths([2, 2]));
+            segment_scan(|a, b| a * b, None, x, &lengths([4, -1]));
+            segment_scan(|a, b| a * b, None, x, &lengths([i32::MAX, i32::MAX]));
+            segment_reduce(|a, b| a * b, None, x, &lengths([3, 0]));
+            segment_reduce(|a, b| a + b, None, x, &ids([0, -1, 1]));
+            ones.solve(ones);
+            grad(|a| a.inverse().sum(), ones);
+            ones.cholesky();
+            x.searchsorted(1.0);
+            x.interp(x, x);
+            Array::from([1, 2]).remainder(0);
+        };
+        insta::allow_duplicates!(snapshot("data_errors", messages.concat()));
+    });
 }
 
 #[test]

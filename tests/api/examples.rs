@@ -5,16 +5,26 @@ use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
-/// `cargo test --test api` does not build examples, so this does.
-static NEPTUNE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
-    let arguments =
-        ["build", "--example", "neptune", "--message-format", "json", "--profile", profile];
+/// `cargo test --test api` does not build examples, so this does, in the same profile.
+fn example(name: &str) -> PathBuf {
+    let profile = if cfg!(debug_assertions) { "test" } else { "release" };
+    let arguments = ["build", "--example", name, "--message-format", "json", "--profile", profile];
     let build = Command::new(env!("CARGO")).args(arguments).output().unwrap();
     assert!(build.status.success(), "{}", text(&build.stderr));
     let executable = |line: &str| Some(json(line)["executable"].as_str()?.into());
     text(&build.stdout).lines().rev().find_map(executable).unwrap()
-});
+}
+
+static NEPTUNE: LazyLock<PathBuf> = LazyLock::new(|| example("neptune"));
+
+#[test]
+fn the_short_examples_print_what_they_should() {
+    for name in ["fold_derivative", "kalman", "double_pendulum"] {
+        let output = Command::new(example(name)).env("COVECTOR_DEVICE", "cpu").output().unwrap();
+        assert!(output.status.success(), "{}", text(&output.stderr));
+        snapshot(&format!("example_{name}"), text(&output.stdout));
+    }
+}
 
 const TABLE: &str = include_str!("../../examples/neptune/positions_1800_1846.csv");
 

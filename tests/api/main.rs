@@ -2,6 +2,7 @@
 
 mod array;
 mod backend;
+mod check;
 mod control;
 mod devices;
 mod errors;

@@ -1,6 +1,6 @@
 //! Compiled shaders, cached by their text.
 
-use super::wgsl::Shader;
+use super::wgsl::{PUSHED_WORDS, Shader};
 use super::{Gpu, spirv};
 use crate::backend::lock;
 use crate::error::Result;
@@ -64,7 +64,11 @@ fn build(gpu: &Gpu, shader: &Shader) -> Result<Arc<ComputePipeline>> {
     let set = DescriptorSetLayoutCreateInfo { bindings, ..Default::default() };
     let layout = PipelineLayoutCreateInfo {
         set_layouts: vec![gpu.check(DescriptorSetLayout::new(gpu.device.clone(), set))?],
-        push_constant_ranges: vec![PushConstantRange { stages, offset: 0, size: 16 }],
+        push_constant_ranges: vec![PushConstantRange {
+            stages,
+            offset: 0,
+            size: 4 * PUSHED_WORDS as u32,
+        }],
         ..Default::default()
     };
     let layout = gpu.check(PipelineLayout::new(gpu.device.clone(), layout))?;

@@ -14,7 +14,7 @@
 use super::instance::take_complaints;
 use super::memory::element_bytes;
 use super::pipeline::Pipeline;
-use super::wgsl::WORKGROUP;
+use super::wgsl::{PUSHED_WORDS, WORKGROUP};
 use super::{DeviceArray, Gpu};
 use crate::backend::{Data, Stored, lock, usage};
 use crate::compile::{Kernel, Op};
@@ -279,9 +279,11 @@ impl<'a> Stream<'a> {
         if self.copying {
             self.barrier()?;
         }
-        let launch =
-            [self.table.len(), kernel.lane_count(), kernel.trips, 0].map(|word| word as u32);
+        let start = self.table.len();
         self.table.extend(offsets.map(|offset| offset as u32));
+        let header = [start, kernel.lane_count(), kernel.trips, 0].map(|word| word as u32);
+        let mut pushed = header.iter().chain(&self.table[start..]).copied();
+        let launch: [u32; PUSHED_WORDS] = std::array::from_fn(|_| pushed.next().unwrap_or(0));
         for &position in &pipeline.checks {
             let Op::Check(fault) = kernel.instructions[position].op else {
                 unreachable!("a check")

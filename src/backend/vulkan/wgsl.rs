@@ -9,6 +9,10 @@ use crate::ir::{DType, Literal};
 use std::ops::Range;
 
 pub(super) const WORKGROUP: usize = 64;
+/// Every device has 32 words of push constants. Four describe the launch, and the rest are the first
+/// operands' offsets, which are far quicker to compile there than as loads from the table.
+pub(super) const PUSHED_WORDS: usize = 32;
+pub(super) const PUSHED_OFFSETS: usize = PUSHED_WORDS - 4;
 
 /// How a kernel's operands are bound.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -51,7 +55,10 @@ pub(super) fn shader(kernel: &Kernel, signature: &Signature, piece_bytes: usize)
     if float64 {
         writer.line("enable wgpu_f64;");
     }
-    writer.line("struct Launch { table: u32, lanes: u32, trips: u32, zero: u32 }");
+    let pushed = (0..signature.operands.len().min(PUSHED_OFFSETS)).map(|i| format!(", o{i}: u32"));
+    let pushed: String = pushed.collect();
+    writer
+        .line(format!("struct Launch {{ table: u32, lanes: u32, trips: u32, zero: u32{pushed} }}"));
     writer.line("var<immediate> launch: Launch;");
     writer.line("@group(0) @binding(0) var<storage, read_write> table: array<u32>;");
     let bindings = writer.arrays(piece_bytes);
@@ -141,7 +148,10 @@ impl Writer<'_> {
                 w.line(format!("let i{axis} = lane{divide}{wrap};"));
             }
             for operand in 0..w.signature.operands.len() {
-                w.line(format!("let o{operand} = table[launch.table + {operand}u];"));
+                w.line(match operand < PUSHED_OFFSETS {
+                    true => format!("let o{operand} = launch.o{operand};"),
+                    false => format!("let o{operand} = table[launch.table + {operand}u];"),
+                });
             }
             // Named, since naga would evaluate an operation on literals by its own rules.
             for (position, instruction) in instructions.iter().enumerate() {

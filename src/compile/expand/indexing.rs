@@ -21,9 +21,10 @@ pub(super) fn gather<'b>(at: Indexing, table: Value<'b>, indices: Value<'b>) -> 
     if length > SHORT_AXIS {
         return gathered;
     }
-    let first = table.narrow(at.axis, 0, 1).broadcast(&gathered.shape());
-    (1..length)
-        .fold(first, |rest, i| rest.unless(indices.equal(i as f64), table.narrow(at.axis, i, 1)))
+    // Even a table of one entry reads its indices, or nothing would check them.
+    (0..length).fold(gathered.full_like(0.0), |rest, i| {
+        rest.unless(indices.equal(i as f64), table.narrow(at.axis, i, 1))
+    })
 }
 
 pub(super) fn is_dense(indices: &Type, length: usize, in_order: bool) -> bool {

@@ -69,14 +69,15 @@ impl Width {
         (0..80_000).map(&mut sample).chain(hardest).map(self.round).collect()
     }
 
-    fn ulps(&self, got: f64, expected: f64) -> f64 {
+    /// In units in the last place of `expected`, or of `floor` if that is more.
+    fn ulps(&self, got: f64, expected: f64, floor: f64) -> f64 {
         let rounded = (self.round)(expected);
-        if got.is_nan() || !rounded.is_finite() || rounded == 0.0 {
+        if got.is_nan() || !rounded.is_finite() || rounded.abs().max(floor) == 0.0 {
             let same = got.to_bits() == rounded.to_bits() || (got.is_nan() && rounded.is_nan());
             let underflows = expected != 0.0 && expected.abs() < self.tiny && got.abs() < self.tiny;
             return if same || underflows { 0.0 } else { f64::INFINITY };
         }
-        let binade = expected.abs().max(self.tiny).log2().floor().min(1023.0).exp2();
+        let binade = expected.abs().max(self.tiny).max(floor).log2().floor().min(1023.0).exp2();
         (got - expected).abs() / binade * 2_f64.powi(self.digits - 1)
     }
 }
@@ -87,6 +88,8 @@ fn check_accuracy<E: Float + Into<f64>>(
     f: fn(&Array<E>, &Array<E>) -> Array<E>,
     exact: fn(f64, f64) -> f64,
 ) {
+    // Near their roots, these are differences of larger terms.
+    let floor = if ["lgamma", "logaddexp"].contains(&name) { 1.0 } else { 0.0 };
     let (special, random) = (width.special(), &mut Random(11));
     let mut pairs: Vec<_> =
         special.iter().flat_map(|&a| special.iter().map(move |&b| (a, b))).collect();
@@ -104,7 +107,7 @@ fn check_accuracy<E: Float + Into<f64>>(
         let results = numbers(&with_device(device, || f(&a, &b))).into_iter().zip(&pairs);
         let errors =
             results.filter(|(_, (a, b))| ![*a, *b, exact(*a, *b)].into_iter().any(flushed));
-        let errors = errors.map(|(got, &(a, b))| (width.ulps(got, exact(a, b)), a, b, got));
+        let errors = errors.map(|(got, &(a, b))| (width.ulps(got, exact(a, b), floor), a, b, got));
         let (ulps, a, b, got) = errors.max_by(|x, y| x.0.total_cmp(&y.0)).unwrap();
         println!("{name} {} on {device}: {ulps:.2} ulps", width.name);
         assert!(
@@ -114,6 +117,10 @@ fn check_accuracy<E: Float + Into<f64>>(
             exact(a, b)
         );
     }
+}
+
+fn log_add_exp(a: f64, b: f64) -> f64 {
+    a.max(b) + libm::log1p(libm::exp(if a == b { 0.0 } else { -(a - b).abs() }))
 }
 
 macro_rules! accuracy {
@@ -153,6 +160,12 @@ accuracy! {
     asinh: libm::asinh;
     acosh: |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) };
     atanh: libm::atanh;
+    rsqrt: |x: f64| 1.0 / x.sqrt();
+    sigmoid: |x: f64| if x < 0.0 { libm::exp(x) / (1.0 + libm::exp(x)) } else { 1.0 / (1.0 + libm::exp(-x)) };
+    softplus: |x| log_add_exp(x, 0.0);
+    erf: libm::erf;
+    lgamma: libm::lgamma;
+    logaddexp(b): log_add_exp;
     pow(b): libm::pow;
     atan2(b): libm::atan2;
     hypot(b): libm::hypot;

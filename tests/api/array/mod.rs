@@ -1,2 +1,7 @@
 mod elementary;
+mod indexing;
+mod integers;
+mod linalg;
 mod operations;
+mod random;
+mod reductions;

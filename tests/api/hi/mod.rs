@@ -1,2 +1,3 @@
 mod custom;
 mod derived;
+mod linear_map;

@@ -2,7 +2,7 @@
 
 use super::laws::{Function, check_laws};
 use crate::harness::{Random, compiled_devices};
-use covector::{Array, Float, concat, iterate, s, scan_map, stack};
+use covector::*;
 
 /// `name: [shapes of the inputs] in low..high, |inputs| function;`
 macro_rules! cases {
@@ -47,6 +47,8 @@ cases! {
     asinh: [[5]] in -4.0..4.0, |x| x.asinh();
     acosh: [[5]] in 1.2..4.0, |x| x.acosh();
     atanh: [[5]] in -0.9..0.9, |x| x.atanh();
+    special: [[5]] in -3.0..3.0, |x| stack(0, [x.sigmoid(), x.softplus(), x.erf(), x.logaddexp(x.flip(0))]);
+    lgamma: [[4]] in 0.2..0.8, |x| (x + Array::from([-3, 0, 2, 40]).cast::<E>()).lgamma();
     integer_powers: [[5]] in 0.5..2.0, |x| stack(0, [x.powi::<0>(), x.powi::<5>(), x.powi::<-2>(), x.recip()]);
 
     add_and_sub: [[2, 1], [3]] in -2.0..2.0, |a, b| (a + b) * (a - b);
@@ -95,6 +97,34 @@ cases! {
         let (last, ys) = scan_map(|c, row| { let (c, ys) = inner(c, row); (c.square(), ys) }, first, xs);
         ys * last
     };
+    extrema: [[3, 11]] in -2.0..2.0, |x| x.max_axis(1).square() * x.min() + x.clamp(-1.0, 1.0).cummin(1).mean();
+    gathers: [[10, 2], [3]] in -2.0..2.0, |x, y| {
+        let indices = Array::from([9, 0, 9]);
+        (x.scatter_add(0, &indices, y.insert_axis(1)).square().take(0, &indices) * x.sort(0).slice(s![..3])).sum_axis(1)
+    };
+    interp: [[4], [10], [10]] in 0.1..1.0, |x, gaps, ys| (5.0 * x).interp(&gaps.cumsum(0), ys);
+    solve: [[3, 2], [3, 3]] in -1.0..1.0, |b, a| (a + 3.0 * Array::eye(3).flip(0)).solve(b) + (b.matmul(b.transpose()) + Array::eye(3)).solve(b);
+    determinants: [[4, 4]] in -1.0..1.0, |a| a.det() + (a + 3.0 * Array::eye(4)).slogdet().1;
+    products: [[3], [2, 3]] in -1.0..1.0, |a, b| einsum("ij,j,kj->ik", (a.cross(b), a, a.diag()));
+
+    fold_of_matrices: [[3, 2, 2]] in -1.0..1.0, |xs| fold1(|c, x| c.matmul(x).transpose() + c, xs);
+    long_scan_of_a_pair: [[130], []] in -0.9..0.9, |xs, w| {
+        let start = (w.clone(), w.zeros_like());
+        Along::axis(0).reversed().scan(|(p, q), x| (0.5 * w * q + x, 0.25 * p * x), &start, xs).1
+    };
+    associative_with_large_elements: [[130, 5]] in -0.05..0.05, |xs| {
+        associative_scan(|a, b| a + b + a.slice(s![..1]) * b, None, xs).slice(s![..;43])
+    };
+    segments: [[6], []] in 0.5..1.5, |xs, w| {
+        let (ids, compound) = (Segments::from_ids(&Array::from([2, 0, 2, 0, 0, 2]), 3), |a: &Array<E>, b: &Array<E>| a + b + w * a * b);
+        segment_reduce(compound, &Array::zeros([]), &segment_scan(compound, None, &(0.2 * xs), &ids), &ids)
+    };
+    branches: [[3], [3]] in -1.0..1.0, |a, b| {
+        let look_up = || a.take(0, &b.argmax()) * b;
+        checkpoint(|| cond(&a.sum().less(b.sum()), look_up, || a.square()) * cond(&a.sum().less(b.sum()), || b * a, look_up))
+    };
+    conditional_loop: [[], [2]] in 0.6..0.9, |x, w| while_loop(|(x, _)| x.less(2.0), |(x, y)| (1.5 * x, y * w + x), &(x.clone(), w.clone())).1;
+
     empty_arrays: [[0, 3], [3]] in -1.0..1.0, |none, x| {
         let (last, ys) = scan_map(|c, row| (c * row, c.clone()), x, none);
         last.square() + (none * ys).sum_axis(0) + none.transpose().matmul(none).sum() + x.slice(s![2..2]).sum()

@@ -3,7 +3,7 @@
 use super::laws::{Function, check_laws};
 use crate::harness::{Random, vulkan};
 use covector::ndarray::Slice;
-use covector::{Array, Device, Float, concat, scan_map, stack};
+use covector::*;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -42,7 +42,8 @@ fn run<E: Float>(steps: &[[usize; 4]], mut values: Vec<Array<E>>) -> Vec<Array<E
             (&values[values.len() - 1 - left % values.len().min(3)], &values[right % values.len()]);
         let other = || fitted(b, a.shape());
         let (axis, can_grow) = (k % a.ndim().max(1), a.len().max(b.len()) < MOST_ELEMENTS / 10);
-        let result = match op % 17 {
+        let along = if k % 5 < 2 { Along::axis(axis).reversed() } else { Along::axis(axis) };
+        let result = match op % 24 {
             0 => a + other(),
             1 => a * other(),
             2 => a / (2.0 + other().square()),
@@ -76,7 +77,54 @@ fn run<E: Float>(steps: &[[usize; 4]], mut values: Vec<Array<E>>) -> Vec<Array<E
                     (squashed(&(0.5 * fitted(last, carry.shape()) + x)), carry * x)
                 };
                 let (last, ys) = scan_map(step, &fitted(b, &a.shape()[1..]), a);
-                if op % 17 == 14 { last } else { ys }
+                if op % 24 == 14 { last } else { ys }
+            }
+            17 => {
+                let length = a.shape()[axis];
+                let indices: Array<i32> =
+                    (0..1 + k % 11).map(|i| ((i * i + left) % length) as i32).collect();
+                let taken = a.take(axis, &indices);
+                if right % 2 == 0 {
+                    taken
+                } else {
+                    squashed(&other().scatter_add(axis, &indices, taken))
+                }
+            }
+            18 => squashed(&[Array::cumsum, Array::cumprod, Array::softmax][right % 3](
+                &squashed(a),
+                axis,
+            )),
+            19 => a.logsumexp_axis(axis) / 4.0,
+            20 => along.associative_scan(|p, q| p + q - p * q, None, &a.sigmoid()),
+            21 => {
+                let ids: Array<i32> =
+                    (0..a.shape()[axis]).map(|i| ((i * i + left) % 3) as i32).collect();
+                along.segment_scan(|p, q| p * q, None, &squashed(a), &Segments::from_ids(&ids, 3))
+            }
+            22 | 23 => {
+                let body = &steps[position.saturating_sub(1 + k % 2)..position];
+                let inner = |x: &Array<E>| {
+                    squashed(&fitted(
+                        run(body, vec![b.clone(), x.clone()]).last().unwrap(),
+                        x.shape(),
+                    ))
+                };
+                let step = |(x, i): &(Array<E>, Array<i32>)| (inner(x), i + 1);
+                match op % 24 {
+                    22 => cond(
+                        &Array::from([true, false]).index_axis(0, left % 2),
+                        || checkpoint(|| inner(a)),
+                        other,
+                    ),
+                    _ => {
+                        while_loop(
+                            |(_, i)| i.less(left as i32 % 3),
+                            step,
+                            &(a.clone(), Array::scalar(0)),
+                        )
+                        .0
+                    }
+                }
             }
             _ => a.index_axis(axis, right % a.shape()[axis]),
         };

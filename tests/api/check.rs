@@ -1,0 +1,103 @@
+//! `check_grads` and `find_nan`.
+
+use crate::harness::on_every_device;
+use covector::units::*;
+use covector::*;
+
+/// `x`, with its derivative scaled by `factor`.
+fn misleading<E: Float, U: Unit>(x: &Array<E, U>, factor: f64) -> Array<E, U> {
+    stop_gradient(x) + factor * (x - stop_gradient(x))
+}
+
+#[test]
+fn right_derivatives_pass_at_any_scale() {
+    let orbit =
+        |(mass, radius): &(Mass, Length)| ((mass * constants::G / radius).sqrt(), radius.clone());
+    assert_eq!(check_grads(orbit, &(1.0 * SOLAR_MASS, Array::from([1e-9, 1e12]) * M)), Ok(()));
+    let x = Array::from([0.0, 0.3, 1e6]);
+    assert_eq!(check_grads(|x: &Array| x.sin() + 1e9, &x.slice(s![..2])), Ok(()));
+    assert_eq!(check_grads(|x: &Array| grad(|x| x.sin().prod() + x.cos().sum(), x), &x), Ok(()));
+    assert_eq!(check_grads(|x: &Array| x.cast::<f32>().tanh().cast::<f64>(), &x), Ok(()));
+    assert_eq!(check_grads(|x: &Array| x.softmax(0).sum(), &x.slice(s![..2])), Ok(()));
+    assert_eq!(check_grads(|x: &Array| x.powi::<5>(), &Array::scalar(0.0)), Ok(()));
+    // The first steps leave the domain.
+    assert_eq!(
+        check_grads(|x: &Array| (x - 0.999).reshape([1, 1]).cholesky(), &Array::scalar(1.0)),
+        Ok(())
+    );
+}
+
+#[test]
+fn a_small_mistake_is_found_beside_a_large_term() {
+    let f =
+        |(heavy, light): &(Mass, Mass)| (heavy + misleading(light, 1.0001) * 1e30, heavy.clone());
+    let message = check_grads(f, &(1.0 * KG, 1e-30 * KG)).unwrap_err().to_string();
+    assert!(
+        message.contains("along array 1 of the input, element 0 of array 0 of the output"),
+        "{message}"
+    );
+    assert!(check_grads(|x: &Array<f32>| misleading(x, 1.02).exp(), &Array::scalar(1.0)).is_err());
+    assert!(check_grads(|x: &Array| misleading(x, 0.0) + 1e6, &Array::scalar(1.0)).is_err());
+}
+
+#[test]
+fn a_reverse_mode_that_is_not_the_adjoint_is_found() {
+    // The unused element has an infinite slope, which only reverse mode multiplies by zero.
+    let f = |x: &Array| (x - 1.0).sqrt().slice(s![0]);
+    let message = check_grads(f, &Array::from([5.0, 1.0])).unwrap_err().to_string();
+    assert!(message.contains("but NaN in reverse mode"), "{message}");
+}
+
+#[track_caller]
+fn assert_blames<T>(f: impl FnOnce() -> T, start: &str, line: u32) {
+    let message = find_nan(f).err().expect("a NaN").to_string();
+    assert!(
+        message.starts_with(start) && message.contains(&format!("{}:{line}:", file!())),
+        "{message}"
+    );
+}
+
+#[test]
+fn the_first_nan_is_traced_to_its_line_and_pass() {
+    let x = Array::from([4.0, 0.0, -1.0]);
+    let (root, root_line) = (|x: &Array| x.sqrt(), line!());
+    let (same, same_line) = (|x: &Array| x.sqrt(), line!());
+    on_every_device(|| {
+        let forward = "`sqrt` first made a NaN, in the forward pass, from -1";
+        assert_blames(|| root(&x), forward, root_line);
+        assert_blames(|| same(&x), forward, same_line);
+        assert_blames(
+            || grad(|x| fold(|c, x| c * root(x), &Array::scalar(1.0), x), &x),
+            forward,
+            root_line,
+        );
+
+        let (part, flat) = (x.slice(s![..2]), |x: &Array| root(x).cos().sum());
+        assert_blames(
+            || grad(flat, &part),
+            "`mul` first made a NaN, in the backward pass",
+            root_line,
+        );
+        assert_blames(
+            || jvp(root, &part, &part),
+            "`mul` first made a NaN, in a forward derivative",
+            root_line,
+        );
+
+        // The first NaN is discarded, so the second is the one that matters.
+        let both = jit(|x: &Array| x.greater(0.0).select(root(x), 0.0).matmul(x) + same(x).sum());
+        assert!(both(&x).is_nan().item());
+        assert_blames(|| both(&x), forward, same_line);
+    });
+}
+
+#[test]
+fn a_nan_that_was_given_or_discarded_is_not_reported() {
+    let guarded = |x: &Array| x.greater(0.0).select(x.log(), 0.0).sum();
+    assert_eq!(find_nan(|| grad(guarded, &Array::from([-1.0, 2.0])).to_vec()), Ok(vec![0.0, 0.5]));
+    let missing = Array::from([f64::NAN, 1.0]);
+    assert_eq!(
+        find_nan(|| (missing.exp().sum() * missing.cast::<f32>().cast::<f64>()).is_nan().to_vec()),
+        Ok(vec![true; 2])
+    );
+}

@@ -1,0 +1,5 @@
+mod associative;
+mod branch;
+mod lengths;
+mod memory;
+mod scan;
