@@ -3,7 +3,7 @@
 use super::batch::{Batched, batch_steps};
 use super::jvp::Duals;
 use super::slopes::SmallCarry;
-use super::tangent::{kinds, pack, unpack};
+use super::tangent::{Kind, kinds, pack, unpack};
 use super::{Mode, Tangent, checkpoint};
 use crate::ir::{Builder, Loop, Primitive, Scan, Sweep, Type, Value};
 
@@ -29,6 +29,18 @@ pub(super) fn settle<K: Copy + Ord, T>(
         }
         (0..carries).for_each(|i| guess[i] = guess[i].max(results[i]));
     }
+}
+
+/// The flagged operands, and the carries that may come to depend on them. It builds nothing.
+pub(super) fn reached(scan: &Scan, mut flags: Vec<bool>) -> Vec<bool> {
+    let attempt = |guess: &[bool], results: &mut Vec<bool>| {
+        let depends = scan.body.dependents(guess);
+        *results =
+            scan.body.outputs[..scan.carries].iter().map(|var| depends[var.index()]).collect();
+    };
+    let carries = settle(scan.carries, flags.clone(), attempt).1;
+    flags[..scan.carries].copy_from_slice(&carries);
+    flags
 }
 
 /// The results of a loop, and their tangents.
@@ -89,7 +101,16 @@ fn carry_tangents<'b>(
     let types = Value::types(x);
     let result_types = scan.body.types_of(&scan.body.outputs);
 
-    let (outputs, result_kinds) = settle(n, kinds(dx), |guess, result_kinds| {
+    // Reversed conditional loops nest deeply, and a wrong guess doubles the work at each depth. So
+    // they start from one that cannot be too low.
+    let mut guess = kinds(dx);
+    if scan.sweep.conditional {
+        let reached = reached(scan, dx.iter().map(|dx| !dx.is_zero()).collect());
+        (0..n)
+            .filter(|&i| reached[i] && types[i].dtype.is_float())
+            .for_each(|i| guess[i] = Kind::Masked);
+    }
+    let (outputs, result_kinds) = settle(n, guess, |guess, result_kinds| {
         let join = |values: &[Value<'b>], from: usize, to: usize| {
             [values, &pack(builder, &guess[from..to], &dx[from..to], &types[from..to])].concat()
         };
@@ -189,7 +210,11 @@ pub(super) fn batch<'b>(
     let streams: Vec<_> = streams.iter().map(swapped).collect();
     let captured = Batched::values(captured);
 
-    let (outputs, mapped) = settle(n, Batched::flags(operands), |guess, results_mapped| {
+    let mut guess = Batched::flags(operands);
+    if scan.sweep.conditional {
+        guess = reached(scan, guess);
+    }
+    let (outputs, mapped) = settle(n, guess, |guess, results_mapped| {
         if scan.sweep.conditional && guess[0] {
             *results_mapped = guess.to_vec();
             return Vec::new();

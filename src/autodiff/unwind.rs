@@ -14,8 +14,8 @@
 //! These are conditional loops again, so they can be transposed in their turn.
 
 use super::Tangent;
-use super::scan::settle;
-use super::tangent::{Kind, dense, kinds, pack, unpack};
+use super::scan::reached;
+use super::tangent::{dense, kinds, pack, unpack};
 use crate::ir::{Builder, Loop, Problem, Program, Scan, Sweep, Type, Value, kept, merged};
 
 /// The bytes of states that one level may store, and the bounds on its slots.
@@ -32,13 +32,7 @@ pub(super) fn transpose<'b>(
 ) -> Vec<Tangent<'b>> {
     let (n, body) = (scan.carries, &*scan.body);
     // A carry that starts as a known zero is linear all the same if a linear value reaches it.
-    let attempt = |guess: &[bool], results: &mut Vec<bool>| {
-        let depends = body.dependents(guess);
-        *results = body.outputs[..n].iter().map(|var| depends[var.index()]).collect();
-    };
-    let mut linear: Vec<_> = known.iter().map(Option::is_none).collect();
-    let carries = settle(n, linear.clone(), attempt).1;
-    linear[..n].copy_from_slice(&carries);
+    let linear = reached(scan, known.iter().map(Option::is_none).collect());
     let fixed: Vec<_> = linear.iter().map(|linear| !linear).collect();
 
     let types = body.types_of(&body.inputs);
@@ -60,22 +54,22 @@ pub(super) fn transpose<'b>(
     });
     let inputs =
         [Value::types(&values), g_rows.iter().map(|g| g.ty().row()).collect(), sum_types.clone()];
-    let (backward, sum_kinds) = settle(sums.len(), kinds(&sums), |guess, results| {
-        builder.nested(&inputs.concat(), |builder, arguments| {
-            let (values, rest) = arguments.split_at(values.len());
-            let (rows, sums) = rest.split_at(g_rows.len());
-            let mut sums = guess.iter().zip(sums).map(|(&kind, &sum)| Tangent::of_kind(kind, sum));
-            let sums = merged(&linear, &mut sums, &vec![Tangent::ZERO; linear.len()]);
-            let inputs =
-                merged(&fixed, &mut values.iter().copied().map(Some), &vec![None; fixed.len()]);
+    // The loop may take no steps, which leaves zeros as a branch that is not taken does.
+    fn masked(sum: Value) -> Tangent {
+        Tangent::from(sum).masked_if(true)
+    }
+    let backward = builder.nested(&inputs.concat(), |builder, arguments| {
+        let (values, rest) = arguments.split_at(values.len());
+        let (rows, sums) = rest.split_at(g_rows.len());
+        let mut sums = sums.iter().copied().map(masked);
+        let sums = merged(&linear, &mut sums, &vec![Tangent::ZERO; linear.len()]);
+        let inputs =
+            merged(&fixed, &mut values.iter().copied().map(Some), &vec![None; fixed.len()]);
 
-            let g = [&sums[..n], &unpack(&row_kinds, rows)].concat();
-            let (_, mut shares) = super::transpose(builder, body, &inputs, &g);
-            (n..shares.len()).for_each(|i| shares[i] = sums[i] + shares[i]);
-            let shares = kept(&shares, &linear);
-            *results = kinds(&shares);
-            dense(builder, &shares, &sum_types)
-        })
+        let g = [&sums[..n], &unpack(&row_kinds, rows)].concat();
+        let (_, mut shares) = super::transpose(builder, body, &inputs, &g);
+        (n..shares.len()).for_each(|i| shares[i] = sums[i] + shares[i]);
+        dense(builder, &kept(&shares, &linear), &sum_types)
     });
 
     let bytes: usize = Value::types(state).iter().map(Type::bytes).sum();
@@ -85,10 +79,7 @@ pub(super) fn transpose<'b>(
     let span = Span { state, first: builder.index(0), steps };
     let context = [captured, &g_rows].concat();
     let sums = reversal.unwind(builder, TOP, span, &dense(builder, &sums, &sum_types), &context);
-    // The loop may have taken no steps, which leaves zeros as a branch that is not taken does.
-    let kinds = sum_kinds.iter().map(|&kind| if kind == Kind::Zero { kind } else { Kind::Masked });
-    let mut shares = kinds.zip(sums).map(|(kind, sum)| Tangent::of_kind(kind, sum));
-    merged(&linear, &mut shares, &vec![Tangent::ZERO; linear.len()])
+    merged(&linear, &mut sums.into_iter().map(masked), &vec![Tangent::ZERO; linear.len()])
 }
 
 struct Reversal {

@@ -1,6 +1,7 @@
-//! Dead code elimination, inside loops too.
+//! Dead code elimination, inside loops and branches too.
 
 use super::{Call, Primitive, Program, Scan, Step, Var, kept};
+use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -12,77 +13,114 @@ impl Program {
 
     /// Also drops unused inputs after the first `fixed`, and says which inputs remain.
     pub fn pruned_after(&self, fixed: usize) -> (Program, Vec<bool>) {
-        let (steps, mut used) = self.live(&self.outputs);
+        let (steps, mut used) = Pruner::default().live(self, &self.outputs);
         used[..fixed].fill(true);
-        let (inputs, steps) = (kept(&self.inputs, &used), steps.iter().map(Cow::as_ref));
-        (Program::extract(&self.types, &inputs, steps, &self.outputs), used)
+        (extract(self, &used, &steps, &self.outputs), used)
     }
+}
 
+fn extract(program: &Program, used: &[bool], steps: &[Cow<Step>], outputs: &[Var]) -> Program {
+    Program::extract(
+        &program.types,
+        &kept(&program.inputs, used),
+        steps.iter().map(Cow::as_ref),
+        outputs,
+    )
+}
+
+/// A smaller primitive, and which of the operands and results it still has.
+#[derive(Clone)]
+struct Pruned {
+    primitive: Primitive,
+    operands: Vec<bool>,
+    results: Vec<bool>,
+}
+
+/// A loop's body is visited until its carries settle, so without a memory of the results, nested
+/// loops would take time exponential in their depth.
+#[derive(Default)]
+struct Pruner {
+    /// Equal bodies may come from different lines, so the address of the step is the key.
+    known: FxHashMap<(*const Step, Vec<bool>), Pruned>,
+}
+
+impl Pruner {
     /// The steps that `outputs` need, and for each input whether they need it.
-    fn live(&self, outputs: &[Var]) -> (Vec<Cow<'_, Step>>, Vec<bool>) {
-        let mut live = vec![false; self.types.len()];
+    fn live<'p>(
+        &mut self,
+        program: &'p Program,
+        outputs: &[Var],
+    ) -> (Vec<Cow<'p, Step>>, Vec<bool>) {
+        let mut live = vec![false; program.types.len()];
         outputs.iter().for_each(|var| live[var.index()] = true);
         let mut steps = Vec::new();
-        for step in self.steps.iter().rev() {
+        for step in program.steps.iter().rev() {
             if !step.outputs.iter().any(|var| live[var.index()]) {
                 continue;
             }
-            let wanted = || step.outputs.iter().map(|var| live[var.index()]).collect::<Vec<_>>();
-            let step = match &step.primitive {
-                Primitive::Scan(scan) => Cow::Owned(prune_scan(step, scan, wanted())),
-                Primitive::Call(call) => Cow::Owned(prune_call(step, call, &wanted())),
+            let step = match step.primitive {
+                Primitive::Scan(_) | Primitive::Call(_) => Cow::Owned(
+                    self.step(step, step.outputs.iter().map(|var| live[var.index()]).collect()),
+                ),
                 _ => Cow::Borrowed(step),
             };
             step.inputs.iter().for_each(|var| live[var.index()] = true);
             steps.push(step);
         }
         steps.reverse();
-        (steps, self.inputs.iter().map(|var| live[var.index()]).collect())
+        (steps, program.inputs.iter().map(|var| live[var.index()]).collect())
     }
-}
 
-/// A carry stays if its last value is wanted, or if anything that stays reads it.
-fn prune_scan(step: &Step, scan: &Scan, mut wanted: Vec<bool>) -> Step {
-    let body = &scan.body;
-    wanted[0] |= scan.sweep.conditional;
-    loop {
-        let outputs = kept(&body.outputs, &wanted);
-        let (steps, mut used) = body.live(&outputs);
-        if (0..scan.carries).any(|i| used[i] && !wanted[i]) {
-            (0..scan.carries).for_each(|i| wanted[i] |= used[i]);
-            continue;
+    fn step(&mut self, step: &Step, wanted: Vec<bool>) -> Step {
+        let key = (std::ptr::from_ref(step), wanted.clone());
+        let pruned = match (self.known.get(&key), &step.primitive) {
+            (Some(pruned), _) => pruned.clone(),
+            (None, Primitive::Scan(scan)) => self.scan(scan, wanted),
+            (None, Primitive::Call(call)) => self.call(call, wanted),
+            (None, other) => unreachable!("`{other}` has no parts to drop"),
+        };
+        self.known.entry(key).or_insert_with(|| pruned.clone());
+        Step {
+            primitive: pruned.primitive,
+            inputs: kept(&step.inputs, &pruned.operands).into(),
+            outputs: kept(&step.outputs, &pruned.results).into(),
+            source: step.source,
         }
-        used[..scan.carries].copy_from_slice(&wanted[..scan.carries]);
-        let (carries, streams, _) = scan.split(&used);
-        let count = |flags: &[bool]| flags.iter().filter(|&&flag| flag).count();
-        let (inputs, steps) = (kept(&body.inputs, &used), steps.iter().map(Cow::as_ref));
-        return Step {
-            primitive: Primitive::Scan(Scan {
-                body: Arc::new(Program::extract(&body.types, &inputs, steps, &outputs)),
+    }
+
+    /// A carry stays if its last value is wanted, or if anything that stays reads it.
+    fn scan(&mut self, scan: &Scan, mut wanted: Vec<bool>) -> Pruned {
+        wanted[0] |= scan.sweep.conditional;
+        loop {
+            let outputs = kept(&scan.body.outputs, &wanted);
+            let (steps, mut used) = self.live(&scan.body, &outputs);
+            if (0..scan.carries).any(|i| used[i] && !wanted[i]) {
+                (0..scan.carries).for_each(|i| wanted[i] |= used[i]);
+                continue;
+            }
+            used[..scan.carries].copy_from_slice(&wanted[..scan.carries]);
+            let (carries, streams, _) = scan.split(&used);
+            let count = |flags: &[bool]| flags.iter().filter(|&&flag| flag).count();
+            let primitive = Primitive::Scan(Scan {
+                body: Arc::new(extract(&scan.body, &used, &steps, &outputs)),
                 sweep: scan.sweep,
                 carries: count(carries),
                 streams: count(streams),
-            }),
-            inputs: kept(&step.inputs, &used).into(),
-            outputs: kept(&step.outputs, &wanted).into(),
-            source: step.source,
-        };
+            });
+            return Pruned { primitive, operands: used, results: wanted };
+        }
     }
-}
 
-/// An argument stays if any branch reads it.
-fn prune_call(step: &Step, call: &Call, wanted: &[bool]) -> Step {
-    let live: Vec<_> = call.branches.iter().map(|b| b.live(&kept(&b.outputs, wanted))).collect();
-    let (predicate, arguments) = call.split(&step.inputs);
-    let used: Vec<_> = (0..arguments.len()).map(|i| live.iter().any(|(_, used)| used[i])).collect();
-    let branches = call.branches.iter().zip(&live).map(|(branch, (steps, _))| {
-        let (inputs, outputs) = (kept(&branch.inputs, &used), kept(&branch.outputs, wanted));
-        Arc::new(Program::extract(&branch.types, &inputs, steps.iter().map(Cow::as_ref), &outputs))
-    });
-    Step {
-        primitive: Primitive::Call(Call { branches: branches.collect() }),
-        inputs: [predicate, &kept(arguments, &used)].concat().into(),
-        outputs: kept(&step.outputs, wanted).into(),
-        source: step.source,
+    /// An argument stays if any branch reads it.
+    fn call(&mut self, call: &Call, wanted: Vec<bool>) -> Pruned {
+        let live: Vec<_> =
+            call.branches.iter().map(|b| self.live(b, &kept(&b.outputs, &wanted))).collect();
+        let arguments = 0..call.branches[0].inputs.len();
+        let used: Vec<_> = arguments.map(|i| live.iter().any(|(_, used)| used[i])).collect();
+        let branches = call.branches.iter().zip(&live).map(|(branch, (steps, _))| {
+            Arc::new(extract(branch, &used, steps, &kept(&branch.outputs, &wanted)))
+        });
+        let primitive = Primitive::Call(Call { branches: branches.collect() });
+        Pruned { primitive, operands: [vec![true; live.len() - 1], used].concat(), results: wanted }
     }
 }

@@ -55,7 +55,10 @@ impl Abilities {
         ];
         let heaps = device.memory_properties().memory_heaps.iter();
         let local = heaps.filter(|heap| heap.flags.contains(MemoryHeapFlags::DEVICE_LOCAL));
-        let memory = local.map(|heap| heap.size).max().unwrap_or(0);
+        let heap = local.map(|heap| heap.size).max().unwrap_or(0);
+        // A software device's memory is the host's, though Mesa 22 always reports 2 GiB.
+        let is_software = properties.device_type == PhysicalDeviceType::Cpu;
+        let memory = is_software.then(host_memory).flatten().map_or(heap, |host| host / 2);
         Ok(Self {
             float64: features.shader_float64 && features.shader_int64,
             integer64: features.shader_int64,
@@ -72,6 +75,13 @@ impl Abilities {
             budget: chosen_budget()?.unwrap_or(memory / 10 * 9),
         })
     }
+}
+
+/// The bytes of the host's memory, where the system says.
+fn host_memory() -> Option<u64> {
+    let text = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let kibibytes = text.strip_prefix("MemTotal:")?.split_whitespace().next()?;
+    Some(kibibytes.parse::<u64>().ok()? << 10)
 }
 
 fn chosen_budget() -> Result<Option<u64>> {

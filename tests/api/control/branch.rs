@@ -75,6 +75,19 @@ fn a_loop_that_never_runs_raises_no_error() {
     });
 }
 
+/// Reversing a loop nests more of them, which must not make the compiler's work explode.
+#[test]
+fn nested_while_loops_have_second_derivatives() {
+    let twice = |f: &dyn Fn(&Array) -> Array, x: &Array| {
+        while_loop(|(_, i)| i.less(2), |(x, i)| (f(x), i + 1), &(x.clone(), Array::scalar(0))).0
+    };
+    let (f, one) = (|x: &Array| twice(&|x| twice(&Array::square, x), x), Array::scalar(1.0));
+    with_device(Device::Cpu, || {
+        check(&hessian(f, &one), &[240.0]);
+        check(&grad(|x| grad(f, x), &one), &[240.0]);
+    });
+}
+
 /// There are 1,024 slots, so this fills several chunks and part of another.
 #[test]
 fn a_long_while_loop_reverses_as_a_counted_loop_does() {

@@ -72,12 +72,16 @@ fn run(kind: &str, (gains, offsets, weights): &Data) -> [Vec<f64>; 3] {
 }
 
 fn agree(lengths: &[usize], kinds: &[&str]) {
+    agree_with(Device::Reference, lengths, kinds);
+}
+
+fn agree_with(standard: Device, lengths: &[usize], kinds: &[&str]) {
     let Some(device) = vulkan() else { return };
     for &n in lengths {
         let data = data(n);
         for kind in kinds {
             let [got, expected] =
-                [device, Device::Reference].map(|device| with_device(device, || run(kind, &data)));
+                [device, standard].map(|device| with_device(device, || run(kind, &data)));
             assert!(got == expected, "{kind} of {n} elements");
         }
     }
@@ -103,6 +107,12 @@ fn around_the_steps_of_one_dispatch() {
 /// Each array is just over 128 MiB, and takes a second row of workgroups.
 #[test]
 fn at_2_to_the_24_and_one() {
+    agree_with(Device::Cpu, &[(1 << 24) + 1], &KINDS);
+}
+
+#[test]
+#[ignore = "the reference takes minutes at this length"]
+fn at_2_to_the_24_and_one_against_the_reference() {
     agree(&[(1 << 24) + 1], &KINDS);
 }
 

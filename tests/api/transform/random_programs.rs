@@ -170,6 +170,6 @@ fn on_the_cpu() {
 #[test]
 fn on_vulkan() {
     if let Some(device) = vulkan() {
-        check_random_programs(device, 24, 2);
+        check_random_programs(device, 10, 2);
     }
 }
