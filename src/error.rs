@@ -53,7 +53,7 @@ pub enum Error {
     /// A matrix has no Cholesky factor.
     #[error(
         "`{operation}` got a matrix that is not positive definite: the pivot of row {row} is not \
-         above zero (at {at})"
+         clearly above zero (at {at})"
     )]
     #[non_exhaustive]
     NotPositiveDefinite { operation: &'static str, row: usize, at: Site },

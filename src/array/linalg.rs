@@ -167,6 +167,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     }
 
     /// The determinant of each matrix. Its first and second derivatives hold at any rank.
+    /// Higher ones need a rank of at least n − 2.
     #[track_caller]
     pub fn det(&self) -> Array<E>
     where
@@ -177,6 +178,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     }
 
     /// The sign of each determinant, and the logarithm of its magnitude, which cannot overflow.
+    /// For a singular matrix they are 0 and −∞, and the derivative is NaN.
     #[track_caller]
     pub fn slogdet(&self) -> (Array<E>, Array<E>)
     where

@@ -4,7 +4,7 @@
 use super::Tangent;
 use super::batch::{Batched, batch_states};
 use super::jvp::Duals;
-use super::tangent::dense;
+use super::tangent::{Kind, dense};
 use crate::ir::{Builder, Pass, Primitive, Recurrence, Sweep, Type, Value};
 
 /// Runs `linear` with these `slopes`, on a `first` state of type `ty` and `terms` that are tangents.
@@ -16,11 +16,11 @@ fn on_tangents<'b>(
     slopes: &[Value<'b>],
     terms: &[Tangent<'b>],
 ) -> Vec<Tangent<'b>> {
-    let masked = linear.masked || first.iter().chain(terms).any(|tangent| tangent.is_masked());
-    let terms = match terms.iter().all(|term| term.is_zero()) {
-        true => Vec::new(),
-        false => dense(builder, terms, &vec![ty.stacked(linear.sweep.length); linear.size]),
-    };
+    let terms = if terms.iter().all(|term| term.is_zero()) { &[] } else { terms };
+    // Symbolic zeros are written out here, and must go on absorbing.
+    let masked =
+        linear.masked || first.iter().chain(terms).any(|tangent| tangent.kind() != Kind::Plain);
+    let terms = dense(builder, terms, &vec![ty.stacked(linear.sweep.length); linear.size]);
     let first = dense(builder, first, &vec![ty.clone(); linear.size]);
     let states = builder.recur(linear.sweep, masked, &first, slopes, &terms);
     states.into_iter().map(|state| Tangent::from(state).masked_if(masked)).collect()

@@ -31,6 +31,16 @@ pub(super) fn settle<K: Copy + Ord, T>(
     }
 }
 
+/// A carry that starts as a symbolic zero is written out if a step makes it more. Those zeros must
+/// absorb as the symbolic one would have, so it is masked.
+pub(super) fn mask_late_starters(first: &[Tangent], results: &mut [Kind]) {
+    for (first, kind) in first.iter().zip(results) {
+        if first.is_zero() && *kind != Kind::Zero {
+            *kind = Kind::Masked;
+        }
+    }
+}
+
 /// The flagged operands, and the carries that may come to depend on them. It builds nothing.
 pub(super) fn reached(scan: &Scan, mut flags: Vec<bool>) -> Vec<bool> {
     let attempt = |guess: &[bool], results: &mut Vec<bool>| {
@@ -98,7 +108,7 @@ fn carry_tangents<'b>(
         Some(before) => (&[][..], [before, streams].concat()),
     };
     let own = [carries.len(), streams.len(), captured.len()];
-    let types = Value::types(x);
+    let (types, first) = (Value::types(x), &dx[..n]);
     let result_types = scan.body.types_of(&scan.body.outputs);
 
     // Reversed conditional loops nest deeply, and a wrong guess doubles the work at each depth. So
@@ -124,6 +134,7 @@ fn carry_tangents<'b>(
             let dx = [&carries[own[0]..], &streams[own[1]..], &captured[own[2]..]].concat();
             let (y, dy) = super::jvp(builder, &scan.body, &x, &unpack(guess, &dx), mode);
             *result_kinds = kinds(&dy);
+            mask_late_starters(first, result_kinds);
             let dcarries = pack(builder, &guess[..n], &dy, &result_types);
             let drows = pack(builder, &result_kinds[n..], &dy[n..], &result_types[n..]);
             match before {
@@ -184,6 +195,7 @@ pub(super) fn transpose<'b>(
             let sums = carried[n..].iter().zip(captured).map(|(&sum, &share)| sum + share);
             let next: Vec<_> = carries.iter().copied().chain(sums).collect();
             *result_kinds = [kinds(&next), kinds(rows)].concat();
+            mask_late_starters(&start[..n], result_kinds);
             let rows = pack(builder, &kinds(rows), rows, row_types);
             [pack(builder, guess, &next, &types), rows].concat()
         })

@@ -10,7 +10,7 @@
 //!
 //! So the backward pass, which is the transpose of this, is parallel for any `f`.
 
-use super::scan::settle;
+use super::scan::{mask_late_starters, settle};
 use super::tangent::{Kind, kinds};
 use super::{Mode, Tangent, batch, jvp};
 use crate::ir::{Axes, Builder, Pass, Primitive, Program, Scan, Shape, Type, Value, Var};
@@ -197,10 +197,12 @@ fn carry_kinds(scan: &Scan, dx: &[Tangent]) -> Vec<Kind> {
     let builder = Builder::new();
     let inputs = scan.body.types_of(&scan.body.inputs);
     let x: Vec<_> = inputs.into_iter().map(|ty| builder.input(ty)).collect();
+    let first = &dx[..scan.carries];
     let attempt = |guess: &[Kind], results: &mut Vec<Kind>| {
         let dx: Vec<_> =
             guess.iter().zip(&x).map(|(&kind, &x)| Tangent::of_kind(kind, x)).collect();
         *results = kinds(&jvp(&builder, &scan.body, &x, &dx, Mode::Forward).1);
+        mask_late_starters(first, results);
     };
     settle(scan.carries, kinds(dx), attempt).1
 }

@@ -68,8 +68,11 @@ pub fn check_associative<X: Lower>(f: impl Fn(&X, &X) -> X, samples: &X) -> Resu
                 .step_by(leaves.len())
                 .flat_map(|x| x.iter().skip(triple * width).take(width));
             let (x, y) = (a.value(), b.value());
-            let near = (x - y).abs() <= a.dtype.epsilon().sqrt() * largest(own)
-                || (x.is_nan() && y.is_nan());
+            let here =
+                sizes.iter().skip(array).step_by(leaves.len()).filter_map(|x| x.get(position));
+            let epsilon = a.dtype.epsilon();
+            let allowed = epsilon.sqrt() * largest(here) + 64.0 * epsilon * largest(own);
+            let near = (x - y).abs() <= allowed || (x.is_nan() && y.is_nan());
             if !(a.dtype.is_float() && near) {
                 let [i, j, k] = rows.each_ref().map(|rows| rows[triple]);
                 let problem = format!(

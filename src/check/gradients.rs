@@ -1,5 +1,6 @@
 //! A test of derivatives against finite differences, and of each mode against the other.
 
+use super::ladder::Ladder;
 use super::{largest, numbers};
 use crate::array::Array;
 use crate::backend::Data;
@@ -19,7 +20,8 @@ const FIRST_STEP: f64 = 1.0 / 16.0;
 ///
 /// Forward mode must match finite differences, to 1 part in 10⁶, or in 200 if anything is in `f32`.
 /// Reverse mode must then be its adjoint: `⟨w, Jt⟩ = ⟨Jᵀw, t⟩`. Steps are relative to each number,
-/// so units do not matter. To test second derivatives, pass a function that takes a gradient.
+/// so units do not matter, but a number far below its usual size is barely tested. To
+/// test second derivatives, pass a function that takes a gradient.
 ///
 /// # Errors
 /// The first disagreement, or any error in `f` at `x`. A kink at `x` may show as a disagreement.
@@ -64,6 +66,8 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
             (tangent_layout(&self.y), magnitudes(self.x, &self.step.types, self.at)?);
         let (dual, _) = flatten(&change.zeros::<Y::Tangent>().dual(&<Array>::zeros([])));
         let outputs = magnitudes(&self.y, &change.types, self.at)?.concat();
+        let finite: Vec<_> =
+            outputs.iter().map(|&size| if size.is_finite() { size } else { 0.0 }).collect();
         for (input, size) in sizes.iter().enumerate() {
             // A zero has no size of its own, so it takes the least of the others.
             let usual = size
@@ -93,7 +97,7 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
             let pulled = numbers(&pullback.pull(&raise(&dual, &weights)), self.at)?;
             let ([forward, a], [reverse, b]) =
                 (dot(&weights.concat(), &slopes.concat()), dot(&pulled[input], &direction[input]));
-            let rounding = 1e3 * self.dtype.epsilon() * dot(&weights.concat(), &outputs)[1];
+            let rounding = 1e3 * self.dtype.epsilon() * dot(&weights.concat(), &finite)[1];
             let agree =
                 (forward - reverse).abs() <= self.dtype.epsilon().sqrt() * (a + b) + rounding;
             if !agree {
@@ -123,10 +127,7 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
         steps.take_while(|&step| step > 1e3 * self.dtype.epsilon()).filter_map(at_step).collect()
     }
 
-    /// Each of the `slopes` must match the differences for some step.
-    ///
-    /// A step's own rounding error counts against it, and only that of the longest is forgiven. So
-    /// a step that is too short to change the output cannot confirm a slope of zero.
+    /// Each of the `slopes` must match the differences, unless its output, of these `sizes`, is infinite.
     fn check_slopes(
         &self,
         input: usize,
@@ -134,34 +135,20 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
         slopes: &[Vec<f64>],
         sizes: &[f64],
     ) -> Result<()> {
-        let (epsilon, mut position) = (self.dtype.epsilon(), 0);
-        let tolerance = if self.dtype == DType::F32 { 5e-3 } else { 1e-6 };
+        let mut positions = 0..;
         for (output, slopes) in slopes.iter().enumerate() {
             let floor = 1e-3 * largest(slopes);
-            for (i, &slope) in slopes.iter().enumerate() {
-                let mut estimates: Vec<_> =
-                    differences.iter().map(|d| (d.step, d.estimates[position])).collect();
-                estimates.retain(|(_, estimate)| estimate.is_finite());
-                let (step, first) = estimates.first().copied().unwrap_or((FIRST_STEP, f64::NAN));
-                let size =
-                    if sizes[position] == 0.0 { first.abs() * step } else { sizes[position] };
-                let error = |&(step, estimate): &(f64, f64)| {
-                    (estimate - slope).abs() + epsilon * size / step
-                };
-                let best = estimates.iter().min_by(|a, b| error(a).total_cmp(&error(b)));
-                let allowed = tolerance * (slope.abs() + floor) + 5.0 * epsilon * size / FIRST_STEP;
-                if !(slope.is_finite() && best.is_some_and(|best| error(best) <= allowed)) {
-                    let steadiest = estimates
-                        .windows(2)
-                        .filter(|pair| pair[1].1 != 0.0)
-                        .min_by(|a, b| (a[0].1 - a[1].1).abs().total_cmp(&(b[0].1 - b[1].1).abs()));
-                    return self.failure(format!(
-                        "along array {input} of the input, element {i} of array {output} of the output \
-                         has the derivative {slope:e}, but finite differences give {:e}",
-                        steadiest.map_or(first, |pair| pair[1].1)
-                    ));
+            for ((i, &slope), position) in slopes.iter().enumerate().zip(&mut positions) {
+                let estimates = differences.iter().map(|d| (d.step, d.estimates[position]));
+                let ladder = Ladder::new(estimates, sizes[position], self.dtype);
+                if sizes[position].is_infinite() || ladder.confirms(slope, floor) {
+                    continue;
                 }
-                position += 1;
+                return self.failure(format!(
+                    "along array {input} of the input, element {i} of array {output} of the output \
+                     has the derivative {slope:e}, but finite differences give {:e}",
+                    ladder.steadiest()
+                ));
             }
         }
         Ok(())

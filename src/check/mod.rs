@@ -2,6 +2,7 @@
 
 mod associativity;
 mod gradients;
+mod ladder;
 
 pub use associativity::check_associative;
 pub use gradients::check_grads;

@@ -5,7 +5,7 @@
 //! whatever the rank.
 
 use super::elimination::for_each_pivot;
-use crate::ir::{Reduction, Sweep, Value};
+use crate::ir::{Binary, Reduction, Sweep, Value};
 
 /// The matrix after so many `steps`, and the product of their pivots, with the sign of their
 /// exchanges, as a number near 1 and a power of two.
@@ -26,11 +26,9 @@ fn eliminate(a: Value, steps: usize) -> [Value; 3] {
         let (top, left) = (a.pick(row, k), a.pick(row + 1, k));
         let pivot = top.pick(row + 1, k);
         let reduced = a - left / pivot.unless(pivot.equal(0.0), 1.0) * top;
-        let (signed, own) = (pivot.unless(p.equal(k) ^ q.equal(k), -pivot), pivot.exponent());
-        let own = own.unless(pivot.equal(0.0), 0.0);
-        let product = carries[1] * (signed * (-own).pow2());
-        let carried = product.exponent().unless(product.equal(0.0), 0.0);
-        vec![reduced, product * (-carried).pow2(), carries[2] + own + carried]
+        let (signed, own) = split(pivot.unless(p.equal(k) ^ q.equal(k), -pivot));
+        let (product, carried) = split(carries[1] * signed);
+        vec![reduced, product, carries[2] + own + carried]
     });
     [results[0], results[1], results[2]]
 }
@@ -38,21 +36,24 @@ fn eliminate(a: Value, steps: usize) -> [Value; 3] {
 pub(crate) fn determinant(a: Value) -> Value {
     let (row, n) = (a.rank() - 2, a.shape()[a.rank() - 1]);
     let [rest, product, exponent] = eliminate(a, n.saturating_sub(2));
-    let entry = |i: usize, j: usize| rest.narrow(row, n - i, 1).narrow(row + 1, n - j, 1);
+    let entry = |i: usize, j: usize| split(rest.narrow(row, n - i, 1).narrow(row + 1, n - j, 1));
     let whole = match n {
         0 => product,
         1 => a,
-        2 => entry(2, 2) * entry(1, 1) - entry(2, 1) * entry(1, 2),
         _ => {
-            let corner = rest.narrow(row, n - 2, 2).narrow(row + 1, n - 2, 2).stop_gradient(None);
-            let size = corner.abs().max(&[row, row + 1]).align_left(a.rank());
-            let own = size.exponent().unless(size.equal(0.0), 0.0);
-            let entry = |i, j| entry(i, j) * (-own).pow2();
-            let last = entry(2, 2) * entry(1, 1) - entry(2, 1) * entry(1, 2);
-            (product * last).scale(exponent + 2.0 * own)
+            let [(down, e), (up, f)] = [[entry(2, 2), entry(1, 1)], [entry(2, 1), entry(1, 2)]]
+                .map(|[(x, e), (y, f)]| (x * y, e + f));
+            let top = e.unless(down.equal(0.0), f).maximum(f.unless(up.equal(0.0), e));
+            (product * (down.scale(e - top) - up.scale(f - top))).scale(exponent + top)
         }
     };
     whole.reshape(&a.shape()[..row])
+}
+
+/// `x` as a number near 1, or zero, and a power of two.
+fn split(x: Value) -> (Value, Value) {
+    let exponent = x.exponent().unless(x.equal(0.0), 0.0);
+    (x * (-exponent).pow2(), exponent)
 }
 
 /// The sign of the determinant, and the logarithm of its magnitude.
@@ -60,5 +61,10 @@ pub(crate) fn log_determinant(a: Value) -> [Value; 2] {
     let row = a.rank() - 2;
     let [_, product, exponent] = eliminate(a, a.shape()[row]);
     let logarithm = product.abs().log() + exponent * std::f64::consts::LN_2;
-    [product.sign(), logarithm].map(|result| result.reshape(&a.shape()[..row]))
+    // A singular matrix has no slope. This adds nothing to the value, and NaN to its derivative.
+    let change =
+        a.binary(Binary::Gap, a.stop_gradient(None)).sum(&[row, row + 1]).align_left(a.rank());
+    let undefined = product.full_like(0.0).unless(product.equal(0.0), f64::NAN);
+    [product.sign(), logarithm + change.binary(Binary::MulAbsorbing, undefined)]
+        .map(|result| result.reshape(&a.shape()[..row]))
 }

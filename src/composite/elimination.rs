@@ -145,14 +145,23 @@ pub(crate) fn cholesky(a: Value) -> Value {
     if a.ty().len() == 0 {
         return a;
     }
-    let results =
-        for_each_pivot(Sweep::new(a.shape()[row], false), &[symmetric], &[], |k, carries, _| {
+    let least = CANCELLATION * a.dtype().epsilon() * a.diagonal().abs().insert_axis(row + 1);
+    let results = for_each_pivot(
+        Sweep::new(a.shape()[row], false),
+        &[symmetric],
+        &[least],
+        |k, carries, least| {
             let (left, rows) = (carries[0].pick(row + 1, k), carries[0].grid().0);
             let pivot = left.pick(row, k);
-            let pivot =
-                pivot.check("cholesky", Problem::NotPositiveDefinite, pivot.at_most(0.0), Some(k));
+            let pivot = pivot.check(
+                "cholesky",
+                Problem::NotPositiveDefinite,
+                pivot.at_most(least[0].pick(row, k)),
+                Some(k),
+            );
             let column = (left / pivot.sqrt()).unless(rows.less(k), 0.0);
             vec![carries[0] - column * column.adjoint(), column.remove_axis(row + 1)]
-        });
+        },
+    );
     results[1].move_axis(0, row + 1)
 }

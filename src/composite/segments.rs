@@ -178,7 +178,8 @@ impl<'b> Combiner<'_, 'b> {
     /// (p, a) ⊙ (q, b) = (p or q, if q then b else a ⊙ b)
     /// ```
     ///
-    /// That is a select, so nothing in one segment reaches another, not even a NaN.
+    /// That is a select, so nothing in one segment reaches another, not even a NaN. A function that
+    /// can fail is not even run on a pair from two segments.
     fn restarting_scan(
         &self,
         identity: Option<&[Value<'b>]>,
@@ -209,19 +210,36 @@ impl<'b> Combiner<'_, 'b> {
         let operands = Loop { carries, streams, captured: self.captured };
         let states =
             builder.associative(self.reverse, operands, |builder, step| self.lifted(builder, step));
-        let before = &states[streams.len() + 1..];
+
         match identity {
-            Some(identity) if exclusive => at_starts(identity, before),
-            _ => at_starts(&elements, &self.map(before, &elements)),
+            Some(identity) if exclusive => at_starts(identity, &states[streams.len() + 1..]),
+            _ => {
+                let arguments = [carries, carries, self.captured].concat();
+                let lifted = builder.nested(&Value::types(&arguments), |builder, x| {
+                    let ((carries, rest), n) = (x.split_at(streams.len()), streams.len());
+                    self.lifted(
+                        builder,
+                        Loop { carries, streams: &rest[..n], captured: &rest[n..] },
+                    )
+                });
+                let mapped = [&states[streams.len()..], streams].concat();
+                batch(builder, &lifted, &mapped, self.captured, rows).split_off(1)
+            }
         }
     }
 
     fn lifted<'c>(&self, builder: &'c Builder, step: Loop<'_, 'c>) -> Vec<Value<'c>> {
         let (restart, elements) = (step.streams[0], &step.streams[1..]);
-        let joined =
-            self.body.inline(builder, &[&step.carries[1..], elements, step.captured].concat());
-        let values =
-            elements.iter().zip(joined).map(|(&element, joined)| restart.select(element, joined));
-        [step.carries[0] | restart].into_iter().chain(values).collect()
+        let arguments = [&step.carries[1..], elements, step.captured].concat();
+        let values = if self.body.is_fallible() {
+            builder.call(&[restart], &arguments, |number, builder, x| match number {
+                0 => x[elements.len()..][..elements.len()].to_vec(),
+                _ => self.body.inline(builder, x),
+            })
+        } else {
+            let joined = self.body.inline(builder, &arguments);
+            elements.iter().zip(joined).map(|(&own, joined)| restart.select(own, joined)).collect()
+        };
+        [vec![step.carries[0] | restart], values].concat()
     }
 }

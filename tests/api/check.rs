@@ -20,6 +20,10 @@ fn right_derivatives_pass_at_any_scale() {
     assert_eq!(check_grads(|x: &Array| x.cast::<f32>().tanh().cast::<f64>(), &x), Ok(()));
     assert_eq!(check_grads(|x: &Array| x.softmax(0).sum(), &x.slice(s![..2])), Ok(()));
     assert_eq!(check_grads(|x: &Array| x.powi::<5>(), &Array::scalar(0.0)), Ok(()));
+    let m = Array::from([[2.0, 0.3], [-0.7, 1.1]]);
+    assert_eq!(check_grads(|m: &Array| (m.matmul(m.inverse()), (m - m.mean()).sum()), &m), Ok(()));
+    assert_eq!(check_grads(|x: &Array| 1.0 - x.cos(), &Array::scalar(1e-6)), Ok(()));
+    assert_eq!(check_grads(|m: &Array| m.greater(0.0).select(m, f64::NEG_INFINITY), &m), Ok(()));
     // The first steps leave the domain.
     assert_eq!(
         check_grads(|x: &Array| (x - 0.999).reshape([1, 1]).cholesky(), &Array::scalar(1.0)),
@@ -37,7 +41,14 @@ fn a_small_mistake_is_found_beside_a_large_term() {
         "{message}"
     );
     assert!(check_grads(|x: &Array<f32>| misleading(x, 1.02).exp(), &Array::scalar(1.0)).is_err());
-    assert!(check_grads(|x: &Array| misleading(x, 0.0) + 1e6, &Array::scalar(1.0)).is_err());
+    let line = |x: &Array| misleading(&(-(x - 656.3).square()).exp(), 0.0) + 0.01 * x;
+    assert!(check_grads(line, &Array::scalar(656.8)).is_err());
+    for offset in [0.0, 1e6 + 1.0] {
+        assert!(
+            check_grads(|x: &Array| misleading(x, 0.0) + 1e6 - offset, &Array::scalar(1.0))
+                .is_err()
+        );
+    }
 }
 
 #[test]

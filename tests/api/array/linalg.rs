@@ -51,6 +51,7 @@ fn a_matrix_that_is_singular_only_by_rounding_is_singular() {
             assert!(failure(|| a.inverse()).contains("singular"));
             assert!(failure(|| a.cast::<f32>().inverse()).contains("singular"));
         }
+        assert!(failure(|| Array::full([2, 2], 2.0).cholesky()).contains("not positive definite"));
         // Small is not singular.
         check(
             &(Array::from([[1e-200, 0.0], [0.0, 1e100]]).inverse().slice(s![0, 0]) * 1e-200),
@@ -89,6 +90,10 @@ fn determinants_do_not_overflow_on_the_way() {
     on_every_device(|| {
         let a = Array::from([1e200, -1e200, 1e-200, 1e-200]).diag();
         check(&a.det(), &[-1.0]);
+        check(&(Array::from([1e200, 1e200, 1e-200]).diag().det() / 1e200), &[1.0]);
+        let large = Array::from([[3.0_f32, 3.0], [3.0, 3.125]]) * 2_f64.powi(63);
+        assert_eq!(large.det().item(), 0.375 * 2_f32.powi(126));
+        assert!(grad(|a| a.slogdet().1, &<Array>::ones([3, 3])).is_nan().all().item());
         let (sign, logarithm) =
             stack(0, [a.abs().maximum(Array::eye(4) * 1e200), a.clone(), a.zeros_like()]).slogdet();
         check(&sign, &[1.0, -1.0, 0.0]);

@@ -134,7 +134,24 @@ fn associativity_is_checked() {
     let message = check_associative(wrong, &maps).unwrap_err().to_string();
     assert!(message.contains("element 0 of array 1 is"), "{message}");
     assert!(check_associative(|a, b| a - b, &Array::from([1_i64 << 60, 1])).is_err());
+    let lopsided = |a: &Array, b: &Array| a + b * Array::from([1.0, -1.0]);
+    assert!(check_associative(lopsided, &Array::from([[1e9, 1.0], [2e9, 2.0]])).is_err());
     assert!(
         failure(|| check_associative(|a, b| a + b, &Array::from([1.0]))).contains("at least two")
     );
+}
+
+#[test]
+fn a_pair_from_two_segments_raises_no_error() {
+    let (table, lengths) =
+        (Array::<i32>::arange(4), Segments::from_lengths(&Array::from([1, 2, 1])));
+    on_every_device(|| {
+        let sums = segment_scan(
+            |a, b| table.take(0, &(a + b)),
+            None,
+            &Array::from([3, 1, 2, 3]),
+            &lengths,
+        );
+        assert_eq!(sums.to_vec(), [3, 1, 3, 3]);
+    });
 }

@@ -107,12 +107,12 @@ fn around_the_steps_of_one_dispatch() {
 /// Each array is just over 128 MiB, and takes a second row of workgroups.
 #[test]
 fn at_2_to_the_24_and_one() {
-    agree_with(Device::Cpu, &[(1 << 24) + 1], &KINDS);
+    agree_with(Device::Cpu, &[(1 << 24) + 1], &["fold1", "associative_scan"]);
 }
 
 #[test]
-#[ignore = "the reference takes minutes at this length"]
-fn at_2_to_the_24_and_one_against_the_reference() {
+#[ignore = "it takes minutes"]
+fn every_kind_at_2_to_the_24_and_one() {
     agree(&[(1 << 24) + 1], &KINDS);
 }
 

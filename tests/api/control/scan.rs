@@ -155,3 +155,31 @@ fn composed_slopes_keep_their_exponent() {
         assert_eq!(pullback.pull(&Array::scalar(2_f64.powi(800))).item(), 2_f64.powi(800));
     });
 }
+
+/// Each of these meets an infinite or NaN slope with a derivative that is known to be zero.
+#[test]
+fn a_loop_is_no_more_nan_than_its_steps_written_out() {
+    let drain = |h: &Array, k: &Array| h + 1.0 - k * h.sqrt();
+    let (zero, half) = (Array::scalar(0.0), Array::scalar(0.5));
+    on_every_device(|| {
+        let expected = numbers(&grad(|k| (0..3).fold(zero.clone(), |h, _| drain(&h, k)), &half));
+        check(&jacfwd(|k| iterate(|h| (drain(h, k), ()), &zero, 3).0, &half), &expected);
+        // One number takes the recurrence, and five that mix take the second loop.
+        for size in [1, 5] {
+            let xs = Array::from([1.0, 4.0, f64::NAN]);
+            let before = |k: &Array| {
+                Along::axis(0).exclusive().scan(
+                    |a, x| a.flip(0) * x * k,
+                    &<Array>::ones([size]),
+                    &xs,
+                )
+            };
+            check(&grad(|k| before(k).sum(), &Array::scalar(2.0)), &[17.0 * size as f64]);
+        }
+        let first = |x: &Array| {
+            reduce(|a: &(Array, Array), b| (&a.0 + &b.0, &a.1 + &b.1), None, &(x.clone(), x.sqrt()))
+                .0
+        };
+        check(&grad(first, &Array::from([0.0, 1.0])), &[1.0, 1.0]);
+    });
+}
