@@ -4,7 +4,9 @@
 //! the user's line through [`fail`], and [`checked`] turns that panic back into the same error.
 
 use std::cell::Cell;
+use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe, Location};
+use std::thread::LocalKey;
 
 /// A line of the user's code.
 pub(crate) type Site = &'static Location<'static>;
@@ -63,11 +65,35 @@ pub enum Error {
     #[non_exhaustive]
     Nan { operation: String, pass: &'static str, operands: String, at: Site },
 
-    /// [`check_grads`](crate::check_grads) or [`check_associative`](crate::check_associative)
-    /// found a counterexample.
+    /// One of the checks, such as [`check_grads`](crate::check_grads), found a counterexample.
     #[error("`{operation}` failed: {problem} (at {at})")]
     #[non_exhaustive]
     Disproved { operation: &'static str, problem: String, at: Site },
+
+    /// A derivative needs a rule that a user's function lacks.
+    #[error("`{operation}` {problem} (at {at})")]
+    #[non_exhaustive]
+    NoDerivative { operation: &'static str, problem: String, at: Site },
+
+    /// [`overload`](crate::overload) met an operation that has no rule for its operands.
+    #[error("`overload` has no rule for `{operation}` of ({}) (at {at}). {remedy}", .operands.join(", "))]
+    #[non_exhaustive]
+    NoRule { operation: String, operands: Vec<String>, remedy: String, at: Site },
+
+    /// The code that was given to [`on_host`](crate::on_host) returned an error.
+    #[error("`on_host` failed: {problem} (at {at})")]
+    #[non_exhaustive]
+    Host { problem: String, at: Site },
+
+    /// Text is not a unit, or a name cannot be given to one.
+    #[error("{text:?} is not a usable unit: {problem}")]
+    #[non_exhaustive]
+    Unit { text: String, problem: String },
+
+    /// Two units that are known at run time measure different things.
+    #[error("cannot convert {from} to {to} (at {at})")]
+    #[non_exhaustive]
+    UnitMismatch { from: String, to: String, at: Site },
 
     /// A value was read while it stood for many values.
     #[error(
@@ -150,6 +176,33 @@ pub enum Error {
     Device { device: String, problem: String },
 }
 
+impl Error {
+    /// An [`Argument`](Self::Argument) error at the caller's line, for your own types and rules.
+    #[track_caller]
+    pub fn argument(operation: &'static str, problem: impl Display) -> Self {
+        Self::Argument { operation, problem: problem.to_string(), at: Location::caller() }
+    }
+
+    /// Panics with this error as covector's own operators do, so that [`checked`] returns it.
+    #[track_caller]
+    pub fn raise(self) -> ! {
+        fail(self)
+    }
+
+    /// Its line, if it is a kind of error that a rule may meet.
+    fn site(&mut self) -> Option<&mut Site> {
+        match self {
+            Self::Shape { at, .. }
+            | Self::Structure { at, .. }
+            | Self::Argument { at, .. }
+            | Self::OutOfRange { at, .. }
+            | Self::NoRule { at, .. }
+            | Self::UnitMismatch { at, .. } => Some(at),
+            _ => None,
+        }
+    }
+}
+
 fn list_shapes(shapes: &[Vec<usize>]) -> String {
     let shapes: Vec<_> = shapes.iter().map(|shape| format!("{shape:?}")).collect();
     let noun = if shapes.len() == 1 { "shape" } else { "shapes" };
@@ -167,6 +220,34 @@ pub(crate) fn saturated(number: i64) -> String {
 
 thread_local! {
     static CHECKED: Cell<bool> = const { Cell::new(false) };
+    static BLAMED: Cell<Option<Site>> = const { Cell::new(None) };
+}
+
+/// Runs `f` with `value` in a thread's `cell`, and restores it even if `f` panics.
+pub(crate) fn scoped<V: Default, T>(
+    cell: &'static LocalKey<Cell<V>>,
+    value: V,
+    f: impl FnOnce() -> T,
+) -> T {
+    struct Restore<V: Default + 'static>(&'static LocalKey<Cell<V>>, V);
+    impl<V: Default> Drop for Restore<V> {
+        fn drop(&mut self) {
+            self.0.set(std::mem::take(&mut self.1));
+        }
+    }
+    let _restore = Restore(cell, cell.replace(value));
+    f()
+}
+
+/// Runs `f` on behalf of the user's line `site`, to which its steps and its errors are put down.
+pub(crate) fn blaming<T>(site: Site, f: impl FnOnce() -> T) -> T {
+    scoped(&BLAMED, Some(site), f)
+}
+
+/// The line on whose behalf this thread is working: the caller's, unless it is [`blaming`] another.
+#[track_caller]
+pub(crate) fn user_site() -> Site {
+    BLAMED.get().unwrap_or(Location::caller())
 }
 
 /// Runs `f`, and returns the error with which an operation in it would have panicked.
@@ -180,9 +261,7 @@ thread_local! {
 /// assert!(error.to_string().starts_with("`add` cannot take shapes [2] and [3]"));
 /// ```
 pub fn checked<T>(f: impl FnOnce() -> T) -> Result<T> {
-    let outer = CHECKED.replace(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(f));
-    CHECKED.set(outer);
+    let outcome = scoped(&CHECKED, true, || panic::catch_unwind(AssertUnwindSafe(f)));
     outcome.map_err(|payload| match payload.downcast::<Error>() {
         Ok(error) => *error,
         Err(other) => panic::resume_unwind(other),
@@ -192,7 +271,10 @@ pub fn checked<T>(f: impl FnOnce() -> T) -> Result<T> {
 /// Panics with `error`; under [`checked`], silently.
 #[cold]
 #[track_caller]
-pub(crate) fn fail(error: Error) -> ! {
+pub(crate) fn fail(mut error: Error) -> ! {
+    if let (Some(at), Some(blamed)) = (error.site(), BLAMED.get()) {
+        *at = blamed;
+    }
     if CHECKED.get() { panic::resume_unwind(Box::new(error)) } else { panic!("{error}") }
 }
 

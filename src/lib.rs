@@ -17,6 +17,9 @@
 //!   that every transform understands.
 //! - [`solve`] fits models, and [`Device`] chooses where it all runs.
 
+// The stock types and the macros name this crate as any other would.
+extern crate self as covector;
+
 mod array;
 mod autodiff;
 mod backend;
@@ -24,30 +27,36 @@ mod check;
 mod compile;
 mod composite;
 mod control;
+mod custom;
 mod error;
 mod hi;
 mod ir;
+mod overload;
 mod random;
 mod run;
 pub mod solve;
 mod transform;
+pub mod types;
 mod unit;
 pub mod units;
 
 pub use array::{Array, Element, Factors, Float, Holds, Integer, Number, Operand, Quantity};
 pub use array::{concat, einsum, stack};
 pub use backend::{Device, Usage, find_nan, measure, with_device};
-pub use check::{check_associative, check_grads};
+pub use check::{check_associative, check_grads, check_hitype};
 pub use control::{Along, Segments, associative_scan, reduce, segment_reduce, segment_scan};
 pub use control::{checkpoint, cond, fold, fold1, iterate, scan, scan_map, scan1, while_loop};
-pub use covector_derive::HiType;
+pub use covector_derive::{HiType, Linear, Lower, primitive, rule, rules};
+pub use custom::{HostArguments, HostResults, custom_jvp, custom_vjp, on_host};
 pub use error::{Error, Result, checked};
 pub use hi::{
     Cotangent, Covariance, Hessian, HiType, Jacobian, Linear, LinearMap, Lower, OneUnit, Rate,
     Scalar, Scaled, Tangent,
 };
+pub use hi::{Metric, pair, pair_for};
 #[doc(no_inline)]
 pub use ndarray::s;
+pub use overload::{ArrayLike, Operands, Operation, Overload, overload};
 pub use random::Key;
 pub use run::Leaf;
 pub use transform::{Pullback, Pushforward};
@@ -55,10 +64,13 @@ pub use transform::{grad, hessian, hvp, jacfwd, jacrev, jit, jvp, linearize, lis
 pub use transform::{stop_gradient, value_and_grad, value_and_grad_aux, vjp, vmap};
 pub use {dimensioned, ndarray};
 
-/// What the derive's output uses. It is not part of the public API.
+/// What the macros' output uses. It is not part of the public API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::hi::{Static, StaticField, same_structure};
+    pub use crate::custom::{Definition, copy};
+    pub use crate::hi::{Static, StaticField, other_variant, same_structure};
+    pub use crate::overload::{Item, RULES, Registration, RuleKey};
+    pub use linkme;
 }
 
 /// Runs the manual's examples.

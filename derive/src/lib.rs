@@ -1,25 +1,123 @@
-//! The derive macro of `covector`. Use it through that crate.
+//! The macros of `covector`. Use them through that crate.
 
-mod expand;
-mod model;
+mod data;
+mod primitive;
+mod rules;
 
 use proc_macro::TokenStream;
-use syn::{DeriveInput, parse_macro_input};
+use syn::{DeriveInput, Error, Result, parse_macro_input};
 
-/// Makes a struct differentiable, field by field.
+/// Makes a struct or an enum differentiable, field by field.
 ///
-/// For a struct `State` it implements `Lower` and `HiType`, and defines `StateParts`: a struct with
-/// the same field names and a type parameter for each. That one struct is the tangent, the
-/// cotangent, and each level of a Jacobian. It has `+`, `-`, and `*` and `/` by a scalar, and
-/// converts from `State` (and back, if there are no static fields).
+/// For `State` it implements `Lower` and `HiType`, and defines `StateParts`, with the same fields
+/// and variants and a type parameter for each field. That one type is the tangent, the cotangent, and
+/// each level of a Jacobian. It has `+`, `-`, and `*` and `/` by a scalar, and converts from `State`
+/// (and back, if there are no static fields).
 ///
 /// A field marked `#[hi(static)]` is not differentiated, and is left out of the parts. It must be
-/// `Clone + PartialEq + Debug + Send + Sync + 'static`, and `jit` traces again when it changes.
+/// `Clone + PartialEq + Debug + Send + Sync + 'static`, and `jit` traces again when it changes. An
+/// enum's variant is static in the same way.
 ///
-/// The struct cannot contain itself, and its fields' types must be as visible as it is.
+/// The type cannot contain itself, and its fields' types must be as visible as it is.
 #[proc_macro_derive(HiType, attributes(hi))]
 pub fn derive_hi_type(input: TokenStream) -> TokenStream {
-    let input = parse_macro_input!(input as DeriveInput);
-    let model = model::Struct::parse(&input);
-    model.map_or_else(syn::Error::into_compile_error, |model| expand::expand(&model)).into()
+    finish(data::hi_type(&parse_macro_input!(input as DeriveInput)))
+}
+
+/// Implements `Lower` alone, for a type that has its own `HiType` or is never differentiated.
+///
+/// It takes `#[hi(static)]` as [`HiType`](macro@HiType) does.
+#[proc_macro_derive(Lower, attributes(hi))]
+pub fn derive_lower(input: TokenStream) -> TokenStream {
+    finish(data::lower(&parse_macro_input!(input as DeriveInput)))
+}
+
+/// Makes a struct a vector space, to serve as a tangent or a cotangent.
+///
+/// `#[hi(dual = Other)]` names the struct that its gradients are, which must have the same fields and
+/// type parameters, and name this one in return. Without that it is its own dual.
+///
+/// The type of each field is a type parameter, since its unit differs from one gradient to the next.
+/// The exceptions are `PhantomData`, and `#[hi(static)]` fields. A static field is copied to the dual,
+/// or with `#[hi(static, dual = f)]` is `f(&field)` there.
+///
+/// The struct gets `+`, `-`, and `*` and `/` by a scalar. With a single array it can be a loss's
+/// tangent.
+#[proc_macro_derive(Linear, attributes(hi))]
+pub fn derive_linear(input: TokenStream) -> TokenStream {
+    finish(data::linear(&parse_macro_input!(input as DeriveInput)))
+}
+
+/// Makes a function or a method one operation, with its own rules.
+///
+/// Let `X` be its argument, or the tuple of its arguments, and `Y` its result. All are `HiType`s. Each
+/// option is a function, or a closure that captures nothing:
+///
+/// | option | signature | gives |
+/// |---|---|---|
+/// | `jvp` | `(&X, &Y, &Tangent<X>) -> Tangent<Y>` | the change in the result |
+/// | `vjp` | `(&X, &Y, &Cotangent<Y>) -> Cotangent<X>` | the gradient of a plain-number loss |
+/// | `batch` | `(&X) -> Y` | the results, where each array has a further leading axis |
+///
+/// Either derivative gives the other, if it is linear and runs no host code on its last argument.
+/// Without either, the body is differentiated. A rule may call the primitive itself.
+#[proc_macro_attribute]
+pub fn primitive(options: TokenStream, item: TokenStream) -> TokenStream {
+    beside(item.clone(), primitive::expand(options.into(), item.into()))
+}
+
+/// Registers each function of an `impl` block as a [`rule`](macro@rule) for `overload`.
+///
+/// They stay ordinary methods. Each is the rule for the operation of its name, unless a `#[rule(…)]`
+/// on it says otherwise. A generic block lists its types: `#[rules(E = f32 | f64)]`.
+#[proc_macro_attribute]
+pub fn rules(options: TokenStream, item: TokenStream) -> TokenStream {
+    finish(rules::expand_block(options.into(), item.into()))
+}
+
+/// Registers a function as what `overload` does for an operation on its parameters' types.
+///
+/// Any crate may do so, for any type. The parameters are references to `ArrayLike` values and to plain
+/// arrays, after an optional `&Operation`.
+///
+/// | form | is the rule for |
+/// |---|---|
+/// | `#[rule]` | the operation with the function's name |
+/// | `#[rule(sin, cos)]` | these operations |
+/// | `#[rule(primitive = path)]` | a `#[primitive]`, with a parameter for each array that it takes |
+/// | `#[rule(E = f32 \| f64)]` | each of these values of a type parameter |
+///
+/// The rule `lift` takes a plain array to the type. With it, a rule between values of the type also
+/// serves where any of them is plain.
+#[proc_macro_attribute]
+pub fn rule(options: TokenStream, item: TokenStream) -> TokenStream {
+    beside(item.clone(), rules::expand_function(options.into(), item.into()))
+}
+
+fn finish(expansion: Result<proc_macro2::TokenStream>) -> TokenStream {
+    expansion.unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// After an error the `item` stays, so that its uses raise no further ones.
+fn beside(item: TokenStream, expansion: Result<proc_macro2::TokenStream>) -> TokenStream {
+    let item = expansion.is_err().then_some(item);
+    item.into_iter().chain([finish(expansion)]).collect()
+}
+
+/// All the values, or else all the errors.
+fn gather<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let (mut values, mut errors) = (Vec::new(), None::<Error>);
+    for result in results {
+        match (result, &mut errors) {
+            (Ok(value), _) => values.push(value),
+            (Err(error), Some(errors)) => errors.combine(error),
+            (Err(error), None) => errors = Some(error),
+        }
+    }
+    errors.map_or(Ok(values), Err)
+}
+
+/// Behind an alias or in a container, a float is refused by the trait bounds instead.
+fn is_bare_float(ty: &syn::Type) -> bool {
+    matches!(ty, syn::Type::Path(ty) if ty.path.is_ident("f32") || ty.path.is_ident("f64"))
 }

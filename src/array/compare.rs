@@ -1,7 +1,8 @@
 //! Comparisons, logic and `select`.
 
 use super::{Array, Element, Float, Number, Operand, zip};
-use crate::ir::{Binary, Compare, Shape, Unary};
+use crate::error::wrong_shape;
+use crate::ir::{Binary, Compare, Problem, Shape, Unary, broadcast_shapes};
 use crate::unit::{SameUnit, Unit};
 use std::ops::{BitAnd, BitOr, BitXor, Not};
 
@@ -40,6 +41,34 @@ impl<E: Float, U: Unit> Array<E, U> {
     #[track_caller]
     pub fn is_finite(&self) -> Array<bool> {
         self.map(|x| x.unary(Unary::Abs).compare(Compare::Less, f64::INFINITY))
+    }
+}
+
+impl<E: Element, U: Unit> Array<E, U> {
+    /// The same array, but using it is an error wherever `wrong` is true, under any transform and on
+    /// every device. The message is "`operation` `problem`", with the caller's line.
+    ///
+    /// ```
+    /// use covector::{Array, checked};
+    ///
+    /// let mass = Array::from([2.0, -1.0]);
+    /// let error = checked(|| mass.refuse_where(&mass.less(0.0), "orbit", "got a negative mass"));
+    /// assert!(error.unwrap_err().to_string().starts_with("`orbit` got a negative mass"));
+    /// ```
+    #[track_caller]
+    pub fn refuse_where(
+        &self,
+        wrong: &Array<bool>,
+        operation: &'static str,
+        problem: &'static str,
+    ) -> Self {
+        if broadcast_shapes(self.shape(), wrong.shape()).as_deref() != Some(self.shape()) {
+            let shapes = [self.shape(), wrong.shape()];
+            wrong_shape("refuse_where", &shapes, "the condition must broadcast to the array");
+        }
+        zip(operation, [&self.leaf, &wrong.leaf], |[x, wrong]| {
+            x.check(operation, Problem::Stated(problem), wrong, None)
+        })
     }
 }
 

@@ -1,9 +1,8 @@
 //! Constructors. Those that take numbers make plain arrays: multiply by a unit to get a quantity.
 
 use super::{Array, Element, Float, Number, Operand, check_broadcast, check_indexed, check_size};
-use crate::backend::Data;
 use crate::error::{or_fail, wrong_shape};
-use crate::ir::{DType, Literal};
+use crate::ir::{DType, Data, Literal};
 use crate::run::{Leaf, apply_one};
 use crate::unit::{SameUnit, Unit};
 

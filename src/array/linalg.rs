@@ -3,7 +3,7 @@
 use super::{Array, Element, Float, Number, Operand, check_broadcast, check_size};
 use crate::composite::{cholesky, determinant, log_determinant};
 use crate::error::wrong_shape;
-use crate::ir::{Problem, Solve, Value, broadcast_shapes};
+use crate::ir::{Composite, Problem, Solve, Value, broadcast_shapes};
 use crate::run::{Leaf, apply, apply_one};
 use crate::unit::{Dimensionless, Inverse, Product, Quotient, Sqrt, Unit, assert_valid};
 
@@ -35,6 +35,13 @@ impl<E: Element, U: Unit> Array<E, U> {
         };
         let (row, n) = (self.ndim() - 2, rows.min(columns));
         self.map(|x| f(x.narrow(row, 0, n).narrow(row + 1, 0, n).diagonal()))
+    }
+
+    /// The last two axes, which must hold square matrices.
+    #[track_caller]
+    fn matrix_axes(&self, operation: &'static str) -> [usize; 2] {
+        self.square_size(operation);
+        [self.ndim() - 2, self.ndim() - 1]
     }
 
     /// The number of rows of each matrix.
@@ -173,8 +180,8 @@ impl<E: Float, U: Unit> Array<E, U> {
     where
         U: Dimensionless,
     {
-        self.square_size("det");
-        self.map(determinant)
+        let axes = self.matrix_axes("det");
+        self.map(|x| x.composite(Composite::Det, &axes, |x| vec![determinant(x)])[0])
     }
 
     /// The sign of each determinant, and the logarithm of its magnitude, which cannot overflow.
@@ -184,8 +191,10 @@ impl<E: Float, U: Unit> Array<E, U> {
     where
         U: Dimensionless,
     {
-        self.square_size("slogdet");
-        let results = apply([&self.leaf], |_, x| log_determinant(x[0]).into());
+        let axes = self.matrix_axes("slogdet");
+        let results = apply([&self.leaf], |_, x| {
+            x[0].composite(Composite::Slogdet, &axes, |x| log_determinant(x).into())
+        });
         (Array::from_leaf(results[0].clone()), Array::from_leaf(results[1].clone()))
     }
 
@@ -196,7 +205,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     #[track_caller]
     pub fn cholesky(&self) -> Array<E, Sqrt<U>> {
         const { assert_valid::<Sqrt<U>>() };
-        self.square_size("cholesky");
-        self.map(cholesky)
+        let axes = self.matrix_axes("cholesky");
+        self.map(|x| x.composite(Composite::Cholesky, &axes, |x| vec![cholesky(x)])[0])
     }
 }

@@ -22,9 +22,8 @@ pub use einsum::{Factors, einsum};
 pub use operand::{Operand, Quantity};
 pub use shape::{concat, stack};
 
-use crate::backend::Stored;
 use crate::error::wrong_shape;
-use crate::ir::{LONGEST_INDEXED, Shape, Value, broadcast_shapes};
+use crate::ir::{LONGEST_INDEXED, Shape, Stored, Value, broadcast_shapes};
 use crate::run::{Leaf, apply_one};
 use crate::unit::{One, Unit, assert_valid};
 use std::marker::PhantomData;

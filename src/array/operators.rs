@@ -2,8 +2,7 @@
 
 use super::operand::{IntoLeaf, check_range};
 use super::{Array, Float, Number, Operand, Quantity, zip};
-use crate::backend::Data;
-use crate::ir::{Binary, DType};
+use crate::ir::{Binary, DType, Data};
 use crate::run::Leaf;
 use crate::unit::{
     Dimensionless, Dimensions, Inverse, Named, One, Product, Quotient, SameUnit, Unit,

@@ -1,9 +1,9 @@
 //! Reductions: over all elements, along one axis, or over several.
 
 use super::{Array, Float, Number, check_indexed};
-use crate::composite::{deviations, log_sum_exp, norm};
+use crate::composite::{deviations, log_sum_exp};
 use crate::error::wrong_shape;
-use crate::ir::{DType, Loop, Reduction, Shape, Value};
+use crate::ir::{Composite, DType, Loop, Reduction, Shape, Value};
 use crate::unit::{Dimensionless, Product, Unit};
 
 /// The three methods for each reduction. `$check` is given the array and the axes first.
@@ -61,7 +61,9 @@ impl<E: Number, U: Unit> Array<E, U> {
         /// The sum of all elements. Long sums are blocked, so their error grows as log n.
         sum sum_axis sum_axes -> U: |x, axes| x.sum(axes);
         /// The product of all elements. Its derivatives are exact at zeros.
-        prod prod_axis prod_axes -> U where U: Dimensionless: |x, axes| product(x, axes);
+        prod prod_axis prod_axes -> U where U: Dimensionless: |x, axes| {
+            x.composite(Composite::Prod, axes, |x| vec![product(x, axes)])[0]
+        };
         /// The greatest element. NaN propagates, and of equal elements the first has the derivative.
         max max_axis max_axes -> U, if has_extremes: |x, axes| x.reduce(Reduction::Max, axes);
         /// The least element. NaN propagates, and of equal elements the first has the derivative.
@@ -97,10 +99,10 @@ impl<E: Float, U: Unit> Array<E, U> {
         /// The root of the [`var`](Self::var), free of overflow. Its derivatives at zero are 0.
         std std_axis std_axes -> U: |x, axes| {
             let (deviations, count) = deviations(x, axes);
-            norm(deviations, axes) / count.sqrt()
+            deviations.norm(axes) / count.sqrt()
         };
         /// The root of the sum of squares, free of overflow. Its derivatives at zero are 0.
-        norm norm_axis norm_axes -> U: |x, axes| norm(x, axes);
+        norm norm_axis norm_axes -> U: |x, axes| x.norm(axes);
         /// The logarithm of the sum of exponentials, free of overflow.
         logsumexp logsumexp_axis logsumexp_axes -> U where U: Dimensionless: |x, axes| log_sum_exp(x, axes);
     }

@@ -1,6 +1,6 @@
 //! The rules for associative loops, and the sweep of logarithmic depth that runs one in parallel.
 
-use super::batch::{Batched, batch_states, batch_steps};
+use super::batch::{Batched, batch_stacked, batch_states};
 use super::jvp::Duals;
 use super::slopes::SmallCarry;
 use super::{Mode, Tangent};
@@ -41,10 +41,7 @@ pub(super) fn batch<'b>(
             let captured = Batched::zip(step.captured, &Batched::flags(captured));
             let inputs =
                 [Batched::all(step.carries), Batched::all(step.streams), captured].concat();
-            batch_steps(builder, &scan.body, &inputs, size)
-                .iter()
-                .map(|y| y.stacked(size))
-                .collect()
+            batch_stacked(builder, &scan.body, &inputs, size)
         })
     })
 }

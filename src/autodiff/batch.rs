@@ -1,6 +1,6 @@
 //! Batching: one program for many inputs, stacked along a new leading axis.
 
-use super::{associative, call, recurrence, scan};
+use super::{associative, call, named, recurrence, scan};
 use crate::ir::{Builder, Indexing, Primitive, Program, Shape, Slice, Value};
 use std::iter::once;
 
@@ -60,7 +60,17 @@ pub(crate) fn batch<'b>(
 ) -> Vec<Value<'b>> {
     let flags = [vec![true; mapped.len()], vec![false; shared.len()]].concat();
     let inputs = Batched::zip(&[mapped, shared].concat(), &flags);
-    batch_steps(builder, program, &inputs, size).iter().map(|output| output.stacked(size)).collect()
+    batch_stacked(builder, program, &inputs, size)
+}
+
+/// [`batch_steps`], with the batch axis on every output.
+pub(super) fn batch_stacked<'b>(
+    builder: &'b Builder,
+    program: &Program,
+    inputs: &[Batched<'b>],
+    size: usize,
+) -> Vec<Value<'b>> {
+    batch_steps(builder, program, inputs, size).iter().map(|output| output.stacked(size)).collect()
 }
 
 pub(super) fn batch_steps<'b>(
@@ -78,6 +88,8 @@ pub(super) fn batch_steps<'b>(
         Primitive::Associative(scan) => associative::batch(builder, scan, operands, size),
         Primitive::Recurrence(linear) => recurrence::batch(builder, linear, operands, size),
         Primitive::Call(call) => call::batch(builder, call, operands, size),
+        Primitive::Named(call) => named::batch(builder, call, operands, size),
+        Primitive::Host(host) => named::host_batch(builder, host, operands, size),
         primitive => {
             vec![Batched { value: rule(builder, primitive, operands, size), mapped: true }]
         }
@@ -137,7 +149,9 @@ fn rule<'b>(
         | Primitive::Scan(_)
         | Primitive::Associative(_)
         | Primitive::Recurrence(_)
-        | Primitive::Call(_) => unreachable!("`batch_steps` handles these"),
+        | Primitive::Call(_)
+        | Primitive::Named(_)
+        | Primitive::Host(_) => unreachable!("`batch_steps` handles these"),
     }
 }
 

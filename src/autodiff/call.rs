@@ -1,6 +1,6 @@
 //! The rules for `cond` and `checkpoint`. Each gives a call of the rewritten branches.
 
-use super::batch::{Batched, batch_steps};
+use super::batch::{Batched, batch_stacked};
 use super::jvp::Duals;
 use super::tangent::{Kind, dense, kinds, pack, unpack};
 use super::{Mode, Tangent};
@@ -38,7 +38,9 @@ pub(super) fn jvp<'b>(
     let tangents = joined(&found, &values.split_off(values.len() / 2));
     match mode {
         Mode::Forward => (values, tangents),
-        Mode::Linearize => (builder.push(Primitive::Call(call.clone()), x), tangents),
+        Mode::Linearize | Mode::Reverse => {
+            (builder.push(Primitive::Call(call.clone()), x), tangents)
+        }
     }
 }
 
@@ -77,13 +79,13 @@ pub(super) fn batch<'b>(
     let &[Batched { value: chosen, mapped: true }] = predicate else {
         let results =
             builder.call(&Batched::values(predicate), &values, |number, builder, values| {
-                stacked(builder, &call.branches[number], &Batched::zip(values, &mapped), size)
+                batch_stacked(builder, &call.branches[number], &Batched::zip(values, &mapped), size)
             });
         return Batched::all(&results);
     };
     let run = |branch: &Program, active: Value<'b>| {
         if !branch.is_fallible() {
-            return stacked(builder, branch, arguments, size);
+            return batch_stacked(builder, branch, arguments, size);
         }
         let operands = [&[active], &values[..]].concat();
         builder.call(&[active.any(&[0])], &operands, |number, builder, operands| {
@@ -93,20 +95,11 @@ pub(super) fn batch<'b>(
             }
             let arguments = Batched::zip(&operands[1..], &mapped);
             let safe: Vec<_> = arguments.iter().map(|x| x.borrowed_unless(operands[0])).collect();
-            stacked(builder, branch, &safe, size)
+            batch_stacked(builder, branch, &safe, size)
         })
     };
     let pairs = run(&call.branches[0], chosen).into_iter().zip(run(&call.branches[1], !chosen));
     let results =
         pairs.map(|(then, otherwise)| chosen.align_left(then.rank()).select(then, otherwise));
     Batched::all(&results.collect::<Vec<_>>())
-}
-
-fn stacked<'b>(
-    builder: &'b Builder,
-    program: &Program,
-    inputs: &[Batched<'b>],
-    size: usize,
-) -> Vec<Value<'b>> {
-    batch_steps(builder, program, inputs, size).iter().map(|y| y.stacked(size)).collect()
 }

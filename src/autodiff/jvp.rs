@@ -1,14 +1,16 @@
 //! Forward mode: each step is followed by the steps that compute its tangent.
 
-use super::{Tangent, associative, call, elementwise, recurrence, scan};
+use super::{Tangent, associative, call, elementwise, named, recurrence, scan};
 use crate::ir::{Builder, Pass, Primitive, Program, Reduction, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mode {
     /// A loop carries its values and their tangents together, and stores nothing.
     Forward,
-    /// No value comes from a step that computes tangents, so the result can be split or transposed.
+    /// No value comes from a step that computes tangents, so the result can be split in two.
     Linearize,
+    /// The same for a result that will only be transposed, so it prefers a user's reverse rule.
+    Reverse,
 }
 
 /// Values, and their tangents.
@@ -41,6 +43,8 @@ pub(crate) fn jvp<'b>(
             Primitive::Associative(scan) => pairs(associative::jvp(builder, scan, &x, &dx, mode)),
             Primitive::Recurrence(linear) => pairs(recurrence::jvp(builder, linear, &x, &dx)),
             Primitive::Call(call) => pairs(call::jvp(builder, call, &x, &dx, mode)),
+            Primitive::Named(call) => pairs(named::jvp(builder, call, &x, &dx, mode)),
+            Primitive::Host(host) => pairs(named::host_jvp(builder, host, &x, &dx)),
             primitive => {
                 let y = builder.apply(primitive.clone(), &x);
                 vec![(y, builder.during(Pass::Tangent, || rule(primitive, &x, y, &dx)))]
@@ -101,6 +105,8 @@ fn rule<'b>(
         | Primitive::Scan(_)
         | Primitive::Associative(_)
         | Primitive::Recurrence(_)
-        | Primitive::Call(_) => unreachable!("`jvp` handles these"),
+        | Primitive::Call(_)
+        | Primitive::Named(_)
+        | Primitive::Host(_) => unreachable!("`jvp` handles these"),
     }
 }

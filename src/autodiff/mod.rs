@@ -1,14 +1,17 @@
 //! Derivatives and batching, as rewrites from program to program.
 //!
-//! Each derivative is written once, as a forward rule. Reverse mode is [`Mode::Linearize`]
+//! Each derivative is written once, as a forward rule. Reverse mode is [`Mode::Reverse`]
 //! followed by [`transpose`], for which only the linear primitives need a rule.
 
 mod associative;
 mod batch;
 mod call;
 mod checkpoint;
+mod custom;
 mod elementwise;
 mod jvp;
+mod linearity;
+mod named;
 mod recurrence;
 mod scan;
 mod slopes;
@@ -19,5 +22,6 @@ mod unwind;
 pub(crate) use associative::in_blocks;
 pub(crate) use batch::batch;
 pub(crate) use jvp::{Mode, jvp};
+pub(crate) use named::check_defined;
 pub(crate) use tangent::Tangent;
 pub(crate) use transpose::transpose;

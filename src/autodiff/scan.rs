@@ -1,6 +1,6 @@
 //! The rules for `scan`. Each turns a loop into one or two loops; nothing is unrolled.
 
-use super::batch::{Batched, batch_steps};
+use super::batch::{Batched, batch_stacked, batch_steps};
 use super::jvp::Duals;
 use super::slopes::SmallCarry;
 use super::tangent::{Kind, kinds, pack, unpack};
@@ -274,8 +274,7 @@ fn until_all_end<'b>(
         if scan.body.is_fallible() {
             inputs.iter_mut().for_each(|input| *input = input.borrowed_unless(active));
         }
-        let outputs = batch_steps(builder, &scan.body, &inputs, size);
-        let mut next: Vec<_> = outputs.iter().map(|output| output.stacked(size)).collect();
+        let mut next = batch_stacked(builder, &scan.body, &inputs, size);
         for (next, &old) in next[..n].iter_mut().zip(old) {
             *next = active.align_left(old.rank()).select(*next, old);
         }

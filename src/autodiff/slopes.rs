@@ -13,7 +13,9 @@
 use super::scan::{mask_late_starters, settle};
 use super::tangent::{Kind, kinds};
 use super::{Mode, Tangent, batch, jvp};
-use crate::ir::{Axes, Builder, Pass, Primitive, Program, Scan, Shape, Type, Value, Var};
+use crate::ir::{
+    Axes, Builder, Named, Pass, Primitive, Program, Role, Scan, Shape, Type, Value, Var,
+};
 
 /// The most numbers in each lane's carry. The slopes are the square of this.
 const MOST_NUMBERS: usize = 4;
@@ -42,7 +44,16 @@ struct Part {
 
 impl<'s> SmallCarry<'s> {
     /// `None` unless the carries that `dx` reaches are of one precision, and few in each lane.
+    ///
+    /// Slopes are found in forward mode, so a body with a user's own rules has none: those may
+    /// differ between the modes, or not be linear.
     pub fn of(scan: &'s Scan, dx: &[Tangent]) -> Option<Self> {
+        if scan.body.contains(&|primitive| {
+            matches!(primitive, Primitive::Named(Named { role: Role::Custom(custom), .. })
+                if custom.has_derivative())
+        }) {
+            return None;
+        }
         let (body, kinds) = (&*scan.body, carry_kinds(scan, dx));
         let moving: Vec<_> = (0..scan.carries).filter(|&i| kinds[i] != Kind::Zero).collect();
         let (axes, first) = (Axes::of(scan), body.inputs[*moving.first()?]);

@@ -52,6 +52,10 @@ impl<'b> Tangent<'b> {
         self.value.is_none()
     }
 
+    pub(super) fn value(self) -> Option<Value<'b>> {
+        self.value
+    }
+
     /// The value, with a symbolic zero written out.
     pub fn dense(self, builder: &'b Builder, ty: &Type) -> Value<'b> {
         self.value.unwrap_or_else(|| builder.full(ty, 0.0))

@@ -1,10 +1,10 @@
 //! The transpose of a linear program: its linear steps, run backwards on cotangents.
 
-use super::{Tangent, call, recurrence, scan, unwind};
+use super::{Tangent, call, named, recurrence, scan, unwind};
 use crate::ir::{
     Binary, Builder, Pass, Primitive, Program, Reduction, Shape, Slice, Solve, Source,
 };
-use crate::ir::{Step, Unary, Value};
+use crate::ir::{Named, Role, Step, Unary, Value};
 
 /// Transposes `program` in the inputs that are `None`, given the others.
 ///
@@ -124,6 +124,9 @@ fn rule<'b>(
             recurrence::transpose(builder, linear, known, operand, cotangents)
         }
         (Primitive::Call(call), _) => call::transpose(builder, call, known, cotangents),
+        (Primitive::Named(Named { role: Role::Deferred(deferred), .. }), _) => {
+            named::transpose(builder, deferred, known, cotangents)
+        }
         (primitive, _) => unreachable!("no forward rule applies `{primitive}` to a tangent so"),
     }
 }

@@ -1,7 +1,7 @@
 //! The choice of device.
 
 use super::vulkan::Gpu;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, scoped};
 use std::cell::Cell;
 use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
@@ -62,14 +62,7 @@ impl Device {
 /// A traced function runs as a whole, on the device in force where its outermost transform is
 /// called.
 pub fn with_device<T>(device: Device, f: impl FnOnce() -> T) -> T {
-    struct Restore(Option<Device>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            SCOPED.set(self.0);
-        }
-    }
-    let _restore = Restore(SCOPED.replace(Some(device)));
-    f()
+    scoped(&SCOPED, Some(device), f)
 }
 
 impl FromStr for Device {

@@ -72,8 +72,8 @@ fn size(program: &Program) -> (f64, f64) {
             let body = size(&scan.body);
             (elements + length * body.0, count + length * body.1)
         }
-        Primitive::Call(call) => call
-            .branches
+        call @ (Primitive::Call(_) | Primitive::Named(_)) => call
+            .programs()
             .iter()
             .map(|branch| size(branch))
             .fold((elements, count), |(elements, count), branch| {

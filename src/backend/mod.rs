@@ -1,7 +1,6 @@
 //! The back ends, the arrays that they share, and the choice among them.
 
 mod cpu;
-mod data;
 mod device;
 mod executable;
 mod reference;
@@ -9,7 +8,6 @@ mod storage;
 mod usage;
 mod vulkan;
 
-pub(crate) use data::{Data, Stored};
 pub use device::{Device, with_device};
 pub(crate) use executable::Executable;
 pub use reference::find_nan;

@@ -1,8 +1,9 @@
 //! The elements of an array, wherever they are.
 
+use super::lock;
 use super::vulkan::DeviceArray;
-use super::{Data, lock};
 use crate::error::Result;
+use crate::ir::Data;
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// Immutable. At least one copy exists; the other is made when first needed, and kept.

@@ -1,10 +1,10 @@
 //! A test of associativity on samples.
 
-use super::{largest, numbers};
+use super::largest;
 use crate::array::Array;
 use crate::control::common_length;
 use crate::error::{Error, Result, checked, wrong_argument};
-use crate::hi::{Lower, flatten};
+use crate::hi::{Lower, flatten, numbers};
 use crate::random::Key;
 use crate::run::{Purpose, apply};
 use crate::transform::vmap;
@@ -56,7 +56,7 @@ pub fn check_associative<X: Lower>(f: impl Fn(&X, &X) -> X, samples: &X) -> Resu
             .map(|leaf| leaf.read(Purpose::Compute, at, |data| data.map_literals(|x| x)))
             .collect::<Result<Vec<_>>>()
     };
-    let (left, right, sizes) = (exact(&results[0])?, exact(&results[1])?, numbers(&results, at)?);
+    let (left, right, sizes) = (exact(&results[0])?, exact(&results[1])?, numbers(&results, at));
     for (array, (left, right)) in left.iter().zip(&right).enumerate() {
         let width = left.len() / TRIPLES;
         for (position, (a, b)) in left.iter().zip(right).enumerate().filter(|(_, (a, b))| a != b) {

@@ -1,16 +1,13 @@
 //! A test of derivatives against finite differences, and of each mode against the other.
 
 use super::ladder::Ladder;
-use super::{largest, numbers};
+use super::largest;
 use crate::array::Array;
-use crate::backend::Data;
 use crate::error::{Error, Result, Site, checked};
-use crate::hi::{HiType, Layout, Linear, Lower, flatten, tangent_layout};
-use crate::ir::{DType, Type};
+use crate::hi::{Floats, HiType, Layout, Linear, Lower, flatten, numbers, sizes, tangent_layout};
+use crate::ir::DType;
 use crate::random::Key;
-use crate::run::Leaf;
 use crate::transform::{Chart, jvp, vjp};
-
 use std::panic::Location;
 
 /// The longest step, as a share of each input. Each further one is a quarter of the last.
@@ -35,7 +32,14 @@ const FIRST_STEP: f64 = 1.0 / 16.0;
 /// ```
 #[track_caller]
 pub fn check_grads<X: HiType, Y: HiType>(f: impl Fn(&X) -> Y, x: &X) -> Result<()> {
-    let at = Location::caller();
+    check_grads_at(f, x, Location::caller())
+}
+
+pub(super) fn check_grads_at<X: HiType, Y: HiType>(
+    f: impl Fn(&X) -> Y,
+    x: &X,
+    at: Site,
+) -> Result<()> {
     checked(|| Probe::new(&f, x, at).check())?
 }
 
@@ -62,10 +66,9 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
 
     fn check(&self) -> Result<()> {
         let (_, pullback) = vjp(self.f, self.x);
-        let (change, sizes) =
-            (tangent_layout(&self.y), magnitudes(self.x, &self.step.types, self.at)?);
+        let (change, sizes) = (tangent_layout(&self.y), magnitudes(self.x, self.at));
         let (dual, _) = flatten(&change.zeros::<Y::Tangent>().dual(&<Array>::zeros([])));
-        let outputs = magnitudes(&self.y, &change.types, self.at)?.concat();
+        let outputs = magnitudes(&self.y, self.at).concat();
         let finite: Vec<_> =
             outputs.iter().map(|&size| if size.is_finite() { size } else { 0.0 }).collect();
         for (input, size) in sizes.iter().enumerate() {
@@ -82,8 +85,8 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
             direction[input] = own
                 .map(|(&size, sign)| sign * if size.is_normal() { size } else { usual })
                 .collect();
-            let tangent = raise(&self.step, &direction);
-            let slopes = numbers(&jvp(self.f, self.x, &tangent).1, self.at)?;
+            let tangent = self.step.with_numbers(direction.concat());
+            let slopes = numbers(&jvp(self.f, self.x, &tangent).1, self.at);
             self.check_slopes(input, &self.differences(&tangent), &slopes, &outputs)?;
 
             // Each array of the output is weighted to count about as much as the others.
@@ -94,7 +97,7 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
                 signs(&key.fold_in(i as i64), slopes.len()).map(|sign| sign / size).collect()
             };
             let weights: Vec<Vec<_>> = slopes.iter().enumerate().map(weigh).collect();
-            let pulled = numbers(&pullback.pull(&raise(&dual, &weights)), self.at)?;
+            let pulled = numbers(&pullback.pull(&dual.with_numbers(weights.concat())), self.at);
             let ([forward, a], [reverse, b]) =
                 (dot(&weights.concat(), &slopes.concat()), dot(&pulled[input], &direction[input]));
             let rounding = 1e3 * self.dtype.epsilon() * dot(&weights.concat(), &finite)[1];
@@ -115,7 +118,7 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
         let at_step = |step: f64| {
             let moved = |k: f64| {
                 let y = || (self.f)(&self.x.retract(&tangent.scale(k * step)));
-                checked(|| numbers(&self.y.local(&y()), self.at)).flatten().map(|x| x.concat())
+                checked(|| numbers(&self.y.local(&y()), self.at)).map(|x| x.concat())
             };
             // A long step may leave the function's domain.
             let [Ok(a), Ok(b), Ok(c), Ok(d)] = [-2.0, -1.0, 1.0, 2.0].map(moved) else {
@@ -161,24 +164,25 @@ struct Differences {
     estimates: Vec<f64>,
 }
 
-/// The size of each number of `value`, if its floats are those of its tangent, which has `types`.
-/// If they are not, the tangent is of another kind, such as an angle, and its scale is 1.
-fn magnitudes(value: &impl Lower, types: &[Type], at: Site) -> Result<Vec<Vec<f64>>> {
-    let floats = flatten(value)
-        .0
-        .types
-        .into_iter()
-        .zip(numbers(value, at)?)
-        .filter(|(ty, _)| ty.dtype.is_float());
-    let (own, numbers): (Vec<_>, Vec<_>) = floats.unzip();
-    Ok(match own == types {
-        true => numbers.into_iter().map(|x| x.into_iter().map(f64::abs).collect()).collect(),
-        false => types.iter().map(|ty| vec![1.0; ty.len()]).collect(),
-    })
+/// The size of each number of `value`, as its tangent measures it.
+pub(super) fn magnitudes<X: HiType>(value: &X, at: Site) -> Vec<Vec<f64>> {
+    let floats = Floats::of(value);
+    let is_direct = flatten(&floats).0.types == tangent_layout(value).types;
+    let own = numbers(&floats, at).concat();
+    let (mut first, second) =
+        (sizes(value, 1.0 / 1024.0, at), sizes(value, 1.0 / 100.0, at).concat());
+    for (i, size) in first.iter_mut().flatten().enumerate() {
+        // Where shrinking does not move the value, as for an angle, there is only rounding error.
+        let is_steady = *size > 0.0 && (*size / second[i] - 1.0).abs() < 0.05;
+        if !is_steady {
+            *size = if is_direct { own[i].abs() } else { 1.0 };
+        }
+    }
+    first
 }
 
 /// Random numbers of either sign, from ½ to 1 in size.
-fn signs(key: &Key, count: usize) -> impl Iterator<Item = f64> + use<> {
+pub(super) fn signs(key: &Key, count: usize) -> impl Iterator<Item = f64> + use<> {
     let draws = key.uniform::<f32>([count]).to_vec().into_iter().map(|u| f64::from(u) - 0.5);
     draws.map(|x| x + 0.5_f64.copysign(x))
 }
@@ -186,11 +190,4 @@ fn signs(key: &Key, count: usize) -> impl Iterator<Item = f64> + use<> {
 /// The sum of the products, and of their magnitudes.
 fn dot(a: &[f64], b: &[f64]) -> [f64; 2] {
     a.iter().zip(b).fold([0.0; 2], |[sum, size], (a, b)| [sum + a * b, size + (a * b).abs()])
-}
-
-fn raise<T: Lower>(layout: &Layout<T::Meta>, arrays: &[Vec<f64>]) -> T {
-    let leaf = |(ty, x): (&Type, &Vec<f64>)| {
-        Leaf::from_data(&ty.shape, Data::from_f64s(ty.dtype, x.iter().copied()))
-    };
-    layout.raise(layout.types.iter().zip(arrays).map(leaf))
 }

@@ -90,7 +90,9 @@ pub(super) fn sources(
         | Primitive::Scan(_)
         | Primitive::Associative(_)
         | Primitive::Recurrence(_)
-        | Primitive::Call(_) => None,
+        | Primitive::Call(_)
+        | Primitive::Named(_)
+        | Primitive::Host(_) => None,
     }
 }
 

@@ -33,6 +33,7 @@ pub(super) fn stands_alone(primitive: &Primitive) -> bool {
         primitive,
         Primitive::Scan(_)
             | Primitive::Call(_)
+            | Primitive::Host(_)
             | Primitive::MatMul { .. }
             | Primitive::Scatter(..)
             | Primitive::Argsort

@@ -91,7 +91,9 @@ fn scalar<'k>(draft: &'k Draft, primitive: &Primitive, x: &[Scalar<'k>]) -> Scal
         | Primitive::Scatter(..)
         | Primitive::Argsort
         | Primitive::Scan(_)
-        | Primitive::Call(_) => unreachable!("these have their own tasks"),
+        | Primitive::Call(_)
+        | Primitive::Host(_) => unreachable!("these have their own tasks"),
+        Primitive::Named(_) => unreachable!("`simplify` inlines it"),
     }
 }
 

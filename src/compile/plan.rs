@@ -2,7 +2,7 @@
 
 use super::{Affine, Kernel};
 use crate::error::Result;
-use crate::ir::{DType, Shape};
+use crate::ir::{DType, Host, Shape, Type};
 use smallvec::SmallVec;
 
 /// A buffer: an input, an output or scratch space.
@@ -10,6 +10,12 @@ use smallvec::SmallVec;
 pub(crate) struct Slot {
     pub dtype: DType,
     pub len: usize,
+}
+
+impl From<&Type> for Slot {
+    fn from(ty: &Type) -> Self {
+        Self { dtype: ty.dtype, len: ty.len() }
+    }
 }
 
 pub(crate) struct Plan {
@@ -62,6 +68,8 @@ pub(crate) enum Work {
         rows: usize,
         length: usize,
     },
+    /// Its operands, then its results, which have these sizes.
+    Host(Host, Vec<Slot>),
 }
 
 /// Sums operand 0 into operand 2, at the positions in operand 1. All three are row-major.

@@ -102,7 +102,7 @@ struct Homes<'p> {
 
 impl Planner<'_> {
     pub fn allocate(&mut self, ty: &Type) -> Place {
-        self.slots.push(Slot { dtype: ty.dtype, len: ty.len() });
+        self.slots.push(ty.into());
         Place::start_of(self.slots.len() - 1)
     }
 
@@ -129,7 +129,7 @@ impl Planner<'_> {
         let given = program.inputs.iter().zip(inputs).chain(program.outputs.iter().zip(outputs));
         given.for_each(|(var, place)| homes.places[var.index()] = Some(place.clone()));
         let stages = fuse(program, self.limits, |var| {
-            let own = Slot { dtype: program[var].dtype, len: program[var].len() };
+            let own = Slot::from(&program[var]);
             let slot =
                 homes.places[var.index()].as_ref().map_or(own, |place| self.slots[place.slot]);
             (self.limits.bindings_of)(slot)
@@ -186,6 +186,10 @@ impl Planner<'_> {
             Primitive::Argsort => {
                 let (&length, rows) = shape(0).split_last().expect("an axis to sort");
                 Work::Argsort { rows: rows.iter().product(), length }
+            }
+            Primitive::Host(ref host) => {
+                let types = step.inputs.iter().chain(&step.outputs).map(|&var| &homes.program[var]);
+                Work::Host(host.clone(), types.map(Slot::from).collect())
             }
             ref other => unreachable!("`{other}` does not stand alone"),
         };

@@ -1,7 +1,7 @@
 //! Rewrites that make a program smaller and change no bit of its results.
 //!
-//! Repeated steps are merged, identities dropped, and what a loop's steps have in common is moved
-//! out of it. Afterwards no step computes from an empty array.
+//! Named calls are inlined, repeated steps merged, identities dropped, and what a loop's steps have
+//! in common is moved out of it. Afterwards no step computes from an empty array.
 
 use crate::ir::{
     Associative, Binary, Builder, Call, Loop, Primitive, Program, Recurrence, Scan, Type, Unary,
@@ -48,7 +48,10 @@ impl<'b> Simplifier<'b> {
                     let scan = Scan { body: Arc::new(simplify(&scan.body)), ..scan.clone() };
                     self.builder.push(Primitive::Associative(Associative(scan)), operands)
                 }
-                Primitive::Recurrence(_) => self.builder.push(step.primitive.clone(), operands),
+                Primitive::Named(named) => self.program(&named.body, operands),
+                Primitive::Recurrence(_) | Primitive::Host(_) => {
+                    self.builder.push(step.primitive.clone(), operands)
+                }
                 Primitive::Call(call) => self.call(call, operands),
                 primitive => vec![self.step(primitive, operands, &program[step.outputs[0]])],
             };
@@ -76,6 +79,7 @@ impl<'b> Simplifier<'b> {
                 Value::concat(&parts, *axis)
             }
             (Primitive::StopGradient { .. }, _) => x[0],
+            (Primitive::Select, _) if x[0].literal().is_some() => x[1 + usize::from(is(0, 0.0))],
             (Primitive::Binary(Binary::Mul | Binary::Div), _) if is(1, 1.0) => x[0],
             (Primitive::Binary(Binary::Mul), _) if is(0, 1.0) => x[1],
             (Primitive::Binary(Binary::Add), _) if is(1, -0.0) => x[0],

@@ -3,9 +3,9 @@
 
 use super::{HiType, Lower};
 use crate::array::Quantity;
-use crate::error::{Error, fail, wrong_shape};
-use crate::ir::{Binary, DType, Type, Value};
-use crate::run::{Arguments, Leaf, apply, trace};
+use crate::error::{Error, Site, fail, or_fail, wrong_shape};
+use crate::ir::{Binary, DType, Data, Type, Value};
+use crate::run::{Arguments, Leaf, Purpose, apply, trace};
 use std::fmt::Debug;
 use std::panic::Location;
 
@@ -30,6 +30,17 @@ impl<M: PartialEq + Debug> Layout<M> {
 
     pub(crate) fn zeros<T: Lower<Meta = M>>(&self) -> T {
         self.raise(self.types.iter().map(|ty| Leaf::filled(ty, 0.0)))
+    }
+
+    /// This structure around `numbers`, which fill one array after another.
+    pub(crate) fn with_numbers<T: Lower<Meta = M>>(
+        &self,
+        numbers: impl IntoIterator<Item = f64>,
+    ) -> T {
+        let mut numbers = numbers.into_iter();
+        self.raise(self.types.iter().map(|ty| {
+            Leaf::from_data(&ty.shape, Data::from_f64s(ty.dtype, numbers.by_ref().take(ty.len())))
+        }))
     }
 
     /// The number of elements in all arrays.
@@ -57,6 +68,21 @@ impl<M: PartialEq + Debug> Layout<M> {
             same_shape(operation, own, other);
         }
     }
+}
+
+/// The elements of each array of `value`.
+pub(crate) fn numbers(value: &impl Lower, at: Site) -> Vec<Vec<f64>> {
+    let read = |leaf: &Leaf| or_fail(leaf.read(Purpose::Compute, at, Data::to_f64s));
+    flatten(value).1.iter().map(read).collect()
+}
+
+/// How far each number of the tangent moves as all the floats of `x` shrink by a `share`, over that
+/// share. That is the size of `x` in its own chart: `|x|` for an array, and 1 for a logarithm.
+pub(crate) fn sizes<X: HiType>(x: &X, share: f64, at: Site) -> Vec<Vec<f64>> {
+    let shrunk = map_leaves(x, |x| if x.dtype().is_float() { x * (1.0 - share) } else { x });
+    let mut steps = numbers(&x.local(&shrunk), at);
+    steps.iter_mut().flatten().for_each(|step| *step = step.abs() / share);
+    steps
 }
 
 /// The layout of the tangents at `x`, found without computing anything.
@@ -127,4 +153,11 @@ pub fn same_structure<T: PartialEq + Debug>(
         let (left, right) = (describe(left), describe(right));
         fail(Error::Structure { operation, left, right, at: Location::caller() });
     }
+}
+
+/// Fails because two values of an enum, or a value and a step, are of these variants.
+#[track_caller]
+pub fn other_variant(operation: &'static str, left: &str, right: &str) -> ! {
+    let [left, right] = [left, right].map(|name| format!("the variant `{name}`"));
+    fail(Error::Structure { operation, left, right, at: Location::caller() })
 }

@@ -99,12 +99,12 @@ impl<To: Linear, From: Linear> LinearMap<To, From> {
     }
 }
 
-pub(super) fn block_types(to: &[Type], from: &[Type]) -> impl Iterator<Item = Type> {
+pub(crate) fn block_types(to: &[Type], from: &[Type]) -> impl Iterator<Item = Type> {
     to.iter().flat_map(move |row| from.iter().map(|column| block_type(row, column)))
 }
 
 /// A block has the precision of its column.
-pub(crate) fn block_type(row: &Type, column: &Type) -> Type {
+pub(super) fn block_type(row: &Type, column: &Type) -> Type {
     Type::new(column.dtype, &[&row.shape[..], &column.shape].concat())
 }
 

@@ -1,59 +1,61 @@
-//! The operators of a derived `…Parts` struct, which must be implemented in the user's crate.
+//! The operators of a derived vector space, which must be implemented in the user's crate.
 
-/// `+`, `-`, negation, and `*` and `/` by a scalar, for `$Parts<$F…>` owned and borrowed.
+/// `+`, `-`, negation, and `*` and `/` by a scalar, for `$Space` owned and borrowed. Its generics are
+/// `[[parameters,] [bounds,]]`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __linear_operators {
-    ($Parts:ident [$($F:ident)*]) => {
-        $crate::__linear_operators!(@for [$($F)*] $Parts<$($F),*>, $Parts<$($F),*>);
-        $crate::__linear_operators!(@for [$($F)*] &$Parts<$($F),*>, $Parts<$($F),*>);
+    (@for $generics:tt $Self:ty, $Space:ty) => {
+        $crate::__linear_operators!(@binary $generics [] $Self, Add add, $Space => $Space, |a, b| add(&a, &b) in $Space);
+        $crate::__linear_operators!(@binary $generics [] $Self, Add add, &$Space => $Space, |a, b| add(&a, b) in $Space);
+        $crate::__linear_operators!(@binary $generics [] $Self, Sub sub, $Space => $Space, |a, b| sub(&a, &b) in $Space);
+        $crate::__linear_operators!(@binary $generics [] $Self, Sub sub, &$Space => $Space, |a, b| sub(&a, b) in $Space);
+        $crate::__linear_operators!(@binary $generics [] f64, Mul mul, $Self => $Space, |a, b| scale(&b, a) in $Space);
+        $crate::__linear_operators!(
+            @binary $generics [__Q: $crate::Quantity] $Self, Mul mul,
+            __Q => $crate::Scaled<$Space, __Q::Unit>, |a, b| times(&a, b) in $Space
+        );
+        $crate::__linear_operators!(
+            @binary $generics [__Q: $crate::Quantity] $Self, Div div,
+            __Q => $crate::Scaled<$Space, $crate::units::Inverse<__Q::Unit>>, |a, b| over(&a, b) in $Space
+        );
+        $crate::__linear_operators!(
+            @quantity $generics $Self, $Space: $crate::Array<f32, __U>, &$crate::Array<f32, __U>,
+            $crate::Array<f64, __U>, &$crate::Array<f64, __U>, $crate::units::Named<__U>
+        );
+        $crate::__linear_operators!(@neg $generics $Self, $Space);
     };
-    (@for $fields:tt $Self:ty, $Parts:ty) => {
-        $crate::__linear_operators!(@binary $fields [] $Self, Add add, $Parts => $Parts, |a, b| add(&a, &b) in $Parts);
-        $crate::__linear_operators!(@binary $fields [] $Self, Add add, &$Parts => $Parts, |a, b| add(&a, b) in $Parts);
-        $crate::__linear_operators!(@binary $fields [] $Self, Sub sub, $Parts => $Parts, |a, b| sub(&a, &b) in $Parts);
-        $crate::__linear_operators!(@binary $fields [] $Self, Sub sub, &$Parts => $Parts, |a, b| sub(&a, b) in $Parts);
-        $crate::__linear_operators!(@binary $fields [] f64, Mul mul, $Self => $Parts, |a, b| scale(&b, a) in $Parts);
+    (@quantity $generics:tt $Self:ty, $Space:ty: $($Left:ty),*) => {$(
         $crate::__linear_operators!(
-            @binary $fields [Q: $crate::Quantity] $Self, Mul mul,
-            Q => $crate::Scaled<$Parts, Q::Unit>, |a, b| times(&a, b) in $Parts
-        );
-        $crate::__linear_operators!(
-            @binary $fields [Q: $crate::Quantity] $Self, Div div,
-            Q => $crate::Scaled<$Parts, $crate::units::Inverse<Q::Unit>>, |a, b| over(&a, b) in $Parts
-        );
-        $crate::__linear_operators!(
-            @quantity $fields $Self, $Parts: $crate::Array<f32, U>, &$crate::Array<f32, U>,
-            $crate::Array<f64, U>, &$crate::Array<f64, U>, $crate::units::Named<U>
-        );
-        $crate::__linear_operators!(@neg $fields $Self, $Parts);
-    };
-    (@quantity $fields:tt $Self:ty, $Parts:ty: $($Left:ty),*) => {$(
-        $crate::__linear_operators!(
-            @binary $fields [U: $crate::units::Unit] $Left, Mul mul,
-            $Self => $crate::Scaled<$Parts, U>, |a, b| times(&b, a) in $Parts
+            @binary $generics [__U: $crate::units::Unit] $Left, Mul mul,
+            $Self => $crate::Scaled<$Space, __U>, |a, b| times(&b, a) in $Space
         );
     )*};
     (
-        @binary [$($F:ident)*] [$($generics:tt)*] $Left:ty, $Op:ident $op:ident, $Right:ty => $Output:ty,
-        |$a:ident, $b:ident| $method:ident $arguments:tt in $Parts:ty
+        @binary [[$($own:tt)*] [$($bounds:tt)*]] [$($more:tt)*]
+        $Left:ty, $Op:ident $op:ident, $Right:ty => $Output:ty,
+        |$a:ident, $b:ident| $method:ident $arguments:tt in $Space:ty
     ) => {
-        impl<$($F: $crate::Linear,)* $($generics)*> ::core::ops::$Op<$Right> for $Left {
+        impl<$($own)* $($more)*> ::core::ops::$Op<$Right> for $Left where $($bounds)* {
             type Output = $Output;
             #[track_caller]
             fn $op(self, $b: $Right) -> $Output {
                 let $a = self;
-                <$Parts as $crate::Linear>::$method $arguments
+                <$Space as $crate::Linear>::$method $arguments
             }
         }
     };
-    (@neg [$($F:ident)*] $Self:ty, $Parts:ty) => {
-        impl<$($F: $crate::Linear),*> ::core::ops::Neg for $Self {
-            type Output = $Parts;
+    (@neg [[$($own:tt)*] [$($bounds:tt)*]] $Self:ty, $Space:ty) => {
+        impl<$($own)*> ::core::ops::Neg for $Self where $($bounds)* {
+            type Output = $Space;
             #[track_caller]
-            fn neg(self) -> $Parts {
-                <$Parts as $crate::Linear>::scale(&self, -1.0)
+            fn neg(self) -> $Space {
+                <$Space as $crate::Linear>::scale(&self, -1.0)
             }
         }
+    };
+    ($Space:ty, $generics:tt) => {
+        $crate::__linear_operators!(@for $generics $Space, $Space);
+        $crate::__linear_operators!(@for $generics &$Space, $Space);
     };
 }

@@ -4,7 +4,7 @@ use super::layout::{flatten, same_shape, scale_leaves, tangent_layout};
 use crate::array::{Array, Element, Float, Quantity};
 use crate::ir::Binary;
 use crate::run::Leaf;
-use crate::unit::{Dimensionless, Inverse, Quotient, Unit};
+use crate::unit::{Dimensionless, Inverse, Quotient, RuntimeUnit, Unit};
 use std::fmt::Debug;
 use std::hash::Hash;
 
@@ -130,6 +130,9 @@ pub trait Scalar: Linear {
 
     /// The same array as a [`Per`](Self::Per).
     fn per<E: Float, U: Unit>(&self, slope: &Array<E, U>) -> Self::Per<E, U>;
+
+    /// The unit of its array, from which a type whose unit is known at run time forms its dual.
+    fn unit(&self) -> RuntimeUnit;
 }
 
 /// A space all of whose arrays have the unit `U`, so that their squares can be summed.
@@ -201,6 +204,10 @@ impl<F: Float, V: Unit> Scalar for Array<F, V> {
 
     fn per<E: Float, U: Unit>(&self, slope: &Array<E, U>) -> Self::Per<E, U> {
         slope.retyped()
+    }
+
+    fn unit(&self) -> RuntimeUnit {
+        RuntimeUnit::of::<V>()
     }
 }
 

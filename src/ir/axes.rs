@@ -3,7 +3,7 @@
 //! Each position along such an axis is an independent run of the loop: one member of an ensemble,
 //! or one column of a Jacobian.
 
-use super::{Indexing, Primitive, Program, Scan, Shape, Step, Var, strides};
+use super::{Indexing, Named, Primitive, Program, Role, Scan, Shape, Step, Var, strides};
 
 /// A union-find over every axis of every variable. Axes in one class are the same axis.
 pub(crate) struct Axes<'p> {
@@ -118,9 +118,16 @@ fn links(primitive: &Primitive, operand: usize, from: &[usize], to: &[usize]) ->
         (Primitive::Permute(axes), _) => each(&|a| Link::Continues(axes[a])),
         (Primitive::Slice(slice), _) => except(slice.axis, Link::Mixes),
         (Primitive::Concat { axis }, _) => except(*axis, Link::Mixes),
-        (Primitive::Reduce(_, axes), _) => {
-            (0..from.len()).filter(|a| !axes.contains(a)).map(Link::Continues).collect()
+        (Primitive::Named(Named { role: Role::Composite(_, axes), .. }), _)
+            if from.len() == to.len() =>
+        {
+            each(&|a| if axes.contains(&a) { Link::Mixes } else { Link::Continues(a) })
         }
+        (
+            Primitive::Reduce(_, axes)
+            | Primitive::Named(Named { role: Role::Composite(_, axes), .. }),
+            _,
+        ) => (0..from.len()).filter(|a| !axes.contains(a)).map(Link::Continues).collect(),
         (Primitive::Gather(indexing), 0) => except(indexing.axis, Link::Repeats),
         (&Primitive::Gather(Indexing { batch, axis }), _) => each(&|a| match a {
             _ if a < batch => Link::Continues(a),

@@ -35,6 +35,8 @@ pub(crate) enum Problem {
     Unrepresentable(DType),
     /// None.
     TooManySteps,
+    /// None. It holds the user's own words.
+    Stated(&'static str),
 }
 
 impl Fault {
@@ -64,6 +66,7 @@ impl Fault {
                 format!("got a number that is NaN or outside the range of {dtype}")
             }
             Problem::TooManySteps => "cannot be reversed after 2³¹ steps or more".into(),
+            Problem::Stated(problem) => problem.into(),
         };
         Error::Argument { operation, problem, at }
     }

@@ -1,6 +1,7 @@
 //! The primitives, and the type of each one's result.
 
-use super::{Associative, Call, DType, Fault, Literal, Program, Recurrence, Scan, Shape, Type};
+use super::{Associative, Call, DType, Fault, Host, Literal, Named, Program, Recurrence, Scan};
+use super::{Shape, Type};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
@@ -50,6 +51,8 @@ pub(crate) enum Primitive {
     Associative(Associative),
     Recurrence(Recurrence),
     Call(Call),
+    Named(Named),
+    Host(Host),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -214,6 +217,7 @@ impl Primitive {
                 std::slice::from_ref(&scan.body)
             }
             Self::Call(call) => &call.branches,
+            Self::Named(named) => std::slice::from_ref(&named.body),
             _ => &[],
         }
     }
@@ -241,6 +245,8 @@ impl Primitive {
                 return states(recurrence.size, recurrence.sweep.length),
             Self::Call(Call { branches }) =>
                 return branches[0].types_of(&branches[0].outputs).into(),
+            Self::Named(Named { body, .. }) => return body.types_of(&body.outputs).into(),
+            Self::Host(host) => return host.results[..].into(),
             Self::Constant(literal) => Type::new(literal.dtype, &[]),
             Self::Unary(_) | Self::StopGradient { .. } => operands[0].clone(),
             Self::Binary(_) => common(operands).clone(),

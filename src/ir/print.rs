@@ -72,6 +72,8 @@ impl Display for Primitive {
             Self::Recurrence(Recurrence { sweep, .. }) => write!(f, "linear_recurrence[{sweep}]"),
             Self::Call(call) if call.branches.len() == 1 => f.write_str("checkpoint"),
             Self::Call(_) => f.write_str("cond"),
+            Self::Named(named) => named.fmt(f),
+            Self::Host(host) => host.fmt(f),
         }
     }
 }

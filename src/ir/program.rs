@@ -133,7 +133,7 @@ impl Program {
     /// Whether running it on inputs that it was not meant for could fail, or never end.
     pub fn is_fallible(&self) -> bool {
         self.contains(&|primitive| match primitive {
-            Primitive::Check(_) | Primitive::Solve(_) => true,
+            Primitive::Check(_) | Primitive::Solve(_) | Primitive::Host(_) => true,
             Primitive::Scan(scan) => scan.sweep.conditional,
             _ => false,
         })

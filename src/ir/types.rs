@@ -41,10 +41,11 @@ impl DType {
     }
 }
 
+/// It is `pub` only to appear in the sealed part of `HostArguments`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Type {
-    pub dtype: DType,
-    pub shape: Shape,
+pub struct Type {
+    pub(crate) dtype: DType,
+    pub(crate) shape: Shape,
 }
 
 impl Type {

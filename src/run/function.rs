@@ -3,9 +3,9 @@
 use super::leaf::{Leaf, State};
 use crate::backend::{Device, Executable, is_finding_nan, lock};
 use crate::error::Result;
-use crate::ir::{Primitive, Program, Type};
+use crate::ir::{Primitive, Program, Type, Var};
 use lru::LruCache;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::sync::{Arc, LazyLock, Mutex};
 
 /// The cache is bounded by the steps of its programs, each of which counts as at least this many.
@@ -30,8 +30,8 @@ fn weight(program: &Program) -> usize {
 
 pub(crate) struct Function {
     /// Each output's type, and its position among the inputs followed by the executable's results.
-    /// An output that only reshapes another array shares its elements.
-    outputs: Vec<(Type, usize)>,
+    /// An output that only reshapes another array shares its elements, and one of zeros has none.
+    outputs: Vec<(Type, Option<usize>)>,
     executable: Option<Executable>,
 }
 
@@ -58,8 +58,13 @@ impl Function {
     }
 
     fn new(program: &Program) -> Self {
-        let mut originals = FxHashMap::default();
+        let (mut originals, mut zeros) = (FxHashMap::default(), FxHashSet::default());
         for step in &program.steps {
+            if matches!(step.primitive, Primitive::Constant(literal) if literal.is(0.0))
+                || (step.primitive.is_view() && zeros.contains(&step.inputs[0]))
+            {
+                zeros.insert(step.outputs[0]);
+            }
             if let Primitive::Reshape(_) | Primitive::StopGradient { .. } = step.primitive {
                 let original = originals.get(&step.inputs[0]).copied().unwrap_or(step.inputs[0]);
                 originals.insert(step.outputs[0], original);
@@ -74,8 +79,9 @@ impl Function {
                 program.inputs.len() + computed.len() - 1
             })
         };
-        let outputs =
-            program.outputs.iter().map(|&var| (program[var].clone(), position(var))).collect();
+        let output =
+            |&var: &Var| (program[var].clone(), (!zeros.contains(&var)).then(|| position(var)));
+        let outputs = program.outputs.iter().map(output).collect();
         let rest = || Program::extract(&program.types, &program.inputs, &program.steps, &computed);
         Self { outputs, executable: (!computed.is_empty()).then(|| Executable::new(rest())) }
     }
@@ -87,8 +93,10 @@ impl Function {
             let results = executable.run(Device::current()?, &arrays)?;
             arrays.extend(results.into_iter().map(Arc::new));
         }
-        let leaf =
-            |(ty, at): &(Type, usize)| Leaf::new(ty.clone(), State::Stored(arrays[*at].clone()));
+        let leaf = |(ty, at): &(Type, Option<usize>)| match at {
+            Some(at) => Leaf::new(ty.clone(), State::Stored(arrays[*at].clone())),
+            None => Leaf::filled(ty, 0.0),
+        };
         Ok(self.outputs.iter().map(leaf).collect())
     }
 }

@@ -1,8 +1,8 @@
 //! The untyped array.
 
-use crate::backend::{Data, Storage};
+use crate::backend::Storage;
 use crate::error::Result;
-use crate::ir::{DType, Literal, Type, Var};
+use crate::ir::{DType, Data, Literal, Type, Var};
 use std::fmt::{self, Debug, Formatter};
 use std::sync::{Arc, OnceLock};
 
@@ -57,8 +57,26 @@ impl Leaf {
         &self.0.ty.shape
     }
 
+    /// Whether the two are handles to one array.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub(crate) fn is_traced(&self) -> bool {
         matches!(self.0.state, State::Traced { .. })
+    }
+
+    /// The number that fills it, if it is not traced and that is quick to see.
+    pub(crate) fn uniform(&self) -> Option<Literal> {
+        const MOST_READ: usize = 4096;
+        match &self.0.state {
+            State::Filled(literal, _) => Some(*literal),
+            State::Stored(storage) if self.ty().len() <= MOST_READ => {
+                let elements = storage.host().ok()?.map_literals(|x| x);
+                elements.first().copied().filter(|first| elements.iter().all(|x| x == first))
+            }
+            _ => None,
+        }
     }
 
     /// The elements of a leaf that is not traced.

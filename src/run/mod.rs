@@ -11,4 +11,6 @@ mod trace;
 pub(crate) use function::Function;
 pub use leaf::Leaf;
 pub(crate) use read::Purpose;
-pub(crate) use trace::{Arguments, Closure, apply, apply_one, is_tracing, trace};
+pub(crate) use trace::{
+    Arguments, Closure, apply, apply_one, is_overloading, is_tracing, trace, untraced,
+};

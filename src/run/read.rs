@@ -3,9 +3,8 @@
 use super::Function;
 use super::leaf::{Leaf, Node};
 use super::trace::{Arguments, Trace, owner};
-use crate::backend::Data;
 use crate::error::{Error, Result, Site};
-use crate::ir::{Primitive, Program, Var};
+use crate::ir::{Data, Primitive, Program, Var};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;

@@ -6,7 +6,7 @@
 use super::Function;
 use super::leaf::{Leaf, Node, State};
 use super::read::Evaluator;
-use crate::error::{Error, Result, Site, or_fail};
+use crate::error::{Error, Result, Site, or_fail, user_site};
 use crate::ir::{Builder, Literal, Program, Type, Value, Var, kept};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -56,6 +56,23 @@ pub(crate) fn is_tracing() -> bool {
     STACK.with_borrow(|stack| !stack.is_empty())
 }
 
+/// Whether what is being recorded will be replayed by `overload`.
+pub(crate) fn is_overloading() -> bool {
+    STACK.with_borrow(|stack| stack.iter().any(|open| open.transform == "overload"))
+}
+
+/// Runs `f` as if no trace were open.
+pub(crate) fn untraced<T>(f: impl FnOnce() -> T) -> T {
+    struct Suspended(Vec<Rc<Trace>>);
+    impl Drop for Suspended {
+        fn drop(&mut self) {
+            STACK.set(std::mem::take(&mut self.0));
+        }
+    }
+    let _suspended = Suspended(STACK.take());
+    f()
+}
+
 /// The trace and variable of a traced leaf, which must be open on this thread.
 pub(super) fn owner(leaf: &Leaf, at: Site) -> Result<Option<(Rc<Trace>, Var)>> {
     let State::Traced { trace, transform, var } = leaf.0.state else { return Ok(None) };
@@ -93,7 +110,7 @@ pub(crate) fn apply<'a>(
     operands: impl IntoIterator<Item = &'a Leaf>,
     f: impl for<'b> FnOnce(&'b Builder, &[Value<'b>]) -> Vec<Value<'b>>,
 ) -> Vec<Leaf> {
-    let at = Location::caller();
+    let at = user_site();
     let open = STACK.with_borrow(|stack| stack.last().cloned());
     let trace = open.clone().unwrap_or_else(|| Rc::new(Trace::new("", Arguments::Unknown)));
     let operands = or_fail(trace.import(operands, at));

@@ -4,10 +4,10 @@ use super::marquardt::{Settings, minimise};
 use super::problem::Typed;
 use super::{Fit, Report};
 use crate::array::Array;
-use crate::backend::Data;
+use crate::autodiff::Mode;
 use crate::error::{Error, Result, Site, checked, fail};
 use crate::hi::{HiType, Linear, OneUnit, flatten, same_structure};
-use crate::ir::broadcast_shapes;
+use crate::ir::{Data, broadcast_shapes};
 use crate::run::{Leaf, Purpose, apply};
 use crate::transform::{Chart, Jit};
 use crate::unit::{Named, One, Unit};
@@ -119,7 +119,7 @@ impl<'a, U: Unit> LeastSquares<'a, U> {
 
         let jacobian = |x: &X| {
             let chart = Chart::new(NAME, |x| (residuals(x), ()), x);
-            chart.change.raise(chart.columns())
+            chart.change.raise(chart.stacks(Mode::Forward, 0..chart.step.len()))
         };
         let quantity = |rms: f64| rms * Named::<U>::SI;
         checked(|| {

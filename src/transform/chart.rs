@@ -5,10 +5,11 @@
 
 use crate::array::check_indexed;
 use crate::autodiff::{self, Mode, batch, transpose};
-
-use crate::hi::{HiType, Layout, Lower, flatten, map_leaves, tangent_layout};
+use crate::error::or_fail;
+use crate::hi::{HiType, Layout, Lower, flatten, map_leaves, tangent_layout, with_starts};
 use crate::ir::{Builder, DType, Program, Type, Value};
 use crate::run::{Arguments, Closure, Leaf, apply, trace};
+use std::ops::Range;
 
 pub(crate) type LayoutOf<T> = Layout<<T as Lower>::Meta>;
 
@@ -48,6 +49,7 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
     }
 
     /// A program from a tangent and the captured values, to the outputs and the output's tangent.
+    #[track_caller]
     pub fn derivative(&self, mode: Mode) -> Program {
         let derivative =
             Program::build(&self.program.types_of(&self.program.inputs), |builder, inputs| {
@@ -67,50 +69,55 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
                     .map(|(t, ty)| t.dense(builder, ty));
                 values[..count].iter().copied().chain(changes).collect()
             });
-        derivative.pruned()
+        let derivative = derivative.pruned();
+        or_fail(autodiff::check_defined(&derivative));
+        derivative
     }
 
-    /// The Jacobian's columns: for each array of the output, its derivative by each number of the
-    /// input, along a new leading axis.
+    /// Columns or rows of the Jacobian, along a new leading axis.
+    ///
+    /// In forward mode they are the derivatives of each array of the output, by these `numbers` of
+    /// the input. In reverse they are the gradients of these numbers of the output.
     #[track_caller]
-    pub fn columns(&self) -> Vec<Leaf> {
-        let derivative = self.derivative(Mode::Forward);
-        self.over_basis(&self.step.types, &|builder, tangent, captured| {
+    pub fn stacks(&self, mode: Mode, numbers: Range<usize>) -> Vec<Leaf> {
+        let derivative = self.derivative(mode);
+        if mode == Mode::Reverse {
+            return self.over_basis(
+                &self.change.types,
+                numbers,
+                &|builder, cotangent, captured| {
+                    pull_back(builder, &derivative, captured, cotangent).1
+                },
+            );
+        }
+        self.over_basis(&self.step.types, numbers, &|builder, tangent, captured| {
             derivative
                 .inline(builder, &[tangent, captured].concat())
                 .split_off(self.outputs.types.len())
         })
     }
 
-    /// The Jacobian's rows: for each array of the input, the gradient of each number of the
-    /// output, along a new leading axis.
+    /// Stacks the results of `f`, for these unit vectors of a space with arrays of these `types`.
     #[track_caller]
-    pub fn rows(&self) -> Vec<Leaf> {
-        let derivative = self.derivative(Mode::Linearize);
-        self.over_basis(&self.change.types, &|builder, cotangent, captured| {
-            pull_back(builder, &derivative, captured, cotangent).1
-        })
-    }
-
-    /// Stacks the results of `f`, for each unit vector of a space with arrays of these `types`.
-    #[track_caller]
-    fn over_basis(&self, types: &[Type], f: &LinearFn) -> Vec<Leaf> {
+    fn over_basis(&self, types: &[Type], numbers: Range<usize>, f: &LinearFn) -> Vec<Leaf> {
         let inputs: Vec<_> =
             types.iter().chain(self.captured.iter().map(Leaf::ty)).cloned().collect();
         let program = Program::build(&inputs, |builder, inputs| {
             let (vector, captured) = inputs.split_at(types.len());
             f(builder, vector, captured)
         });
-        let size = types.iter().map(Type::len).sum();
+        let size = numbers.len();
         check_indexed("jacobian", &[size], size);
         apply(&self.captured, |builder, captured| {
-            let (positions, mut start) = (builder.iota(size), 0);
-            let part = |ty: &Type| {
-                let own = positions.narrow(0, start, ty.len());
-                start += ty.len();
+            let positions = builder.iota(size);
+            let part = |(start, ty): (usize, &Type)| {
+                if !numbers.contains(&start) {
+                    return builder.full(&ty.stacked(size), 0.0);
+                }
+                let own = positions.narrow(0, start - numbers.start, ty.len());
                 positions.insert_axis(1).equal(own).cast(ty.dtype).reshape(&ty.stacked(size).shape)
             };
-            let basis: Vec<_> = types.iter().map(part).collect();
+            let basis: Vec<_> = with_starts(types).map(part).collect();
             batch(builder, &program.pruned(), &basis, captured, size)
         })
     }

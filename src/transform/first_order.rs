@@ -61,7 +61,7 @@ pub(super) fn gradient<X: HiType, Y: HiType<Tangent: Scalar>, A: Lower>(
         let problem = "the output must be a scalar; `sum` it, or use `jacrev`".into();
         fail(Error::Shape { operation: transform, shapes: vec![loss.shape.to_vec()], problem, at });
     }
-    let derivative = chart.derivative(Mode::Linearize);
+    let derivative = chart.derivative(Mode::Reverse);
     let mut results = apply(&chart.captured, |builder, captured| {
         let (outputs, gradient) =
             pull_back(builder, &derivative, captured, &[builder.full(loss, 1.0)]);

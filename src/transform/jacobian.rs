@@ -2,9 +2,13 @@
 
 use super::chart::{Chart, change};
 use super::first_order::{forward, gradient};
+use crate::autodiff::Mode;
 use crate::error::Site;
-use crate::hi::{Cotangent, Hessian, HiType, Jacobian, LinearMap, Scalar, block_type, with_starts};
-use crate::run::apply;
+use crate::hi::{
+    Cotangent, Hessian, HiType, Jacobian, LinearMap, Scalar, block_types, with_starts,
+};
+use crate::ir::Type;
+use crate::run::{Leaf, apply, is_overloading};
 use std::panic::Location;
 
 /// The Jacobian of `f` at `x`, in forward mode: best when there are more outputs than inputs.
@@ -17,36 +21,54 @@ pub fn jacfwd<X: HiType, Y: HiType>(f: impl FnOnce(&X) -> Y, x: &X) -> Jacobian<
 #[track_caller]
 pub fn jacrev<X: HiType, Y: HiType>(f: impl FnOnce(&X) -> Y, x: &X) -> Jacobian<Y, X> {
     let chart = Chart::new("jacrev", |x| (f(x), ()), x);
-    let blocks = apply(&chart.rows(), |_, gradients| {
-        let mut blocks = Vec::new();
-        for (start, row) in with_starts(&chart.change.types) {
-            for (gradient, column) in gradients.iter().zip(&chart.step.types) {
-                blocks.push(
-                    gradient.narrow(0, start, row.len()).reshape(&block_type(row, column).shape),
-                );
-            }
-        }
-        blocks
+    let (rows, columns) = (&chart.change.types, &chart.step.types);
+    let gradients = by_array(&chart, Mode::Reverse);
+    let blocks = apply(gradients.iter().flat_map(|(_, stacks)| stacks), |_, stacks| {
+        let block = |(at, ty): (usize, Type)| {
+            let (i, (start, _)) = (at / columns.len(), &gradients[at / columns.len()]);
+            stacks[at].narrow(0, *start, rows[i].len()).reshape(&ty.shape)
+        };
+        block_types(rows, columns).enumerate().map(block).collect()
     });
     LinearMap::from_leaves(chart.change, chart.step, blocks)
 }
 
 #[track_caller]
 fn from_columns<X: HiType, Y: HiType>(chart: Chart<X, Y>) -> Jacobian<Y, X> {
-    let blocks = apply(&chart.columns(), |_, changes| {
-        let mut blocks = Vec::new();
-        for (change, row) in changes.iter().zip(&chart.change.types) {
-            for (start, column) in with_starts(&chart.step.types) {
-                let block =
-                    change.narrow(0, start, column.len()).reshape(&[column.len(), row.len()]);
-                blocks.push(
-                    block.adjoint().reshape(&block_type(row, column).shape).cast(column.dtype),
-                );
-            }
-        }
-        blocks
+    let (rows, columns) = (&chart.change.types, &chart.step.types);
+    let changes = by_array(&chart, Mode::Forward);
+    let blocks = apply(changes.iter().flat_map(|(_, stacks)| stacks), |_, stacks| {
+        let block = |(at, ty): (usize, Type)| {
+            let (i, j) = (at / columns.len(), at % columns.len());
+            let block = stacks[j * rows.len() + i].narrow(0, changes[j].0, columns[j].len());
+            block
+                .reshape(&[columns[j].len(), rows[i].len()])
+                .adjoint()
+                .reshape(&ty.shape)
+                .cast(ty.dtype)
+        };
+        block_types(rows, columns).enumerate().map(block).collect()
     });
     LinearMap::from_leaves(chart.change, chart.step, blocks)
+}
+
+/// For each array of the input in forward mode, or of the output in reverse: the chart's columns or
+/// rows over a range of unit vectors that has that array's, and where those start.
+///
+/// One range serves all arrays, except under `overload`: there they may come to have different
+/// units, which one stack could not hold.
+#[track_caller]
+fn by_array<X: HiType, Y: HiType>(chart: &Chart<X, Y>, mode: Mode) -> Vec<(usize, Vec<Leaf>)> {
+    let types = if mode == Mode::Forward { &chart.step.types } else { &chart.change.types };
+    if !is_overloading() {
+        let all = chart.stacks(mode, 0..types.iter().map(Type::len).sum());
+        return with_starts(types).map(|(start, _)| (start, all.clone())).collect();
+    }
+    let mut stacks = Vec::new();
+    for (start, ty) in with_starts(types) {
+        stacks.push((0, chart.stacks(mode, start..start + ty.len())));
+    }
+    stacks
 }
 
 /// The second derivative of a scalar function at `x`.

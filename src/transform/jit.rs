@@ -6,7 +6,7 @@ use crate::compile::simplify;
 use crate::error::or_fail;
 use crate::hi::{Lower, flatten};
 use crate::ir::DType;
-use crate::run::{Arguments, Closure, Function, Leaf, apply, is_tracing, trace};
+use crate::run::{Arguments, Closure, Function, Leaf, apply, is_overloading, is_tracing, trace};
 use lru::LruCache;
 use std::fmt::Display;
 use std::marker::PhantomData;
@@ -41,12 +41,28 @@ pub fn listing<X: Lower, Y: Lower, F: FnOnce(&X) -> Y>(f: F, x: &X) -> impl Disp
     simplify(&Traced::<Y>::new::<X>("listing", f, &flatten(x).0).closure.program)
 }
 
+/// Records `f` on arguments like `input`. Returns the layout of its result too.
+#[track_caller]
+pub(crate) fn trace_function<X: Lower, Y: Lower>(
+    transform: &'static str,
+    f: impl FnOnce(&X) -> Y,
+    input: &LayoutOf<X>,
+) -> (Closure, LayoutOf<Y>) {
+    trace(transform, Arguments::Unknown, &input.types, |leaves| {
+        let (output, leaves) = flatten(&f(&input.raise(leaves)));
+        (leaves, output)
+    })
+}
+
 pub(crate) struct Jit<X: Lower, Y: Lower, F> {
     transform: &'static str,
     f: F,
-    traces: Mutex<LruCache<LayoutOf<X>, Arc<Traced<Y>>>>,
+    traces: Mutex<LruCache<Key<X>, Arc<Traced<Y>>>>,
     marker: PhantomData<fn(&X)>,
 }
+
+/// The argument, and whether it is under `overload`, for which Jacobians are traced differently.
+type Key<X> = (LayoutOf<X>, bool);
 
 struct Traced<Y: Lower> {
     closure: Closure,
@@ -61,10 +77,7 @@ impl<Y: Lower> Traced<Y> {
         f: impl FnOnce(&X) -> Y,
         input: &LayoutOf<X>,
     ) -> Self {
-        let (closure, output) = trace(transform, Arguments::Unknown, &input.types, |leaves| {
-            let (output, leaves) = flatten(&f(&input.raise(leaves)));
-            (leaves, output)
-        });
+        let (closure, output) = trace_function(transform, f, input);
         Self { closure, output, function: OnceLock::new() }
     }
 }
@@ -75,11 +88,12 @@ impl<X: Lower, Y: Lower, F: Fn(&X) -> Y> Jit<X, Y, F> {
     }
 
     fn traced(&self, input: LayoutOf<X>) -> Arc<Traced<Y>> {
-        let cached = lock(&self.traces).get(&input).cloned();
+        let key = (input, is_overloading());
+        let cached = lock(&self.traces).get(&key).cloned();
         cached.unwrap_or_else(|| {
-            let traced = Arc::new(Traced::new(self.transform, &self.f, &input));
+            let traced = Arc::new(Traced::new(self.transform, &self.f, &key.0));
             if !traced.closure.captured.iter().any(Leaf::is_traced) {
-                lock(&self.traces).put(input, traced.clone());
+                lock(&self.traces).put(key, traced.clone());
             }
             traced
         })

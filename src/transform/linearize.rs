@@ -23,7 +23,7 @@ pub struct Pullback<X: HiType, Y: HiType>(Pushforward<X, Y>);
 /// The value of `f` at `x`, and its derivative there.
 #[track_caller]
 pub fn linearize<X: HiType, Y: HiType>(f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Pushforward<X, Y>) {
-    Pushforward::new("linearize", f, x)
+    Pushforward::new("linearize", Mode::Linearize, f, x)
 }
 
 /// The value of `f` at `x`, and its transposed derivative there: reverse mode.
@@ -38,15 +38,15 @@ pub fn linearize<X: HiType, Y: HiType>(f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Pu
 /// ```
 #[track_caller]
 pub fn vjp<X: HiType, Y: HiType>(f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Pullback<X, Y>) {
-    let (y, derivative) = Pushforward::new("vjp", f, x);
+    let (y, derivative) = Pushforward::new("vjp", Mode::Reverse, f, x);
     (y, Pullback(derivative))
 }
 
 impl<X: HiType, Y: HiType> Pushforward<X, Y> {
     #[track_caller]
-    fn new(transform: &'static str, f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Self) {
+    fn new(transform: &'static str, mode: Mode, f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Self) {
         let chart = Chart::new(transform, |x| (f(x), ()), x);
-        let derivative = chart.derivative(Mode::Linearize);
+        let derivative = chart.derivative(mode);
         let is_step: Vec<_> =
             (0..derivative.inputs.len()).map(|i| i < chart.step.types.len()).collect();
         let (value, program) = derivative.partition(&is_step, chart.outputs.types.len());

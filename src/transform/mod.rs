@@ -11,7 +11,7 @@ mod vmap;
 pub(crate) use chart::Chart;
 pub use first_order::{grad, jvp, stop_gradient, value_and_grad, value_and_grad_aux};
 pub use jacobian::{hessian, hvp, jacfwd, jacrev};
-pub(crate) use jit::Jit;
+pub(crate) use jit::{Jit, trace_function};
 pub use jit::{jit, listing};
 pub use linearize::{Pullback, Pushforward, linearize, vjp};
 pub use vmap::vmap;

@@ -1,10 +1,11 @@
 //! Mapping a function over a leading axis.
 
+use super::trace_function;
 use crate::autodiff::batch;
 use crate::control::common_length;
-use crate::hi::{Lower, flatten};
+use crate::hi::{Layout, Lower, flatten};
 use crate::ir::Type;
-use crate::run::{Arguments, Closure, apply, trace};
+use crate::run::{Closure, apply};
 
 /// Applies `f` to each row of `xs` at once, and stacks the results.
 ///
@@ -20,14 +21,10 @@ use crate::run::{Arguments, Closure, apply, trace};
 pub fn vmap<X: Lower, Y: Lower>(f: impl FnOnce(&X) -> Y, xs: &X) -> Y {
     let (input, mapped) = flatten(xs);
     let size = common_length("vmap", &mapped, 0);
-    let rows: Vec<_> = input.types.iter().map(Type::row).collect();
-    let (Closure { program, captured }, output) =
-        trace("vmap", Arguments::Unknown, &rows, |leaves| {
-            let (output, leaves) = flatten(&f(&input.raise(leaves)));
-            (leaves, output)
-        });
+    let rows = Layout { types: input.types.iter().map(Type::row).collect(), ..input };
+    let (Closure { program, captured }, output) = trace_function("vmap", f, &rows);
     output.raise(apply(mapped.iter().chain(&captured), |builder, values| {
-        let (mapped, shared) = values.split_at(rows.len());
+        let (mapped, shared) = values.split_at(mapped.len());
         batch(builder, &program, mapped, shared, size)
     }))
 }

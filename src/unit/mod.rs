@@ -5,6 +5,7 @@ mod bridge;
 pub mod constants;
 mod exponent;
 mod named;
+mod runtime;
 mod si;
 mod symbol;
 
@@ -14,5 +15,6 @@ pub(crate) use algebra::{assert_valid, halves};
 pub(crate) use bridge::Dimensions;
 pub(crate) use exponent::{Int, Integer};
 pub use named::Named;
+pub use runtime::{IntoUnit, RuntimeUnit};
 pub use si::*;
 use symbol::symbol;

@@ -1,10 +1,9 @@
 //! Scatters and sorts, one element after another.
 
 use super::Operands;
-use crate::backend::data::with_element;
-use crate::backend::{Data, Stored, sort_order};
+use crate::backend::sort_order;
 use crate::compile::Scatter;
-use crate::ir::DType;
+use crate::ir::{DType, Data, Stored, with_element};
 
 pub(super) fn scatter(scatter: &Scatter, operands: Operands) {
     operands.writing(2, |operands, result, offset| {

@@ -4,10 +4,9 @@ use super::Operands;
 use super::code::{Code, Instruction, Register};
 use super::real::Real;
 use super::tile::{Tile, gather, positions, scatter};
-use crate::backend::Stored;
 use crate::compile::{Access, Affine, Op};
 use crate::error::{Error, Result};
-use crate::ir::{DType, Fault};
+use crate::ir::{DType, Fault, Stored};
 use num_traits::{AsPrimitive, PrimInt, WrappingAdd, WrappingMul, WrappingNeg, WrappingSub};
 use std::array::from_fn;
 

@@ -2,9 +2,8 @@
 
 use super::Operands;
 use super::real::Real;
-use crate::backend::Data;
 use crate::compile::{Affine, MatMul};
-use crate::ir::{DType, Shape, strides};
+use crate::ir::{DType, Data, Shape, strides};
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, ShapeBuilder};
 

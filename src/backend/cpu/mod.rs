@@ -7,10 +7,10 @@ mod matmul;
 mod real;
 mod tile;
 
-use super::{Data, Storage, Stored, usage};
-use crate::compile::{Executor, Limits, Location, Plan, Work, compile};
+use super::{Storage, usage};
+use crate::compile::{Executor, Limits, Location, Plan, Slot, Work, compile};
 use crate::error::Result;
-use crate::ir::Program;
+use crate::ir::{DType, Data, Host, Program, Stored, with_element};
 use code::{Code, WIDE};
 use machine::Machine;
 use std::borrow::Cow;
@@ -52,6 +52,19 @@ impl Operands<'_, '_> {
         f(&self, result.to_mut(), offset);
         self.buffers[slot] = result;
     }
+
+    fn call(self, host: &Host, sizes: &[Slot]) -> Result<()> {
+        let count = sizes.len() - host.results.len();
+        let copy = |(i, &Slot { dtype, len })| with_element!(dtype, T => T::wrap(self.elements::<T>(i)[..len].to_vec()));
+        let results = (host.run)(sizes[..count].iter().enumerate().map(copy).collect())?;
+        for (result, &(slot, offset)) in results.iter().zip(&self.places[count..]) {
+            with_element!(result.dtype(), T => {
+                let (from, to) = (T::view(result), T::view_mut(self.buffers[slot].to_mut()));
+                to[offset..][..from.len()].copy_from_slice(from);
+            });
+        }
+        Ok(())
+    }
 }
 
 /// One run of a plan.
@@ -75,6 +88,7 @@ impl Executor for Run<'_> {
             Work::MatMul(ref product) => matmul::run(product, operands),
             Work::Scatter(ref scatter) => indexing::scatter(scatter, operands),
             Work::Argsort { rows, length } => indexing::argsort(rows, length, operands),
+            Work::Host(ref host, ref sizes) => operands.call(host, sizes)?,
         }
         Ok(())
     }

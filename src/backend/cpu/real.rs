@@ -1,6 +1,6 @@
 //! The kernel's operations on floats, written without branches or calls so that they vectorise.
 
-use crate::backend::Stored;
+use crate::ir::Stored;
 use ndarray::LinalgScalar;
 use std::ops::Neg;
 

@@ -9,9 +9,9 @@ mod nan;
 pub use nan::find_nan;
 pub(crate) use nan::is_finding_nan;
 
-use super::{Data, Storage, usage};
+use super::{Storage, usage};
 use crate::error::Result;
-use crate::ir::{Builder, DType, Primitive, Program, Scan, Step, Type, Value};
+use crate::ir::{Builder, DType, Data, Primitive, Program, Scan, Step, Type, Value};
 use arrays::from_elements;
 use element::{Word, element};
 use nan::Origins;
@@ -25,9 +25,11 @@ pub(super) fn run(program: &Program, inputs: &[Arc<Storage>]) -> Result<Vec<Stor
     let mut tensors = Vec::new();
     for (input, &var) in inputs.iter().zip(&program.inputs) {
         let is_float = program[var].dtype.is_float();
-        let word =
-            |literal| if is_float { Word::from(literal).given() } else { Word::from(literal) };
-        tensors.push(from_elements(&program[var].shape, input.host()?.map_literals(word)));
+        tensors.push(tensor(
+            input.host()?,
+            &program[var],
+            |x| if is_float { x.given() } else { x },
+        ));
     }
     let dtypes = program.outputs.iter().map(|&var| program[var].dtype);
     let outputs: Vec<_> = machine.evaluate(program, &tensors)?.into_iter().zip(dtypes).collect();
@@ -35,10 +37,15 @@ pub(super) fn run(program: &Program, inputs: &[Arc<Storage>]) -> Result<Vec<Stor
     if let Some(error) = machine.origins.and_then(|origins| origins.first(floats)) {
         return Err(error);
     }
-    let data = |(tensor, dtype): (Tensor, DType)| {
-        Data::from_literals(dtype, tensor.iter().map(|word| word.of(dtype)))
-    };
-    Ok(outputs.into_iter().map(|output| data(output).into()).collect())
+    Ok(outputs.iter().map(|(tensor, dtype)| data(tensor, *dtype).into()).collect())
+}
+
+fn tensor(data: &Data, ty: &Type, mark: impl Fn(Word) -> Word) -> Tensor {
+    from_elements(&ty.shape, data.map_literals(|literal| mark(literal.into())))
+}
+
+fn data(tensor: &Tensor, dtype: DType) -> Data {
+    Data::from_literals(dtype, tensor.iter().map(|word| word.of(dtype)))
 }
 
 struct Machine {
@@ -68,6 +75,21 @@ impl Machine {
                         &call.branches[usize::from(!predicate.iter().all(is_true))],
                         arguments,
                     )
+                }
+                Primitive::Named(named) => self.evaluate(&named.body, x),
+                Primitive::Host(host) => {
+                    let operands = x.iter().zip(&step.inputs);
+                    let results =
+                        (host.run)(operands.map(|(x, &v)| data(x, program[v].dtype)).collect())?;
+                    let mut results: Vec<_> = results
+                        .iter()
+                        .zip(&*host.results)
+                        .map(|(y, ty)| tensor(y, ty, |y| y))
+                        .collect();
+                    if let Some(origins) = &mut self.origins {
+                        origins.mark_opaque(program, step, x, &mut results);
+                    }
+                    Ok(results)
                 }
                 primitive => {
                     let mut result = arrays::apply(

@@ -5,8 +5,8 @@
 
 use super::Tensor;
 use super::element::Word;
-use crate::error::{Error, Result, checked};
-use crate::ir::{Pass, Program, Step};
+use crate::error::{Error, Result, checked, scoped};
+use crate::ir::{Pass, Program, Step, Var};
 use std::cell::Cell;
 
 /// The origin of a NaN that was in an input. Those of steps count from 1, and 0 is none yet.
@@ -30,14 +30,7 @@ thread_local! {
 /// assert!(message.starts_with("`mul` first made a NaN, in the backward pass, from -0 and inf"));
 /// ```
 pub fn find_nan<T>(f: impl FnOnce() -> T) -> Result<T> {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            FINDING.set(self.0);
-        }
-    }
-    let _restore = Restore(FINDING.replace(true));
-    checked(f)
+    scoped(&FINDING, true, || checked(f))
 }
 
 pub(crate) fn is_finding_nan() -> bool {
@@ -89,6 +82,23 @@ impl Origins {
             *word = Word::nan_from(
                 inherited.unwrap_or_else(|| *own.get_or_insert_with(|| self.add(step, &sources))),
             );
+        }
+    }
+
+    /// The same for a step whose insides are unknown. It is blamed only if no operand had a NaN.
+    pub fn mark_opaque(
+        &mut self,
+        program: &Program,
+        step: &Step,
+        operands: &[Tensor],
+        results: &mut [Tensor],
+    ) {
+        let is_float = |var: &Var| program[*var].dtype.is_float();
+        let given = operands.iter().zip(&step.inputs).filter(|(_, var)| is_float(var));
+        let mut origin = given.flat_map(|(x, _)| x).find_map(|word| word.origin());
+        let made = results.iter_mut().zip(&step.outputs).filter(|(_, var)| is_float(var));
+        for word in made.flat_map(|(y, _)| y).filter(|word| word.origin().is_some()) {
+            *word = Word::nan_from(*origin.get_or_insert_with(|| self.add(step, &[])));
         }
     }
 

@@ -8,7 +8,7 @@ use super::{DeviceArray, Gpu};
 use crate::backend::{Storage, lock, usage};
 use crate::compile::{Executor, Limits, Location, Plan, Slot, Work, compile};
 use crate::error::{Error, Result};
-use crate::ir::{DType, Program};
+use crate::ir::{DType, Host, Program, Stored};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
 
@@ -107,7 +107,9 @@ impl Compiled {
         framed(0..plan.inputs)
             .try_for_each(|(array, frame)| stream.copy((array, 0), frame, array.slot.len))?;
         let starts: Vec<_> = (0..plan.slots.len()).map(position).collect();
-        plan.walk(&mut Run { compiled: self, stream: &mut stream, starts: &starts })?;
+        let mut run = Run { compiled: self, stream: Some(stream), starts: &starts };
+        plan.walk(&mut run)?;
+        let mut stream = run.stream.take().unwrap_or_else(|| Stream::new(gpu));
         framed(outputs.clone())
             .try_for_each(|(array, frame)| stream.copy(frame, (array, 0), array.slot.len))?;
         stream.submit()?;
@@ -173,7 +175,8 @@ impl Compiled {
 /// One run of a plan, and where each of its slots starts.
 struct Run<'r, 'a> {
     compiled: &'r Compiled,
-    stream: &'r mut Stream<'a>,
+    /// There is none while the user's code runs, which may want the device too.
+    stream: Option<Stream<'a>>,
     starts: &'r [Position<'a>],
 }
 
@@ -181,16 +184,36 @@ impl<'a> Run<'_, 'a> {
     fn position(&self, (slot, offset): Location) -> Position<'a> {
         (self.starts[slot].0, self.starts[slot].1 + offset)
     }
+
+    fn stream(&mut self) -> &mut Stream<'a> {
+        self.stream.get_or_insert_with(|| Stream::new(self.compiled.gpu))
+    }
+
+    fn call(&mut self, host: &Host, sizes: &[Slot], places: &[Position<'a>]) -> Result<()> {
+        let (operands, results) = places.split_at(places.len() - host.results.len());
+        let download = |(&from, size): (_, &Slot)| self.stream().download(from, size.len);
+        let operands = operands.iter().zip(sizes).map(download).collect::<Result<_>>()?;
+        self.stream().submit()?;
+        self.stream = None;
+        for (data, &to) in (host.run)(operands)?.iter().zip(results) {
+            self.stream().upload(data, to)?;
+        }
+        self.stream().submit()
+    }
 }
 
 impl Executor for Run<'_, '_> {
     fn launch(&mut self, work: &Work, operands: &[Location]) -> Result<()> {
-        let Work::Kernel(kernel) = *work else { unreachable!("routines were planned as kernels") };
         let operands: Vec<_> = operands.iter().map(|&operand| self.position(operand)).collect();
-        self.compiled.launch(self.stream, kernel, &operands)
+        match work {
+            Work::Kernel(kernel) => self.compiled.launch(self.stream(), *kernel, &operands),
+            Work::Host(host, sizes) => self.call(host, sizes, &operands),
+            _ => unreachable!("routines were planned as kernels"),
+        }
     }
 
     fn read(&mut self, flag: Location) -> Result<bool> {
-        self.stream.read_flag(self.position(flag))
+        let flag = self.position(flag);
+        Ok(bool::view(&self.stream().download(flag, 1)?)[0])
     }
 }

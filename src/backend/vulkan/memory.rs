@@ -2,10 +2,10 @@
 
 use super::Gpu;
 use super::stream::Stream;
-use crate::backend::{Data, lock};
+use crate::backend::lock;
 use crate::compile::Slot;
 use crate::error::{Error, Result};
-use crate::ir::DType;
+use crate::ir::{DType, Data};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
 use vulkano::Validated;
@@ -62,7 +62,7 @@ impl DeviceArray {
     }
 
     pub(in crate::backend) fn download(&self) -> Result<Data> {
-        Stream::new(self.gpu).download(self)
+        Stream::new(self.gpu).download((self, 0), self.slot.len)
     }
 }
 

@@ -16,10 +16,10 @@ use super::memory::element_bytes;
 use super::pipeline::Pipeline;
 use super::wgsl::{PUSHED_WORDS, WORKGROUP};
 use super::{DeviceArray, Gpu};
-use crate::backend::{Data, Stored, lock, usage};
+use crate::backend::{lock, usage};
 use crate::compile::{Kernel, Op};
 use crate::error::Result;
-use crate::ir::Fault;
+use crate::ir::{Data, Fault, Stored};
 use rustc_hash::FxHashMap;
 use std::marker::PhantomData;
 use std::sync::{Arc, MutexGuard};
@@ -224,12 +224,18 @@ impl<'a> Stream<'a> {
         Ok(())
     }
 
-    pub fn download(mut self, from: &'a DeviceArray) -> Result<Data> {
-        let mut data = Data::zeros(from.slot.dtype, from.slot.len)?;
-        let (total, mut done) = (from.slot.len * element_bytes(from.slot.dtype), 0);
+    /// Reads `len` elements, once everything so far has run.
+    pub fn download(&mut self, (from, at): Position<'a>, len: usize) -> Result<Data> {
+        let (mut data, size) = (Data::zeros(from.slot.dtype, len)?, element_bytes(from.slot.dtype));
+        let (total, mut done) = (len * size, 0);
+        // Uploads may still have to read the staging buffer, or to write these very elements.
+        if self.copying {
+            self.barrier()?;
+        }
         while done < total {
-            let count =
-                self.copy_bytes(from.bytes_from(done), self.channel.staging.clone(), total - done)?;
+            let (source, staging) =
+                (from.bytes_from(at * size + done), self.channel.staging.clone());
+            let count = self.copy_bytes(source, staging, total - done)?;
             self.submit()?;
             let arrived = self.channel.staging.clone().slice(..count as u64);
             let arrived = self.gpu.check(arrived.read())?;
@@ -248,20 +254,6 @@ impl<'a> Stream<'a> {
         }
         usage::count(|usage| usage.bytes_downloaded += done as u64);
         Ok(data)
-    }
-
-    /// Runs everything so far, and reads one boolean.
-    pub fn read_flag(&mut self, (from, at): Position<'a>) -> Result<bool> {
-        const BYTES: usize = 4;
-        // Uploads may still have to read the staging buffer, or to write the flag itself.
-        if self.copying {
-            self.barrier()?;
-        }
-        let staging = self.channel.staging.clone().slice(..BYTES as u64);
-        self.copy_bytes(from.bytes_from(at * BYTES), staging.clone(), BYTES)?;
-        self.submit()?;
-        usage::count(|usage| usage.bytes_downloaded += BYTES as u64);
-        Ok(*self.gpu.check(staging.read())? != [0; BYTES])
     }
 
     /// Runs `kernel`, compiled as `pipeline` for `arrays`, with its operands at `offsets` in them.

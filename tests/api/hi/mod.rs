@@ -1,3 +1,6 @@
 mod custom;
 mod derived;
+mod enums;
+mod laws;
 mod linear_map;
+mod metric;

@@ -131,3 +131,9 @@ fn threads_trace_independently_and_share_a_jit() {
         });
     }
 }
+
+#[test]
+fn a_result_of_zeros_takes_no_memory() {
+    let x = <Array>::ones([1 << 20, 1 << 20]);
+    assert_eq!(covector::grad(|_| Array::scalar(1.0), &x).shape(), x.shape());
+}

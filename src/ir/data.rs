@@ -1,7 +1,7 @@
 //! The elements of an array on the host, in row-major order.
 
+use super::{DType, Literal};
 use crate::error::{Error, Result};
-use crate::ir::{DType, Literal};
 use bytemuck::Zeroable;
 
 /// It is `pub` only to appear in the sealed part of `Element`.
@@ -106,7 +106,7 @@ macro_rules! with_element {
         }
     };
 }
-pub(super) use with_element;
+pub(crate) use with_element;
 
 impl Data {
     pub(crate) fn zeros(dtype: DType, len: usize) -> Result<Self> {
@@ -140,7 +140,7 @@ impl Data {
     }
 
     /// The bytes of numbers. Booleans have no layout that a device could share.
-    pub(super) fn bytes(&self) -> Option<&[u8]> {
+    pub(crate) fn bytes(&self) -> Option<&[u8]> {
         match self {
             Self::F32(elements) => Some(bytemuck::cast_slice(elements)),
             Self::F64(elements) => Some(bytemuck::cast_slice(elements)),

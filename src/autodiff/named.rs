@@ -1,0 +1,137 @@
+//! The rules for named calls and for host code.
+
+use super::batch::{Batched, batch_stacked, batch_steps};
+use super::jvp::Duals;
+use super::{Mode, Tangent, custom};
+use crate::error::{Error, Result};
+use crate::ir::{Builder, Composite, Deferred, Host, Loop, Named, Pass, Primitive, Program, Role};
+use crate::ir::{Sweep, Type, Value, kept, merged};
+use std::sync::Arc;
+
+pub(super) fn jvp<'b>(
+    builder: &'b Builder,
+    named: &Named,
+    x: &[Value<'b>],
+    dx: &[Tangent<'b>],
+    mode: Mode,
+) -> Duals<'b> {
+    match &named.role {
+        Role::Composite(function @ (Composite::Norm | Composite::Direction), axes) => {
+            let y = builder.push(Primitive::Named(named.clone()), x);
+            (y, vec![builder.during(Pass::Tangent, || radial(*function, axes, x[0], dx[0]))])
+        }
+        Role::Custom(rules) if rules.has_derivative() => {
+            custom::jvp(builder, named, rules, x, dx, mode)
+        }
+        _ => super::jvp(builder, &named.body, x, dx, mode),
+    }
+}
+
+/// With `r = ‖x‖` and `u = x / r`: `dr = u·dx` and `du = (dx − u·dr) / r`. Both are 0 at the origin.
+fn radial<'b>(function: Composite, axes: &[usize], x: Value<'b>, dx: Tangent<'b>) -> Tangent<'b> {
+    let (r, u) = (x.norm(axes), x.direction(axes));
+    let dr = (dx * u).map(|terms| terms.sum(axes));
+    if function == Composite::Norm {
+        return Tangent::select(r.equal(0.0), Tangent::ZERO, dr);
+    }
+    let (r, dr) = (r.restore_axes(axes), dr.map(|dr| dr.restore_axes(axes)));
+    Tangent::select(r.equal(0.0), Tangent::ZERO, (dx - dr * u) / r)
+}
+
+pub(super) fn host_jvp<'b>(
+    builder: &'b Builder,
+    host: &Host,
+    x: &[Value<'b>],
+    dx: &[Tangent<'b>],
+) -> Duals<'b> {
+    let y = builder.push(Primitive::Host(host.clone()), x);
+    let problem = "runs code that has no derivative; call it from a `#[primitive]` that has a \
+                   `jvp` or a `vjp` rule";
+    let at = builder.source().site;
+    let error = Error::NoDerivative { operation: "on_host", problem: problem.into(), at };
+    let dy = undefined(builder, &y, dx, error);
+    (y, dy)
+}
+
+/// Tangents of `y` that are an error, but only if the derivative comes to depend on them.
+pub(super) fn undefined<'b>(
+    builder: &'b Builder,
+    y: &[Value<'b>],
+    dx: &[Tangent<'b>],
+    error: Error,
+) -> Vec<Tangent<'b>> {
+    let dx: Vec<_> = dx.iter().filter_map(|dx| dx.value()).collect();
+    defer(builder, &[], &dx, &Value::types(y), Err(error))
+}
+
+/// Adds a [`Deferred`] step with these `results`.
+pub(super) fn defer<'b>(
+    builder: &'b Builder,
+    known: &[Value<'b>],
+    tangents: &[Value<'b>],
+    results: &[Type],
+    transpose: Result<Program>,
+) -> Vec<Tangent<'b>> {
+    let operands = [known, tangents].concat();
+    let zeros = builder.nested(&Value::types(&operands), |builder, _| {
+        results.iter().map(|ty| builder.full(ty, 0.0)).collect()
+    });
+    let role = Role::Deferred(Arc::new(Deferred { known: known.len(), transpose }));
+    let dy = builder.push(Primitive::Named(Named::new(role, zeros)), &operands).into_iter();
+    dy.map(|dy| if dy.dtype().is_float() { dy.into() } else { Tangent::ZERO }).collect()
+}
+
+/// The error of the first [`Deferred`] step that has one, in a derivative that has been pruned.
+pub(crate) fn check_defined(program: &Program) -> Result<()> {
+    program.steps.iter().try_for_each(|step| match &step.primitive {
+        Primitive::Named(Named { role: Role::Deferred(deferred), .. }) => {
+            deferred.transpose.as_ref().map(drop).map_err(Clone::clone)
+        }
+        other => other.programs().iter().try_for_each(|program| check_defined(program)),
+    })
+}
+
+pub(super) fn transpose<'b>(
+    builder: &'b Builder,
+    deferred: &Deferred,
+    operands: &[Option<Value<'b>>],
+    g: &[Tangent<'b>],
+) -> Vec<Tangent<'b>> {
+    let rule = deferred.transpose.as_ref().expect("`check_defined` has passed");
+    let known: Vec<_> = operands[..deferred.known].iter().flatten().copied().collect();
+    let shares = custom::apply(builder, rule, &known, g, Mode::Forward);
+    [vec![Tangent::ZERO; known.len()], shares].concat()
+}
+
+pub(super) fn batch<'b>(
+    builder: &'b Builder,
+    named: &Named,
+    operands: &[Batched<'b>],
+    size: usize,
+) -> Vec<Batched<'b>> {
+    match &named.role {
+        Role::Composite(function, axes) => {
+            let axes: Vec<_> = axes.iter().map(|axis| axis + 1).collect();
+            Batched::all(&operands[0].value.composite(*function, &axes, |x| {
+                batch_stacked(x.builder, &named.body, &Batched::all(&[x]), size)
+            }))
+        }
+        Role::Custom(rules) => custom::batch(builder, named, rules, operands, size),
+        Role::Deferred(_) => batch_steps(builder, &named.body, operands, size),
+    }
+}
+
+/// Host code is called once for each row.
+pub(super) fn host_batch<'b>(
+    builder: &'b Builder,
+    host: &Host,
+    operands: &[Batched<'b>],
+    size: usize,
+) -> Vec<Batched<'b>> {
+    let (x, mapped) = (Batched::values(operands), Batched::flags(operands));
+    let rows = Loop { carries: &[], streams: &kept(&x, &mapped), captured: &x };
+    Batched::all(&builder.scan(Sweep::new(size, false), rows, |builder, step| {
+        let x = merged(&mapped, &mut step.streams.iter().copied(), step.captured);
+        builder.push(Primitive::Host(host.clone()), &x)
+    }))
+}

@@ -1,0 +1,11 @@
+//! Operations that users add: functions with their own rules, and plain Rust code.
+
+mod closures;
+mod host;
+mod primitive;
+mod rules;
+
+pub use closures::{custom_jvp, custom_vjp};
+pub use host::{HostArguments, HostResults, on_host};
+pub use primitive::{Definition, copy};
+pub(crate) use rules::closed;

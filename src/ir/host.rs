@@ -1,0 +1,80 @@
+//! Rust code as a step of a program.
+
+use super::{Builder, Data, Primitive, Type, Value};
+use crate::error::{Result, Site};
+use std::any::TypeId;
+use std::fmt::{self, Debug, Formatter};
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+/// An array of up to this many elements is written into a program number by number.
+const FEW_CONSTANTS: usize = 64;
+
+type Function = dyn Fn(Vec<Data>) -> Result<Vec<Data>> + Send + Sync;
+
+/// A pure function that the host runs between kernels. It may be dropped, merged or repeated.
+#[derive(Clone)]
+pub(crate) struct Host {
+    pub results: Arc<[Type]>,
+    pub run: Arc<Function>,
+    identity: Identity,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Identity {
+    /// Code that captures nothing is the same each time, so its programs are compiled once. The
+    /// site is the one that its errors name.
+    Code(TypeId, Site),
+    /// The step keeps this address alive.
+    Address(usize),
+}
+
+impl Host {
+    pub fn new(
+        results: &[Type],
+        run: impl Fn(Vec<Data>) -> Result<Vec<Data>> + Send + Sync + 'static,
+    ) -> Self {
+        let run: Arc<Function> = Arc::new(run);
+        Self { results: results.into(), identity: Identity::Address(Arc::as_ptr(&run).addr()), run }
+    }
+
+    /// For a step that does nothing but run the user's `F`, which was passed at `site`.
+    pub fn running<F: 'static>(self, site: Site) -> Self {
+        match size_of::<F>() {
+            0 => Self { identity: Identity::Code(TypeId::of::<F>(), site), ..self },
+            _ => self,
+        }
+    }
+}
+
+impl PartialEq for Host {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity == other.identity && self.results == other.results
+    }
+}
+
+impl Eq for Host {}
+
+impl Hash for Host {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity.hash(state);
+    }
+}
+
+impl Debug for Host {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        f.write_str("on_host")
+    }
+}
+
+impl Builder {
+    /// An array that is part of the program, for one that can have no further inputs.
+    pub fn array(&self, shape: &[usize], data: Data) -> Value<'_> {
+        let ty = Type::new(data.dtype(), shape);
+        if !(1..=FEW_CONSTANTS).contains(&ty.len()) {
+            let host = Host::new(&[ty], move |_| Ok(vec![data.clone()]));
+            return self.apply(Primitive::Host(host), &[]);
+        }
+        Value::concat(&data.map_literals(|x| self.constant(x).insert_axis(0)), 0).reshape(shape)
+    }
+}

@@ -1,0 +1,239 @@
+//! The interpreter: for each step, what is tried and in which order.
+//!
+//! 1. Without a hi operand, the step itself.
+//! 2. The rule for just these operands.
+//! 3. The rule for one hi type throughout, with the plain operands lifted to it.
+//! 4. For a named call, its body; for a rearrangement, the same of each array.
+
+use super::facts::Facts;
+use super::item::Class;
+use super::operation::list;
+use super::registry::{Key, Registration, find};
+use super::{Item, Operation, structural};
+use crate::error::{Error, blaming, fail, user_site};
+use crate::ir::{Binary, Composite, Named, Pass, Primitive, Program, Role, Step, Type};
+use crate::run::apply;
+use std::convert::Infallible;
+use std::ops::Range;
+
+/// Where the replay is, for the sake of its messages.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Replay<'a> {
+    /// The outermost named call that had no rule, and whose body this is.
+    pub inside: Option<&'a Operation<'a>>,
+    pub in_derivative: bool,
+}
+
+impl Replay<'_> {
+    pub fn program(self, program: &Program, inputs: &[Item]) -> Vec<Item> {
+        let Ok(outputs) = program.try_interpret(inputs, |step, operands| {
+            let Step { primitive, source, .. } = step;
+            let results = &program.types_of(&step.outputs);
+            let in_derivative = self.in_derivative || source.pass != Pass::Value;
+            Ok::<_, Infallible>(blaming(source.site, || {
+                Self { in_derivative, ..self }.step(&Operation { primitive, operands, results })
+            }))
+        });
+        outputs
+    }
+
+    pub fn step(self, operation: &Operation) -> Vec<Item> {
+        let Operation { primitive, operands: x, .. } = *operation;
+        let is = |i: usize, value| x[i].kind.facts.constant.is_some_and(|c| c.is(value));
+        let results = match primitive {
+            _ if !x.iter().any(Item::is_hi) => {
+                let leaves = x.iter().flat_map(|x| &x.leaves);
+                let results = apply(leaves, |builder, x| builder.push(primitive.clone(), x));
+                results.into_iter().map(Item::plain).collect()
+            }
+            // Every derivative has these steps, and they should not need rules.
+            Primitive::Binary(Binary::Add) if is(1, -0.0) => return vec![x[0].clone()],
+            Primitive::Binary(Binary::Mul) if is(0, 1.0) => return vec![x[1].clone()],
+            Primitive::Scan(scan) => return self.scan(scan, x),
+            Primitive::Associative(sweep) => return self.associative(sweep, x),
+            Primitive::Recurrence(linear) => return self.recurrence(linear, x),
+            Primitive::Call(call) => return self.call(call, x),
+            Primitive::Named(Named { role: Role::Custom(custom), body }) => {
+                return self.custom(operation, custom, body);
+            }
+            _ => self
+                .by_rule(operation, &Key::builtin(&operation.name()), x.len())
+                .unwrap_or_else(|| self.without_rule(operation)),
+        };
+        let facts: Vec<_> = x.iter().map(|x| x.kind.facts).collect();
+        let facts = Facts::after(primitive, &facts);
+        results.into_iter().map(|y| y.with(facts)).collect()
+    }
+
+    /// The results of a rule that takes so many `arguments`, if there is one.
+    pub fn by_rule(self, operation: &Operation, key: &Key, arguments: usize) -> Option<Vec<Item>> {
+        let (primitive, x) = (operation.primitive, &operation.operands[..arguments]);
+        if let Some(rule) = find(key, &signature(primitive, x.iter().map(Item::class))) {
+            return Some(rule.call(operation, x));
+        }
+        x.iter().filter(|x| x.is_hi()).find_map(|hi| {
+            let (class, lift) = (hi.class(), lift_rule(hi.class())?);
+            let lifts = |i: usize| is_liftable(primitive, i, &x[i], class);
+            let classes = (0..arguments).map(|i| if lifts(i) { class } else { x[i].class() });
+            let rule = find(key, &signature(primitive, classes))?;
+            let mut operands = operation.operands.to_vec();
+            (0..arguments).filter(|&i| lifts(i)).for_each(|i| operands[i] = lifted(lift, &x[i]));
+            Some(
+                rule.call(&Operation { operands: &operands, ..*operation }, &operands[..arguments]),
+            )
+        })
+    }
+
+    fn without_rule(self, operation: &Operation) -> Vec<Item> {
+        let x = operation.operands;
+        match operation.primitive {
+            Primitive::Named(Named {
+                role: Role::Composite(Composite::Direction, axes), ..
+            }) => {
+                let quotient = Program::build(operation.results, |builder, x| {
+                    builder.at(user_site(), || {
+                        let norm = x[0].norm(axes).restore_axes(axes);
+                        vec![(x[0] / norm).unless(norm.equal(0.0), 0.0)]
+                    })
+                });
+                self.program(&quotient, x)
+            }
+            Primitive::Named(named) => self.body(operation, &named.body, x),
+            _ => structural::apply_to_arrays(operation, &self.lifted_alike(operation))
+                .unwrap_or_else(|| self.missing(operation)),
+        }
+    }
+
+    /// The body of a named call that has no rule.
+    pub fn body(self, call: &Operation, body: &Program, inputs: &[Item]) -> Vec<Item> {
+        Replay { inside: self.inside.or(Some(call)), ..self }.program(body, inputs)
+    }
+
+    /// The operands, with those that can be lifted to the type of the first hi one.
+    pub fn lifted_alike(self, operation: &Operation) -> Vec<Item> {
+        let mut x = operation.operands.to_vec();
+        if let Some(class) = x.iter().find(|x| x.is_hi()).map(Item::class)
+            && let Some(lift) = lift_rule(class)
+        {
+            let own = x.iter_mut().enumerate();
+            own.filter(|(i, x)| is_liftable(operation.primitive, *i, x, class))
+                .for_each(|(_, x)| *x = lifted(lift, x));
+        }
+        x
+    }
+
+    /// A plain item as one of `class`.
+    pub fn lift(self, item: &Item, class: Class) -> Item {
+        match lift_rule(class) {
+            Some(rule) => lifted(rule, item),
+            None => fail(Error::NoRule {
+                operation: "lift".into(),
+                operands: vec![item.class().to_string()],
+                remedy: format!(
+                    "A plain array must become a `{class}` here. Write:\n\n{}",
+                    lift_template(class)
+                ),
+                at: user_site(),
+            }),
+        }
+    }
+
+    fn missing(self, operation: &Operation) -> ! {
+        let (name, x) = (operation.name(), operation.operands);
+        let class = x.iter().find(|x| x.is_hi()).expect("a plain step needs no rule").class();
+        let mut remedy = String::from(if self.in_derivative {
+            "A derivative of that line needs it. "
+        } else {
+            ""
+        });
+        let classes = (0..x.len()).map(|i| {
+            if is_liftable(operation.primitive, i, &x[i], class) { class } else { x[i].class() }
+        });
+        let uniform = signature(operation.primitive, classes);
+        let needs_only_lift = lift_rule(class).is_none()
+            && (find(&Key::builtin(&name), &uniform).is_some()
+                || structural::would_apply(operation));
+        remedy += &match (self.inside, operation.primitive) {
+            _ if needs_only_lift => format!("It needs only this:\n\n{}", lift_template(class)),
+            (Some(call), _) => format!(
+                "It is in the body of `{}`, which has no rule either. Write:\n\n{}",
+                call.name(),
+                template(call, class)
+            ),
+            (None, Primitive::Host(_)) => {
+                "Call it from a `#[primitive]`, and write a rule for that.".into()
+            }
+            (None, _) => format!("Write one:\n\n{}", template(operation, class)),
+        };
+        remedy += "\n\nA crate that only holds rules is linked by `use that_crate as _;`";
+        let operands = x.iter().map(|x| x.class().to_string()).collect();
+        fail(Error::NoRule { operation: name, operands, remedy, at: user_site() })
+    }
+}
+
+/// The operands that hold numbers to work on, as against conditions and positions.
+pub(super) fn data_operands(primitive: &Primitive) -> Range<usize> {
+    match primitive {
+        Primitive::Select => 1..3,
+        Primitive::Check(_) => 2..3,
+        Primitive::Gather(_) | Primitive::Scatter(..) => 0..1,
+        Primitive::Named(Named { role: Role::Custom(custom), .. }) => 0..custom.arguments,
+        _ => 0..usize::MAX,
+    }
+}
+
+fn is_liftable(primitive: &Primitive, position: usize, operand: &Item, to: Class) -> bool {
+    operand.class() == Class::Plain(to.dtype()) && data_operands(primitive).contains(&position)
+}
+
+/// The types that a rule takes. That of `concat` takes a list of one type.
+fn signature(primitive: &Primitive, operands: impl Iterator<Item = Class>) -> Vec<Class> {
+    let mut classes: Vec<_> = operands.collect();
+    if let Primitive::Concat { .. } = primitive {
+        classes.dedup();
+    }
+    classes
+}
+
+fn lift_rule(to: Class) -> Option<&'static Registration> {
+    find(&Key::builtin("lift"), &[Class::Plain(to.dtype()), to])
+}
+
+/// To its rule, lifting is a reshape that changes nothing.
+fn lifted(rule: &Registration, item: &Item) -> Item {
+    let (operands, ty) = (std::slice::from_ref(item), item.plain_type());
+    let operation =
+        Operation { primitive: &Primitive::Reshape(ty.shape.clone()), operands, results: &[ty] };
+    rule.call(&operation, operands).remove(0).with(item.kind.facts)
+}
+
+fn lift_template(class: Class) -> String {
+    let plain = Class::Plain(class.dtype());
+    format!("    #[covector::rule]\n    fn lift(x: &{plain}) -> {class} {{ … }}")
+}
+
+/// The rule that would serve `operation`, with `class` for its results of that element type.
+fn template(operation: &Operation, class: Class) -> String {
+    let (name, mut x) = (operation.name(), operation.operands);
+    let (mut attribute, mut function) = (String::new(), name.clone());
+    if let Primitive::Named(Named { role: Role::Custom(custom), .. }) = operation.primitive {
+        x = &x[..custom.arguments];
+        (attribute, function) = (format!("(primitive = {name})"), format!("{name}_rule"));
+    }
+    let mut parameters: Vec<_> = match operation.primitive {
+        Primitive::Concat { .. } => vec![format!("parts: &[{class}]")],
+        _ => x.iter().zip('a'..).map(|(x, name)| format!("{name}: &{}", x.class())).collect(),
+    };
+    if !operation.primitive.is_elementwise() {
+        parameters.insert(0, "op: &Operation".into());
+    }
+    let result = |ty: &Type| if ty.dtype == class.dtype() { class } else { Class::Plain(ty.dtype) };
+    let results = match operation.results {
+        [only] => result(only).to_string(),
+        all => format!("({})", list(all.iter().map(result))),
+    };
+    let parameters = list(parameters);
+    format!(
+        "    #[covector::rule{attribute}]\n    fn {function}({parameters}) -> {results} {{ … }}"
+    )
+}

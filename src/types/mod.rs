@@ -1,0 +1,56 @@
+//! Ready-made types whose steps and gradients are of another kind than their values.
+//!
+//! They use only the public API, so each is also a worked example of a type of your own.
+//!
+//! | value | step | gradient |
+//! |---|---|---|
+//! | [`Unitful`] | the same | the same, in the loss's unit over its own |
+//! | [`Probability`] | [`LogOdds`] | [`PerLogOdds`] |
+//! | [`Positive`] | [`LogRatio`] | [`PerLogRatio`] |
+//! | [`Celsius`] | kelvin | per kelvin |
+//! | [`Vector`] | the same | [`Covector`] |
+//! | [`Rotation`] | [`RotationVector`] | [`Moment`] |
+//! | [`Pose`] | [`Twist`] | [`Wrench`] |
+//! | [`Quantized`] | floats | floats |
+
+mod celsius;
+mod frame;
+mod pose;
+mod positive;
+mod probability;
+mod quantized;
+mod rotation;
+mod series;
+mod unitful;
+
+pub use celsius::Celsius;
+pub use frame::{Covector, FrameChange, Vector};
+pub use pose::{Pose, Twist, Wrench};
+pub use positive::{LogRatio, PerLogRatio, Positive};
+pub use probability::{LogOdds, PerLogOdds, Probability};
+pub use quantized::Quantized;
+pub use rotation::{Moment, Rotation, RotationVector};
+pub use unitful::Unitful;
+
+use covector::Error;
+
+/// Steps never broadcast.
+#[track_caller]
+fn expect_shape(operation: &'static str, shape: &[usize], expected: &[usize]) {
+    if shape != expected {
+        Error::argument(operation, format!("needs the shape {expected:?}, not {shape:?}")).raise();
+    }
+}
+
+/// The axes before the last, which must have this `length`.
+#[track_caller]
+fn leading_axes<'s>(operation: &'static str, shape: &'s [usize], length: usize) -> &'s [usize] {
+    match shape.split_last() {
+        Some((&last, leading)) if last == length => leading,
+        _ => {
+            let problem =
+                format!("needs a last axis of length {length}, but got the shape {shape:?}");
+            Error::argument(operation, problem).raise()
+        }
+    }
+}

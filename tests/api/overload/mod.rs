@@ -1,0 +1,4 @@
+mod outside;
+mod planets;
+mod registry;
+mod unitful;

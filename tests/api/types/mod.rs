@@ -1,0 +1,3 @@
+mod geometry;
+mod scalars;
+mod unit_names;
