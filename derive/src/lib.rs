@@ -72,7 +72,7 @@ pub fn primitive(options: TokenStream, item: TokenStream) -> TokenStream {
 /// on it says otherwise. A generic block lists its types: `#[rules(E = f32 | f64)]`.
 #[proc_macro_attribute]
 pub fn rules(options: TokenStream, item: TokenStream) -> TokenStream {
-    finish(rules::expand_block(options.into(), item.into()))
+    beside(item.clone(), rules::expand_block(options.into(), item.into()))
 }
 
 /// Registers a function as what `overload` does for an operation on its parameters' types.

@@ -23,11 +23,7 @@ impl<E: Element, U: Unit> Array<E, U> {
     #[track_caller]
     pub fn take<I: Integer>(&self, axis: usize, indices: &Array<I>) -> Self {
         let length = self.length_for("take", axis, indices.shape());
-        let shape = self.shape_with(axis, indices.shape());
-        check_size("take", &shape);
-        if shape.contains(&0) {
-            return Self::zeros(shape);
-        }
+        check_size("take", &self.shape_with(axis, indices.shape()));
         Self::from_leaf(apply_one([&self.leaf, &indices.leaf], |[x, indices]| {
             x.take(axis, indices.checked_index("take", length, true))
         }))

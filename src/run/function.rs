@@ -30,7 +30,8 @@ fn weight(program: &Program) -> usize {
 
 pub(crate) struct Function {
     /// Each output's type, and its position among the inputs followed by the executable's results.
-    /// An output that only reshapes another array shares its elements, and one of zeros has none.
+    /// An output that only reshapes another array shares its elements, and one that is empty or
+    /// plainly zero has none.
     outputs: Vec<(Type, Option<usize>)>,
     executable: Option<Executable>,
 }
@@ -79,10 +80,12 @@ impl Function {
                 program.inputs.len() + computed.len() - 1
             })
         };
-        let output =
-            |&var: &Var| (program[var].clone(), (!zeros.contains(&var)).then(|| position(var)));
+        let is_stored = |var: Var| program[var].len() > 0 && !zeros.contains(&var);
+        let output = |&var: &Var| (program[var].clone(), is_stored(var).then(|| position(var)));
         let outputs = program.outputs.iter().map(output).collect();
-        let rest = || Program::extract(&program.types, &program.inputs, &program.steps, &computed);
+        let rest = || {
+            Program::extract(&program.types, &program.inputs, &program.steps, &computed).pruned()
+        };
         Self { outputs, executable: (!computed.is_empty()).then(|| Executable::new(rest())) }
     }
 

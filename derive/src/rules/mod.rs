@@ -7,7 +7,6 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
-use syn::spanned::Spanned;
 use syn::{
     Attribute, Error, ExprPath, FnArg, GenericParam, Generics, Ident, ImplItem, ItemFn, ItemImpl,
     Meta, ReceiverKind, Result, ReturnType, Signature, Token, Type,
@@ -155,9 +154,9 @@ fn entry(
     {
         return Err(Error::new_spanned(lift, "`lift` needs a function of its own"));
     }
-    let ReturnType::Type(_, result) = output else {
+    if let ReturnType::Default = output {
         return Err(Error::new_spanned(name, "a rule must return the operation's result"));
-    };
+    }
 
     let names: Vec<_> = (0..operands.len()).map(|i| format_ident!("operand{i}")).collect();
     let types = operands
@@ -167,16 +166,15 @@ fn entry(
         takes_operation.then(|| quote!(_operation,)),
         generics.type_params().map(|own| &own.ident),
     );
-    let call = quote!(|_operation, (#(#names,)*): &(#(#types,)*)| #owner #name::<#(#arguments),*>(#operation #(#names),*));
+    let call = quote_spanned!(name.span()=> |_operation, (#(#names,)*): &(#(#types,)*)| #owner #name::<#(#arguments),*>(#operation #(#names),*));
     let operations = operations.iter().map(ToString::to_string);
     let keys = quote!(&[
         #(::covector::__private::RuleKey::builtin(#operations),)*
         #(::covector::__private::RuleKey::primitive(::core::any::type_name_of_val(&#primitives)),)*
     ]);
     // Its span is where a message will say that the rule is.
-    let span = name.span().join(result.span()).unwrap_or(name.span());
     let registration =
-        quote_spanned!(span=> ::covector::__private::Registration::new(#keys, #call));
+        quote_spanned!(name.span()=> ::covector::__private::Registration::new(#keys, #call));
     let conditions = attributes.iter().filter(|attribute| attribute.path().is_ident("cfg"));
     let entry = options.instances(
         generics,

@@ -118,3 +118,12 @@ fn a_table_is_read_inside_a_loop_of_one_kernel() {
         assert!(usage.cpu_kernels + usage.dispatches < 10, "{usage:?}");
     }
 }
+
+#[test]
+fn an_empty_result_needs_no_index_on_any_device() {
+    let (none, far) = (<Array>::zeros([0, 3]), Array::from([7]));
+    on_every_device(|| {
+        assert_eq!(none.take(1, &far).shape(), [0, 1]);
+        assert_eq!(none.scatter_add(1, &far, 1.0).shape(), [0, 3]);
+    });
+}
