@@ -43,7 +43,7 @@ impl<E: Element, U: Unit> IntoLeaf for Array<E, U> {
             return self.leaf.clone();
         }
         if dtype == DType::F32 && halves::<U>() != halves::<One>() {
-            check_range(&self.leaf, |value| value);
+            check_range(&self.leaf, &|value| value);
         }
         apply_one([&self.leaf], |[x]| x.checked_cast("cast", dtype))
     }
@@ -132,7 +132,7 @@ fn check_fits(value: f64) {
 ///
 /// Smaller elements may vanish beside it. A traced array has no elements to look at.
 #[track_caller]
-pub(super) fn check_range(leaf: &Leaf, convert: impl Fn(f64) -> f64) {
+pub(super) fn check_range(leaf: &Leaf, convert: &dyn Fn(f64) -> f64) {
     if !leaf.is_traced() {
         let values = or_fail(leaf.read(Purpose::Print, Location::caller(), |data| data.to_f64s()));
         let sizes = values.into_iter().filter(|value| value.is_finite()).map(convert).map(f64::abs);

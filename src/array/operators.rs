@@ -1,9 +1,9 @@
 //! `+ - * /` and negation, on owned and borrowed arrays, with numbers and units on either side.
 
 use super::operand::{IntoLeaf, check_range};
-use super::{Array, Float, Number, Operand, Quantity, zip};
+use super::{Array, Float, Number, Operand, Quantity, check_broadcast};
 use crate::ir::{Binary, DType, Data};
-use crate::run::Leaf;
+use crate::run::{Leaf, apply_one};
 use crate::unit::{
     Dimensionless, Dimensions, Inverse, Named, One, Product, Quotient, SameUnit, Unit,
 };
@@ -18,16 +18,27 @@ pub(super) fn binary<E: Number, U: Unit>(
     left: &impl IntoLeaf,
     right: &impl IntoLeaf,
 ) -> Array<E, U> {
-    let leaves = [left.to_leaf(E::DTYPE), right.to_leaf(E::DTYPE)];
-    if E::DTYPE == DType::F32 {
+    Array::from_leaf(binary_leaf(operation, op, E::DTYPE, [left, right]))
+}
+
+#[track_caller]
+fn binary_leaf(
+    operation: &'static str,
+    op: Binary,
+    dtype: DType,
+    [left, right]: [&dyn IntoLeaf; 2],
+) -> Leaf {
+    let leaves = [left.to_leaf(dtype), right.to_leaf(dtype)];
+    if dtype == DType::F32 {
         match (op, left.unit_size(), right.unit_size()) {
-            (Binary::Mul, Some(size), _) => check_range(&leaves[1], |value| size * value),
-            (Binary::Mul, _, Some(size)) => check_range(&leaves[0], |value| value * size),
-            (Binary::Div, _, Some(size)) => check_range(&leaves[0], |value| value / size),
+            (Binary::Mul, Some(size), _) => check_range(&leaves[1], &|value| size * value),
+            (Binary::Mul, _, Some(size)) => check_range(&leaves[0], &|value| value * size),
+            (Binary::Div, _, Some(size)) => check_range(&leaves[0], &|value| value / size),
             _ => {}
         }
     }
-    zip(operation, leaves.each_ref(), |[a, b]| a.binary(op, b))
+    check_broadcast(operation, &leaves.each_ref().map(Leaf::shape));
+    apply_one(leaves.each_ref(), |[a, b]| a.binary(op, b))
 }
 
 /// The four operators for one pair of operand types, whose units are `$u` and `$v`. Division takes

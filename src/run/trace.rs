@@ -80,6 +80,9 @@ pub(super) fn owner(leaf: &Leaf, at: Site) -> Result<Option<(Rc<Trace>, Var)>> {
     open.map(|trace| Some((trace, var))).ok_or(Error::Escaped { transform, at })
 }
 
+// Each function here that takes a closure boxes it, and hands over to one that is not generic.
+// Otherwise users would compile a copy for every operation and unit in their programs.
+
 /// Records `f` on arguments of the given types. It returns its outputs, and anything else.
 #[track_caller]
 pub(crate) fn trace<T>(
@@ -88,6 +91,22 @@ pub(crate) fn trace<T>(
     types: &[Type],
     f: impl FnOnce(Vec<Leaf>) -> (Vec<Leaf>, T),
 ) -> (Closure, T) {
+    let mut rest = None;
+    let outputs = |leaves| {
+        let (outputs, own) = f(leaves);
+        rest = Some(own);
+        outputs
+    };
+    (trace_boxed(transform, arguments, types, Box::new(outputs)), rest.expect("it has run"))
+}
+
+#[track_caller]
+fn trace_boxed(
+    transform: &'static str,
+    arguments: Arguments,
+    types: &[Type],
+    f: Box<dyn FnOnce(Vec<Leaf>) -> Vec<Leaf> + '_>,
+) -> Closure {
     /// Closes the trace, even if `f` panics.
     struct Open;
     impl Drop for Open {
@@ -98,10 +117,9 @@ pub(crate) fn trace<T>(
     let trace = Rc::new(Trace::new(transform, arguments));
     STACK.with_borrow_mut(|stack| stack.push(trace.clone()));
     let _open = Open;
-    let (outputs, rest) =
-        f(types.iter().map(|ty| trace.export(trace.builder.input(ty.clone()))).collect());
-    let outputs = or_fail(trace.import(&outputs, Location::caller()));
-    (trace.finish(&outputs, types.len()), rest)
+    let outputs = f(types.iter().map(|ty| trace.export(trace.builder.input(ty.clone()))).collect());
+    let outputs = or_fail(trace.import(&mut outputs.iter(), Location::caller()));
+    trace.finish(&outputs, types.len())
 }
 
 /// Records the steps that `f` builds on `operands`, or runs them if no trace is open.
@@ -110,6 +128,13 @@ pub(crate) fn apply<'a>(
     operands: impl IntoIterator<Item = &'a Leaf>,
     f: impl for<'b> FnOnce(&'b Builder, &[Value<'b>]) -> Vec<Value<'b>>,
 ) -> Vec<Leaf> {
+    apply_boxed(&mut operands.into_iter(), Box::new(f))
+}
+
+type Steps<'f> = Box<dyn for<'b> FnOnce(&'b Builder, &[Value<'b>]) -> Vec<Value<'b>> + 'f>;
+
+#[track_caller]
+fn apply_boxed(operands: &mut dyn Iterator<Item = &Leaf>, f: Steps) -> Vec<Leaf> {
     let at = user_site();
     let open = STACK.with_borrow(|stack| stack.last().cloned());
     let trace = open.clone().unwrap_or_else(|| Rc::new(Trace::new("", Arguments::Unknown)));
@@ -122,11 +147,19 @@ pub(crate) fn apply<'a>(
     or_fail(Function::of(program).call(&captured))
 }
 
+/// [`apply`] for one result.
 #[track_caller]
 pub(crate) fn apply_one<const N: usize>(
     operands: [&Leaf; N],
     f: impl for<'b> FnOnce([Value<'b>; N]) -> Value<'b>,
 ) -> Leaf {
+    apply_one_boxed(operands, Box::new(f))
+}
+
+type Step<'f, const N: usize> = Box<dyn for<'b> FnOnce([Value<'b>; N]) -> Value<'b> + 'f>;
+
+#[track_caller]
+fn apply_one_boxed<const N: usize>(operands: [&Leaf; N], f: Step<N>) -> Leaf {
     apply(operands, |_, values| vec![f(std::array::from_fn(|i| values[i]))]).remove(0)
 }
 
@@ -151,11 +184,7 @@ impl Trace {
         leaf
     }
 
-    fn import<'a>(
-        &self,
-        leaves: impl IntoIterator<Item = &'a Leaf>,
-        at: Site,
-    ) -> Result<Vec<Value<'_>>> {
+    fn import(&self, leaves: &mut dyn Iterator<Item = &Leaf>, at: Site) -> Result<Vec<Value<'_>>> {
         let import = |leaf: &Leaf| match leaf.0.state {
             State::Traced { trace, var, .. } if trace == self.id => Ok(self.builder.value(var)),
             State::Filled(literal, _) => Ok(self.number(literal).broadcast(leaf.shape())),
@@ -164,7 +193,7 @@ impl Trace {
                 Ok(self.capture(Identity::Address(Arc::as_ptr(&leaf.0)), || leaf.clone()))
             }
         };
-        self.builder.at(at, || leaves.into_iter().map(import).collect())
+        self.builder.at(at, || leaves.map(import).collect())
     }
 
     /// Numbers that can simplify a program are part of it. The rest are inputs, so that a

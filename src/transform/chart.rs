@@ -13,6 +13,8 @@ use std::ops::Range;
 
 pub(crate) type LayoutOf<T> = Layout<<T as Lower>::Meta>;
 
+type Function<'f, X, Y> = Box<dyn FnOnce(&X) -> Y + 'f>;
+
 /// `A` is whatever else `f` returns, which is not differentiated.
 pub(crate) struct Chart<X: HiType, Y: HiType, A: Lower = ()> {
     /// From the step and the captured values, to the outputs and the change in `Y`.
@@ -32,6 +34,12 @@ pub(super) fn change<Y: HiType>(y: &Y, levels: u8) -> Y::Tangent {
 impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
     #[track_caller]
     pub fn new(transform: &'static str, f: impl FnOnce(&X) -> (Y, A), x: &X) -> Self {
+        Self::boxed(transform, Box::new(f), x)
+    }
+
+    /// It is compiled once for each signature, not for each closure.
+    #[track_caller]
+    fn boxed(transform: &'static str, f: Function<X, (Y, A)>, x: &X) -> Self {
         let step = tangent_layout(x);
         let (Closure { program, captured }, (outputs, change)) =
             trace(transform, Arguments::Steps, &step.types, |leaves| {
