@@ -103,8 +103,8 @@ fn abs_and_sqrt_keep_their_units() {
 #[test]
 fn scale_factors_are_not_lost() {
     let point = (quantity("2 km"), quantity("300 m"));
-    let sums: [fn(&(Unitful, Unitful)) -> Unitful; 3] =
-        [|(a, b)| a + b, |(a, b)| b + a, |x| overload(|(a, b)| a + b, x)];
+    type Sum = fn(&(Unitful, Unitful)) -> Unitful;
+    let sums: [Sum; 3] = [|(a, b)| a + b, |(a, b)| b + a, |x| overload(|(a, b)| a + b, x)];
     on_every_device(|| {
         for sum in sums {
             let (by_a, by_b) = grad(|x| sum(x).to("m").unwrap(), &point);

@@ -117,7 +117,16 @@ fn gather<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
     errors.map_or(Ok(values), Err)
 }
 
+/// The type without the brackets around it, which are invisible if it came from a `macro_rules!`.
+fn bare(ty: &syn::Type) -> &syn::Type {
+    match ty {
+        syn::Type::Group(inner) => bare(&inner.elem),
+        syn::Type::Paren(inner) => bare(&inner.elem),
+        other => other,
+    }
+}
+
 /// Behind an alias or in a container, a float is refused by the trait bounds instead.
 fn is_bare_float(ty: &syn::Type) -> bool {
-    matches!(ty, syn::Type::Path(ty) if ty.path.is_ident("f32") || ty.path.is_ident("f64"))
+    matches!(bare(ty), syn::Type::Path(ty) if ty.path.is_ident("f32") || ty.path.is_ident("f64"))
 }

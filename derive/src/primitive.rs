@@ -1,6 +1,6 @@
 //! `#[primitive]`: the body becomes a closure of one argument, and is called with its rules.
 
-use crate::{gather, is_bare_float};
+use crate::{bare, gather, is_bare_float};
 use proc_macro2::{Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::parse::Parser;
@@ -69,8 +69,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
         #(#attrs)*
         #tracked
         #vis #sig {
-            fn __primitive() {}
-            let __path = ::core::any::type_name_of_val(&__primitive).trim_end_matches("::__primitive");
+            let __path = ::core::any::type_name_of_val(&|| ()).trim_end_matches("::{{closure}}");
             let __definition = ::covector::__private::Definition::<#x_type, #result> {
                 body: |__x| { #(#bindings)* #body },
                 #(#rules),*
@@ -118,7 +117,9 @@ impl Argument {
                 })
             }
             FnArg::Typed(input) => {
-                let (ty, is_reference) = match &*input.ty {
+                let (ty, is_reference) = match bare(&input.ty) {
+                    // Text has no tangent, and is kept as it is.
+                    Type::Reference(_) if is_static_text(&input.ty) => ((*input.ty).clone(), false),
                     Type::Reference(own) if let Some(token) = own.mutability => {
                         return Err(mutable(token.span));
                     }
@@ -138,8 +139,16 @@ impl Argument {
     }
 }
 
+fn is_static_text(ty: &Type) -> bool {
+    ty.to_token_stream().to_string() == quote!(&'static str).to_string()
+}
+
 fn check_type(ty: &Type) -> Result<()> {
-    let problem = match ty {
+    let problem = match bare(ty) {
+        _ if is_static_text(ty) => return Ok(()),
+        Type::Path(own) if own.path.is_ident("str") => {
+            "text is kept with the rules: use `&'static str` or `String`"
+        }
         _ if is_bare_float(ty) => "a bare float cannot be differentiated: use an `Array`",
         Type::ImplTrait(_) => "the rules are checked against this type, so name it",
         Type::Slice(_) => "use a `Vec` or a fixed array",

@@ -9,8 +9,8 @@
 
 use super::batch::{Batched, batch_stacked};
 use super::jvp::Duals;
-use super::linearity::is_linear;
 use super::named::{defer, undefined};
+use super::rule::{after, apply, opened, pull_back};
 use super::tangent::dense;
 use super::{Mode, Tangent};
 use crate::error::{Error, Result};
@@ -59,8 +59,8 @@ fn by_rule<'b>(
     mode: Mode,
 ) -> Result<Vec<Tangent<'b>>> {
     let linear = |rule: &Rule, wanted, own, remedy| {
-        let rule = opened(rule.program()?, known.len());
-        is_linear(&rule, known.len()).then_some(rule).ok_or_else(|| Error::NoDerivative {
+        let rule = rule.program()?;
+        opened(rule, &after(rule, known.len())).ok_or_else(|| Error::NoDerivative {
             operation: custom.name,
             problem: format!(
                 "has no {wanted}-mode derivative, since its `{own}` rule is not linear or runs \
@@ -82,67 +82,9 @@ fn by_rule<'b>(
         (_, Some(rule), _) => apply(builder, rule.program()?, known, dx, mode),
         (_, None, Some(rule)) => {
             let rule = linear(rule, "forward", "vjp", "jvp")?;
-            let program = builder.nested(&rule.types_of(&rule.inputs), |builder, inputs| {
-                let (known, g) = inputs.split_at(known.len());
-                let g: Vec<_> = g.iter().map(|&g| g.into()).collect();
-                let shares = apply(builder, &rule, known, &g, Mode::Reverse);
-                dense(builder, &shares, &rule.types_of(&rule.outputs))
-            });
-            let mut inputs: Vec<_> = known.iter().copied().map(Some).collect();
-            inputs.resize(program.inputs.len(), None);
-            super::transpose(builder, &program, &inputs, dx).1.split_off(known.len())
+            pull_back(builder, &rule, &after(&rule, known.len()), known, dx)
         }
         (_, None, None) => unreachable!("its body is differentiated"),
-    })
-}
-
-/// Runs a rule. One that is linear is its own derivative, and run as that it keeps zeros symbolic,
-/// honours masks, and has only steps that can be transposed.
-pub(super) fn apply<'b>(
-    builder: &'b Builder,
-    rule: &Program,
-    known: &[Value<'b>],
-    tangents: &[Tangent<'b>],
-    mode: Mode,
-) -> Vec<Tangent<'b>> {
-    let types = rule.types_of(&rule.inputs[known.len()..]);
-    if !is_linear(rule, known.len()) {
-        let masked = tangents.iter().any(|tangent| tangent.is_masked());
-        let results = rule.inline(builder, &[known, &dense(builder, tangents, &types)].concat());
-        return results.into_iter().map(|y| Tangent::from(y).masked_if(masked)).collect();
-    }
-    let origin: Vec<_> = types.iter().map(|ty| builder.full(ty, 0.0)).collect();
-    let tangents = [&vec![Tangent::ZERO; known.len()], tangents].concat();
-    super::jvp(builder, rule, &[known, &origin].concat(), &tangents, mode).1
-}
-
-/// A rule with the bodies of the custom functions that it applies to tangents, in their place. One
-/// that stops a gradient stays shut, since its higher derivatives would then be wrong.
-fn opened(rule: &Program, known: usize) -> Program {
-    fn open<'b>(
-        builder: &'b Builder,
-        program: &Program,
-        inputs: &[(Value<'b>, bool)],
-    ) -> Vec<(Value<'b>, bool)> {
-        program.rewrite(builder, inputs, |step, operands| {
-            let varies = operands.iter().any(|(_, varies)| *varies);
-            let stops = |primitive: &Primitive| matches!(primitive, Primitive::StopGradient { .. });
-            match &step.primitive {
-                Primitive::Named(Named { role: Role::Custom(_), body })
-                    if varies && !body.contains(&stops) =>
-                {
-                    open(builder, body, operands)
-                }
-                primitive => {
-                    let x: Vec<_> = operands.iter().map(|(x, _)| *x).collect();
-                    builder.push(primitive.clone(), &x).into_iter().map(|y| (y, varies)).collect()
-                }
-            }
-        })
-    }
-    Program::build(&rule.types_of(&rule.inputs), |builder, inputs| {
-        let inputs: Vec<_> = inputs.iter().enumerate().map(|(i, &x)| (x, i >= known)).collect();
-        open(builder, rule, &inputs).into_iter().map(|(y, _)| y).collect()
     })
 }
 
@@ -187,9 +129,8 @@ pub(super) fn batch<'b>(
     let custom = Custom {
         forward: batched(&custom.forward, [&known[..], &arguments].concat(), Vec::new()),
         backward: batched(&custom.backward, known, arguments),
-        batched: None,
         batch_of: Some((single.clone(), mapped)),
-        ..*custom
+        ..Custom::new(custom.name, custom.arguments)
     };
     let named = Named::new(Role::Custom(Arc::new(custom)), batched_body);
     Batched::all(&builder.push(Primitive::Named(named), &x))

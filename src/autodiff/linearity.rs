@@ -1,6 +1,8 @@
 //! Whether a user's rule is linear, judged from its steps alone.
 
-use crate::ir::{Associative, Binary, Primitive, Program, Reduction, Scan, Step, Unary};
+use crate::ir::{
+    Associative, Binary, Named, Primitive, Program, Reduction, Role, Scan, Step, Unary,
+};
 use std::convert::Infallible;
 
 /// How a value depends on the inputs in question.
@@ -14,9 +16,9 @@ enum Degree {
 
 use Degree::{Constant, Linear, Other, Zero};
 
-/// Whether every output is linear in the inputs after the first `known`.
-pub(super) fn is_linear(program: &Program, known: usize) -> bool {
-    let inputs = (0..program.inputs.len()).map(|i| if i < known { Constant } else { Linear });
+/// Whether every output is linear in the flagged inputs.
+pub(super) fn is_linear(program: &Program, linear: &[bool]) -> bool {
+    let inputs = linear.iter().map(|&linear| if linear { Linear } else { Constant });
     degrees(program, &inputs.collect::<Vec<_>>()).iter().all(|y| matches!(y, Zero | Linear))
 }
 
@@ -49,6 +51,9 @@ fn rule(step: &Step, x: &[Degree]) -> Vec<Degree> {
         Primitive::Recurrence(recurrence) => {
             let (state, slopes, terms) = recurrence.split(x);
             given(slopes, sum(&[state, terms].concat()))
+        }
+        Primitive::Named(Named { role: Role::Deferred(deferred), .. }) => {
+            given(&x[..deferred.known], sum(&x[deferred.known..]))
         }
         Primitive::Scan(scan) => return settled(scan, x),
         Primitive::Associative(Associative(scan)) => return settled(scan, x).repeat(2),

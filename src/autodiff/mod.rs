@@ -13,6 +13,7 @@ mod jvp;
 mod linearity;
 mod named;
 mod recurrence;
+mod rule;
 mod scan;
 mod slopes;
 mod tangent;

@@ -2,7 +2,8 @@
 
 use super::batch::{Batched, batch_stacked, batch_steps};
 use super::jvp::Duals;
-use super::{Mode, Tangent, custom};
+use super::tangent::dense;
+use super::{Mode, Tangent, custom, rule};
 use crate::error::{Error, Result};
 use crate::ir::{Builder, Composite, Deferred, Host, Loop, Named, Pass, Primitive, Program, Role};
 use crate::ir::{Sweep, Type, Value, kept, merged};
@@ -22,6 +23,13 @@ pub(super) fn jvp<'b>(
         }
         Role::Custom(rules) if rules.has_derivative() => {
             custom::jvp(builder, named, rules, x, dx, mode)
+        }
+        // It is linear, and nothing differentiates it by its known operands.
+        Role::Deferred(deferred) if !dx[deferred.known..].iter().all(|dx| dx.is_zero()) => {
+            let (known, linear) = x.split_at(deferred.known);
+            let dx = dense(builder, &dx[known.len()..], &Value::types(linear));
+            let dy = builder.push(Primitive::Named(named.clone()), &[known, &dx].concat());
+            (named.body.inline(builder, x), dy.into_iter().map(Tangent::from).collect())
         }
         _ => super::jvp(builder, &named.body, x, dx, mode),
     }
@@ -99,7 +107,7 @@ pub(super) fn transpose<'b>(
 ) -> Vec<Tangent<'b>> {
     let rule = deferred.transpose.as_ref().expect("`check_defined` has passed");
     let known: Vec<_> = operands[..deferred.known].iter().flatten().copied().collect();
-    let shares = custom::apply(builder, rule, &known, g, Mode::Forward);
+    let shares = rule::apply(builder, rule, &known, g, Mode::Forward);
     [vec![Tangent::ZERO; known.len()], shares].concat()
 }
 

@@ -44,11 +44,7 @@ const SMALL_SPACE: usize = 256;
 pub fn check_hitype<X: HiType>(x: &X) -> Result<()> {
     let at = Location::caller();
     let law = |name: &str, test: &dyn Fn() -> Outcome| {
-        let problem = match checked(test) {
-            Ok(Ok(())) => return Ok(()),
-            Ok(Err(problem)) | Err(Error::Disproved { problem, .. }) => problem,
-            Err(error) => error.to_string(),
-        };
+        let Err(problem) = checked(test).map_err(problem).flatten() else { return Ok(()) };
         Err(Error::Disproved {
             operation: "check_hitype",
             problem: format!("{name}, but {problem}"),
@@ -64,18 +60,32 @@ pub fn check_hitype<X: HiType>(x: &X) -> Result<()> {
         Some(ty) => Err(format!("the tangent has an array of {ty}")),
         None => Ok(()),
     })?;
-    let probe = checked(|| Probe::new(x, at))?;
+    // A chart may be short beside the value, as that of an angle of many turns is.
+    let fits = |share| checked(|| Probe::new(x, share, at).inverse()) == Ok(Ok(()));
+    let share =
+        [1.0, 1.0 / 16.0, 1.0 / 256.0].into_iter().find(|&share| fits(share)).unwrap_or(1.0);
+    let probe = checked(|| Probe::new(x, share, at))?;
     law("a tangent must be a vector space", &|| probe.vector_space())?;
     law("a zero step must lead nowhere", &|| probe.zero_step())?;
     law("`retract` must keep the structure and the shapes", &|| probe.structure())?;
     law("`local` must undo `retract`", &|| probe.inverse())?;
     law("`retract` must be smooth at a zero step", &|| probe.smooth_retract())?;
     law("`local` must be smooth between near values", &|| probe.smooth_local())?;
+    law("`retract` and `local` must follow the value that they start from", &|| {
+        probe.moving_base()
+    })?;
     law("the derivative of the identity must be the identity", &|| probe.identity())?;
     law("a traced step must be the same step", &|| probe.traced())
 }
 
 type Outcome = Result<(), String>;
+
+fn problem(error: Error) -> String {
+    match error {
+        Error::Disproved { problem, .. } => problem,
+        other => other.to_string(),
+    }
+}
 
 fn round_trip<X: Lower>(x: &X) -> Outcome {
     let (layout, leaves) = flatten(x);
@@ -107,10 +117,12 @@ struct Probe<'a, X: HiType> {
 }
 
 impl<'a, X: HiType> Probe<'a, X> {
-    fn new(x: &'a X, at: Site) -> Self {
+    fn new(x: &'a X, share: f64, at: Site) -> Self {
         let tangent = tangent_layout(x);
-        let sizes =
-            magnitudes(x, at).concat().into_iter().map(|x| if x.is_normal() { x } else { 1.0 });
+        let sizes = magnitudes(x, at)
+            .concat()
+            .into_iter()
+            .map(|x| if x.is_normal() { share * x } else { share });
         let direction = signs(&Key::new(0), tangent.len()).map(|sign| STEP * sign);
         let [sizes, direction] =
             [tangent.with_numbers::<X::Tangent>(sizes), tangent.with_numbers(direction)]
@@ -201,10 +213,7 @@ impl<'a, X: HiType> Probe<'a, X> {
         let (origin, along) = (self.direction.zero_tangent(), self.direction.scale(1.0 / STEP));
         let arrays = |coordinates: &Floats| Floats::of(&self.moved(coordinates));
         let slope = |coordinates: &Floats| jvp(arrays, coordinates, &along).1;
-        let within = |order, error| match error {
-            Error::Disproved { problem, .. } => format!("{order}: {problem}"),
-            other => other.to_string(),
-        };
+        let within = |order, error| format!("{order}: {}", problem(error));
         check_grads_at(arrays, &origin, self.at).map_err(|error| within("at that step", error))?;
         check_grads_at(arrays, &self.direction, self.at)
             .map_err(|error| within("near it", error))?;
@@ -232,6 +241,16 @@ impl<'a, X: HiType> Probe<'a, X> {
         };
         let curvature = Floats::of(&hvp(distance, self.x, &self.step(v)));
         self.compare("the Hessian of a distance", &self.step(&curvature), v, Some(STEP))
+    }
+
+    /// A gradient through an integrator needs these slopes.
+    fn moving_base(&self) -> Outcome {
+        let (step, end) = (self.step(&self.direction), self.moved(&self.direction));
+        let from = |coordinates: &Floats| {
+            let start = self.moved(coordinates);
+            (Floats::of(&start.retract(&step)), self.coordinates(&start.local(&end)))
+        };
+        check_grads_at(from, &self.direction.zero_tangent(), self.at).map_err(problem)
     }
 
     fn identity(&self) -> Outcome {

@@ -94,8 +94,7 @@ fn record(
     });
     let rule = Some(Rule::new(move || Ok(program.clone())));
     let (forward, backward) = if is_forward { (rule, None) } else { (None, rule) };
-    let custom =
-        Custom { name, path: None, arguments: n, forward, backward, batched: None, batch_of: None };
+    let custom = Custom { forward, backward, ..Custom::new(name, n) };
     apply(&operands, |builder, operands| {
         let body = builder.nested(&types, |builder, x| body.program.inline(builder, &x[..used]));
         builder.push(Primitive::Named(Named::new(Role::Custom(Arc::new(custom)), body)), operands)

@@ -20,6 +20,8 @@ pub struct Definition<X: HiType, Y: HiType> {
     pub batch: Option<fn(&X) -> Y>,
 }
 
+type Tracer<X, Y> = Box<dyn Fn(&Signature<X, Y>) -> Closure + Send + Sync>;
+
 /// A clone, which needs no `Clone`.
 pub fn copy<T: Lower>(value: &T) -> T {
     let (layout, leaves) = flatten(value);
@@ -35,7 +37,7 @@ impl<X: HiType + 'static, Y: HiType + 'static> Definition<X, Y> {
         let signature = Arc::new(Signature::<X, Y> { name, at, x, y });
         // The body's constants stay operands, so that they need not be copied into it.
         let constants: Vec<_> = captured.iter().map(|leaf| leaf.ty().clone()).collect();
-        let lazy = |trace: Box<dyn Fn(&Signature<X, Y>) -> Closure + Send + Sync>| {
+        let lazy = |trace: Tracer<X, Y>| {
             let (signature, constants) = (signature.clone(), constants.clone());
             Rule::new(move || {
                 let rule = closed(checked(|| nested(&signature, || trace(&signature)))?, at)?;
@@ -45,6 +47,7 @@ impl<X: HiType + 'static, Y: HiType + 'static> Definition<X, Y> {
         let custom = Custom {
             name,
             path: Some(path),
+            meta: Some(Arc::new(signature.x.meta.clone())),
             batch_of: None,
             arguments: arguments.len(),
             forward: self.jvp.map(|rule| lazy(Box::new(move |s| s.forward(rule)))),

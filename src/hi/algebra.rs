@@ -29,7 +29,7 @@ impl<To: Linear, From: Linear> LinearMap<To, From> {
     /// The image of `x`.
     #[track_caller]
     pub fn apply(&self, x: &From) -> To {
-        let (x, blocks) = (self.from.leaves_of("apply", x), self.leaves("apply"));
+        let (x, blocks) = (self.from.leaves_of_vector("apply", x), self.leaves("apply"));
         self.to.raise(apply(blocks.iter().chain(&x), |builder, values| {
             let (blocks, x) = values.split_at(blocks.len());
             let entry = |(i, ty)| {
@@ -76,7 +76,7 @@ impl<To: Linear, From: Linear> LinearMap<To, From> {
     #[track_caller]
     pub fn diagonal(&self, x: &From) -> To {
         check_paired("diagonal", &self.to.types, &self.from.types);
-        let (x, blocks) = (self.from.leaves_of("diagonal", x), self.leaves("diagonal"));
+        let (x, blocks) = (self.from.leaves_of_vector("diagonal", x), self.leaves("diagonal"));
         self.to.raise(apply(blocks.iter().chain(&x), |_, values| {
             let (blocks, x) = values.split_at(blocks.len());
             let entry = |(i, ty): (usize, &Type)| {
@@ -93,7 +93,7 @@ impl<To: Linear, From: Linear> LinearMap<To, From> {
     /// If the map is not square, or is singular to working precision.
     #[track_caller]
     pub fn solve(&self, y: &To) -> From {
-        let (y, blocks) = (self.to.leaves_of("solve", y), self.square_leaves("solve"));
+        let (y, blocks) = (self.to.leaves_of_vector("solve", y), self.square_leaves("solve"));
         self.from.raise(apply(blocks.iter().chain(&y), |builder, values| {
             let (blocks, y) = values.split_at(blocks.len());
             let (matrix, one) = (self.matrix(builder, blocks), [Type::new(DType::F64, &[])]);

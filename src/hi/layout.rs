@@ -1,9 +1,9 @@
 //! A value's structure without its numbers, and the checks that keep two values from being
 //! zipped wrongly.
 
-use super::{HiType, Lower};
+use super::{HiType, Linear, Lower};
 use crate::array::Quantity;
-use crate::error::{Error, Site, fail, or_fail, wrong_shape};
+use crate::error::{Error, Site, checked, fail, or_fail, wrong_shape};
 use crate::ir::{Binary, DType, Data, Type, Value};
 use crate::run::{Arguments, Leaf, Purpose, apply, trace};
 use std::fmt::Debug;
@@ -60,6 +60,24 @@ impl<M: PartialEq + Debug> Layout<M> {
         leaves
     }
 
+    /// The same for a vector, which may be in any unit that converts.
+    #[track_caller]
+    pub(crate) fn leaves_of_vector<T: Linear<Meta = M>>(
+        &self,
+        operation: &'static str,
+        value: &T,
+    ) -> Vec<Leaf> {
+        let (own, leaves) = flatten(value);
+        if own.types == self.types
+            && own.meta != self.meta
+            && let Ok(leaves) = checked(|| converted(self, value))
+        {
+            return leaves;
+        }
+        self.expect(operation, &own);
+        leaves
+    }
+
     #[track_caller]
     pub(crate) fn expect(&self, operation: &'static str, other: &Self) {
         same_structure(operation, "structure", &self.meta, &other.meta);
@@ -83,6 +101,17 @@ pub(crate) fn sizes<X: HiType>(x: &X, share: f64, at: Site) -> Vec<Vec<f64>> {
     let mut steps = numbers(&x.local(&shrunk), at);
     steps.iter_mut().flatten().for_each(|step| *step = step.abs() / share);
     steps
+}
+
+/// The arrays of `value`, in the metadata of `layout`: a unit known at run time is converted.
+#[track_caller]
+pub(crate) fn converted<T: Linear>(layout: &Layout<T::Meta>, value: &T) -> Vec<Leaf> {
+    let (own, leaves) = flatten(value);
+    if own.meta == layout.meta {
+        return leaves;
+    }
+    let origin = Layout { meta: layout.meta.clone(), types: own.types };
+    origin.leaves_of("convert", &origin.zeros::<T>().retract(value))
 }
 
 /// The layout of the tangents at `x`, found without computing anything.

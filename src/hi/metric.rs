@@ -1,7 +1,7 @@
 //! What a gradient can do: measure a step, or become one through a metric.
 
 use super::algebra::check_paired;
-use super::{Layout, Linear, LinearMap, Scalar, flatten, same_structure};
+use super::{Layout, Linear, LinearMap, Scalar, converted, flatten, same_structure};
 use crate::array::Array;
 use crate::error::wrong_shape;
 use crate::ir::{Problem, Shape, Value, broadcast_shapes};
@@ -34,17 +34,6 @@ pub fn pair_for<T: Linear, Y: Scalar>(loss: &Y, gradient: &T::Dual<Y>, step: &T)
         });
         vec![terms.reduce(|sum, term| sum + term).unwrap_or_else(|| builder.scalar(dtype, 0.0))]
     }))
-}
-
-/// The arrays of `value`, in the metadata of `layout`: a unit known at run time is converted.
-#[track_caller]
-pub(crate) fn converted<T: Linear>(layout: &Layout<T::Meta>, value: &T) -> Vec<Leaf> {
-    let (own, leaves) = flatten(value);
-    if own.meta == layout.meta {
-        return leaves;
-    }
-    let origin = Layout { meta: layout.meta.clone(), types: own.types };
-    origin.leaves_of("convert", &origin.zeros::<T>().retract(value))
 }
 
 /// A way to measure steps `T`, which turns a gradient `G` into the step that is steepest by it.

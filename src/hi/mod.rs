@@ -14,10 +14,11 @@ pub(crate) use containers::for_tuples;
 pub(crate) use floats::Floats;
 pub(crate) use inert::without_tangent;
 pub use inert::{Static, StaticField};
-pub(crate) use layout::{Layout, flatten, map_leaves, numbers, sizes, tangent_layout, with_starts};
+pub(crate) use layout::{
+    Layout, converted, flatten, map_leaves, numbers, sizes, tangent_layout, with_starts,
+};
 pub use layout::{other_variant, same_structure};
 pub(crate) use linear_map::block_types;
 pub use linear_map::{Covariance, Hessian, Jacobian, LinearMap};
-pub(crate) use metric::converted;
 pub use metric::{Metric, pair, pair_for};
 pub use traits::{Cotangent, HiType, Linear, Lower, OneUnit, Rate, Scalar, Scaled, Tangent};

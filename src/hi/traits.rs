@@ -60,7 +60,7 @@ pub trait HiType: Lower {
         let layout = tangent_layout(self);
         let (rate_layout, _) =
             flatten(&scaled::<_, Inverse<T::Unit>>(&layout.zeros::<Self::Tangent>()));
-        let leaves = rate_layout.leaves_of("advance", rate);
+        let leaves = rate_layout.leaves_of_vector("advance", rate);
         self.retract(&layout.raise(scale_leaves("advance", Binary::Mul, &leaves, &duration)))
     }
 }

@@ -3,6 +3,7 @@
 
 use super::{Primitive, Program, Shape, Value};
 use crate::error::Result;
+use std::any::Any;
 use std::fmt::{self, Debug, Formatter};
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
@@ -41,8 +42,10 @@ pub(crate) enum Composite {
 /// of each float result. It returns one of the other kind.
 pub(crate) struct Custom {
     pub name: &'static str,
-    /// That of a `#[primitive]`, by which types find their rules for it.
+    /// Those of a `#[primitive]`: the path by which types find their rules for it, and the metadata
+    /// of its argument.
     pub path: Option<&'static str>,
+    pub meta: Option<Arc<dyn Any + Send + Sync>>,
     pub arguments: usize,
     pub forward: Option<Rule>,
     pub backward: Option<Rule>,
@@ -53,6 +56,12 @@ pub(crate) struct Custom {
 }
 
 impl Custom {
+    /// One without rules.
+    pub fn new(name: &'static str, arguments: usize) -> Self {
+        let (forward, backward, batched, batch_of) = (None, None, None, None);
+        Self { name, path: None, meta: None, arguments, forward, backward, batched, batch_of }
+    }
+
     pub fn has_derivative(&self) -> bool {
         self.forward.is_some() || self.backward.is_some()
     }

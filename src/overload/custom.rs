@@ -49,14 +49,11 @@ impl Replay<'_> {
             let (rule, call) = (rule.clone()?, call.clone());
             Some(Rule::new(move || call.rule(rule.program()?, is_forward)))
         };
+        let arguments = operands[..custom.arguments].iter().map(|x| x.leaves.len()).sum();
         let custom = Custom {
-            name: custom.name,
-            path: None,
-            arguments: operands[..custom.arguments].iter().map(|x| x.leaves.len()).sum(),
             forward: replay(&custom.forward, true),
             backward: replay(&custom.backward, false),
-            batched: None,
-            batch_of: None,
+            ..Custom::new(custom.name, arguments)
         };
         let named = Named::new(Role::Custom(Arc::new(custom)), or_fail(closed(closure, at)));
         call.y.raise(apply(&leaves, |builder, x| builder.push(Primitive::Named(named), x)))

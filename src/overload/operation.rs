@@ -3,6 +3,7 @@
 use super::{Item, Operands};
 use crate::array::{Array, Element};
 use crate::error::wrong_argument;
+use crate::hi::Lower;
 use crate::ir::{Binary, Indexing, Named, Primitive, Role, Type};
 use crate::run::apply;
 use std::fmt::{self, Debug, Formatter};
@@ -62,6 +63,15 @@ impl Operation<'_> {
     /// A sum that starts from 0 has one such, and so has the derivative of nearly any function.
     pub fn is_scale_free(&self, operand: usize) -> bool {
         self.operands.get(operand).is_some_and(|operand| operand.kind.facts.scale_free)
+    }
+
+    /// For a `#[primitive]` whose argument is an `X`: all of that but its arrays. For the arguments
+    /// `(n: i32, x: &Array)`, `metadata::<(i32, Array)>()` is `Some((n, ()))`.
+    pub fn metadata<X: Lower>(&self) -> Option<X::Meta> {
+        let Primitive::Named(Named { role: Role::Custom(custom), .. }) = self.primitive else {
+            return None;
+        };
+        custom.meta.as_ref()?.downcast_ref().cloned()
     }
 
     /// The same operation, with `arrays` in place of the rule's operands that are not plain arrays.

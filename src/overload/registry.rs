@@ -26,15 +26,9 @@ impl Key {
         Self(name.into())
     }
 
-    /// The `#[primitive]` whose type has this name. Its type arguments make no difference.
+    /// The `#[primitive]` whose type has this name, which includes its generic arguments.
     pub fn primitive(path: &str) -> Self {
-        let (mut key, mut depth) = (String::from("::"), 0);
-        for c in path.chars() {
-            depth += usize::from(c == '<' && (depth > 0 || !key.ends_with(':')));
-            key.extend((depth == 0).then_some(c));
-            depth -= usize::from(c == '>' && depth > 0);
-        }
-        Self(key)
+        Self(format!("::{path}"))
     }
 }
 

@@ -92,7 +92,7 @@ pub(super) fn forward<X: HiType, Y: HiType>(
 ) -> (Y, Y::Tangent) {
     let chart = Chart::new(transform, |x| (f(x), ()), x);
     let (tangent, derivative) =
-        (chart.step.leaves_of(transform, tangent), chart.derivative(Mode::Forward));
+        (chart.step.leaves_of_vector(transform, tangent), chart.derivative(Mode::Forward));
     let operands = tangent.iter().chain(&chart.captured);
     let mut results =
         apply(operands, |builder, inputs| derivative.inline(builder, inputs)).into_iter();

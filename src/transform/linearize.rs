@@ -59,7 +59,7 @@ impl<X: HiType, Y: HiType> Pushforward<X, Y> {
     /// The change in the output along `tangent`.
     #[track_caller]
     pub fn push(&self, tangent: &X::Tangent) -> Y::Tangent {
-        let tangent = self.step.leaves_of("push", tangent);
+        let tangent = self.step.leaves_of_vector("push", tangent);
         let operands = tangent.iter().chain(&self.residuals);
         self.change.raise(apply(operands, |builder, inputs| self.program.inline(builder, inputs)))
     }
@@ -77,7 +77,7 @@ impl<X: HiType, Y: HiType> Pullback<X, Y> {
     pub fn pull_for<L: Scalar>(&self, loss: &L, cotangent: &Cotangent<Y, L>) -> Cotangent<X, L> {
         let Pushforward { program, residuals, step, change } = &self.0;
         let (layout, _) = flatten(&change.zeros::<Y::Tangent>().dual(loss));
-        let cotangent = layout.leaves_of("pull", cotangent);
+        let cotangent = layout.leaves_of_vector("pull", cotangent);
         let gradient = apply(cotangent.iter().chain(residuals), |builder, values| {
             let (cotangent, residuals) = values.split_at(cotangent.len());
             pull_back(builder, program, residuals, cotangent).1

@@ -90,10 +90,11 @@ pub struct FrameChange<From, To, E: Float = f64> {
 
 impl<From, To, E: Float> FrameChange<From, To, E> {
     /// From the square matrix whose columns are the basis vectors of `From`, as seen in `To`.
+    /// Any axes before its last two broadcast with those before a vector's last.
     #[track_caller]
     pub fn new(matrix: &Array<E>) -> Self {
-        if !matches!(matrix.shape(), [rows, columns] if rows == columns) {
-            let problem = format!("needs one square matrix, not the shape {:?}", matrix.shape());
+        if !matches!(matrix.shape(), [.., rows, columns] if rows == columns) {
+            let problem = format!("needs square matrices, not the shape {:?}", matrix.shape());
             Error::argument("FrameChange::new", problem).raise();
         }
         Self { matrix: matrix.clone(), frames: PhantomData }
@@ -107,7 +108,8 @@ impl<From, To, E: Float> FrameChange<From, To, E> {
     /// The same vector in the other frame: the matrix times its components.
     #[track_caller]
     pub fn vector<U: Unit>(&self, vector: &Vector<From, Array<E, U>>) -> Vector<To, Array<E, U>> {
-        Vector::new(vector.components.matmul(self.matrix.transpose()))
+        let last = self.matrix.ndim() - 1;
+        Vector::new(rows_times(&vector.components, &self.matrix.swap_axes(last - 1, last)))
     }
 
     /// The same covector in the other frame: the inverse transpose times its components.
@@ -119,7 +121,7 @@ impl<From, To, E: Float> FrameChange<From, To, E> {
         &self,
         covector: &Covector<From, Array<E, U>>,
     ) -> Covector<To, Array<E, U>> {
-        Covector::new(covector.components.matmul(self.matrix.inverse()))
+        Covector::new(rows_times(&covector.components, &self.matrix.inverse()))
     }
 
     /// The change back. It panics as [`covector`](Self::covector) does.
@@ -133,6 +135,14 @@ impl<From, To, E: Float> FrameChange<From, To, E> {
     pub fn then<Last>(&self, next: &FrameChange<To, Last, E>) -> FrameChange<From, Last, E> {
         FrameChange::new(&next.matrix.matmul(&self.matrix))
     }
+}
+
+/// Each vector along the last axis, as a row, times its matrix.
+#[track_caller]
+fn rows_times<E: Float, U: Unit>(rows: &Array<E, U>, matrix: &Array<E>) -> Array<E, U> {
+    let last = leading_axes("FrameChange", rows.shape(), matrix.shape()[matrix.ndim() - 1]).len();
+    let product = rows.insert_axis(last).matmul(matrix);
+    product.index_axis(product.ndim() - 2, 0)
 }
 
 /// A step is a change in the matrix.

@@ -29,7 +29,7 @@ pub struct LogOdds<A = Array>(pub A);
 pub struct PerLogOdds<A = Array>(pub A);
 
 impl<E: Float> Probability<E> {
-    /// From numbers between 0 and 1. At either end, no step moves it.
+    /// From numbers between 0 and 1. At either end no step moves it, and the slope by `p` is NaN.
     ///
     /// # Panics
     /// If one is outside that range.

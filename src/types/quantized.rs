@@ -45,7 +45,10 @@ impl<E: Float> Quantized<E> {
     /// The numbers that it stands for: the codes times the scale, and any steps since.
     #[track_caller]
     pub fn value(&self) -> Array<E> {
-        self.codes.cast::<E>() * &self.scale + &self.offset
+        // The rows of a `vmap` or a scan each have their own scale.
+        let mut rows = self.scale.shape().to_vec();
+        rows.resize(self.codes.ndim(), 1);
+        self.codes.cast::<E>() * self.scale.reshape(rows) + &self.offset
     }
 
     /// The integers.

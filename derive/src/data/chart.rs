@@ -46,11 +46,11 @@ pub fn hi_type(model: &Model, steps: &Model, tangent: &TokenStream) -> TokenStre
         impl #generics ::covector::HiType for #name #arguments #bounds {
             type Tangent = #tangent;
 
-            fn retract(&self, _other: &Self::Tangent) -> Self {
+            fn retract(&self, _other: &<Self as ::covector::HiType>::Tangent) -> Self {
                 match (self, _other) { #(#retracts)* #unlike_step }
             }
 
-            fn local(&self, _other: &Self) -> Self::Tangent {
+            fn local(&self, _other: &Self) -> <Self as ::covector::HiType>::Tangent {
                 match (self, _other) { #(#locals)* #unlike_value }
             }
         }

@@ -45,7 +45,10 @@ fn linear(model: &Model) -> TokenStream {
     let blocks_type = model.with(name, |own| quote!(<#own as ::covector::Linear>::Blocks<__X>));
     let dual = mapped(model, &dual_name, |own, field| match &field.role {
         Role::Moving => Some(quote!(::covector::Linear::dual(#own, _output))),
-        Role::Static(Some(dual)) => Some(quote_spanned!(dual.span()=> (#dual)(#own))),
+        Role::Static(Some(dual)) => {
+            let ty = &field.ty;
+            Some(quote!(::core::convert::identity::<fn(&#ty) -> #ty>(#dual)(#own)))
+        }
         Role::Static(None) | Role::Marker => None,
     });
     let blocks = mapped(model, name, |own, field| {
@@ -67,14 +70,14 @@ fn linear(model: &Model) -> TokenStream {
             type Dual<__Y: ::covector::Scalar> = #dual_type;
             type Blocks<__X: ::covector::Linear> = #blocks_type;
 
-            fn dual<__Y: ::covector::Scalar>(&self, _output: &__Y) -> Self::Dual<__Y> {
+            fn dual<__Y: ::covector::Scalar>(&self, _output: &__Y) -> <Self as ::covector::Linear>::Dual<__Y> {
                 #dual
             }
 
             fn blocks<__X: ::covector::Linear>(
                 &self,
                 _rows: &mut impl ::core::iter::Iterator<Item = __X>,
-            ) -> Self::Blocks<__X> {
+            ) -> <Self as ::covector::Linear>::Blocks<__X> {
                 #blocks
             }
         }

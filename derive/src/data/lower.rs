@@ -33,12 +33,12 @@ pub fn lower(model: &Model) -> TokenStream {
         impl #generics ::covector::Lower for #name #arguments #bounds {
             type Meta = #meta;
 
-            fn lower(&self, _pieces: &mut ::std::vec::Vec<::covector::Leaf>) -> Self::Meta {
+            fn lower(&self, _pieces: &mut ::std::vec::Vec<::covector::Leaf>) -> <Self as ::covector::Lower>::Meta {
                 #lowered
             }
 
             fn raise(
-                _meta: &Self::Meta,
+                _meta: &<Self as ::covector::Lower>::Meta,
                 _pieces: &mut impl ::core::iter::Iterator<Item = ::covector::Leaf>,
             ) -> Self {
                 #raised
@@ -63,12 +63,12 @@ pub fn overload(model: &Model) -> TokenStream {
             fn to_items(
                 &self,
                 _pieces: &mut ::std::vec::Vec<::covector::__private::Item>,
-            ) -> <Self::Plain as ::covector::Lower>::Meta {
+            ) -> <<Self as ::covector::Overload>::Plain as ::covector::Lower>::Meta {
                 #split
             }
 
             fn from_items(
-                _meta: &<Self::Plain as ::covector::Lower>::Meta,
+                _meta: &<<Self as ::covector::Overload>::Plain as ::covector::Lower>::Meta,
                 _pieces: &mut impl ::core::iter::Iterator<Item = ::covector::__private::Item>,
             ) -> Self {
                 #joined

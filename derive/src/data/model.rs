@@ -1,6 +1,6 @@
 //! The user's type, read and checked. A struct is an enum of one variant.
 
-use crate::{gather, is_bare_float};
+use crate::{bare, gather, is_bare_float};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
 use syn::spanned::Spanned;
@@ -188,7 +188,7 @@ impl Field {
                 Ok(())
             })?;
         }
-        let role = match &field.ty {
+        let role = match bare(&field.ty) {
             _ if is_static => Role::Static(dual),
             Type::Path(ty) if derive == Derive::Linear && last_name_is(&ty.path, "PhantomData") => {
                 Role::Marker
@@ -219,7 +219,7 @@ impl Field {
 
     /// Whether its type is just this parameter.
     fn is(&self, parameter: &Ident) -> bool {
-        matches!(&self.ty, Type::Path(ty) if ty.qself.is_none() && ty.path.is_ident(parameter))
+        matches!(bare(&self.ty), Type::Path(ty) if ty.qself.is_none() && ty.path.is_ident(parameter))
     }
 
     /// For a field that does not move: its value again, from the reference `own`.

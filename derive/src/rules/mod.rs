@@ -2,7 +2,7 @@
 
 mod operations;
 
-use crate::gather;
+use crate::{bare, gather};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::parse::Parser;
@@ -192,10 +192,10 @@ fn referent(input: &FnArg) -> Result<Option<&Type>> {
     match input {
         FnArg::Receiver(own) if matches!(own.kind, ReceiverKind::Reference(_, _, None)) => Ok(None),
         FnArg::Typed(own)
-            if let Type::Reference(ty) = &*own.ty
+            if let Type::Reference(ty) = bare(&own.ty)
                 && ty.mutability.is_none() =>
         {
-            Ok(Some(&ty.elem))
+            Ok(Some(bare(&ty.elem)))
         }
         _ => Err(Error::new_spanned(input, "a rule takes its operands by shared reference")),
     }

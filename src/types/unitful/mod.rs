@@ -4,7 +4,7 @@ mod operators;
 #[allow(unsafe_code, reason = "inside covector alone, the lint sees the registry's link sections")]
 mod rules;
 
-use covector::units::{IntoUnit, Named, RuntimeUnit, Unit};
+use covector::units::{IntoUnit, Named, One, RuntimeUnit, Unit};
 use covector::{
     Array, ArrayLike, Error, Float, HiType, Leaf, Linear, Lower, Result, Scalar, overload,
 };
@@ -57,6 +57,9 @@ impl<E: Float> Unitful<E> {
     ///
     /// # Errors
     /// If that is not a unit, or measures something else.
+    ///
+    /// # Panics
+    /// If these are `f32` and not traced, and the largest would leave that range.
     #[track_caller]
     pub fn to(&self, unit: impl IntoUnit) -> Result<Self> {
         let unit = unit.into_unit()?;
@@ -73,8 +76,8 @@ impl<E: Float> Unitful<E> {
         // Dividing by 1000 is more exact than multiplying by its reciprocal.
         Ok(match self.unit.factor_to(&unit)? {
             1.0 => self.numbers.clone(),
-            factor if factor > 1.0 => &self.numbers * factor,
-            _ => &self.numbers / unit.factor_to(&self.unit)?,
+            factor if factor > 1.0 => &self.numbers * Named::<One>::new("", factor),
+            _ => &self.numbers / Named::<One>::new("", unit.factor_to(&self.unit)?),
         })
     }
 
@@ -103,6 +106,17 @@ impl<E: Float> Unitful<E> {
         }
     }
 
+    /// A product or a quotient. Factors such as `%` or `km/m` may pile up in a loop until the numbers
+    /// overflow, so past a point they are multiplied out.
+    #[track_caller]
+    fn of_product(numbers: Array<E>, unit: RuntimeUnit) -> Self {
+        let (reduced, product) = (unit.reduced(), Self { numbers, unit });
+        match (1e-12..=1e12).contains(&(&product.unit / &reduced).si_value()) {
+            true => product,
+            false => Self { numbers: product.expect_in(&reduced), unit: reduced },
+        }
+    }
+
     fn with(&self, numbers: Array<E>) -> Self {
         Self { numbers, unit: self.unit.clone() }
     }
@@ -123,8 +137,8 @@ impl FromStr for Unitful {
             own.find(|c: char| !(c.is_ascii_digit() || "+-.eE".contains(c))).unwrap_or(own.len());
         // An `e` may start the unit instead of an exponent.
         let (number, unit) = own.split_at(own[..digits].trim_end_matches(['e', 'E']).len());
-        let is_grouped =
-            unit.trim_start().starts_with(|c: char| c.is_ascii_digit() || ",^".contains(c));
+        let rest = unit.trim_start().strip_prefix("1/").map_or(unit.trim_start(), |_| "");
+        let is_grouped = rest.starts_with(|c: char| c.is_ascii_digit() || ",^".contains(c));
         match number.parse::<f64>() {
             Ok(number) if number.is_finite() && !is_grouped => {
                 Self::new(Array::scalar(number), unit)

@@ -42,8 +42,8 @@ macro_rules! arithmetic {
     ($($generics:tt $Left:ty, $Right:ty;)*) => {$(
         arithmetic!(@one $generics $Left, $Right, Add add, |a, b| a.with(&a.numbers + b.expect_in(&a.unit)));
         arithmetic!(@one $generics $Left, $Right, Sub sub, |a, b| a.with(&a.numbers - b.expect_in(&a.unit)));
-        arithmetic!(@one $generics $Left, $Right, Mul mul, |a, b| Unitful { numbers: a.numbers * b.numbers, unit: &a.unit * &b.unit });
-        arithmetic!(@one $generics $Left, $Right, Div div, |a, b| Unitful { numbers: a.numbers / b.numbers, unit: &a.unit / &b.unit });
+        arithmetic!(@one $generics $Left, $Right, Mul mul, |a, b| Unitful::of_product(a.numbers * b.numbers, &a.unit * &b.unit));
+        arithmetic!(@one $generics $Left, $Right, Div div, |a, b| Unitful::of_product(a.numbers / b.numbers, &a.unit / &b.unit));
     )*};
 }
 

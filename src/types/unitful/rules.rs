@@ -75,12 +75,12 @@ impl<E: Float> Unitful<E> {
 
     #[rule(mul, matmul)]
     fn product(op: &Operation, a: &Self, b: &Self) -> Self {
-        Self { numbers: op.apply([&a.numbers, &b.numbers]), unit: &a.unit * &b.unit }
+        Self::of_product(op.apply([&a.numbers, &b.numbers]), &a.unit * &b.unit)
     }
 
     #[rule(div)]
     fn quotient(op: &Operation, a: &Self, b: &Self) -> Self {
-        Self { numbers: op.apply([&a.numbers, &b.numbers]), unit: &a.unit / &b.unit }
+        Self::of_product(op.apply([&a.numbers, &b.numbers]), &a.unit / &b.unit)
     }
 
     fn solve(op: &Operation, matrix: &Self, right: &Self) -> Self {

@@ -108,6 +108,25 @@ impl RuntimeUnit {
         or_fail(Self::default().times(self, Exponent::new(numerator.into(), denominator.into())))
     }
 
+    /// A unit of the same kind, without plain numbers such as `%`, and with each name replaced by the
+    /// first that measures the same: `km·m·%` becomes `km²`.
+    #[track_caller]
+    #[must_use]
+    pub fn reduced(&self) -> Self {
+        let mut reduced = Self::default();
+        for (atom, exponent) in
+            self.powers.iter().filter(|(atom, _)| atom.dimension != Dimension::default())
+        {
+            let (first, _) = self
+                .powers
+                .iter()
+                .find(|(own, _)| own.dimension == atom.dimension)
+                .expect("itself");
+            reduced = or_fail(reduced.times(&Atom::clone(first).into(), *exponent));
+        }
+        reduced
+    }
+
     /// Its size in SI base units.
     pub fn si_value(&self) -> f64 {
         // Dividing once, and by no reciprocal, rounds less.

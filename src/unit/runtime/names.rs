@@ -63,7 +63,7 @@ static ENTRIES: LazyLock<Mutex<Vec<Entry>>> = LazyLock::new(|| {
     let prefixed = entries! { true;
         "m" "metre meter": Metre = 1.0;
         "g" "gram": Kilogram = 1.0, -3;
-        "s sec" "second": Second = 1.0;
+        "s sec secs" "second": Second = 1.0;
         "A" "ampere amp": Ampere = 1.0;
         "K \u{212A}" "kelvin": Kelvin = 1.0;
         "mol" "mole": Mole = 1.0;
@@ -98,7 +98,7 @@ static ENTRIES: LazyLock<Mutex<Vec<Entry>>> = LazyLock::new(|| {
         "Ah" "": Coulomb = HOUR.si_value();
         "Da" "dalton": Kilogram = constants::ATOMIC_MASS.si_value();
         "G" "gauss": Tesla = 1.0, -4;
-        "yr" "year": Second = YEAR.si_value();
+        "yr yrs" "year": Second = YEAR.si_value();
         "pc" "parsec": Metre = PARSEC.si_value();
         "ly" "": Metre = LIGHT_YEAR.si_value();
         "Jy" "jansky": Quotient<Joule, Area> = 1.0, -26;
@@ -197,6 +197,9 @@ pub(super) fn explain(name: &str) -> String {
             "`{name}` has an offset, so it is not a multiple of a unit; use `K`, or the type \
              `Celsius`"
         );
+    }
+    if name == "°K" {
+        return "a kelvin is `K`, with no degree sign".into();
     }
     let (first, rest) = name.split_at(name.ceil_char_boundary(1));
     let cases = [first.to_lowercase() + rest, lower.clone(), first.to_uppercase() + rest];

@@ -17,6 +17,10 @@ const TIMES: [char; 7] = ['*', '·', '⋅', '∙', '•', '×', '.'];
 const MINUS: [char; 3] = ['-', '−', '–'];
 const BRACKETS: [(char, char); 3] = [('(', ')'), ('[', ']'), ('{', '}')];
 
+/// As in `1h30min` or `12°30′`.
+const COMPOUND: &str = "a number after a name may be a power or a further part; write a power as in \
+                        `m^2`, and a quantity in one unit";
+
 type Parsed<T> = Result<T, String>;
 
 pub(super) fn parse(text: &str) -> Result<RuntimeUnit> {
@@ -88,7 +92,11 @@ impl<'t> Parser<'t> {
         if self.at_digit() {
             return self.number();
         }
-        let base = match self.take_while(is_in_name) {
+        let name = self.take_while(is_in_name);
+        if ["°", "′", "″"].contains(&name) && self.at_digit() {
+            return Err(COMPOUND.into());
+        }
+        let base = match name {
             "" => self.bracketed(Self::unit)?,
             "sqrt" => times(&one, &self.bracketed(Self::unit)?, half)?,
             name => self.named(name)?.into(),
@@ -99,7 +107,13 @@ impl<'t> Parser<'t> {
     fn named(&self, name: &str) -> Parsed<Atom> {
         let atom = names::find(name).ok_or_else(|| names::explain(name))?;
         // Otherwise `deg C` would be an angle times a charge.
-        let next = self.rest.trim_start().split(|c| !is_in_name(c)).next().unwrap_or_default();
+        let next = self
+            .rest
+            .trim_start_matches([' ', '.'])
+            .trim_start()
+            .split(|c| !is_in_name(c))
+            .next()
+            .unwrap_or_default();
         match next {
             "C" | "F" | "K" if atom.symbol == "°" => Err(names::explain(&format!("°{next}"))),
             _ => Ok(atom),
@@ -117,7 +131,11 @@ impl<'t> Parser<'t> {
         }
         let text = &start[..start.len() - self.rest.len()];
         let (base, power) = (text.parse::<f64>().unwrap_or(f64::NAN), self.exponent(false)?);
-        match libm::pow(base, *power.numer() as f64 / *power.denom() as f64) {
+        // `pow` may miss a power of ten by a bit.
+        let exact = format!("1e{power}").parse().ok().filter(|_| base == 10.0);
+        match exact
+            .unwrap_or_else(|| libm::pow(base, *power.numer() as f64 / *power.denom() as f64))
+        {
             1.0 => Ok(RuntimeUnit::default()),
             x if (1e-4..1e7).contains(&x) => Ok(Atom::of::<One>(&x.to_string(), x).into()),
             x if x.is_normal() => Ok(Atom::of::<One>(&format!("{x:e}"), x).into()),
@@ -150,7 +168,13 @@ impl<'t> Parser<'t> {
         let mut sign = Parser { ..*self };
         _ = sign.eat(&MINUS) || sign.eat(&['+']);
         self.open_power = bare && sign.at_digit();
-        if self.open_power { self.signed(Self::digits) } else { Ok(1.into()) }
+        if !self.open_power {
+            return Ok(1.into());
+        }
+        match sign.digits().len() == 1 && !sign.rest.starts_with(is_in_name) {
+            true => self.signed(Self::digits),
+            false => Err(COMPOUND.into()),
+        }
     }
 
     fn fraction(&mut self) -> Parsed<Exponent> {

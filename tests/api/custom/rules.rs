@@ -280,3 +280,52 @@ fn a_rule_that_needs_itself_is_an_error_and_not_a_crash() {
     assert!(failure(|| grad(circular, &x)).starts_with("`circular` has a rule that needs itself"));
     assert!(failure(|| vmap(circular, &x)).starts_with("`circular` has a rule that needs itself"));
 }
+
+#[test]
+fn a_primitive_that_is_applied_to_a_tangent_keeps_its_rule() {
+    /// `cos x · v`, with a body that has no slope by `x`.
+    #[primitive(jvp = |(x, v), _, (dx, dv)| times_cos(x, dv) - x.sin() * v * dx)]
+    fn times_cos(x: &Array, v: &Array) -> Array {
+        ((1e15 * x).round() / 1e15).cos() * v
+    }
+    #[primitive(jvp = |x, _, dx| times_cos(x, dx))]
+    fn forward(x: &Array) -> Array {
+        x.sin()
+    }
+    #[primitive(vjp = |x, _, g| times_cos(x, g))]
+    fn reverse(x: &Array) -> Array {
+        x.sin()
+    }
+    let x = Array::from([0.3, -1.1, 0.8]);
+    let run = |f| with_device(Device::Cpu, || jit(|x| everywhere(f, x))(&x));
+    for f in [forward, reverse] {
+        check(&run(f), &run(Array::sin).to_vec());
+    }
+}
+
+#[test]
+fn the_macros_take_types_from_other_macros_and_any_names() {
+    macro_rules! define {
+        ($argument:ty, $field:ty) => {
+            #[primitive]
+            fn labelled(x: $argument, label: &'static str) -> Array {
+                x * label.len() as f64
+            }
+            #[derive(Linear)]
+            struct Step<A>($field);
+        };
+    }
+    define!(&Array, A);
+    #[derive(HiType)]
+    enum Line {
+        Tangent(Array),
+        Meta,
+        Plain,
+        Dual,
+    }
+    check(&grad(|x| labelled(&x.0, "abc"), &Step(Array::scalar(1.0))).0, &[3.0]);
+    assert_eq!(
+        check_hitype(&[Line::Tangent(Array::scalar(1.0)), Line::Meta, Line::Plain, Line::Dual]),
+        Ok(())
+    );
+}

@@ -52,7 +52,7 @@ fn derivatives_are_taken_in_the_types_chart() {
 #[derive(Linear)]
 struct Indexed<A> {
     components: A,
-    #[hi(static, dual = |up: &bool| !up)]
+    #[hi(static, dual = |up| !up)]
     up: bool,
 }
 

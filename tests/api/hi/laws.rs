@@ -22,6 +22,12 @@ impl HiType for Circle {
             }
             "no series" => (step.square().sqrt().cos(), step.sin()),
             "kink" => (step.abs().cos(), step.sin()),
+            "held base" => {
+                let (x, y) = (stop_gradient(&self.x), stop_gradient(&self.y));
+                let (cos, sin) = (step.cos() - 1.0, step.sin());
+                let (dx, dy) = (&x * &cos - &y * &sin, x * sin + y * cos);
+                return Self { x: &self.x + dx, y: &self.y + dy, mistake: self.mistake };
+            }
             "offset" => ((step + 0.1).cos(), (step + 0.1).sin()),
             "reads" if step.less(0.0).item() => (step.cos(), -(-step).sin()),
             _ => (step.cos(), step.sin()),
@@ -69,6 +75,23 @@ impl HiType for Swapped {
     fn local(&self, _: &Self) {}
 }
 
+/// An angle of many turns, whose chart reaches only half a turn.
+#[derive(Lower)]
+struct Phase(Array);
+
+impl HiType for Phase {
+    type Tangent = Array;
+
+    fn retract(&self, step: &Array) -> Self {
+        Self(&self.0 + step)
+    }
+
+    fn local(&self, other: &Self) -> Array {
+        let turn = &other.0 - &self.0;
+        turn.sin().atan2(turn.cos())
+    }
+}
+
 /// The dual of its dual is not itself.
 #[derive(Linear)]
 struct Drifting<A>(A, #[hi(static, dual = |rank: &i32| rank + 1)] i32);
@@ -79,10 +102,12 @@ fn each_broken_law_is_named() {
         |mistake| check_hitype(&Circle { x: Array::scalar(0.6), y: Array::scalar(0.8), mistake });
     with_device(Device::Cpu, || {
         assert_eq!(circle("none"), Ok(()));
+        assert_eq!(check_hitype(&Phase(Array::scalar(200.0))), Ok(()));
         let cases = [
             (circle("held projection"), "`retract` must be smooth"),
             (circle("no series"), "`retract` must be smooth"),
             (circle("kink"), "`retract` must be smooth at a zero step, but at second order"),
+            (circle("held base"), "must follow the value that they start from"),
             (circle("offset"), "a zero step must lead nowhere"),
             (circle("reads"), "a traced step must be the same step, but cannot read"),
             (circle("forgets"), "`retract` must keep the structure"),

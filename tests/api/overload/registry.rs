@@ -156,3 +156,19 @@ fn a_missing_or_wrong_rule_is_explained() {
         messages.join("\n────\n").split(' ').map(quoted).collect::<Vec<_>>().join(" "),
     );
 }
+
+#[test]
+fn a_rule_is_for_one_instance_of_a_primitive_and_sees_its_other_arguments() {
+    #[primitive]
+    fn power<const N: usize>(x: &Array, times: i32) -> Array {
+        (1..N).fold(f64::from(times) * x, |power, _| power * x)
+    }
+    #[rule(primitive = power::<2>)]
+    fn negated_square(op: &Operation, x: &Unitful) -> Unitful {
+        let ((), times) = op.metadata::<(Array, i32)>().unwrap();
+        -f64::from(times) * x * x
+    }
+    let x: Unitful = "2 m".parse().unwrap();
+    assert_eq!(x.map(|x| power::<2>(x, 5)).to_string(), "-20 m²");
+    assert_eq!(x.map(|x| power::<3>(x, 5)).to_string(), "40 m³");
+}

@@ -276,3 +276,24 @@ fn types_and_units_leave_no_trace_in_a_program() {
         expected
     );
 }
+
+#[test]
+fn scale_factors_do_not_pile_up_until_the_numbers_overflow() {
+    let (rate, long, short) = (quantity("5 %"), quantity("1 km"), quantity("999 m"));
+    let saved = (0..200).fold(quantity("1 kg"), |sum, _| sum * (&rate + 1.0) * &short / &long);
+    check(&saved.value_in("kg").unwrap(), &[(1.05_f64 * 0.999).powi(200)]);
+    let half = Unitful::new(Array::scalar(50.0_f32), "%").unwrap();
+    let power = half.map(|x| x.powi::<12>().square()).value_in("").unwrap();
+    assert_near(&[f64::from(power.item()) * 2_f64.powi(24)], &[1.0], 1e-6, "a power");
+    let galaxy = Unitful::new(Array::scalar(2e10_f32), "Msun").unwrap();
+    assert!(failure(|| galaxy.to("kg")).contains("outside the range of f32"));
+}
+
+#[test]
+fn a_step_or_a_gradient_may_be_in_any_unit_that_converts() {
+    let (x, square) = (quantity("2 km"), |x: &Unitful| x * x);
+    assert_eq!(x.advance(1.0 * HOUR, &quantity("1 km/h")).to_string(), "3 km");
+    assert_eq!(jvp(square, &x, &quantity("500 m")).1.to_string(), "2 km²");
+    assert_eq!(jacfwd(square, &x).apply(&quantity("500 m")).to_string(), "2 km²");
+    assert_eq!(vjp(square, &x).1.pull(&quantity("1 1/m²")).to_string(), "4000000 km⁻¹");
+}

@@ -145,9 +145,17 @@ fn wrong_shapes_are_named() {
         failure(|| Rotation::identity().retract(&RotationVector(three.insert_axis(0))))
             .contains("not [1, 3]")
     );
-    assert!(failure(|| FrameChange::<Lab, Lab>::new(&three)).contains("one square matrix"));
+    assert!(failure(|| FrameChange::<Lab, Lab>::new(&three)).contains("square matrices"));
     assert!(
         failure(|| Covector::<Lab>::new(three.clone()).apply(&Vector::new(<Array>::zeros([1]))))
             .contains("length 3")
     );
+}
+
+#[test]
+fn a_stack_of_frame_changes_acts_row_by_row() {
+    let matrices = Array::from([2.0, 1.0, 0.0, 1.0, 1.0, 0.0, 3.0, 1.0]).reshape([2, 2, 2]);
+    let (changes, ones) = (vmap(FrameChange::<Lattice, Lab>::new, &matrices), <Array>::ones([2]));
+    check(&changes.vector(&Vector::new(ones.clone())).components, &[3.0, 1.0, 1.0, 4.0]);
+    check(&changes.covector(&Covector::new(ones)).components, &[0.5, 0.5, -2.0, 1.0]);
 }

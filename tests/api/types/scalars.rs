@@ -89,3 +89,9 @@ fn values_out_of_range_are_refused_even_under_jit() {
     assert!(failure(|| Quantized::new(&x.log(), 8)).contains("needs finite numbers"));
     assert!(failure(|| Quantized::new(&x, 1)).contains("needs 2 to 24 bits"));
 }
+
+#[test]
+fn each_row_of_a_mapped_quantisation_keeps_its_scale() {
+    let x = Array::from([[1.0, 3.0], [100.0, 300.0]]);
+    check(&vmap(|row| Quantized::new(row, 3), &x).value(), &x.to_vec());
+}

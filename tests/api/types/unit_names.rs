@@ -91,6 +91,7 @@ fn one_unit_has_many_spellings() {
     for text in spellings {
         assert_eq!(unit(text), unit("m/s²"), "{text}");
     }
+    assert_eq!(unit("10^-17 erg").to_string(), "1e-17·erg");
     assert_eq!(unit("/s").to_string(), "s⁻¹");
     assert_eq!(unit("kg m^-3").to_string(), "kg/m³");
     assert_eq!((&unit("km/h") * &unit("hours")).pow(2, 4).to_string(), "km^(1/2)");
@@ -111,6 +112,11 @@ fn what_is_unknown_or_ambiguous_is_refused_by_name() {
         ("m2.5", "write a power"),
         ("°C", "has an offset"),
         ("deg C", "has an offset"),
+        ("deg.C", "has an offset"),
+        ("°30′", "a further part"),
+        ("°5", "a further part"),
+        ("h30", "a further part"),
+        ("ft3in", "a further part"),
         ("W/(m °C)", "has an offset"),
         ("(m", "not closed"),
         ("m)", "`)` was not expected"),
