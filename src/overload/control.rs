@@ -40,7 +40,7 @@ impl Replay<'_> {
         let mut first = self.all_converted(first, first);
         for round in 0.. {
             let (body, results) = self.round(scan, &first, streams, captured);
-            let next = &results.zeros::<Vec<Item>>()[..scan.carries];
+            let next = &results.stand_ins()[..scan.carries];
             if has_settled(&first, next, round) {
                 first.iter().take(scan.sweep.conditional.into()).for_each(expect_plain_condition);
                 let (leaves, carries) = (flatten(&[&first, streams].concat()).1, arrays(&first));
@@ -61,7 +61,7 @@ impl Replay<'_> {
     /// The function may be given two carries or two elements, so those have one type too.
     pub fn associative(self, Associative(scan): &Associative, operands: &[Item]) -> Vec<Item> {
         let (first, streams, captured) = scan.split(operands);
-        let mut like = self.all_converted(&rows(streams).zeros::<Vec<Item>>(), first);
+        let mut like = self.all_converted(&rows(streams).stand_ins(), first);
         for round in 0.. {
             let (layout, length) = (flatten(&like).0, scan.sweep.length);
             let stacked = Layout {
@@ -69,11 +69,11 @@ impl Replay<'_> {
                 ..layout
             };
             let first = self.all_converted(first, &like);
-            let streams = self.all_converted(streams, &stacked.zeros::<Vec<Item>>());
+            let streams = self.all_converted(streams, &stacked.stand_ins());
             let (body, results) = self.round(scan, &first, &streams, captured);
-            like = results.zeros();
+            like = results.stand_ins();
             if has_settled(&first, &like, round)
-                && has_settled(&rows(&streams).zeros::<Vec<Item>>(), &like, round)
+                && has_settled(&rows(&streams).stand_ins(), &like, round)
             {
                 let (leaves, n) = (flatten(&[first, streams].concat()).1, arrays(&like));
                 let mut states = apply(leaves.iter().chain(&body.captured), |builder, x| {
@@ -120,7 +120,7 @@ impl Replay<'_> {
         streams: &[Item],
         captured: &[Item],
     ) -> (Closure, Items) {
-        let arguments = flatten(&(first.to_vec(), rows(streams).zeros::<Vec<Item>>())).0;
+        let arguments = flatten(&(first.to_vec(), rows(streams).stand_ins())).0;
         let step = |(carries, rows): &(Vec<Item>, Vec<Item>)| {
             let mut results = self.program(&scan.body, &[carries, rows, captured].concat());
             results
@@ -145,7 +145,7 @@ impl Replay<'_> {
                 &flatten(&()).0,
             )
         });
-        let zeros = |(_, results): &(Closure, Items)| results.zeros::<Vec<Item>>();
+        let zeros = |(_, results): &(Closure, Items)| results.stand_ins();
         let like = self.all_converted(&zeros(&otherwise), &zeros(&then));
         let run = |(Closure { program, captured }, results): &(Closure, Items)| {
             let leaves = apply(captured, |builder, x| program.inline(builder, x));

@@ -90,7 +90,7 @@ struct Replayed {
 impl Replayed {
     /// A derivative rule for plain arrays, as one for the arrays of the items.
     fn rule(&self, rule: &Program, is_forward: bool) -> Result<Program> {
-        let (x, y) = (self.x.zeros::<Vec<Item>>(), self.y.zeros::<Vec<Item>>());
+        let (x, y) = (self.x.stand_ins(), self.y.stand_ins());
         let arguments = &x[..self.arguments];
         let (from, to) = match is_forward {
             true => (self.linear(arguments, false)?, self.linear(&y, false)?),

@@ -22,6 +22,13 @@ pub struct Item {
 /// The layout of a list of items.
 pub(super) type Items = Layout<Vec<Kind>>;
 
+impl Items {
+    /// Zeros of these types, to show a rule or a trace what is to come.
+    pub(super) fn stand_ins(&self) -> Vec<Item> {
+        self.zeros()
+    }
+}
+
 /// All of an item but its arrays.
 #[derive(Debug, Clone)]
 pub struct Kind {

@@ -9,6 +9,7 @@ mod control;
 mod custom;
 mod facts;
 mod item;
+mod missing;
 mod operation;
 mod registry;
 mod replay;

@@ -7,11 +7,11 @@
 
 use super::facts::Facts;
 use super::item::Class;
-use super::operation::list;
+use super::missing::missing_lift;
 use super::registry::{Key, Registration, find};
 use super::{Item, Operation, structural};
-use crate::error::{Error, blaming, fail, user_site};
-use crate::ir::{Binary, Composite, Named, Pass, Primitive, Program, Role, Step, Type};
+use crate::error::{blaming, user_site};
+use crate::ir::{Binary, Composite, Named, Pass, Primitive, Program, Role, Step};
 use crate::run::apply;
 use std::convert::Infallible;
 use std::ops::Range;
@@ -74,8 +74,7 @@ impl Replay<'_> {
         x.iter().filter(|x| x.is_hi()).find_map(|hi| {
             let (class, lift) = (hi.class(), lift_rule(hi.class())?);
             let lifts = |i: usize| is_liftable(primitive, i, &x[i], class);
-            let classes = (0..arguments).map(|i| if lifts(i) { class } else { x[i].class() });
-            let rule = find(key, &signature(primitive, classes))?;
+            let rule = find(key, &lifted_signature(primitive, x, class))?;
             let mut operands = operation.operands.to_vec();
             (0..arguments).filter(|&i| lifts(i)).for_each(|i| operands[i] = lifted(lift, &x[i]));
             Some(
@@ -121,54 +120,6 @@ impl Replay<'_> {
         }
         x
     }
-
-    /// A plain item as one of `class`.
-    pub fn lift(self, item: &Item, class: Class) -> Item {
-        match lift_rule(class) {
-            Some(rule) => lifted(rule, item),
-            None => fail(Error::NoRule {
-                operation: "lift".into(),
-                operands: vec![item.class().to_string()],
-                remedy: format!(
-                    "A plain array must become a `{class}` here. Write:\n\n{}",
-                    lift_template(class)
-                ),
-                at: user_site(),
-            }),
-        }
-    }
-
-    fn missing(self, operation: &Operation) -> ! {
-        let (name, x) = (operation.name(), operation.operands);
-        let class = x.iter().find(|x| x.is_hi()).expect("a plain step needs no rule").class();
-        let mut remedy = String::from(if self.in_derivative {
-            "A derivative of that line needs it. "
-        } else {
-            ""
-        });
-        let classes = (0..x.len()).map(|i| {
-            if is_liftable(operation.primitive, i, &x[i], class) { class } else { x[i].class() }
-        });
-        let uniform = signature(operation.primitive, classes);
-        let needs_only_lift = lift_rule(class).is_none()
-            && (find(&Key::builtin(&name), &uniform).is_some()
-                || structural::would_apply(operation));
-        remedy += &match (self.inside, operation.primitive) {
-            _ if needs_only_lift => format!("It needs only this:\n\n{}", lift_template(class)),
-            (Some(call), _) => format!(
-                "It is in the body of `{}`, which has no rule either. Write:\n\n{}",
-                call.name(),
-                template(call, class)
-            ),
-            (None, Primitive::Host(_)) => {
-                "Call it from a `#[primitive]`, and write a rule for that.".into()
-            }
-            (None, _) => format!("Write one:\n\n{}", template(operation, class)),
-        };
-        remedy += "\n\nA crate that only holds rules is linked by `use that_crate as _;`";
-        let operands = x.iter().map(|x| x.class().to_string()).collect();
-        fail(Error::NoRule { operation: name, operands, remedy, at: user_site() })
-    }
 }
 
 /// The operands that hold numbers to work on, as against conditions and positions.
@@ -195,8 +146,19 @@ fn signature(primitive: &Primitive, operands: impl Iterator<Item = Class>) -> Ve
     classes
 }
 
-fn lift_rule(to: Class) -> Option<&'static Registration> {
+/// The same, once the operands are lifted to `class`.
+pub(super) fn lifted_signature(primitive: &Primitive, x: &[Item], class: Class) -> Vec<Class> {
+    let lifted = |(i, x)| if is_liftable(primitive, i, x, class) { class } else { Item::class(x) };
+    signature(primitive, x.iter().enumerate().map(lifted))
+}
+
+pub(super) fn lift_rule(to: Class) -> Option<&'static Registration> {
     find(&Key::builtin("lift"), &[Class::Plain(to.dtype()), to])
+}
+
+/// A plain item as one of `class`.
+pub(super) fn lift(item: &Item, class: Class) -> Item {
+    lifted(lift_rule(class).unwrap_or_else(|| missing_lift(class)), item)
 }
 
 /// To its rule, lifting is a reshape that changes nothing.
@@ -205,35 +167,4 @@ fn lifted(rule: &Registration, item: &Item) -> Item {
     let operation =
         Operation { primitive: &Primitive::Reshape(ty.shape.clone()), operands, results: &[ty] };
     rule.call(&operation, operands).remove(0).with(item.kind.facts)
-}
-
-fn lift_template(class: Class) -> String {
-    let plain = Class::Plain(class.dtype());
-    format!("    #[covector::rule]\n    fn lift(x: &{plain}) -> {class} {{ … }}")
-}
-
-/// The rule that would serve `operation`, with `class` for its results of that element type.
-fn template(operation: &Operation, class: Class) -> String {
-    let (name, mut x) = (operation.name(), operation.operands);
-    let (mut attribute, mut function) = (String::new(), name.clone());
-    if let Primitive::Named(Named { role: Role::Custom(custom), .. }) = operation.primitive {
-        x = &x[..custom.arguments];
-        (attribute, function) = (format!("(primitive = {name})"), format!("{name}_rule"));
-    }
-    let mut parameters: Vec<_> = match operation.primitive {
-        Primitive::Concat { .. } => vec![format!("parts: &[{class}]")],
-        _ => x.iter().zip('a'..).map(|(x, name)| format!("{name}: &{}", x.class())).collect(),
-    };
-    if !operation.primitive.is_elementwise() {
-        parameters.insert(0, "op: &Operation".into());
-    }
-    let result = |ty: &Type| if ty.dtype == class.dtype() { class } else { Class::Plain(ty.dtype) };
-    let results = match operation.results {
-        [only] => result(only).to_string(),
-        all => format!("({})", list(all.iter().map(result))),
-    };
-    let parameters = list(parameters);
-    format!(
-        "    #[covector::rule{attribute}]\n    fn {function}({parameters}) -> {results} {{ … }}"
-    )
 }

@@ -1,7 +1,7 @@
 //! What may stand for a plain array, and for a structure of them.
 
 use super::item::{Class, Item};
-use super::replay::Replay;
+use super::replay::lift;
 use crate::array::{Array, Element};
 use crate::error::wrong_argument;
 use crate::hi::{Lower, flatten};
@@ -68,7 +68,7 @@ impl<T: ArrayLike> Overload for T {
     fn from_items((): &(), items: &mut impl Iterator<Item = Item>) -> Self {
         let item = items.next().expect("an item for each array");
         let item = match item.class() {
-            Class::Plain(_) => Replay::default().lift(&item, Class::of::<T>()),
+            Class::Plain(_) => lift(&item, Class::of::<T>()),
             Class::Hi(_) => item,
         };
         item.to_hi().unwrap_or_else(|| other_result(&item, Class::of::<T>()))
