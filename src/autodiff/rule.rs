@@ -160,7 +160,9 @@ impl LinearCall {
         let operands = [g, a].concat();
         let body = builder.nested(&Value::types(&operands), |builder, inputs| {
             let (g, a) = inputs.split_at(g.len());
-            let shares = pull_back(builder, &self.body, &self.linear, a, &plain(g));
+            // It is built before anyone knows whether `g` will have passed a select.
+            let g: Vec<_> = plain(g).into_iter().map(|g| g.masked_if(true)).collect();
+            let shares = pull_back(builder, &self.body, &self.linear, a, &g);
             dense(builder, &shares, &self.types()[1])
         });
         let (call, arguments) = (self.clone(), &self.fixed[..self.custom.arguments]);

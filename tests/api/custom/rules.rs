@@ -182,6 +182,23 @@ fn zeros_and_untaken_branches_stay_clear_of_a_rules_nans() {
 }
 
 #[test]
+fn an_untaken_branch_stays_clear_of_a_primitive_in_a_rule() {
+    #[primitive(jvp = |(_, b), y, (da, db)| (da - y * db) / b)]
+    fn ratio(a: &Array, b: &Array) -> Array {
+        a / b
+    }
+    #[primitive(jvp = |_, y, dx| ratio(dx, &(2.0 * y)))]
+    fn root(x: &Array) -> Array {
+        x.sqrt()
+    }
+    let (x, f) = (Array::from([-1.0, 4.0]), |x: &Array| x.greater(0.0).select(root(x), 0.0));
+    on_every_device(|| {
+        check(&grad(|x| f(x).sum(), &x), &[0.0, 0.25]);
+        check(&jvp(f, &x, &Array::ones([2])).1, &[0.0, 0.25]);
+    });
+}
+
+#[test]
 fn rules_are_between_tangents_and_have_units() {
     #[primitive(vjp = |(k, x), _, g| (PerLogRatio(0.5 * g * k.value() * x.square()), g * k.value() * x))]
     fn stored(k: &Positive<Quotient<Newton, Metre>>, x: &Length) -> Energy {
