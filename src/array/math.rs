@@ -2,7 +2,7 @@
 
 use super::operators::binary;
 use super::{Array, Float, Number, Operand, zip};
-use crate::ir::{Binary, Unary};
+use crate::ir::{Binary, Unary, Value};
 use crate::unit::{
     Dimensionless, Int, Integer, Inverse, Pow, Product, SameUnit, Sqrt, Unit, assert_valid,
 };
@@ -107,11 +107,7 @@ impl<E: Float, U: Unit> Array<E, U> {
         Int<N>: Integer,
     {
         const { assert_valid::<Pow<U, N>>() };
-        self.map(|x| {
-            let (base, n) = (if N < 0 { 1.0 / x } else { x }, N.unsigned_abs());
-            let Some(top) = n.checked_ilog2() else { return x.full_like(1.0) };
-            (0..top).rev().fold(base, |y, bit| if n >> bit & 1 == 1 { y * y * base } else { y * y })
-        })
+        self.map(|x| whole_power(if N < 0 { 1.0 / x } else { x }, N.unsigned_abs().into()))
     }
 
     /// `x` to any power, with the special cases of C's `pow`.
@@ -122,6 +118,16 @@ impl<E: Float, U: Unit> Array<E, U> {
         R::Unit: Dimensionless,
     {
         binary("pow", Binary::Pow, self, &exponent)
+    }
+
+    /// The point a `share` of the way to `end`. It is exactly `self` at 0, and `end` at 1.
+    #[track_caller]
+    pub fn lerp<A: Operand<E>, B: Operand<E>>(&self, end: A, share: B) -> Self
+    where
+        A::Unit: SameUnit<U>,
+        B::Unit: Dimensionless,
+    {
+        zip("lerp", [&self.leaf, &end.to_leaf(E::DTYPE), &share.to_leaf(E::DTYPE)], lerp)
     }
 
     /// `log(exp(self) + exp(other))`, without overflow.
@@ -207,4 +213,16 @@ impl<E: Float, U: Unit> Array<E, U> {
         /// The angle of the point `(other, self)`, from −π to π.
         atan2 Atan2 -> Array<E>;
     }
+}
+
+/// It steps from the nearer end.
+pub(crate) fn lerp<'b>([start, end, share]: [Value<'b>; 3]) -> Value<'b> {
+    let near = share.less(0.5);
+    near.select(start, end) + near.select(share, share - 1.0) * (end - start)
+}
+
+/// By repeated squaring.
+pub(crate) fn whole_power(base: Value, exponent: u64) -> Value {
+    let Some(top) = exponent.checked_ilog2() else { return base.full_like(1.0) };
+    (0..top).rev().fold(base, |y, bit| if exponent >> bit & 1 == 1 { y * y * base } else { y * y })
 }

@@ -4,6 +4,7 @@ mod compare;
 mod convert;
 mod create;
 mod cumulative;
+mod division;
 mod einsum;
 mod indexing;
 mod integer;
@@ -18,8 +19,11 @@ mod repeat;
 mod shape;
 
 pub use convert::Holds;
+pub(crate) use division::divide;
 pub use einsum::{Factors, einsum};
+pub(crate) use math::{lerp, whole_power};
 pub use operand::{Operand, Quantity};
+pub(crate) use operand::{check_fits, check_range};
 pub use shape::{concat, stack};
 
 use crate::error::wrong_shape;
@@ -171,7 +175,7 @@ fn zip<E: Element, U: Unit, const N: usize>(
 }
 
 #[track_caller]
-fn check_broadcast(operation: &'static str, shapes: &[&[usize]]) {
+pub(crate) fn check_broadcast(operation: &'static str, shapes: &[&[usize]]) {
     match shapes.iter().try_fold(Shape::new(), |all, next| broadcast_shapes(&all, next)) {
         Some(shape) => check_size(operation, &shape),
         None => wrong_shape(operation, shapes, "from the last axis on, lengths must be equal or 1"),

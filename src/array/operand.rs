@@ -122,7 +122,7 @@ fn number(dtype: DType, value: f64) -> Leaf {
 }
 
 #[track_caller]
-fn check_fits(value: f64) {
+pub(crate) fn check_fits(value: f64) {
     if value != 0.0 && value.is_finite() && !(value as f32).is_normal() {
         fail(Error::OutOfRange { value, at: Location::caller() });
     }
@@ -132,7 +132,7 @@ fn check_fits(value: f64) {
 ///
 /// Smaller elements may vanish beside it. A traced array has no elements to look at.
 #[track_caller]
-pub(super) fn check_range(leaf: &Leaf, convert: &dyn Fn(f64) -> f64) {
+pub(crate) fn check_range(leaf: &Leaf, convert: &dyn Fn(f64) -> f64) {
     if !leaf.is_traced() {
         let values = or_fail(leaf.read(Purpose::Print, Location::caller(), |data| data.to_f64s()));
         let sizes = values.into_iter().filter(|value| value.is_finite()).map(convert).map(f64::abs);

@@ -61,8 +61,8 @@ macro_rules! arithmetic {
     };
 }
 
-arithmetic!(Number [R: Operand<E>] Array<E, U>: U, R: R::Unit);
-arithmetic!(Number [R: Operand<E>] &Array<E, U>: U, R: R::Unit);
+arithmetic!(Number [R: Operand<E> + Quantity] Array<E, U>: U, R: R::Unit);
+arithmetic!(Number [R: Operand<E> + Quantity] &Array<E, U>: U, R: R::Unit);
 arithmetic!(Float [V: Unit] Named<V>: V, Array<E, U>: U);
 arithmetic!(Float [V: Unit] Named<V>: V, &Array<E, U>: U);
 arithmetic!(Float [V: Float, T: Dimensions] SI<V, T>: T::Unit, Array<E, U>: U);

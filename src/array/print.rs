@@ -58,6 +58,10 @@ impl Display for Entry {
         let small = value != 0.0 && value.abs() < 1e-4;
         let single = dtype == DType::F32 && (value as f32).is_normal();
         match (dtype, small || value.abs() >= 1e9) {
+            // A precision would cut the word short.
+            (DType::Bool, _) if f.precision().is_some() => {
+                write!(f, "{:1$}", value != 0.0, f.width().unwrap_or(0))
+            }
             (DType::Bool, _) => Display::fmt(&(value != 0.0), f),
             (DType::I32 | DType::I64, _) => Display::fmt(&self.0.integer(), f),
             (_, true) if single => fmt::LowerExp::fmt(&(value as f32), f),

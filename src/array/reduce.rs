@@ -1,8 +1,8 @@
 //! Reductions: over all elements, along one axis, or over several.
 
 use super::{Array, Float, Number, check_indexed};
-use crate::composite::{deviations, log_sum_exp};
-use crate::error::wrong_shape;
+use crate::composite::{deviations, log_sum_exp, quantile};
+use crate::error::{wrong_argument, wrong_shape};
 use crate::ir::{Composite, DType, Loop, Reduction, Shape, Value};
 use crate::unit::{Dimensionless, Product, Unit};
 
@@ -91,6 +91,12 @@ impl<E: Float, U: Unit> Array<E, U> {
         mean mean_axis mean_axes -> U: |x, axes| {
             x.sum(axes) / axes.iter().map(|&axis| x.shape()[axis] as f64).product::<f64>()
         };
+        /// The sum of the elements that are not NaN.
+        nansum nansum_axis nansum_axes -> U: |x, axes| x.unless(x.is_nan(), 0.0).sum(axes);
+        /// The mean of the elements that are not NaN; NaN if there are none.
+        nanmean nanmean_axis nanmean_axes -> U: |x, axes| {
+            x.unless(x.is_nan(), 0.0).sum(axes) / (!x.is_nan()).cast(E::DTYPE).sum(axes)
+        };
         /// The mean square deviation from the mean. It divides by n, not n − 1.
         var var_axis var_axes -> Product<U, U>: |x, axes| {
             let (deviations, count) = deviations(x, axes);
@@ -105,6 +111,30 @@ impl<E: Float, U: Unit> Array<E, U> {
         norm norm_axis norm_axes -> U: |x, axes| x.norm(axes);
         /// The logarithm of the sum of exponentials, free of overflow.
         logsumexp logsumexp_axis logsumexp_axes -> U where U: Dimensionless: |x, axes| log_sum_exp(x, axes);
+    }
+
+    /// The value below which a `share` of the elements lie, from 0 to 1. Between two elements it is
+    /// linear, as in NumPy. NaN propagates.
+    #[track_caller]
+    pub fn quantile(&self, share: f64) -> Self {
+        self.quantile_axes(share, (0..self.ndim()).collect::<Shape>())
+    }
+
+    /// The [`quantile`](Self::quantile) along one axis, which the result lacks.
+    #[track_caller]
+    pub fn quantile_axis(&self, share: f64, axis: usize) -> Self {
+        self.quantile_axes(share, [axis])
+    }
+
+    /// The [`quantile`](Self::quantile) over several axes, which the result lacks.
+    #[track_caller]
+    pub fn quantile_axes(&self, share: f64, axes: impl AsRef<[usize]>) -> Self {
+        let axes = &self.checked_axes("quantile", axes.as_ref());
+        self.has_extremes("quantile", axes);
+        if !(0.0..=1.0).contains(&share) {
+            wrong_argument("quantile", format!("needs a share from 0 to 1, not {share}"));
+        }
+        self.map(|x| quantile(x, axes, share))
     }
 }
 

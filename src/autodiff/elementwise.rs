@@ -63,6 +63,7 @@ pub(super) fn binary<'b>(
             (da * (b / radius) - db * (a / radius)) / radius
         }
         Binary::Hypot => Tangent::select(y.equal(0.0), Tangent::ZERO, da * (a / y) + db * (b / y)),
+        Binary::Fmod => da - db * ((a - y) / b).unary(Unary::Round),
         Binary::LogAddExp => {
             let gap = a.binary(Binary::Gap, b);
             da * gap.sigmoid() + db * (-gap).sigmoid()

@@ -4,7 +4,7 @@ use super::vulkan::Gpu;
 use super::{Device, Storage, cpu, lock, reference, usage, vulkan};
 use crate::compile::simplify;
 use crate::error::{Error, Result};
-use crate::ir::{Primitive, Program};
+use crate::ir::{DType, Data, Primitive, Program};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -14,31 +14,40 @@ const LARGE_STEP: usize = 1 << 18;
 
 pub(crate) struct Executable {
     program: Program,
+    /// Whether its outputs replace its first inputs.
+    in_place: bool,
     is_large: bool,
     cpu: OnceLock<cpu::Compiled>,
     vulkan: Mutex<FxHashMap<usize, Arc<vulkan::Compiled>>>,
 }
 
 impl Executable {
-    pub fn new(program: Program) -> Self {
+    pub fn new(program: Program, in_place: bool) -> Self {
         let (elements, steps) = size(&program);
         let is_large = elements >= LARGE_STEP as f64 * steps.max(1.0);
-        Self { program, is_large, cpu: OnceLock::new(), vulkan: Mutex::default() }
+        Self { program, in_place, is_large, cpu: OnceLock::new(), vulkan: Mutex::default() }
     }
 
-    pub fn run(&self, device: Device, inputs: &[Arc<Storage>]) -> Result<Vec<Storage>> {
+    /// The inputs are `targets`, one for each output if it runs in place, and then `others`.
+    pub fn run(
+        &self,
+        device: Device,
+        targets: &mut [&mut Storage],
+        others: &[Arc<Storage>],
+    ) -> Result<Vec<Storage>> {
         match device {
-            _ if reference::is_finding_nan() => reference::run(&self.program, inputs),
-            Device::Reference => reference::run(&self.program, inputs),
-            Device::Cpu => self.on_cpu(inputs),
-            Device::Vulkan(index) => self.on_gpu(Gpu::get(index)?, inputs),
+            _ if reference::is_finding_nan() => self.on_reference(targets, others),
+            Device::Reference => self.on_reference(targets, others),
+            Device::Cpu => self.on_cpu(targets, others),
+            Device::Vulkan(index) => self.on_gpu(Gpu::get(index)?, targets, others),
             Device::Auto => {
-                let wanted = self.is_large || inputs.iter().any(|input| !input.is_on_host());
-                match wanted.then(Gpu::hardware).flatten().map(|gpu| self.on_gpu(gpu, inputs)) {
+                let wanted = self.is_large || inputs(targets, others).any(|x| !x.is_on_host());
+                let gpu = wanted.then(Gpu::hardware).flatten();
+                match gpu.map(|gpu| self.on_gpu(gpu, targets, others)) {
                     None
                     | Some(Err(Error::NoFloat64 { .. } | Error::OutOfDeviceMemory { .. }))
                     | Some(Err(Error::NoInteger64 { .. } | Error::Device { .. })) => {
-                        self.on_cpu(inputs)
+                        self.on_cpu(targets, others)
                     }
                     Some(result) => result,
                 }
@@ -46,20 +55,64 @@ impl Executable {
         }
     }
 
+    /// Fails as a run would for want of an element type, or of so many more `bytes`.
+    pub fn check(&self, device: Device, bytes: usize) -> Result<()> {
+        let Device::Vulkan(index) = device else {
+            return Data::zeros(DType::Bool, bytes).map(drop);
+        };
+        let gpu = Gpu::get(index)?;
+        self.for_gpu(gpu).check_types().and_then(|()| gpu.check_room(bytes as u64))
+    }
+
     fn simplified(&self) -> Program {
         usage::count(|usage| usage.compilations += 1);
         simplify(&self.program)
     }
 
-    fn on_cpu(&self, inputs: &[Arc<Storage>]) -> Result<Vec<Storage>> {
-        self.cpu.get_or_init(|| cpu::Compiled::new(&self.simplified())).run(inputs)
+    fn on_reference(
+        &self,
+        targets: &mut [&mut Storage],
+        others: &[Arc<Storage>],
+    ) -> Result<Vec<Storage>> {
+        let mut results = reference::run(&self.program, &Vec::from_iter(inputs(targets, others)))?;
+        for (result, target) in results.drain(..targets.len()).zip(targets) {
+            target.host_mut()?.copy_from(result.host()?);
+        }
+        Ok(results)
     }
 
-    fn on_gpu(&self, gpu: &'static Gpu, inputs: &[Arc<Storage>]) -> Result<Vec<Storage>> {
-        let compile = || Arc::new(vulkan::Compiled::new(gpu, &self.simplified()));
-        let compiled = lock(&self.vulkan).entry(gpu.index).or_insert_with(compile).clone();
-        compiled.run(inputs)
+    fn on_cpu(
+        &self,
+        targets: &mut [&mut Storage],
+        others: &[Arc<Storage>],
+    ) -> Result<Vec<Storage>> {
+        let compile = || cpu::Compiled::new(&self.simplified(), self.in_place);
+        self.cpu.get_or_init(compile).run(targets, others)
     }
+
+    fn for_gpu(&self, gpu: &'static Gpu) -> Arc<vulkan::Compiled> {
+        let compile = || Arc::new(vulkan::Compiled::new(gpu, &self.simplified(), self.in_place));
+        lock(&self.vulkan).entry(gpu.index).or_insert_with(compile).clone()
+    }
+
+    fn on_gpu(
+        &self,
+        gpu: &'static Gpu,
+        targets: &mut [&mut Storage],
+        others: &[Arc<Storage>],
+    ) -> Result<Vec<Storage>> {
+        let mut results = self.for_gpu(gpu).run(&Vec::from_iter(inputs(targets, others)))?;
+        // These are the same arrays on the device, without their stale copies on the host.
+        results.drain(..targets.len()).zip(targets).for_each(|(result, target)| **target = result);
+        Ok(results)
+    }
+}
+
+fn inputs<'a>(
+    targets: &'a [&mut Storage],
+    others: &'a [Arc<Storage>],
+) -> impl Iterator<Item = &'a Storage> {
+    targets.iter().map(|target| &**target).chain(others.iter().map(Arc::as_ref))
 }
 
 /// The elements that a program's steps make, and the number of those steps, as loops run them.

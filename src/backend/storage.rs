@@ -1,12 +1,13 @@
 //! The elements of an array, wherever they are.
 
-use super::lock;
 use super::vulkan::DeviceArray;
+use super::{Device, lock};
 use crate::error::Result;
 use crate::ir::Data;
 use std::sync::{Arc, Mutex, OnceLock};
 
-/// Immutable. At least one copy exists; the other is made when first needed, and kept.
+/// At least one copy exists; the other is made when first needed, and kept. Only a sole owner can
+/// change the elements.
 pub(crate) struct Storage {
     host: OnceLock<Data>,
     device: Mutex<Option<Arc<DeviceArray>>>,
@@ -31,6 +32,26 @@ impl Storage {
         }
         let data = self.on_device().expect("an array is somewhere").download()?;
         Ok(self.host.get_or_init(|| data))
+    }
+
+    /// The elements, to be changed. The copy on a device would be stale, and is dropped.
+    pub(super) fn host_mut(&mut self) -> Result<&mut Data> {
+        self.host()?;
+        self.device = Mutex::default();
+        Ok(self.host.get_mut().expect("just fetched"))
+    }
+
+    /// Where the elements are: on a device if they are there, and otherwise on the host.
+    pub fn address(&self) -> usize {
+        self.on_device().map_or_else(|| self.host.wait().address(), |array| array.address())
+    }
+
+    /// Whether they take memory from `device`.
+    pub fn is_on(&self, device: Device) -> bool {
+        match device {
+            Device::Vulkan(index) => self.on_device().is_some_and(|array| array.is_on(index)),
+            _ => self.is_on_host(),
+        }
     }
 
     pub(super) fn is_on_host(&self) -> bool {

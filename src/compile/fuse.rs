@@ -5,10 +5,12 @@
 //! work, it is inlined there, and the demands pass to its operands. Otherwise it joins the latest
 //! group of its own shape that runs early enough, and is stored only if another group reads it.
 //!
-//! A group's *level* counts back from the end. Groups of one level are independent.
+//! A group's *level* counts back from the end. Groups of one level are independent. Steps of
+//! different [strands](super::strands) never join one group.
 
 use super::access::{Element, along, sources};
 use super::group::{Group, Job};
+use super::strands::strands;
 use super::{Affine, Limits, lower};
 use crate::ir::{DType, Primitive, Program, Reduction, Shape, Step, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -54,6 +56,7 @@ pub(super) fn fuse<'p>(
         program,
         limits,
         origins: vec![None; count],
+        strands: strands(program, limits),
         uniform: program.types.iter().map(|ty| ty.len() == 1).collect(),
         read_bindings: bindings.clone(),
         write_bindings: bindings,
@@ -95,6 +98,9 @@ pub(super) fn fuse<'p>(
     stages.into_iter().map(|(_, stage)| stage).collect()
 }
 
+/// The strand and the extents of a group.
+type Kind = (usize, Shape);
+
 #[derive(Clone)]
 struct Demand {
     group: usize,
@@ -106,6 +112,7 @@ struct Fuser<'p, 'l> {
     limits: &'l Limits<'l>,
     // One entry for each variable:
     origins: Vec<Option<&'p Step>>,
+    strands: Vec<usize>,
     /// Whether it is one element, or copies of one.
     uniform: Vec<bool>,
     /// Reading takes fewer for a value made from smaller ones, which is likely never to be stored.
@@ -117,9 +124,9 @@ struct Fuser<'p, 'l> {
 
     demanded: FxHashSet<(usize, Element)>,
     groups: Vec<Group<'p>>,
-    by_level: FxHashMap<(Shape, usize), usize>,
-    /// For each shape, the lowest level whose group is not full.
-    first_open: FxHashMap<Shape, usize>,
+    by_level: FxHashMap<(Kind, usize), usize>,
+    /// For each kind, the lowest level whose group is not full.
+    first_open: FxHashMap<Kind, usize>,
     costs: FxHashMap<(Primitive, DType, usize), usize>,
 }
 
@@ -261,14 +268,17 @@ impl<'p> Fuser<'p, '_> {
         let var = step.outputs[0];
         let extents = squeezed(&self.program[var].shape);
         let index = Affine::row_major(&extents);
-        let demands = std::mem::take(&mut self.demands[var.index()]);
+        let (strand, demands) =
+            (self.strands[var.index()], std::mem::take(&mut self.demands[var.index()]));
         let level = |demand: &Demand| {
             let group = &self.groups[demand.group];
-            group.level + usize::from(group.extents != extents || demand.index != index)
+            let fits = group.strand == strand && group.extents == extents && demand.index == index;
+            group.level + usize::from(!fits)
         };
         let level = demands.iter().map(level).chain(self.stored_from[var.index()]).max();
         let cost = self.cost(step);
-        let group = self.open(&extents, level.unwrap_or(0), None, cost, var, &step.inputs);
+        let group =
+            self.open((strand, extents.clone()), level.unwrap_or(0), None, cost, var, &step.inputs);
 
         if self.stored_from[var.index()].is_some() || demands.iter().any(|d| d.group != group) {
             let element = (var, index.clone());
@@ -297,8 +307,9 @@ impl<'p> Fuser<'p, '_> {
         let extents = squeezed(shape);
         let summed = (0..extents.len()).filter(|&axis| into.stride(axis) == 0).collect();
 
+        let kind = (self.strands[var.index()], extents.clone());
         let group =
-            self.open(&extents, self.level_for_readers(var), Some(summed), 6, var, &step.inputs);
+            self.open(kind, self.level_for_readers(var), Some(summed), 6, var, &step.inputs);
         let value = (step.inputs[0], Affine::row_major(&extents));
         self.demand(group, value.clone());
         self.groups[group].instructions +=
@@ -316,7 +327,8 @@ impl<'p> Fuser<'p, '_> {
             let extents = squeezed(part_shape);
             let long_axes = (0..shape.len()).filter(|&a| part_shape[a] > 1);
             let into = (var, Affine::new(layout.offset, long_axes.map(|a| layout.stride(a))));
-            let group = self.open(&extents, level, None, 2, var, &[part]);
+            let kind = (self.strands[part.index()], extents.clone());
+            let group = self.open(kind, level, None, 2, var, &[part]);
             let value = (part, Affine::row_major(&extents));
             self.demand(group, value.clone());
             self.write(group, Job::Store { value, into }, var);
@@ -327,7 +339,7 @@ impl<'p> Fuser<'p, '_> {
     /// The lowest group at or above `level` that can compute `result` from `operands`.
     fn open(
         &mut self,
-        extents: &Shape,
+        kind: Kind,
         level: usize,
         summed_axes: Option<Shape>,
         mut cost: usize,
@@ -340,13 +352,13 @@ impl<'p> Fuser<'p, '_> {
             cost += self.limits.instructions / 2;
             written += self.limits.bindings as isize / 2;
         }
-        let mut level = level.max(self.first_open.get(extents).copied().unwrap_or(0));
-        while let Some(&index) = self.by_level.get(&(extents.clone(), level)) {
+        let mut level = level.max(self.first_open.get(&kind).copied().unwrap_or(0));
+        while let Some(&index) = self.by_level.get(&(kind.clone(), level)) {
             let own = &self.groups[index].summed_axes;
             // Half the accesses are kept for the operands of the members that it has.
             let crowded = self.groups[index].accesses >= self.limits.accesses / 2;
             if crowded || !self.has_room(index, cost + 1, operands, written) {
-                let first = self.first_open.entry(extents.clone()).or_default();
+                let first = self.first_open.entry(kind.clone()).or_default();
                 *first += usize::from(*first == level && summed_axes.is_none());
             } else if summed_axes.is_none() || own.is_none() || *own == summed_axes {
                 self.groups[index].summed_axes = own.clone().or(summed_axes);
@@ -354,13 +366,9 @@ impl<'p> Fuser<'p, '_> {
             }
             level += 1;
         }
-        self.by_level.insert((extents.clone(), level), self.groups.len());
-        self.groups.push(Group {
-            extents: extents.clone(),
-            level,
-            summed_axes,
-            ..Group::default()
-        });
+        self.by_level.insert((kind.clone(), level), self.groups.len());
+        let (strand, extents) = kind;
+        self.groups.push(Group { extents, strand, level, summed_axes, ..Group::default() });
         self.groups.len() - 1
     }
 

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 #[derive(Default)]
 pub(super) struct Group<'p> {
     pub extents: Shape,
+    pub strand: usize,
     /// Last to first.
     pub jobs: Vec<Job<'p>>,
     pub level: usize,

@@ -15,7 +15,7 @@ impl Reg {
     }
 }
 
-/// Lanes are independent, and no kernel reads what it writes.
+/// Lanes are independent, and none reads an element that it or another has written.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Kernel {
     pub lanes: Shape,

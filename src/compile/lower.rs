@@ -146,6 +146,7 @@ pub(super) fn binary<'k>(op: Binary, a: Scalar<'k>, b: Scalar<'k>) -> Scalar<'k>
         Binary::DivAbsorbing => a.div_absorbing(b),
         Binary::Pow => elementary::pow(a, b),
         Binary::Atan2 => elementary::atan2(a, b),
+        Binary::Fmod => elementary::fmod(a, b),
         Binary::Hypot => elementary::hypot(a, b),
         Binary::LogAddExp => elementary::log_add_exp(a, b),
         Binary::Maximum => b.unless(b.at_most(a) | a.is_nan(), a),

@@ -1,7 +1,7 @@
 //! From a program to a [`Plan`]: fused kernels, the buffers between them, and their order.
 //!
 //! ```text
-//! simplify → expand → fuse (which steps share a kernel) → lower (scalar code) → schedule (lanes and loop)
+//! simplify → expand → fuse (which steps share a kernel) → lower (scalar code) → schedule (lanes and loop) → bundle
 //! ```
 //!
 //! A `scan` becomes one kernel if its lanes are independent and small (`lanes`), and otherwise a
@@ -9,6 +9,8 @@
 
 mod access;
 mod affine;
+mod bundle;
+mod chains;
 mod draft;
 mod elementary;
 mod expand;
@@ -18,11 +20,13 @@ mod kernel;
 mod lanes;
 mod loops;
 mod lower;
+mod overwrite;
 mod plan;
 mod planner;
 mod schedule;
 mod simplify;
 mod slots;
+mod strands;
 
 pub(crate) use affine::Affine;
 pub(crate) use kernel::{Access, Instruction, Kernel, Op, Reg, Table};
@@ -44,6 +48,6 @@ pub(crate) struct Limits<'a> {
     pub bindings: usize,
     pub bindings_of: &'a dyn Fn(Slot) -> usize,
     /// Whether the back end prefers to run loops in order, and has its own routines for large
-    /// matrix products, sorts and scatters.
+    /// matrix products, sorts and scatters. If not, its launches are dear, and are bundled.
     pub in_order: bool,
 }

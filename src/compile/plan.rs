@@ -23,6 +23,8 @@ pub(crate) struct Plan {
     pub slots: Vec<Slot>,
     pub inputs: usize,
     pub outputs: usize,
+    /// So many of the first inputs are replaced by results, which are not among the outputs.
+    pub overwritten: usize,
     pub kernels: Vec<Kernel>,
     pub(super) tasks: Vec<Task>,
 }
@@ -61,6 +63,8 @@ pub(super) enum Task {
 pub(crate) enum Work {
     /// A position in [`Plan::kernels`].
     Kernel(usize),
+    /// Independent kernels that differ only in sizes and strides. Each one's operands come in turn.
+    Bundle(Vec<usize>),
     MatMul(MatMul),
     Scatter(Scatter),
     /// Writes to operand 1 the positions that sort each row of operand 0.
@@ -96,7 +100,7 @@ pub(crate) struct MatMul {
 
 impl Task {
     /// Its own places, its pairs of slots that swap, and the lists of tasks inside it.
-    pub fn parts(&mut self) -> (&mut [Place], &mut [[usize; 2]], Vec<&mut [Task]>) {
+    pub fn parts(&mut self) -> (&mut [Place], &mut [[usize; 2]], Vec<&mut Vec<Task>>) {
         use std::slice::from_mut;
         match self {
             Self::Launch(_, places) => (places, &mut [], Vec::new()),
@@ -106,6 +110,14 @@ impl Task {
             }
             Self::Choose { flag, branches: [a, b] } => (from_mut(flag), &mut [], vec![a, b]),
         }
+    }
+
+    /// Every slot that it or a task inside it touches.
+    pub fn slots(&mut self) -> Vec<usize> {
+        let (places, swaps, lists) = self.parts();
+        let inner = lists.into_iter().flatten().flat_map(Self::slots);
+        let own = places.iter().map(|place| place.slot).chain(swaps.as_flattened().iter().copied());
+        own.chain(inner).collect()
     }
 }
 

@@ -1,6 +1,8 @@
 //! The compiler's driver: it gives each stored value a place, and each stage its tasks.
 
 use super::access::Element;
+use super::bundle::bundle;
+use super::chains::roll_up;
 use super::draft::{Code, Draft};
 use super::expand::expand;
 use super::fuse::{Stage, fuse};
@@ -18,11 +20,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// Products with fewer multiplications than this for each matrix fuse like any other sum.
 const LARGE_PRODUCT: usize = 4096;
 
-/// Plans a program that has been simplified.
-pub(crate) fn compile(program: &Program, limits: &Limits) -> Plan {
+/// Plans a program that has been simplified. `in_place`, its outputs replace its first inputs, which
+/// have the same types.
+pub(crate) fn compile(program: &Program, limits: &Limits, in_place: bool) -> Plan {
     let expanded = expand(program, limits).map(|program| simplify(&program));
     let program = expanded.as_ref().unwrap_or(program);
-    let mut planner = Planner { limits, slots: Vec::new(), kernels: FxHashMap::default() };
+    let rolled = roll_up(program, limits);
+    let program = rolled.as_ref().unwrap_or(program);
+    let mut planner =
+        Planner { limits, slots: Vec::new(), kernels: Vec::new(), known: FxHashMap::default() };
     let mut places =
         |vars: &[Var]| vars.iter().map(|&var| planner.allocate(&program[var])).collect();
     let (inputs, outputs): (Vec<_>, Vec<_>) = (places(&program.inputs), places(&program.outputs));
@@ -30,14 +36,19 @@ pub(crate) fn compile(program: &Program, limits: &Limits) -> Plan {
         prepare(builder, program, inputs, limits)
     });
     let mut tasks = planner.program(&prepared, &inputs, &outputs, &[]);
-
-    let mut kernels: Vec<_> = planner.kernels.into_iter().collect();
-    kernels.sort_by_key(|(_, position)| *position);
+    if in_place {
+        tasks = planner.overwrite(tasks, &outputs);
+    }
+    if !limits.in_order {
+        bundle(&mut tasks, &planner.kernels, &planner.slots, limits);
+    }
+    let (outputs, overwritten) = if in_place { (0, outputs.len()) } else { (outputs.len(), 0) };
     Plan {
-        slots: slots::reuse(&planner.slots, inputs.len() + outputs.len(), &mut tasks, limits),
+        slots: slots::reuse(&planner.slots, inputs.len() + outputs, &mut tasks, limits),
         inputs: inputs.len(),
-        outputs: outputs.len(),
-        kernels: kernels.into_iter().map(|(kernel, _)| kernel).collect(),
+        outputs,
+        overwritten,
+        kernels: planner.kernels,
         tasks,
     }
 }
@@ -91,7 +102,8 @@ fn product_size(left: &[usize], right: &[usize]) -> [usize; 3] {
 pub(super) struct Planner<'l> {
     pub limits: &'l Limits<'l>,
     pub slots: Vec<Slot>,
-    kernels: FxHashMap<Kernel, usize>,
+    pub kernels: Vec<Kernel>,
+    known: FxHashMap<Kernel, usize>,
 }
 
 /// Where the stored variables of one program are.
@@ -112,9 +124,12 @@ impl Planner<'_> {
     }
 
     pub fn launch(&mut self, lanes: Shape, trips: usize, code: Code) -> Task {
-        let next = self.kernels.len();
         let kernel = Kernel::new(lanes, trips, &code.instructions);
-        Task::Launch(Work::Kernel(*self.kernels.entry(kernel).or_insert(next)), code.places)
+        let position = self.known.entry(kernel).or_insert_with_key(|kernel| {
+            self.kernels.push(kernel.clone());
+            self.kernels.len() - 1
+        });
+        Task::Launch(Work::Kernel(*position), code.places)
     }
 
     /// The tasks that compute a program's outputs into the given places, inside these `repeats`.

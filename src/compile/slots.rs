@@ -91,12 +91,12 @@ fn moving(tasks: &mut [Task]) -> Vec<usize> {
         slots.extend(
             places.iter().filter(|place| !place.offset.is_constant()).map(|place| place.slot),
         );
-        slots.extend(lists.into_iter().flat_map(moving));
+        slots.extend(lists.into_iter().flat_map(|tasks| moving(tasks)));
     }
     slots
 }
 
-fn rename(tasks: &mut [Task], names: &[usize]) {
+pub(super) fn rename(tasks: &mut [Task], names: &[usize]) {
     for (places, swaps, lists) in tasks.iter_mut().map(Task::parts) {
         places.iter_mut().for_each(|place| place.slot = names[place.slot]);
         swaps.as_flattened_mut().iter_mut().for_each(|slot| *slot = names[*slot]);

@@ -12,4 +12,4 @@ pub(crate) use elimination::{CANCELLATION, cholesky, equilibrated_solve, solve_b
 pub(crate) use random::{normal, threefry, uniform};
 pub(crate) use search::{checked_increasing, interpolate, merge_sort, search_sorted};
 pub(crate) use segments::{Combiner, Runs};
-pub(crate) use statistics::{deviations, log_sum_exp, softmax};
+pub(crate) use statistics::{deviations, log_sum_exp, quantile, softmax};

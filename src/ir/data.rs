@@ -109,6 +109,9 @@ macro_rules! with_element {
 pub(crate) use with_element;
 
 impl Data {
+    /// What is left where elements have been taken away for a while.
+    pub(crate) const EMPTY: Self = Self::Bool(Vec::new());
+
     pub(crate) fn zeros(dtype: DType, len: usize) -> Result<Self> {
         with_element!(dtype, T => {
             let needed = (len as u64).saturating_mul(size_of::<T>() as u64);
@@ -137,6 +140,15 @@ impl Data {
 
     pub(crate) fn map_literals<R>(&self, f: impl Fn(Literal) -> R) -> Vec<R> {
         with_element!(self.dtype(), T => T::view(self).iter().map(|x| f(x.to_literal())).collect())
+    }
+
+    /// Takes the elements of an array of the same type and length.
+    pub(crate) fn copy_from(&mut self, other: &Self) {
+        with_element!(other.dtype(), T => T::view_mut(self).copy_from_slice(T::view(other)));
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        with_element!(self.dtype(), T => T::view(self).as_ptr().addr())
     }
 
     /// The bytes of numbers. Booleans have no layout that a device could share.

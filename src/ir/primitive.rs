@@ -110,6 +110,8 @@ pub(crate) enum Binary {
     Pow,
     Atan2,
     Hypot,
+    /// Of floats: the exact remainder, with the sign of the first operand.
+    Fmod,
     LogAddExp,
     /// Propagates NaN, and gives a tie to the first operand.
     Maximum,
@@ -208,6 +210,15 @@ impl Primitive {
                 | Self::Cast(_)
                 | Self::StopGradient { .. }
         )
+    }
+
+    /// Whether running it on operands that it was not meant for could fail, or never end.
+    pub fn is_fallible(&self) -> bool {
+        match self {
+            Self::Check(_) | Self::Solve(_) | Self::Host(_) => true,
+            Self::Scan(scan) if scan.sweep.conditional => true,
+            _ => self.programs().iter().any(|program| program.is_fallible()),
+        }
     }
 
     /// The programs that it runs.

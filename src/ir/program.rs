@@ -132,11 +132,7 @@ impl Program {
 
     /// Whether running it on inputs that it was not meant for could fail, or never end.
     pub fn is_fallible(&self) -> bool {
-        self.contains(&|primitive| match primitive {
-            Primitive::Check(_) | Primitive::Solve(_) | Primitive::Host(_) => true,
-            Primitive::Scan(scan) => scan.sweep.conditional,
-            _ => false,
-        })
+        self.steps.iter().any(|step| step.primitive.is_fallible())
     }
 
     /// If all it does is one operation on its two inputs: that, and whether it swaps them.

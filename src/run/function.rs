@@ -1,7 +1,7 @@
 //! Programs that are ready to run, and the cache that finds them by structure.
 
 use super::leaf::{Leaf, State};
-use crate::backend::{Device, Executable, is_finding_nan, lock};
+use crate::backend::{Device, Executable, Storage, is_finding_nan, lock};
 use crate::error::Result;
 use crate::ir::{Primitive, Program, Type, Var};
 use lru::LruCache;
@@ -12,8 +12,11 @@ use std::sync::{Arc, LazyLock, Mutex};
 const LEAST_WEIGHT: usize = 256;
 const MOST_WEIGHT: usize = 1 << 19;
 
+/// A program, and whether it runs in place.
+type Key = (Program, bool);
+
 struct Cache {
-    functions: LruCache<Arc<Program>, Arc<Function>, FxBuildHasher>,
+    functions: LruCache<Arc<Key>, Arc<Function>, FxBuildHasher>,
     weight: usize,
 }
 
@@ -38,22 +41,38 @@ pub(crate) struct Function {
 
 impl Function {
     pub fn of(program: Program) -> Arc<Self> {
+        Self::cached((program, false))
+    }
+
+    /// One that writes its outputs over its first inputs, which have the same types.
+    pub(super) fn in_place(program: Program) -> Arc<Self> {
+        Self::cached((program, true))
+    }
+
+    fn cached(key: Key) -> Arc<Self> {
+        let make = |(program, in_place): &Key| match in_place {
+            true => Self {
+                outputs: Vec::new(),
+                executable: Some(Executable::new(program.clone(), true)),
+            },
+            false => Self::new(program),
+        };
         // A cached program has the source lines of whichever call came first.
         if is_finding_nan() {
-            return Arc::new(Self::new(&program));
+            return Arc::new(make(&key));
         }
-        if let Some(function) = lock(&CACHE).functions.get(&program) {
+        if let Some(function) = lock(&CACHE).functions.get(&key) {
             return function.clone();
         }
-        let function = Arc::new(Self::new(&program));
-        let (mut cache, added) = (lock(&CACHE), weight(&program));
-        if cache.functions.put(Arc::new(program), function.clone()).is_none() {
+        let function = Arc::new(make(&key));
+        let (mut cache, added) = (lock(&CACHE), weight(&key.0));
+        if cache.functions.put(Arc::new(key), function.clone()).is_none() {
             cache.weight += added;
         }
         while cache.weight > MOST_WEIGHT
             && let Some((oldest, _)) = cache.functions.pop_lru()
         {
-            cache.weight -= weight(&oldest);
+            cache.weight -= weight(&oldest.0);
         }
         function
     }
@@ -86,14 +105,28 @@ impl Function {
         let rest = || {
             Program::extract(&program.types, &program.inputs, &program.steps, &computed).pruned()
         };
-        Self { outputs, executable: (!computed.is_empty()).then(|| Executable::new(rest())) }
+        Self { outputs, executable: (!computed.is_empty()).then(|| Executable::new(rest(), false)) }
+    }
+
+    /// Fails as a call would for want of an element type, or of so many more `bytes`.
+    pub(super) fn check(&self, bytes: usize) -> Result<()> {
+        self.executable.iter().try_for_each(|own| own.check(Device::current()?, bytes))
     }
 
     /// Runs on inputs that are not traced.
     pub fn call<'a>(&self, inputs: impl IntoIterator<Item = &'a Leaf>) -> Result<Vec<Leaf>> {
+        self.call_over(&mut [], inputs)
+    }
+
+    /// The same, with `targets` before the inputs if it runs in place.
+    pub(super) fn call_over<'a>(
+        &self,
+        targets: &mut [&mut Storage],
+        inputs: impl IntoIterator<Item = &'a Leaf>,
+    ) -> Result<Vec<Leaf>> {
         let mut arrays = inputs.into_iter().map(Leaf::storage).collect::<Result<Vec<_>>>()?;
         if let Some(executable) = &self.executable {
-            let results = executable.run(Device::current()?, &arrays)?;
+            let results = executable.run(Device::current()?, targets, &arrays)?;
             arrays.extend(results.into_iter().map(Arc::new));
         }
         let leaf = |(ty, at): &(Type, Option<usize>)| match at {

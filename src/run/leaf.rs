@@ -66,6 +66,29 @@ impl Leaf {
         matches!(self.0.state, State::Traced { .. })
     }
 
+    /// Gives up its elements, and leaves zeros of the same type.
+    pub(crate) fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::filled(self.ty(), 0.0))
+    }
+
+    /// The number that it was made of, if it was made of one.
+    pub(crate) fn literal(&self) -> Option<Literal> {
+        if let State::Filled(literal, _) = self.0.state { Some(literal) } else { None }
+    }
+
+    /// Where its elements are, if it has any of its own.
+    pub(crate) fn address(&self) -> Option<usize> {
+        if let State::Stored(storage) = &self.0.state { Some(storage.address()) } else { None }
+    }
+
+    /// Its elements, if nothing else can see them.
+    pub(super) fn sole_storage(&mut self) -> Option<&mut Storage> {
+        match &mut Arc::get_mut(&mut self.0)?.state {
+            State::Stored(storage) => Arc::get_mut(storage),
+            State::Filled(..) | State::Traced { .. } => None,
+        }
+    }
+
     /// The number that fills it, if it is not traced and that is quick to see.
     pub(crate) fn uniform(&self) -> Option<Literal> {
         const MOST_READ: usize = 4096;

@@ -6,11 +6,13 @@
 mod function;
 mod leaf;
 mod read;
+mod renew;
 mod trace;
 
 pub(crate) use function::Function;
 pub use leaf::Leaf;
 pub(crate) use read::Purpose;
+pub(crate) use renew::{Failure, renew};
 pub(crate) use trace::{
     Arguments, Closure, apply, apply_one, is_overloading, is_tracing, trace, untraced,
 };

@@ -8,8 +8,8 @@ const OPERATIONS: [&str; 3] = [
      atan sinh cosh tanh asinh acosh atanh sigmoid erf lgamma exponent pow2 not to_f32 to_f64 to_i32 \
      to_i64 reshape broadcast permute slice concat sum max min prod norm logsumexp softmax argsort \
      det slogdet cholesky",
-    "add sub mul div pow atan2 hypot logaddexp maximum minimum less less_equal equal and or xor \
-     matmul solve take scatter",
+    "add sub mul div pow atan2 hypot fmod logaddexp maximum minimum less less_equal equal and or \
+     xor matmul solve take scatter",
     "select",
 ];
 

@@ -47,8 +47,7 @@ impl Operands<'_, '_> {
     /// Runs `f` on the other operands, with the buffer and the offset of the one that it writes.
     fn writing(self, operand: usize, f: impl FnOnce(&Self, &mut Data, usize)) {
         let (slot, offset) = self.places[operand];
-        let mut result =
-            std::mem::replace(&mut self.buffers[slot], Cow::Owned(Data::Bool(Vec::new())));
+        let mut result = std::mem::replace(&mut self.buffers[slot], Cow::Owned(Data::EMPTY));
         f(&self, result.to_mut(), offset);
         self.buffers[slot] = result;
     }
@@ -85,6 +84,7 @@ impl Executor for Run<'_> {
                 self.narrow.run(&self.kernels[k], operands)?
             }
             Work::Kernel(k) => self.wide.run(&self.kernels[k], operands)?,
+            Work::Bundle(_) => unreachable!("launches in order are not bundled"),
             Work::MatMul(ref product) => matmul::run(product, operands),
             Work::Scatter(ref scatter) => indexing::scatter(scatter, operands),
             Work::Argsort { rows, length } => indexing::argsort(rows, length, operands),
@@ -99,20 +99,34 @@ impl Executor for Run<'_> {
 }
 
 impl Compiled {
-    pub fn new(program: &Program) -> Self {
-        let plan = compile(program, &LIMITS);
+    pub fn new(program: &Program, in_place: bool) -> Self {
+        let plan = compile(program, &LIMITS, in_place);
         Self { kernels: plan.kernels.iter().map(Code::new).collect(), plan }
     }
 
-    pub fn run(&self, inputs: &[Arc<Storage>]) -> Result<Vec<Storage>> {
-        let given = inputs.iter().map(|input| input.host().map(Cow::Borrowed));
+    /// The inputs are `targets`, which it overwrites, and then `others`.
+    pub fn run(
+        &self,
+        targets: &mut [&mut Storage],
+        others: &[Arc<Storage>],
+    ) -> Result<Vec<Storage>> {
+        let mut targets =
+            targets.iter_mut().map(|target| target.host_mut()).collect::<Result<Vec<_>>>()?;
+        let lent = targets.iter().map(|_| Ok(Cow::Owned(Data::EMPTY)));
+        let given = others.iter().map(|input| input.host().map(Cow::Borrowed));
         let own = self.plan.slots[self.plan.inputs..].iter();
         let own = own.map(|slot| Data::zeros(slot.dtype, slot.len).map(Cow::Owned));
-        let buffers = given.chain(own).collect::<Result<Vec<_>>>()?;
+        let buffers = lent.chain(given).chain(own).collect::<Result<Vec<_>>>()?;
+        let mut exchange = |buffers: &mut [Cow<Data>]| {
+            targets.iter_mut().zip(buffers).for_each(|(a, b)| std::mem::swap(*a, b.to_mut()));
+        };
 
         let (narrow, wide) = (Machine::default(), Machine::default());
         let mut run = Run { kernels: &self.kernels, buffers, narrow, wide, launches: 0 };
-        self.plan.walk(&mut run)?;
+        exchange(&mut run.buffers);
+        let outcome = self.plan.walk(&mut run);
+        exchange(&mut run.buffers);
+        outcome?;
         usage::count(|usage| {
             usage.cpu_kernels += run.launches;
             usage.bytes_allocated += self.plan.bytes();

@@ -125,6 +125,7 @@ pub(super) fn binary(op: Binary, a: f64, b: f64) -> f64 {
         Binary::Div | Binary::DivAbsorbing => a / b,
         Binary::Pow => libm::pow(a, b),
         Binary::Atan2 => libm::atan2(a, b),
+        Binary::Fmod => libm::fmod(a, b),
         Binary::Hypot => libm::hypot(a, b),
         Binary::Maximum if a >= b || a.is_nan() => a,
         Binary::Minimum if a <= b || a.is_nan() => a,

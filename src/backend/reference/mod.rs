@@ -16,11 +16,10 @@ use arrays::from_elements;
 use element::{Word, element};
 use nan::Origins;
 use ndarray::{ArcArray, Axis, IxDyn};
-use std::sync::Arc;
 
 type Tensor = ArcArray<Word, IxDyn>;
 
-pub(super) fn run(program: &Program, inputs: &[Arc<Storage>]) -> Result<Vec<Storage>> {
+pub(super) fn run(program: &Program, inputs: &[&Storage]) -> Result<Vec<Storage>> {
     let mut machine = Machine { origins: is_finding_nan().then(Origins::default) };
     let mut tensors = Vec::new();
     for (input, &var) in inputs.iter().zip(&program.inputs) {

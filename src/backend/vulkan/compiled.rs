@@ -2,7 +2,7 @@
 
 use super::memory::{MOST_ELEMENTS, element_bytes};
 use super::pipeline::Pipeline;
-use super::stream::{Position, Stream};
+use super::stream::{Bundle, Position, Stream};
 use super::wgsl::{Signature, shader};
 use super::{DeviceArray, Gpu};
 use crate::backend::{Storage, lock, usage};
@@ -10,6 +10,7 @@ use crate::compile::{Executor, Limits, Location, Plan, Slot, Work, compile};
 use crate::error::{Error, Result};
 use crate::ir::{DType, Host, Program, Stored};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::sync::{Arc, Mutex};
 
 /// An array of up to this many elements lives in a frame during a run.
@@ -27,11 +28,20 @@ pub(crate) struct Compiled {
     frame_lengths: [usize; DType::ALL.len()],
     /// Why the device cannot run it, if its types are the reason.
     refusal: Option<Error>,
-    pipelines: Mutex<FxHashMap<(usize, Signature), Arc<Pipeline>>>,
+    prepared: Mutex<FxHashMap<(Members, Signature), Arc<Prepared>>>,
+}
+
+/// A kernel, or those of a bundle.
+type Members = SmallVec<[usize; 1]>;
+
+/// A pipeline, and the columns of numbers in which its members differ.
+struct Prepared {
+    pipeline: Arc<Pipeline>,
+    columns: Vec<Vec<u32>>,
 }
 
 impl Compiled {
-    pub fn new(gpu: &'static Gpu, program: &Program) -> Self {
+    pub fn new(gpu: &'static Gpu, program: &Program, in_place: bool) -> Self {
         let abilities = &gpu.abilities;
         let bindings_of = |slot: Slot| match slot.len {
             0..=SMALL => 0,
@@ -46,7 +56,7 @@ impl Compiled {
             bindings_of: &bindings_of,
             in_order: false,
         };
-        let plan = compile(program, &limits);
+        let plan = compile(program, &limits, in_place);
         let mut frame_lengths = [0; DType::ALL.len()];
         let mut place = |slot: &Slot| {
             frame_lengths[slot.dtype as usize] += slot.len;
@@ -62,15 +72,21 @@ impl Compiled {
             }
             _ => None,
         });
-        Self { gpu, plan, in_frame, frame_lengths, refusal, pipelines: Mutex::default() }
+        Self { gpu, plan, in_frame, frame_lengths, refusal, prepared: Mutex::default() }
     }
 
-    pub fn run(&self, inputs: &[Arc<Storage>]) -> Result<Vec<Storage>> {
+    pub fn check_types(&self) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), Err)
+    }
+
+    /// If it runs in place, the results are the arrays of its first inputs, which nothing may share.
+    pub fn run(&self, inputs: &[&Storage]) -> Result<Vec<Storage>> {
         let (gpu, plan) = (self.gpu, &self.plan);
-        if let Some(error) = &self.refusal {
-            return Err(error.clone());
-        }
-        let outputs = plan.inputs..plan.inputs + plan.outputs;
+        self.check_types()?;
+        let outputs = match plan.overwritten {
+            0 => plan.inputs..plan.inputs + plan.outputs,
+            count => 0..count,
+        };
         let frames = DType::ALL
             .iter()
             .zip(self.frame_lengths)
@@ -79,11 +95,13 @@ impl Compiled {
 
         // Everything that may need a stream of its own comes first: an input may be elsewhere.
         let mut arrays = Vec::new();
-        let mut uploads = Vec::new();
+        let (mut uploads, mut residents) = (Vec::new(), Vec::new());
         for (index, &slot) in plan.slots.iter().enumerate() {
             let resident = inputs.get(index).and_then(|input| input.on_device());
             let resident = resident.filter(|array| std::ptr::eq(array.gpu, gpu));
-            if index < plan.inputs && resident.is_none() {
+            if resident.is_some() {
+                residents.push(index);
+            } else if index < plan.inputs {
                 uploads.push((index, inputs[index].host()?));
             }
             let stands_alone = self.in_frame[index].is_none() || outputs.contains(&index);
@@ -97,20 +115,20 @@ impl Compiled {
             None => (arrays[slot].as_deref().expect("a large slot has an array"), 0),
         };
         // The small arrays among some slots that also exist outside their frame.
-        let framed = |slots: std::ops::Range<usize>| {
-            let small = slots.filter(|&slot| self.in_frame[slot].is_some());
+        let framed = |slots: Vec<usize>| {
+            let small = slots.into_iter().filter(|&slot| self.in_frame[slot].is_some());
             small.filter_map(|slot| Some((arrays[slot].as_deref()?, position(slot))))
         };
 
         let mut stream = Stream::new(gpu);
         uploads.iter().try_for_each(|&(slot, data)| stream.upload(data, position(slot)))?;
-        framed(0..plan.inputs)
+        framed(residents)
             .try_for_each(|(array, frame)| stream.copy((array, 0), frame, array.slot.len))?;
         let starts: Vec<_> = (0..plan.slots.len()).map(position).collect();
         let mut run = Run { compiled: self, stream: Some(stream), starts: &starts };
         plan.walk(&mut run)?;
         let mut stream = run.stream.take().unwrap_or_else(|| Stream::new(gpu));
-        framed(outputs.clone())
+        framed(outputs.clone().collect())
             .try_for_each(|(array, frame)| stream.copy(frame, (array, 0), array.slot.len))?;
         stream.submit()?;
         drop(stream);
@@ -125,15 +143,17 @@ impl Compiled {
             .collect())
     }
 
+    /// Dispatches `members`, whose `operands` come in turn, and lie in the same arrays.
     fn launch<'a>(
         &self,
         stream: &mut Stream<'a>,
-        kernel: usize,
+        members: &[usize],
         operands: &[Position<'a>],
     ) -> Result<()> {
+        let first = &operands[..operands.len() / members.len()];
         let mut arrays: Vec<&DeviceArray> = Vec::new();
         let mut signature = Signature::default();
-        for &(array, _) in operands {
+        for &(array, _) in first {
             let bound = arrays.iter().position(|&other| std::ptr::eq(other, array));
             signature.operands.push(bound.unwrap_or(arrays.len()));
             if bound.is_none() {
@@ -141,34 +161,41 @@ impl Compiled {
                 signature.arrays.push((array.slot.dtype, array.pieces.len()));
             }
         }
-        let pipeline = self.pipeline((kernel, signature))?;
-        stream.dispatch(
-            &self.plan.kernels[kernel],
-            pipeline,
-            &arrays,
-            operands.iter().map(|operand| operand.1),
-        )
+        let (prepared, kernels) = (self.prepare((members.into(), signature))?, &self.plan.kernels);
+        let bundle = (members.len() > 1).then(|| {
+            let offsets = |i| operands[i..].iter().step_by(first.len()).map(|own| own.1 as u32);
+            let numbers = prepared.columns.iter().rev().flatten().copied();
+            Bundle {
+                members: members.len(),
+                lanes: members.iter().map(|&own| kernels[own].lane_count()).max().unwrap_or(0),
+                columns: numbers.chain((0..first.len()).rev().flat_map(offsets)).collect(),
+            }
+        });
+        let (pipeline, offsets) = (prepared.pipeline.clone(), first.iter().map(|own| own.1));
+        stream.dispatch(&kernels[members[0]], pipeline, &arrays, offsets, bundle)
     }
 
-    fn pipeline(&self, key: (usize, Signature)) -> Result<Arc<Pipeline>> {
-        let mut pipelines = lock(&self.pipelines);
-        if let Some(pipeline) = pipelines.get(&key) {
-            return Ok(pipeline.clone());
+    fn prepare(&self, key: (Members, Signature)) -> Result<Arc<Prepared>> {
+        let mut known = lock(&self.prepared);
+        if let Some(prepared) = known.get(&key) {
+            return Ok(prepared.clone());
         }
-        let (gpu, kernel) = (self.gpu, &self.plan.kernels[key.0]);
-        if kernel.lane_count() > MOST_ELEMENTS {
+        let (gpu, members) =
+            (self.gpu, Vec::from_iter(key.0.iter().map(|&k| &self.plan.kernels[k])));
+        if members[0].lane_count() > MOST_ELEMENTS {
             return Err(gpu.error(format!(
                 "a kernel of {} lanes passes the limit of 2³¹",
-                kernel.lane_count()
+                members[0].lane_count()
             )));
         }
-        let shader = shader(kernel, &key.1, gpu.abilities.piece_bytes);
+        let (shader, columns) = shader(&members, &key.1, gpu.abilities.piece_bytes);
         if shader.bindings > gpu.abilities.bindings {
             let (needed, most, bytes) =
                 (shader.bindings, gpu.abilities.bindings, gpu.abilities.piece_bytes);
             return Err(gpu.error(format!("a kernel needs {needed} buffers of up to {bytes} bytes, and the device binds {most}")));
         }
-        Ok(pipelines.entry(key).or_insert(gpu.pipelines.get(gpu, shader)?).clone())
+        let prepared = Prepared { pipeline: gpu.pipelines.get(gpu, shader)?, columns };
+        Ok(known.entry(key).or_insert(Arc::new(prepared)).clone())
     }
 }
 
@@ -206,7 +233,8 @@ impl Executor for Run<'_, '_> {
     fn launch(&mut self, work: &Work, operands: &[Location]) -> Result<()> {
         let operands: Vec<_> = operands.iter().map(|&operand| self.position(operand)).collect();
         match work {
-            Work::Kernel(kernel) => self.compiled.launch(self.stream(), *kernel, &operands),
+            Work::Kernel(kernel) => self.compiled.launch(self.stream(), &[*kernel], &operands),
+            Work::Bundle(members) => self.compiled.launch(self.stream(), members, &operands),
             Work::Host(host, sizes) => self.call(host, sizes, &operands),
             _ => unreachable!("routines were planned as kernels"),
         }

@@ -6,13 +6,14 @@ use crate::backend::lock;
 use crate::compile::Slot;
 use crate::error::{Error, Result};
 use crate::ir::{DType, Data};
+use ash::vk::Handle;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
-use vulkano::Validated;
 use vulkano::buffer::{AllocateBufferError, Buffer, BufferCreateInfo, BufferUsage, Subbuffer};
 use vulkano::memory::allocator::{
     AllocationCreateInfo, MemoryAllocatePreference, StandardMemoryAllocator,
 };
+use vulkano::{Validated, VulkanObject};
 
 /// No device asks for a stricter alignment of a binding.
 const SMALLEST_BLOCK: u64 = 256;
@@ -59,6 +60,16 @@ impl DeviceArray {
     pub(super) fn bytes_from(&self, start: usize) -> Block {
         let piece = self.gpu.abilities.piece_bytes;
         self.pieces[start / piece].clone().slice((start % piece) as u64..)
+    }
+
+    /// Its slab's handle plus its offset there, which stands for an address.
+    pub(in crate::backend) fn address(&self) -> usize {
+        let start = |block: &Block| block.buffer().handle().as_raw().wrapping_add(block.offset());
+        self.pieces.first().map_or(0, start) as usize
+    }
+
+    pub(in crate::backend) fn is_on(&self, index: usize) -> bool {
+        self.gpu.index == index
     }
 
     pub(in crate::backend) fn download(&self) -> Result<Data> {
@@ -130,6 +141,18 @@ impl Pool {
         match Buffer::new_slice(self.allocator.clone(), buffer, allocation, bytes) {
             Err(Validated::Error(AllocateBufferError::AllocateMemory(_))) => Ok(None),
             result => gpu.check(result).map(Some),
+        }
+    }
+}
+
+impl Gpu {
+    /// Fails unless the budget has room for so many more bytes of arrays.
+    pub(in crate::backend) fn check_room(&self, bytes: u64) -> Result<()> {
+        let state = lock(&self.pool.state);
+        // Blocks are up to a quarter larger than their arrays.
+        match state.used.saturating_add(bytes).saturating_add(bytes / 4) <= self.abilities.budget {
+            true => Ok(()),
+            false => Err(out_of_memory(self, bytes, &state)),
         }
     }
 }

@@ -4,6 +4,7 @@
 //! one *frame* for each element type, so that a kernel can reach any number of them through a few
 //! bindings and a table of offsets. Large arrays have bindings of their own.
 
+mod columns;
 mod compiled;
 mod gpu;
 mod instance;

@@ -53,6 +53,7 @@ pub(super) struct Channel {
     staging: Subbuffer<[u8]>,
     /// Word 0 is set by a loop that was cut short, and word 1 by a check that failed. Each
     /// dispatch's offsets follow, then a flag and a detail for each of its checks, then constants.
+    /// A bundle's columns come before its offsets.
     table: Subbuffer<[u32]>,
 }
 
@@ -107,6 +108,15 @@ pub(super) struct Stream<'a> {
     sets: FxHashMap<Vec<*const DeviceArray>, Arc<DescriptorSet>>,
     arrays: PhantomData<&'a DeviceArray>,
     channel: MutexGuard<'static, Channel>,
+}
+
+/// The kernels that share a dispatch, one to each row of its grid.
+pub(super) struct Bundle {
+    pub members: usize,
+    /// The most that any of them has.
+    pub lanes: usize,
+    /// As the shader reads them, the last column first.
+    pub columns: Vec<u32>,
 }
 
 /// An array, and the position of an element in it.
@@ -263,14 +273,18 @@ impl<'a> Stream<'a> {
         pipeline: Arc<Pipeline>,
         arrays: &[&'a DeviceArray],
         offsets: impl ExactSizeIterator<Item = usize>,
+        bundle: Option<Bundle>,
     ) -> Result<()> {
-        let words = offsets.len() + 2 * pipeline.checks.len() + pipeline.constants.len();
+        let columns = bundle.as_ref().map_or(&[][..], |bundle| &bundle.columns);
+        let words =
+            columns.len() + offsets.len() + 2 * pipeline.checks.len() + pipeline.constants.len();
         if self.dispatches == MOST_DISPATCHES || self.table.len() + words > TABLE_WORDS {
             self.submit()?;
         }
         if self.copying {
             self.barrier()?;
         }
+        self.table.extend(columns);
         let start = self.table.len();
         self.table.extend(offsets.map(|offset| offset as u32));
         let header = [start, kernel.lane_count(), kernel.trips, 0].map(|word| word as u32);
@@ -285,8 +299,10 @@ impl<'a> Stream<'a> {
         }
         self.table.extend(&pipeline.constants);
         let groups = kernel.lane_count().div_ceil(WORKGROUP);
-        let grid =
-            [groups.min(GRID_WIDTH), groups.div_ceil(GRID_WIDTH), 1].map(|count| count as u32);
+        let grid = match bundle {
+            Some(Bundle { members, lanes, .. }) => [lanes.div_ceil(WORKGROUP), members, 1],
+            None => [groups.min(GRID_WIDTH), groups.div_ceil(GRID_WIDTH), 1],
+        };
         let (gpu, set, layout) =
             (self.gpu, self.descriptor_set(&pipeline, arrays)?, pipeline.compute.layout());
 
@@ -303,7 +319,7 @@ impl<'a> Stream<'a> {
                 &[],
             ))?;
             gpu.check(commands.push_constants(layout, 0, &launch))?;
-            gpu.check(commands.dispatch(grid))?;
+            gpu.check(commands.dispatch(grid.map(|count| count as u32)))?;
         }
         self.pipelines.push(pipeline);
         self.dispatches += 1;

@@ -10,7 +10,6 @@ use crate::error::{Error, Result};
 use crate::ir::{Builder, Compare, DType, Data, Loop, Program, Sweep, Type, Value};
 use ::spirv::{Decoration, ExecutionMode, Op};
 use std::io::Write;
-use std::sync::Arc;
 
 /// The first device, with its abilities changed. Without one, the test is skipped, or fails under
 /// `COVECTOR_REQUIRE_VULKAN=1`.
@@ -27,13 +26,13 @@ fn gpu_with(change: impl FnOnce(&mut Abilities)) -> Option<&'static Gpu> {
 }
 
 /// Small integers, so that every order of summation gives the same bits.
-fn inputs(program: &Program) -> Vec<Arc<Storage>> {
+fn inputs(program: &Program) -> Vec<Storage> {
     let data = |ty: &Type| Data::from_f64s(ty.dtype, (0..ty.len()).map(|i| (i * 7 % 11) as f64));
-    program.types_of(&program.inputs).iter().map(|ty| Arc::new(data(ty).into())).collect()
+    program.types_of(&program.inputs).iter().map(|ty| data(ty).into()).collect()
 }
 
 fn run(gpu: &'static Gpu, program: &Program) -> Result<Vec<Storage>> {
-    Compiled::new(gpu, &simplify(program)).run(&inputs(program))
+    Compiled::new(gpu, &simplify(program), false).run(&Vec::from_iter(&inputs(program)))
 }
 
 fn numbers(arrays: &[Storage]) -> Vec<Vec<f64>> {
@@ -41,7 +40,7 @@ fn numbers(arrays: &[Storage]) -> Vec<Vec<f64>> {
 }
 
 fn assert_matches_reference(gpu: &'static Gpu, program: &Program) {
-    let expected = reference::run(program, &inputs(program)).unwrap();
+    let expected = reference::run(program, &Vec::from_iter(&inputs(program))).unwrap();
     assert!(numbers(&run(gpu, program).unwrap()) == numbers(&expected), "{program}");
 }
 
@@ -135,7 +134,7 @@ fn plan(program: &Program) -> Plan {
         bindings_of: &|_| 1,
         in_order: false,
     };
-    compile(&simplify(program), &limits)
+    compile(&simplify(program), &limits, false)
 }
 
 #[test]
@@ -144,7 +143,7 @@ fn a_generated_shader() {
     let plan = plan(&Program::build(&types, |_, x| vec![(x[0] * x[1].flip(0)).sqrt().sum(&[1])]));
     let signature =
         Signature { arrays: vec![(DType::F64, 2), (DType::F64, 1)], operands: vec![1, 0, 1] };
-    let text = shader(&plan.kernels[0], &signature, 2048).text;
+    let text = shader(&[&plan.kernels[0]], &signature, 2048).0.text;
     insta::with_settings!({ snapshot_path => "../../../snapshots", prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!("shader_row_sums", text);
     });

@@ -1,8 +1,10 @@
 //! A kernel as WGSL text: one invocation for each lane, and one `let` for each instruction.
 //!
 //! The number of lanes, the number of trips and the operands' offsets are read at run time, so one
-//! shader serves many sizes.
+//! shader serves many sizes. The members of a bundle each take a row of the grid, and read whatever
+//! they differ in from columns of the table: their offsets first.
 
+use super::columns::Columns;
 use super::memory::element_bytes;
 use crate::compile::{Access, Affine, Instruction, Kernel, Op, Reg, Table};
 use crate::ir::{DType, Literal};
@@ -34,7 +36,13 @@ pub(super) struct Shader {
     pub float64: bool,
 }
 
-pub(super) fn shader(kernel: &Kernel, signature: &Signature, piece_bytes: usize) -> Shader {
+/// The shader for a kernel or a bundle, and the columns that it reads after those of the offsets.
+pub(super) fn shader(
+    members: &[&Kernel],
+    signature: &Signature,
+    piece_bytes: usize,
+) -> (Shader, Vec<Vec<u32>>) {
+    let kernel = members[0];
     let mut last_use = vec![0; kernel.instructions.len()];
     for (position, instruction) in kernel.instructions.iter().enumerate() {
         instruction.reads().for_each(|reg| last_use[reg.index()] = position);
@@ -43,6 +51,7 @@ pub(super) fn shader(kernel: &Kernel, signature: &Signature, piece_bytes: usize)
     let checks = (0..kernel.instructions.len()).filter(is_check).collect();
     let mut writer = Writer {
         kernel,
+        columns: Columns::new(members, signature.operands.len()),
         signature,
         last_use,
         checks,
@@ -68,11 +77,13 @@ pub(super) fn shader(kernel: &Kernel, signature: &Signature, piece_bytes: usize)
         .iter()
         .flat_map(|table| table.iter().flat_map(|&entry| words(entry)))
         .collect();
-    Shader { text: writer.text, checks: writer.checks, constants, bindings, float64 }
+    let Writer { text, checks, columns, .. } = writer;
+    (Shader { text, checks, constants, bindings, float64 }, columns.finish())
 }
 
 struct Writer<'a> {
     kernel: &'a Kernel,
+    columns: Columns<'a>,
     signature: &'a Signature,
     last_use: Vec<usize>,
     checks: Vec<usize>,
@@ -139,19 +150,38 @@ impl Writer<'_> {
         self.line(format!("@compute @workgroup_size({WORKGROUP})"));
         let head = "fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) grid: vec3u)";
         self.block(head, |w| {
-            w.line(format!("let lane = id.x + id.y * grid.x * {WORKGROUP}u;"));
-            w.line("if lane >= launch.lanes { return; }");
+            let (lane, count, trips) = match w.columns.is_bundle() {
+                true => (
+                    "id.x".into(),
+                    w.columns.number(|own| own.lane_count() as isize),
+                    w.columns.number(|own| own.trips as isize),
+                ),
+                false => (
+                    format!("id.x + id.y * grid.x * {WORKGROUP}u"),
+                    "launch.lanes".into(),
+                    "launch.trips".into(),
+                ),
+            };
+            w.line(format!("let lane = {lane};"));
+            w.line(format!("if lane >= {count} {{ return; }}"));
             for axis in 0..lanes.len() {
-                let inner: usize = lanes[axis + 1..].iter().product();
-                let divide = if inner > 1 { format!(" / {inner}u") } else { String::new() };
-                let wrap = if axis > 0 { format!(" % {}u", lanes[axis]) } else { String::new() };
-                w.line(format!("let i{axis} = lane{divide}{wrap};"));
+                let inner = |own: &Kernel| own.lanes[axis + 1..].iter().product::<usize>() as isize;
+                let mut position = String::from("lane");
+                if axis + 1 < lanes.len() {
+                    position += &format!(" / {}", w.columns.number(inner));
+                }
+                if axis > 0 {
+                    position += &format!(" % {}", w.columns.number(|own| own.lanes[axis] as isize));
+                }
+                w.line(format!("let i{axis} = {position};"));
             }
             for operand in 0..w.signature.operands.len() {
-                w.line(match operand < PUSHED_OFFSETS {
-                    true => format!("let o{operand} = launch.o{operand};"),
-                    false => format!("let o{operand} = table[launch.table + {operand}u];"),
-                });
+                let offset = match operand {
+                    _ if w.columns.is_bundle() => Columns::entry(operand),
+                    ..PUSHED_OFFSETS => format!("launch.o{operand}"),
+                    _ => format!("table[launch.table + {operand}u]"),
+                };
+                w.line(format!("let o{operand} = {offset};"));
             }
             // Named, since naga would evaluate an operation on literals by its own rules.
             for (position, instruction) in instructions.iter().enumerate() {
@@ -167,8 +197,8 @@ impl Writer<'_> {
                     w.line(format!("var c{position} = {};", name(instructions[position].args[0])));
                 }
                 w.line("var trip = 0u;");
-                w.block("for (; trip < launch.trips; trip++)", |w| w.section(body.clone()));
-                w.line("if trip != launch.trips { table[0] = 1u; }");
+                w.block(format!("for (; trip < {trips}; trip++)"), |w| w.section(body.clone()));
+                w.line(format!("if trip != {trips} {{ table[0] = 1u; }}"));
             }
             w.section(body.end..instructions.len());
         });
@@ -206,12 +236,17 @@ impl Writer<'_> {
         let bits = |x: &str| format!("bitcast<{word}>({x})");
         let float = |bits: String| format!("bitcast<{dtype}>({bits})");
         let infix = |symbol: &str| format!("{} {symbol} {}", x[0], x[1]);
-        let absorbing = |symbol: &str, absorbed: String| {
-            format!(
-                "select({}, {}, {absorbed})",
-                infix(symbol),
-                constant(Literal::new(*dtype, 0.0))
-            )
+        let absorbing = |value: String, absorbed: String| {
+            format!("select({value}, {}, {absorbed})", constant(Literal::new(*dtype, 0.0)))
+        };
+        // Vulkan promises an `f32` quotient only for divisors up to 2¹²⁶. NVIDIA gives 0 past that.
+        let quotient = || match (dtype, &self.kernel.instructions[args[1].index()].op) {
+            (_, Op::Constant(divisor)) if divisor.value().abs() < 1e37 => infix("/"),
+            (DType::F32, _) => {
+                let scale = format!("select(1f, 0.25f, abs({}) > 1e37f)", x[1]);
+                format!("({} * {scale}) / ({} * {scale})", x[0], x[1])
+            }
+            _ => infix("/"),
         };
         // An addition that no compiler can see through keeps a bit operation apart from a select.
         // LLVM 15 miscompiles a select between a three-way one and its own operand, on AVX-512.
@@ -230,11 +265,12 @@ impl Writer<'_> {
         };
         let value = match op {
             Op::Constant(_) => unreachable!("constants are written first"),
-            Op::Store(access) => return self.store(access, *dtype, &x[0]),
+            Op::Store(access) => return self.store(position, access, *dtype, &x[0]),
             Op::Update => return self.line(format!("c{} = {};", args[0].0, x[1])),
-            Op::Index(index) => format!("i32({})", self.position("launch.zero".into(), index)),
-            Op::Load(access) => self.load(access, *dtype, ""),
+            Op::Index(_) => format!("i32(launch.zero{})", self.index(position)),
+            Op::Load(access) => self.load(position, access, *dtype, ""),
             Op::Gather { access, stride, length } => self.load(
+                position,
                 access,
                 *dtype,
                 &format!(" + {stride}u * min(u32({}), {}u)", x[0], length - 1),
@@ -281,9 +317,9 @@ impl Writer<'_> {
             Op::Add => infix("+"),
             Op::Sub => infix("-"),
             Op::Mul => infix("*"),
-            Op::Div => infix("/"),
-            Op::MulAbsorbing => absorbing("*", format!("({} == 0) | ({} == 0)", x[0], x[1])),
-            Op::DivAbsorbing => absorbing("/", format!("{} == 0", x[0])),
+            Op::Div => quotient(),
+            Op::MulAbsorbing => absorbing(infix("*"), format!("({} == 0) | ({} == 0)", x[0], x[1])),
+            Op::DivAbsorbing => absorbing(quotient(), format!("{} == 0", x[0])),
             Op::Less => infix("<"),
             Op::LessEqual => infix("<="),
             Op::Equal => infix("=="),
@@ -300,42 +336,34 @@ impl Writer<'_> {
         self.line(format!("{keyword}v{position} = {value};"));
     }
 
-    /// `position`, plus the value of `index`.
-    fn position(&self, mut position: String, index: &Affine) -> String {
+    /// The terms of the index of the instruction at `position`, each with its sign.
+    fn index(&self, position: usize) -> String {
         let lanes = self.kernel.lanes.len();
-        let axes = (0..=lanes).map(|axis| {
-            (index.stride(axis), if axis < lanes { format!("i{axis}") } else { "trip".into() })
+        let variables = (0..lanes).map(|axis| format!("i{axis}")).chain(["trip".into()]);
+        let strides = variables.enumerate().map(|(axis, variable)| {
+            self.columns.term(|own| index_of(own, position).stride(axis), &variable)
         });
-        for (factor, variable) in
-            axes.chain([(index.offset, String::new())]).filter(|(factor, _)| *factor != 0)
-        {
-            position += if factor < 0 { " - " } else { " + " };
-            position += &match factor.abs() {
-                size if variable.is_empty() => format!("{size}u"),
-                1 => variable,
-                size => format!("{size}u * {variable}"),
-            };
-        }
-        position
+        let strides: String = strides.collect();
+        strides + &self.columns.term(|own| index_of(own, position).offset, "")
     }
 
     /// The array that an access is in, whether that is in pieces, and the position there.
-    fn locate(&self, Access { operand, index }: &Access) -> (usize, bool, String) {
+    fn locate(&self, position: usize, Access { operand, .. }: &Access) -> (usize, bool, String) {
         let array = self.signature.operands[*operand];
-        (array, self.signature.arrays[array].1 > 1, self.position(format!("o{operand}"), index))
+        (array, self.signature.arrays[array].1 > 1, format!("o{operand}{}", self.index(position)))
     }
 
-    fn load(&self, access: &Access, dtype: DType, further: &str) -> String {
-        let element = match self.locate(access) {
+    fn load(&self, position: usize, access: &Access, dtype: DType, further: &str) -> String {
+        let element = match self.locate(position, access) {
             (array, true, position) => format!("load{array}({position}{further})"),
             (array, false, position) => format!("a{array}_0[{position}{further}]"),
         };
         if dtype == DType::Bool { element + " != 0u" } else { element }
     }
 
-    fn store(&mut self, access: &Access, dtype: DType, value: &str) {
+    fn store(&mut self, position: usize, access: &Access, dtype: DType, value: &str) {
         let value = if dtype == DType::Bool { format!("u32({value})") } else { value.into() };
-        let statement = match self.locate(access) {
+        let statement = match self.locate(position, access) {
             (array, true, position) => format!("store{array}({position}, {value});"),
             (array, false, position) => format!("a{array}_0[{position}] = {value};"),
         };
@@ -367,6 +395,10 @@ impl Writer<'_> {
         };
         from_words(dtype, word)
     }
+}
+
+fn index_of(kernel: &Kernel, position: usize) -> &Affine {
+    kernel.instructions[position].op.index().expect("the members of a bundle have one form")
 }
 
 fn name(reg: Reg) -> String {

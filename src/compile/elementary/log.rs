@@ -8,10 +8,7 @@ use std::f64::consts::{LN_2, LOG2_E, SQRT_2};
 
 /// `(e, f)`, with `1 + f` between √½ and √2, for a positive finite `x`.
 fn reduce(x: Scalar) -> (Scalar, Scalar) {
-    let subnormal = x.less(libm::ldexp(1.0, 2 - x.max_exponent()));
-    let normal = x.unless(subnormal, x * libm::ldexp(1.0, x.digits()));
-    let (e, m) = (normal.exponent(), normal.mantissa());
-    let e = e.unless(subnormal, e - f64::from(x.digits()));
+    let (e, m) = x.decomposed();
     let upper = m.greater(SQRT_2);
     (e.unless(upper, e + 1.0), m.unless(upper, m * 0.5) - 1.0)
 }

@@ -8,12 +8,14 @@ mod angle;
 mod exp;
 mod extended;
 mod log;
+mod modulo;
 mod power;
 mod special;
 mod trig;
 
 pub(super) use exp::{cosh, exp, expm1, sinh, tanh};
 pub(super) use log::{acosh, asinh, atanh, log, log1p, log2, log10};
+pub(super) use modulo::fmod;
 pub(super) use power::{cbrt, exponent, hypot, pow, pow2};
 pub(super) use special::{erf, lgamma, log_add_exp, sigmoid};
 pub(super) use trig::{acos, asin, atan, atan2, cos, sin, tan};
@@ -34,6 +36,14 @@ impl<'k> Scalar<'k> {
     /// Every finite number is below 2 to this power.
     fn max_exponent(self) -> i32 {
         self.by_width(128, 1024)
+    }
+
+    /// `(e, m)` such that a positive finite number is `m · 2ᵉ`, with `m` from 1 to 2.
+    fn decomposed(self) -> (Self, Self) {
+        let subnormal = self.less(libm::ldexp(1.0, 2 - self.max_exponent()));
+        let normal = self.unless(subnormal, self * libm::ldexp(1.0, self.digits()));
+        let (e, m) = (normal.exponent(), normal.mantissa());
+        (e.unless(subnormal, e - f64::from(self.digits())), m)
     }
 
     /// `Σ coefficient(k) · selfᵏ`, for `k` below `terms`.

@@ -23,6 +23,8 @@ pub fn erf(x: Scalar) -> Scalar {
     let z = a * a;
     let term = |k: u32| FRAC_2_SQRT_PI * alternating(k) / (factorial(k) * f64::from(2 * k + 1));
     let near = a + a * z.series(x.by_width(11, 19), |k| term(k) - f64::from(k == 0));
+    // The second term may be subnormal, and so be flushed, where the sum is not.
+    let near = near.unless(z.equal(0.0), a * FRAC_2_SQRT_PI);
 
     let node = |n: u32| (f64::from(n) * STEP).powi(2);
     let nodes = (1..=x.by_width(8, 12)).rev();

@@ -48,7 +48,7 @@ impl<E: Float> Unitful<E> {
         (Self::lift(&sign), Self::lift(&logarithm))
     }
 
-    #[rule(add, sub, maximum, minimum, hypot)]
+    #[rule(add, sub, maximum, minimum, hypot, fmod)]
     fn of_alike(op: &Operation, a: &Self, b: &Self) -> Self {
         let (numbers, unit) = Self::in_common_unit(op, 0, [a, b]);
         Self { numbers: op.apply(&numbers), unit }

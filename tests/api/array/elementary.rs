@@ -4,6 +4,7 @@
 
 use crate::harness::{Random, assert_near, compiled_devices, numbers};
 use covector::{Array, Device, Float, jit, stack, with_device};
+use std::ops::Div;
 
 /// libm is itself up to one unit off in `f64`, so this is not far above the true error.
 const MOST_ULPS: f64 = 4.0;
@@ -123,6 +124,12 @@ fn log_add_exp(a: f64, b: f64) -> f64 {
     a.max(b) + libm::log1p(libm::exp(if a == b { 0.0 } else { -(a - b).abs() }))
 }
 
+/// As in Python, it has the sign of the divisor. Its zero has none.
+fn remainder(a: f64, b: f64) -> f64 {
+    let rest = libm::fmod(a, b);
+    if rest != 0.0 && (rest < 0.0) != (b < 0.0) { rest + b } else { rest + 0.0 }
+}
+
 macro_rules! accuracy {
     ($($name:ident $(($b:ident))?: $exact:expr;)*) => {$(
         #[test]
@@ -169,6 +176,8 @@ accuracy! {
     pow(b): libm::pow;
     atan2(b): libm::atan2;
     hypot(b): libm::hypot;
+    div(b): |a, b| a / b;
+    remainder(b): remainder;
 }
 
 #[test]

@@ -57,6 +57,7 @@ cases! {
     pow: [[4], [4]] in 0.5..3.0, |a, b| a.pow(b);
     atan2: [[8], [8]] in -2.0..2.0, |a, b| a.atan2(b);
     hypot: [[4], [4]] in -2.0..2.0, |a, b| a.hypot(b);
+    remainder: [[4], [4]] in 0.5..2.0, |a, b| (a - 9.0).remainder(b) * a.floor_divide(0.3) + a.lerp(b, a - 0.5);
     maximum: [[8], [8]] in -2.0..2.0, |a, b| a.maximum(b).square();
     minimum: [[8], [8]] in -2.0..2.0, |a, b| a.minimum(b).square();
     select: [[8], [8]] in -2.0..2.0, |a, b| {

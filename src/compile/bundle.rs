@@ -1,0 +1,116 @@
+//! One launch for many small kernels that differ only in their sizes and strides.
+//!
+//! Each launch joins the first bundle of its *form* that comes after everything it must wait for.
+
+use super::plan::{Place, Task};
+use super::{Affine, Kernel, Limits, Op, Slot, Work};
+use crate::ir::DType;
+use rustc_hash::FxHashMap;
+
+/// Every member takes as many invocations as the one with the most lanes.
+const MOST_LANES: usize = 1 << 12;
+/// The members of one bundle, and the offsets, sizes and strides of them all.
+const MOST_MEMBERS: usize = 1 << 14;
+const MOST_NUMBERS: usize = 1 << 19;
+
+/// Bundles `tasks`, whose slots have not yet been merged.
+pub(super) fn bundle(tasks: &mut Vec<Task>, kernels: &[Kernel], slots: &[Slot], limits: &Limits) {
+    let mut known = FxHashMap::default();
+    let form = |kernel: &Kernel| {
+        let next = known.len();
+        *known.entry(without_sizes(kernel)).or_insert(next)
+    };
+    Bundler { forms: kernels.iter().map(form).collect(), kernels, slots, limits }.list(tasks);
+}
+
+fn without_sizes(kernel: &Kernel) -> Kernel {
+    let mut form = Kernel { trips: 0, ..kernel.clone() };
+    form.lanes.fill(0);
+    for index in form.instructions.iter_mut().filter_map(|own| own.op.index_mut()) {
+        let axes = 0..=kernel.lanes.len();
+        *index = Affine::new(0, axes.map(|axis| isize::from(index.stride(axis) != 0)));
+    }
+    form
+}
+
+struct Bundler<'a> {
+    forms: Vec<usize>,
+    kernels: &'a [Kernel],
+    slots: &'a [Slot],
+    limits: &'a Limits<'a>,
+}
+
+impl Bundler<'_> {
+    fn list(&self, tasks: &mut Vec<Task>) {
+        // For each slot, the first position that comes after its writers, and after its readers.
+        let mut after: FxHashMap<usize, [usize; 2]> = FxHashMap::default();
+        let mut open: FxHashMap<_, Vec<usize>> = FxHashMap::default();
+        for mut task in std::mem::take(tasks) {
+            task.parts().2.into_iter().for_each(|inner| self.list(inner));
+            let uses = self.uses(&mut task);
+            // Launches that write one slot write different parts of it.
+            let wait = |&(slot, writes): &(usize, bool)| {
+                after.get(&slot).map_or(0, |after| after[usize::from(writes)])
+            };
+            let mut position = tasks.len();
+            if let Task::Launch(Work::Kernel(kernel), places) = &task
+                && self.kernels[*kernel].lane_count() <= MOST_LANES
+            {
+                let bundles = open.entry((self.forms[*kernel], self.bindings(places))).or_default();
+                let earliest = uses.iter().map(wait).max().unwrap_or(0);
+                let first = bundles.partition_point(|&position| position < earliest);
+                match bundles.get(first) {
+                    Some(&bundle) => {
+                        position = bundle;
+                        if self.join(&mut tasks[bundle], *kernel, places) {
+                            bundles.remove(first);
+                        }
+                    }
+                    None => bundles.push(position),
+                }
+            }
+            for (slot, writes) in uses {
+                let after = &mut after.entry(slot).or_default()[usize::from(!writes)];
+                *after = (position + 1).max(*after);
+            }
+            tasks.extend((position == tasks.len()).then_some(task));
+        }
+    }
+
+    /// The slots of a task, each with whether it is written. All but a kernel may do either.
+    fn uses(&self, task: &mut Task) -> Vec<(usize, bool)> {
+        let Task::Launch(Work::Kernel(kernel), places) = task else {
+            return task
+                .slots()
+                .into_iter()
+                .flat_map(|slot| [(slot, false), (slot, true)])
+                .collect();
+        };
+        let each = |op: &Op| Some((places[op.access()?.operand].slot, matches!(op, Op::Store(_))));
+        self.kernels[*kernel].instructions.iter().filter_map(|own| each(&own.op)).collect()
+    }
+
+    /// What the operands are bound through: a slot's own binding, or that of all small ones of a type.
+    fn bindings(&self, places: &[Place]) -> Vec<(DType, Option<usize>)> {
+        let binding = |&Place { slot, .. }: &Place| {
+            let has_own = (self.limits.bindings_of)(self.slots[slot]) > 0;
+            (self.slots[slot].dtype, has_own.then_some(slot))
+        };
+        places.iter().map(binding).collect()
+    }
+
+    /// Adds a member to a launch, and says whether that is now full.
+    fn join(&self, bundle: &mut Task, kernel: usize, own: &[Place]) -> bool {
+        let Task::Launch(work, places) = bundle else { unreachable!("a bundle is a launch") };
+        if let Work::Kernel(first) = *work {
+            *work = Work::Bundle(vec![first]);
+        }
+        let Work::Bundle(members) = work else { unreachable!("it has just become one") };
+        members.push(kernel);
+        places.extend_from_slice(own);
+        let Kernel { lanes, instructions, .. } = &self.kernels[kernel];
+        let indices = instructions.iter().filter(|own| own.op.index().is_some()).count();
+        let numbers = own.len() + (indices + 2) * (lanes.len() + 2);
+        members.len() >= MOST_MEMBERS.min(MOST_NUMBERS / numbers)
+    }
+}
