@@ -34,6 +34,16 @@ pub enum Error {
     #[non_exhaustive]
     Argument { operation: &'static str, problem: String, at: Site },
 
+    /// Some keys of a tree are missing, taken, or hold the wrong kind of entry.
+    #[error("`{operation}` {problem} (at {at})")]
+    #[non_exhaustive]
+    Keys { operation: &'static str, keys: Vec<String>, problem: String, at: Site },
+
+    /// An operation on a tree failed for one of its leaves.
+    #[error("`{operation}` failed for `{key}`: {cause}")]
+    #[non_exhaustive]
+    AtKey { operation: &'static str, key: String, cause: Box<Error> },
+
     /// A quantity would overflow or vanish as an `f32`.
     #[error(
         "{value:e} (in SI base units) is outside the range of f32; use f64, or divide by a \
@@ -195,6 +205,7 @@ impl Error {
             Self::Shape { at, .. }
             | Self::Structure { at, .. }
             | Self::Argument { at, .. }
+            | Self::Keys { at, .. }
             | Self::OutOfRange { at, .. }
             | Self::NoRule { at, .. }
             | Self::UnitMismatch { at, .. } => Some(at),

@@ -15,6 +15,7 @@
 //!   functions, and nest in any order.
 //! - [`fold`], [`scan`], [`reduce`], [`cond`], [`while_loop`] and their kin are loops and branches
 //!   that every transform understands.
+//! - [`Tree`] holds arrays under keys that are known at run time.
 //! - [`solve`] fits models, and [`Device`] chooses where it all runs.
 
 // The stock types and the macros name this crate as any other would.
@@ -36,6 +37,7 @@ mod random;
 mod run;
 pub mod solve;
 mod transform;
+pub mod tree;
 pub mod types;
 mod unit;
 pub mod units;
@@ -62,6 +64,8 @@ pub use run::Leaf;
 pub use transform::{Pullback, Pushforward};
 pub use transform::{grad, hessian, hvp, jacfwd, jacrev, jit, jvp, linearize, listing};
 pub use transform::{stop_gradient, value_and_grad, value_and_grad_aux, vjp, vmap};
+#[doc(inline)]
+pub use tree::Tree;
 pub use {dimensioned, ndarray};
 
 /// What the macros' output uses. It is not part of the public API.
@@ -81,6 +85,7 @@ pub mod __private {
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/fitting.md")]
 #[doc = include_str!("../docs/transforms.md")]
+#[doc = include_str!("../docs/trees.md")]
 #[doc = include_str!("../docs/types.md")]
 #[doc = include_str!("../README.md")]
 mod manual {}

@@ -48,6 +48,18 @@ pub fn derive_linear(input: TokenStream) -> TokenStream {
     finish(data::linear(&parse_macro_input!(input as DeriveInput)))
 }
 
+/// Converts a struct to and from a `Tree`, with a key for each field.
+///
+/// A field is an array, another `Record`, a `Tree`, or an `Option` or a `Vec` of those. Text, integers,
+/// flags and `#[hi(static)]` fields ride along.
+///
+/// With `#[tree(batched)]` the struct is also `Batched`, and has `+ - * / %` and negation. The shape
+/// of each field is then the batch shape, followed by as many axes as its `#[tree(features = N)]` says.
+#[proc_macro_derive(Record, attributes(hi, tree))]
+pub fn derive_record(input: TokenStream) -> TokenStream {
+    finish(data::record(&parse_macro_input!(input as DeriveInput)))
+}
+
 /// Makes a function or a method one operation, with its own rules.
 ///
 /// Let `X` be its argument, or the tuple of its arguments, and `Y` its result. All are `HiType`s. Each

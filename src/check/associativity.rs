@@ -30,7 +30,7 @@ const TRIPLES: usize = 256;
 pub fn check_associative<X: Lower>(f: impl Fn(&X, &X) -> X, samples: &X) -> Result<()> {
     const OPERATION: &str = "check_associative";
     let (at, (layout, leaves)) = (Location::caller(), flatten(samples));
-    let count = common_length(OPERATION, &leaves, 0);
+    let count = common_length(OPERATION, samples, 0);
     if count < 2 {
         wrong_argument(OPERATION, "needs at least two samples");
     }

@@ -1,6 +1,7 @@
 //! Where a loop runs: along which axis, and from which end.
 
 use crate::error::{wrong_argument, wrong_shape};
+use crate::hi::{Lower, flatten, name_of};
 use crate::ir::{Type, Value};
 use crate::run::Leaf;
 
@@ -89,13 +90,13 @@ impl Along {
     pub(super) fn nonempty_length(
         self,
         operation: &'static str,
-        leaves: &[Leaf],
+        xs: &impl Lower,
         remedy: &str,
     ) -> usize {
-        match common_length(operation, leaves, self.axis) {
+        match common_length(operation, xs, self.axis) {
             0 => wrong_shape(
                 operation,
-                &[leaves[0].shape()],
+                &[flatten(xs).1[0].shape()],
                 format!("there is no first element to start from; {remedy}"),
             ),
             length => length,
@@ -103,26 +104,35 @@ impl Along {
     }
 }
 
-/// The length of an axis, which all `leaves` must share.
+/// The length of an axis, which all arrays of `xs` must share.
 #[track_caller]
-pub(crate) fn common_length(operation: &'static str, leaves: &[Leaf], axis: usize) -> usize {
+pub(crate) fn common_length(operation: &'static str, xs: &impl Lower, axis: usize) -> usize {
+    shared_length(operation, &flatten(xs).1, axis, &|position| name_of(xs, position))
+}
+
+#[track_caller]
+fn shared_length(
+    operation: &'static str,
+    leaves: &[Leaf],
+    axis: usize,
+    name: &dyn Fn(usize) -> Option<String>,
+) -> usize {
     let Some(first) = leaves.first().map(Leaf::shape) else {
         wrong_argument(operation, "needs at least one array to run along")
     };
-    for shape in leaves.iter().map(Leaf::shape) {
+    let keys = |positions: &[usize]| match Vec::from_iter(positions.iter().filter_map(|&i| name(i)))
+    {
+        names if names.is_empty() => String::new(),
+        names => format!("; see {}", names.join(" and ")),
+    };
+    for (position, shape) in leaves.iter().map(Leaf::shape).enumerate() {
         if shape.len() <= axis {
-            wrong_shape(
-                operation,
-                &[shape],
-                format!("each array needs an axis {axis}; capture the others"),
-            );
+            let problem = format!("each array needs an axis {axis}; capture the others");
+            wrong_shape(operation, &[shape], problem + &keys(&[position]));
         }
         if shape[axis] != first[axis] {
-            wrong_shape(
-                operation,
-                &[first, shape],
-                format!("their lengths along axis {axis} differ"),
-            );
+            let problem = format!("their lengths along axis {axis} differ");
+            wrong_shape(operation, &[first, shape], problem + &keys(&[0, position]));
         }
     }
     first[axis]

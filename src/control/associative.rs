@@ -84,7 +84,7 @@ impl Along {
         let identity = identity.into();
         self.refuse_exclusive("reduce");
         if identity.is_none() {
-            self.nonempty_length("reduce", &flatten(xs).1, "give an identity");
+            self.nonempty_length("reduce", xs, "give an identity");
         }
         self.combine("reduce", f, identity, xs, None, &|combiner, Rows { identity, rows, .. }| {
             let (first, others) = self.start(identity, rows);
@@ -185,12 +185,11 @@ impl Along {
         algorithm: &Algorithm,
     ) -> X {
         let (layout, arrays) = flatten(xs);
-        let length = common_length(operation, &arrays, self.axis);
+        let length = common_length(operation, xs, self.axis);
         if let Some(segments) = segments {
             segments.check(operation, length);
         }
-        let row =
-            Layout { types: layout.types.iter().map(|ty| self.element(ty)).collect(), ..layout };
+        let row = layout.with_types::<X>(layout.types.iter().map(|ty| self.element(ty)).collect());
         let identity = match identity {
             Some(identity) => checked_identity(operation, &row, identity),
             None => Vec::new(),

@@ -102,7 +102,7 @@ impl Along {
     #[track_caller]
     pub fn scan1<X: Lower>(self, f: impl FnOnce(&X, &X) -> X, xs: &X) -> X {
         let (layout, leaves) = flatten(xs);
-        if common_length("scan1", &leaves, self.axis) == 0 {
+        if common_length("scan1", xs, self.axis) == 0 {
             return layout.raise(leaves);
         }
         let (first, others) = self.first_and_others("scan1", xs, "");
@@ -132,7 +132,7 @@ impl Along {
 
     #[track_caller]
     fn first_and_others<X: Lower>(self, operation: &'static str, xs: &X, remedy: &str) -> (X, X) {
-        self.nonempty_length(operation, &flatten(xs).1, remedy);
+        self.nonempty_length(operation, xs, remedy);
         let first = map_leaves(xs, |x| self.split_first(x.move_axis(self.axis, 0)).0);
         (
             first,
@@ -166,7 +166,7 @@ impl Along {
         init: &C,
         xs: &X,
     ) -> (C, Y) {
-        let length = common_length(operation, &flatten(xs).1, self.axis);
+        let length = common_length(operation, xs, self.axis);
         self.run(operation, Sweep::new(length, self.reverse), f, init, xs)
     }
 

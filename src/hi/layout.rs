@@ -3,7 +3,7 @@
 
 use super::{HiType, Linear, Lower};
 use crate::array::Quantity;
-use crate::error::{Error, Site, checked, fail, or_fail, wrong_shape};
+use crate::error::{Error, Site, blaming, checked, fail, or_fail, user_site, wrong_shape};
 use crate::ir::{Binary, DType, Data, Type, Value};
 use crate::run::{Arguments, Leaf, Purpose, apply, trace};
 use std::fmt::Debug;
@@ -30,6 +30,11 @@ impl<M: PartialEq + Debug> Layout<M> {
 
     pub(crate) fn zeros<T: Lower<Meta = M>>(&self) -> T {
         self.raise(self.types.iter().map(|ty| Leaf::filled(ty, 0.0)))
+    }
+
+    /// The layout of this structure around arrays of other types, which its metadata may follow.
+    pub(crate) fn with_types<T: Lower<Meta = M>>(&self, types: Vec<Type>) -> Self {
+        flatten(&self.raise::<T>(types.iter().map(|ty| Leaf::filled(ty, 0.0)))).0
     }
 
     /// This structure around `numbers`, which fill one array after another.
@@ -68,11 +73,14 @@ impl<M: PartialEq + Debug> Layout<M> {
         value: &T,
     ) -> Vec<Leaf> {
         let (own, leaves) = flatten(value);
-        if own.types == self.types
-            && own.meta != self.meta
-            && let Ok(leaves) = checked(|| converted(self, value))
-        {
-            return leaves;
+        if own.meta != self.meta {
+            let site = user_site();
+            let convert = || self.leaves_of(operation, &self.zeros::<T>().retract(value));
+            match checked(|| blaming(site, convert)) {
+                Ok(leaves) => return leaves,
+                Err(error @ (Error::Keys { .. } | Error::AtKey { .. })) => fail(error),
+                Err(_) => {}
+            }
         }
         self.expect(operation, &own);
         leaves
@@ -110,7 +118,7 @@ pub(crate) fn converted<T: Linear>(layout: &Layout<T::Meta>, value: &T) -> Vec<L
     if own.meta == layout.meta {
         return leaves;
     }
-    let origin = Layout { meta: layout.meta.clone(), types: own.types };
+    let origin = layout.with_types::<T>(own.types);
     origin.leaves_of("convert", &origin.zeros::<T>().retract(value))
 }
 
@@ -132,7 +140,7 @@ pub(crate) fn with_starts(types: &[Type]) -> impl Iterator<Item = (usize, &Type)
     types.iter().scan(0, |next, ty| Some((std::mem::replace(next, *next + ty.len()), ty)))
 }
 
-/// Multiplies or divides each array by a scalar, in that array's own precision.
+/// Multiplies or divides each array of floats by a scalar, in that array's own precision.
 #[track_caller]
 pub(super) fn scale_leaves(
     operation: &'static str,
@@ -151,8 +159,8 @@ pub(super) fn scale_leaves(
     }
     apply(factors.iter().chain(leaves), |_, values| {
         let (factors, values) = values.split_at(factors.len());
-        let factor = |x: &Value| *factors.iter().find(|f| f.dtype() == x.dtype()).expect("a float");
-        values.iter().map(|x| x.binary(op, factor(x))).collect()
+        let factor = |x: Value| factors.iter().find(|factor| factor.dtype() == x.dtype());
+        values.iter().map(|&x| factor(x).map_or(x, |&factor| x.binary(op, factor))).collect()
     })
 }
 
@@ -173,13 +181,16 @@ pub fn same_structure<T: PartialEq + Debug>(
 ) {
     const LONGEST: usize = 300;
     if left != right {
-        let describe = |side: &T| match format!("{aspect} {side:?}") {
-            text if text.len() > LONGEST => {
-                format!("{}…", &text[..text.floor_char_boundary(LONGEST)])
-            }
-            text => text,
-        };
-        let (left, right) = (describe(left), describe(right));
+        let texts = [left, right].map(|side| format!("{side:?}"));
+        let same = texts[0].bytes().zip(texts[1].bytes()).take_while(|(a, b)| a == b).count();
+        // Of a long text, the part around the first difference is kept.
+        let [left, right] = texts.map(|text| {
+            let start = if same < LONGEST * 2 / 3 { 0 } else { same - LONGEST / 2 };
+            let [start, end] = [start, start + LONGEST].map(|at| text.floor_char_boundary(at));
+            let [before, after] =
+                [start > 0, end < text.len()].map(|cut| if cut { "…" } else { "" });
+            format!("{aspect} {before}{}{after}", &text[start..end])
+        });
         fail(Error::Structure { operation, left, right, at: Location::caller() });
     }
 }

@@ -7,6 +7,7 @@ mod inert;
 mod layout;
 mod linear_map;
 mod metric;
+mod names;
 mod operators;
 mod traits;
 
@@ -21,4 +22,5 @@ pub use layout::{other_variant, same_structure};
 pub(crate) use linear_map::block_types;
 pub use linear_map::{Covariance, Hessian, Jacobian, LinearMap};
 pub use metric::{Metric, pair, pair_for};
+pub(crate) use names::{announce, name_of};
 pub use traits::{Cotangent, HiType, Linear, Lower, OneUnit, Rate, Scalar, Scaled, Tangent};

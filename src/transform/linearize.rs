@@ -72,6 +72,11 @@ impl<X: HiType, Y: HiType> Pullback<X, Y> {
         self.pull_for(&<Array>::zeros([]), cotangent)
     }
 
+    /// A step of nothing from the output.
+    pub(crate) fn zero_change(&self) -> Y::Tangent {
+        self.0.change.zeros()
+    }
+
     /// The same for a loss of any unit. Only the type of `loss` matters, not its value.
     #[track_caller]
     pub fn pull_for<L: Scalar>(&self, loss: &L, cotangent: &Cotangent<Y, L>) -> Cotangent<X, L> {

@@ -20,7 +20,7 @@ use crate::run::{Closure, apply};
 #[track_caller]
 pub fn vmap<X: Lower, Y: Lower>(f: impl FnOnce(&X) -> Y, xs: &X) -> Y {
     let (input, mapped) = flatten(xs);
-    let size = common_length("vmap", &mapped, 0);
+    let size = common_length("vmap", xs, 0);
     let rows = Layout { types: input.types.iter().map(Type::row).collect(), ..input };
     let (Closure { program, captured }, output) = trace_function("vmap", f, &rows);
     output.raise(apply(mapped.iter().chain(&captured), |builder, values| {

@@ -19,9 +19,15 @@ static NEPTUNE: LazyLock<PathBuf> = LazyLock::new(|| example("neptune"));
 
 #[test]
 fn the_short_examples_print_what_they_should() {
-    for name in
-        ["fold_derivative", "kalman", "double_pendulum", "unitful", "custom_type", "pose_graph"]
-    {
+    for name in [
+        "fold_derivative",
+        "kalman",
+        "double_pendulum",
+        "unitful",
+        "custom_type",
+        "pose_graph",
+        "weather",
+    ] {
         let output = Command::new(example(name)).env("COVECTOR_DEVICE", "cpu").output().unwrap();
         assert!(output.status.success(), "{}", text(&output.stderr));
         snapshot(&format!("example_{name}"), text(&output.stdout));

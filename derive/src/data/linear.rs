@@ -17,23 +17,11 @@ pub fn vector_space(model: &Model) -> TokenStream {
         one_unit(model),
     ];
 
-    let generics = model.bounded(quote!(Linear));
-    let (own, bounds) = (
-        model.with(name, ToTokens::to_token_stream),
-        generics.where_clause.iter().flat_map(|own| &own.predicates),
-    );
-    let mut parameters = generics.params.clone();
-    for parameter in &mut parameters {
-        match parameter {
-            syn::GenericParam::Type(own) => own.default = None,
-            syn::GenericParam::Const(own) => own.default = None,
-            syn::GenericParam::Lifetime(_) => {}
-        }
-    }
-    let parameters = parameters.iter();
+    let own = model.with(name, ToTokens::to_token_stream);
+    let generics = super::for_macro(&model.bounded(quote!(Linear)));
     quote! {
         #(#items)*
-        ::covector::__linear_operators!(#own, [[#(#parameters,)*] [#(#bounds,)*]]);
+        ::covector::__linear_operators!(#own, #generics);
     }
 }
 

@@ -1,15 +1,16 @@
-//! The three derives. `HiType` is `Lower`, a new parts type, and `Linear` for that.
+//! The derives. `HiType` is `Lower`, a new parts type, and `Linear` for that.
 
 mod chart;
 mod linear;
 mod lower;
 mod model;
 mod parts;
+mod record;
 
 use model::{Derive, Model};
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{DeriveInput, Result};
+use syn::{DeriveInput, GenericParam, Generics, Result};
 
 pub fn lower(input: &DeriveInput) -> Result<TokenStream> {
     Ok(lower::lower(&Model::parse(input, Derive::Lower)?))
@@ -19,6 +20,10 @@ pub fn linear(input: &DeriveInput) -> Result<TokenStream> {
     let model = Model::parse(input, Derive::Linear)?;
     let (space, scalar) = (linear::vector_space(&model), linear::scalar(&model));
     Ok(quote!(#space #scalar))
+}
+
+pub fn record(input: &DeriveInput) -> Result<TokenStream> {
+    record::record(input, Model::parse(input, Derive::Lower)?)
 }
 
 pub fn hi_type(input: &DeriveInput) -> Result<TokenStream> {
@@ -35,4 +40,19 @@ pub fn hi_type(input: &DeriveInput) -> Result<TokenStream> {
         parts::conversions(&parts, &model),
     ];
     Ok(quote!(#(#items)*))
+}
+
+/// `[[parameters,] [bounds,]]`, as the operator macros take generics.
+fn for_macro(generics: &Generics) -> TokenStream {
+    let mut parameters = generics.params.clone();
+    for parameter in &mut parameters {
+        match parameter {
+            GenericParam::Type(own) => own.default = None,
+            GenericParam::Const(own) => own.default = None,
+            GenericParam::Lifetime(_) => {}
+        }
+    }
+    let (parameters, bounds) =
+        (parameters.iter(), generics.where_clause.iter().flat_map(|own| &own.predicates));
+    quote!([[#(#parameters,)*] [#(#bounds,)*]])
 }

@@ -1,0 +1,259 @@
+//! Indexing and rearranging the batch axes. Each leaf's features stay as they are.
+//!
+//! A negative axis counts from the last batch axis, and a negative position from the end.
+
+use super::align::stand_in;
+use super::dynamic::{Term, resolve_axes, with_array};
+use super::{DynArray, DynOperand, Tree};
+use crate::array::{Array, Integer, check_indexed};
+use crate::error::{blaming, user_site, wrong_shape};
+use crate::ir::{Shape, broadcast_shapes};
+use crate::run::{Arguments, apply_one, trace};
+use ndarray::SliceInfoElem;
+use std::iter::repeat_n;
+
+/// The tree with `$body` of each leaf's `Array`. The same of an array with no features checks the
+/// arguments, and gives the new batch shape.
+macro_rules! rearrange {
+    ($tree:ident, $operation:expr, |$x:ident, $features:pat_param| $body:expr) => {{
+        let rank = $tree.batch.len();
+        $tree.rearranged($operation, &|leaf| {
+            let $features = &leaf.shape()[rank..];
+            with_array!(leaf, |$x| leaf.with($body))
+        })
+    }};
+}
+
+impl Tree {
+    /// One position along the first batch axis, which the result lacks.
+    #[track_caller]
+    #[must_use]
+    pub fn index(&self, position: isize) -> Self {
+        self.index_axis(0, position)
+    }
+
+    /// One position along a batch axis, which the result lacks.
+    #[track_caller]
+    #[must_use]
+    pub fn index_axis(&self, axis: isize, position: isize) -> Self {
+        let whole = repeat_n(SliceInfoElem::from(..), self.batch_axis("index_axis", axis));
+        self.slice(Vec::from_iter(whole.chain([SliceInfoElem::Index(position)])))
+    }
+
+    /// A part of the batch, chosen with [`s!`](crate::s) as in [`Array::slice`].
+    #[track_caller]
+    #[must_use]
+    pub fn slice(&self, parts: impl AsRef<[SliceInfoElem]>) -> Self {
+        let parts = parts.as_ref();
+        rearrange!(self, "slice", |x, _| x.slice(parts))
+    }
+
+    /// The positions at which `mask` is true, in row-major order. It has the shape of the first batch
+    /// axes, whose place one axis takes.
+    ///
+    /// The result's shape depends on the mask, so that is read: under `jit` or `vmap` it cannot depend
+    /// on the argument. [`fill_where`](Self::fill_where) has no such limit.
+    #[track_caller]
+    #[must_use]
+    pub fn mask(&self, mask: impl DynOperand) -> Self {
+        let mask = mask.term().array;
+        if !mask.is::<bool>() || !self.batch.starts_with(mask.shape()) {
+            let problem = "the mask must be booleans, in the shape of the first batch axes";
+            wrong_shape("mask", &[&self.batch, mask.shape()], problem);
+        }
+        let flags = Array::<bool>::from_leaf(mask.leaf.clone()).to_vec();
+        check_indexed("mask", mask.shape(), flags.len());
+        let chosen: Array<i32> =
+            (0..).zip(&flags).filter(|(_, keep)| **keep).map(|(i, _)| i).collect();
+        let merged = [&[flags.len()], &self.batch[mask.ndim()..]].concat();
+        Self::fused("mask", &|| self.reshape(&merged).picked("mask", 0, &chosen))
+    }
+
+    /// The parts at `indices` along a batch axis, whose place the axes of `indices` take.
+    #[track_caller]
+    #[must_use]
+    pub fn take<I: Integer>(&self, axis: isize, indices: &Array<I>) -> Self {
+        let axis = self.batch_axis("take", axis);
+        self.take_wide(axis, &indices.cast())
+    }
+
+    /// A [`take`](Self::take) with its own indices for each position of the other batch axes. `indices`
+    /// has the batch shape but for its length along `axis`, and so has the result.
+    #[track_caller]
+    #[must_use]
+    pub fn gather<I: Integer>(&self, axis: isize, indices: &Array<I>) -> Self {
+        let axis = self.batch_axis("gather", axis);
+        self.gather_wide(axis, &indices.cast())
+    }
+
+    /// The same positions, in row-major order, in another batch shape.
+    #[track_caller]
+    #[must_use]
+    pub fn reshape(&self, batch: impl AsRef<[usize]>) -> Self {
+        let batch = batch.as_ref();
+        rearrange!(self, "reshape", |x, features| x.reshape([batch, features].concat()))
+    }
+
+    /// A new batch axis of length 1, which becomes the result's `axis`.
+    #[track_caller]
+    #[must_use]
+    pub fn insert_axis(&self, axis: isize) -> Self {
+        let mut batch = self.batch.clone();
+        batch.insert(self.new_axis("insert_axis", axis), 1);
+        self.reshape(batch)
+    }
+
+    /// Adds leading batch axes, and stretches those of length 1.
+    #[track_caller]
+    #[must_use]
+    pub fn expand(&self, batch: impl AsRef<[usize]>) -> Self {
+        let (batch, rank) = (batch.as_ref(), self.batch.len());
+        if broadcast_shapes(&self.batch, batch).as_deref() != Some(batch) {
+            wrong_shape("expand", &[&self.batch, batch], "only batch axes of length 1 can stretch");
+        }
+        self.each("expand", batch, &|x| x.broadcast([batch, &x.shape()[rank..]].concat()))
+    }
+
+    /// Batch axis `i` of the result is batch axis `axes[i]` of this tree.
+    #[track_caller]
+    #[must_use]
+    pub fn permute(&self, axes: impl AsRef<[isize]>) -> Self {
+        let (axes, rank) = (&self.batch_axes("permute", axes.as_ref()), self.batch.len());
+        rearrange!(self, "permute", |x, _| x
+            .permute(Shape::from_iter(axes.iter().copied().chain(rank..x.ndim()))))
+    }
+
+    /// Repeats the whole batch so many `times` along each of its axes.
+    #[track_caller]
+    #[must_use]
+    pub fn repeat(&self, times: impl AsRef<[usize]>) -> Self {
+        let times = times.as_ref();
+        self.check_one_each("repeat", times.len());
+        rearrange!(self, "repeat", |x, features| x.tile([times, &vec![1; features.len()]].concat()))
+    }
+
+    /// Repeats each position along a batch axis, before the next. There is one number of `times` for
+    /// them all, or one for each.
+    #[track_caller]
+    #[must_use]
+    pub fn repeat_interleave(&self, axis: isize, times: impl AsRef<[usize]>) -> Self {
+        const OPERATION: &str = "repeat_interleave";
+        let (axis, mut batch) = (self.batch_axis(OPERATION, axis), self.batch.clone());
+        match *times.as_ref() {
+            [times] => {
+                batch.insert(axis + 1, times);
+                let mut merged = self.batch.clone();
+                merged[axis] = merged[axis].saturating_mul(times);
+                Self::fused(OPERATION, &|| {
+                    self.insert_axis(axis as isize + 1).expand(&batch).reshape(&merged)
+                })
+            }
+            ref each if each.len() == batch[axis] => {
+                let total = each.iter().fold(0, |sum: usize, &times| sum.saturating_add(times));
+                check_indexed(OPERATION, &batch, total.max(each.len()));
+                let chosen = (0..).zip(each).flat_map(|(i, &times)| repeat_n(i, times));
+                self.picked(OPERATION, axis, &chosen.collect())
+            }
+            ref each => {
+                let problem =
+                    format!("it needs one count, or one for each position along axis {axis}");
+                wrong_shape(OPERATION, &[&batch, &[each.len()]], problem)
+            }
+        }
+    }
+
+    /// Adds zeros: for each batch axis, so many before it and so many after.
+    #[track_caller]
+    #[must_use]
+    pub fn pad(&self, widths: impl AsRef<[(usize, usize)]>) -> Self {
+        let widths = widths.as_ref();
+        self.check_one_each("pad", widths.len());
+        rearrange!(self, "pad", |x, features| x
+            .pad([widths, &vec![(0, 0); features.len()]].concat()))
+    }
+
+    /// A [`pad`](Self::pad) with another scalar, which is converted to each leaf's type and unit.
+    #[track_caller]
+    #[must_use]
+    pub fn pad_with(&self, widths: impl AsRef<[(usize, usize)]>, value: impl DynOperand) -> Self {
+        let (widths, value) = (widths.as_ref(), Term::shared(value.term().array));
+        if value.array.ndim() > 0 {
+            wrong_shape("pad_with", &[value.array.shape()], "the value must be a scalar");
+        }
+        Self::fused("pad_with", &|| {
+            let padded = self.pad(widths);
+            let inside = Array::full(&self.batch, true).pad(widths);
+            let values = padded.each("pad_with", &padded.batch, &|leaf| {
+                stand_in(&Term::shared(value.conformed("pad_with", leaf)), leaf, widths.len())
+            });
+            padded.fill_where(!inside, values)
+        })
+    }
+
+    #[track_caller]
+    fn take_wide(&self, axis: usize, indices: &Array<i64>) -> Self {
+        Self::fused("take", &|| {
+            // The shapes are checked on a bare batch, and the indices once for all leaves.
+            _ = Array::full(&self.batch, false).take(axis, indices);
+            let checked =
+                apply_one([indices.leaf()], |[i]| i.checked_index("take", self.batch[axis], true));
+            self.picked("take", axis, &Array::from_leaf(checked))
+        })
+    }
+
+    #[track_caller]
+    fn gather_wide(&self, axis: usize, indices: &Array<i64>) -> Self {
+        rearrange!(self, "gather", |x, features| {
+            let spread = indices.reshape([indices.shape(), &vec![1; features.len()]].concat());
+            x.take_along_axis(axis, &spread.broadcast([indices.shape(), features].concat()))
+        })
+    }
+
+    /// A `take` of positions that are known to be in range.
+    #[track_caller]
+    fn picked(&self, operation: &'static str, axis: usize, positions: &Array<i32>) -> Self {
+        self.rearranged(operation, &|leaf| {
+            let taken = apply_one([&leaf.leaf, positions.leaf()], |[x, at]| x.take(axis, at));
+            DynArray { leaf: taken, unit: leaf.unit.clone() }
+        })
+    }
+
+    #[track_caller]
+    fn rearranged(&self, operation: &'static str, f: &dyn Fn(&DynArray) -> DynArray) -> Self {
+        let bare = Array::full(&self.batch, false).into();
+        let shape = |_| (Vec::new(), Shape::from(f(&bare).shape()));
+        let (_, batch) = blaming(user_site(), || trace(operation, Arguments::Unknown, &[], shape));
+        self.each(operation, &batch, f)
+    }
+
+    #[track_caller]
+    fn check_one_each(&self, operation: &'static str, count: usize) {
+        if count != self.batch.len() {
+            wrong_shape(
+                operation,
+                &[&self.batch],
+                format!("it needs an item for each batch axis, not {count}"),
+            );
+        }
+    }
+
+    #[track_caller]
+    pub(super) fn batch_axis(&self, operation: &'static str, axis: isize) -> usize {
+        self.batch_axes(operation, &[axis])[0]
+    }
+
+    #[track_caller]
+    pub(super) fn batch_axes(&self, operation: &'static str, axes: &[isize]) -> Shape {
+        resolve_axes(operation, &self.batch, "batch axis", axes)
+    }
+
+    /// An axis of a result that has one more.
+    #[track_caller]
+    pub(super) fn new_axis(&self, operation: &'static str, axis: isize) -> usize {
+        let rank = self.batch.len() as isize + 1;
+        if !(-rank..rank).contains(&axis) {
+            wrong_shape(operation, &[&self.batch], format!("a new batch axis cannot be at {axis}"));
+        }
+        axis.rem_euclid(rank) as usize
+    }
+}

@@ -1,0 +1,135 @@
+//! Operands, and the element type and the unit in which several are combined.
+
+use super::{DynArray, exactly};
+use crate::array::{Array, Element, Float};
+use crate::error::wrong_argument;
+use crate::ir::{DType, Stored};
+use crate::run::Leaf;
+use crate::types::Unitful;
+use crate::unit::{Named, RuntimeUnit, Unit};
+
+/// What can stand beside a [`DynArray`] in an operation: any array, a number, a `bool` or a named
+/// unit. This trait is sealed.
+///
+/// The plain numbers 0, ±∞ and NaN are the same in every unit, and so go with any.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not an array or a number")]
+pub trait DynOperand: ToTerm {}
+
+pub trait ToTerm {
+    fn term(&self) -> Term;
+}
+
+#[derive(Clone)]
+pub struct Term {
+    pub(in crate::tree) array: DynArray,
+    /// Whether it takes the element type of its neighbour, where that is of the same kind or more.
+    pub(in crate::tree) yields: bool,
+}
+
+macro_rules! operands {
+    ($([$($generics:tt)*] $ty:ty, |$own:ident| $term:expr;)*) => {$(
+        operands!(@one [$($generics)*] $ty, |$own| $term);
+        operands!(@one [$($generics)*] &$ty, |own| (**own).term());
+    )*};
+    (@one [$($generics:tt)*] $ty:ty, |$own:ident| $term:expr) => {
+        impl<$($generics)*> DynOperand for $ty {}
+
+        impl<$($generics)*> ToTerm for $ty {
+            fn term(&self) -> Term {
+                let $own = self;
+                $term
+            }
+        }
+    };
+}
+
+operands! {
+    [] DynArray, |array| Term { array: array.clone(), yields: false };
+    [E: Element, U: Unit] Array<E, U>, |array| Term::shared(array.clone().into());
+    [E: Float] Unitful<E>, |quantity| Term::shared(quantity.clone().into());
+    [U: Unit] Named<U>, |named| Array::<f64, U>::from(*named).term();
+    [] f64, |number| Term::number(*number);
+    [] i32, |number| Term::number(*number);
+    [] i64, |number| Term::number(*number);
+    [] bool, |flag| Term::number(*flag);
+}
+
+/// Booleans, integers and floats, in the order in which they give way.
+pub(super) fn kind(dtype: DType) -> u8 {
+    u8::from(dtype != DType::Bool) + u8::from(dtype.is_float())
+}
+
+impl Term {
+    /// An operand that many leaves may share. A scalar yields to each of them.
+    pub(in crate::tree) fn shared(array: DynArray) -> Self {
+        Self { yields: array.ndim() == 0, array }
+    }
+
+    fn number(number: impl Stored) -> Self {
+        Self::shared(DynArray::plain(Leaf::repeating(number.to_literal(), &[])))
+    }
+
+    fn is_scale_free(&self) -> bool {
+        let number = self.array.leaf.literal().filter(|_| self.yields && self.array.is_plain());
+        number.is_some_and(|number| number.value() == 0.0 || !number.value().is_finite())
+    }
+
+    /// Its array, in the type that it has beside `other`, and in that one's unit if it has none.
+    pub(in crate::tree) fn beside(&self, other: &DynArray) -> DynArray {
+        let mut array = self.array.as_type(promoted(&[self.clone(), other.term()]));
+        if self.is_scale_free() {
+            array.unit = other.unit.clone();
+        }
+        array
+    }
+
+    /// Its array, in the type and the unit of `leaf`. A number is not rounded to an integer.
+    pub(in crate::tree) fn conformed(&self, operation: &'static str, leaf: &DynArray) -> DynArray {
+        let number = self.array.leaf.literal().filter(|_| self.yields && self.array.is_plain());
+        if number.is_some_and(|number| exactly(number, leaf.dtype()).is_none()) {
+            wrong_argument(
+                operation,
+                format!("cannot put {} in an array of {}", self.array, leaf.dtype()),
+            );
+        }
+        match self.is_scale_free() {
+            true => DynArray { unit: leaf.unit.clone(), ..self.array.as_type(leaf.dtype()) },
+            false => self.array.converted(leaf.dtype(), &leaf.unit),
+        }
+    }
+}
+
+/// The element type in which `terms` are combined.
+pub(super) fn promoted(terms: &[Term]) -> DType {
+    let wider = |a: DType, b: DType| match (a, b) {
+        _ if a == b => a,
+        (DType::Bool, other) | (other, DType::Bool) => other,
+        _ if a.is_integer() && b.is_integer() => DType::I64,
+        _ => DType::F64,
+    };
+    let widest = |yields| {
+        terms
+            .iter()
+            .filter(|term| term.yields == yields)
+            .map(|term| term.array.dtype())
+            .reduce(wider)
+    };
+    match (widest(false), widest(true)) {
+        (Some(firm), Some(yielding)) if kind(yielding) > kind(firm) => yielding,
+        (firm, yielding) => firm.or(yielding).expect("there are terms"),
+    }
+}
+
+/// The numbers of `terms` in one element type, and in the unit of the first that needs its own.
+pub(super) fn common(terms: &[Term]) -> (Vec<Leaf>, RuntimeUnit) {
+    common_as(promoted(terms), terms)
+}
+
+pub(super) fn common_as(dtype: DType, terms: &[Term]) -> (Vec<Leaf>, RuntimeUnit) {
+    let unit = &terms.iter().find(|term| !term.is_scale_free()).unwrap_or(&terms[0]).array.unit;
+    let leaf = |term: &Term| match term.is_scale_free() {
+        true => term.array.as_type(dtype).leaf,
+        false => term.array.converted(dtype, unit).leaf,
+    };
+    (terms.iter().map(leaf).collect(), unit.clone())
+}
