@@ -10,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 
 /// A part is a strand if so many are like it.
-const LEAST_ALIKE: usize = 16;
+const LEAST_ALIKE: usize = 64;
 /// A value with more readers than this is shared among parts, and does not join them. Nor does a
 /// step with more operands.
 const MOST_LINKS: usize = 32;
@@ -23,19 +23,27 @@ pub(super) fn strands(program: &Program, limits: &Limits) -> Vec<usize> {
     }
     let parts = parts(program);
     let (mut outlines, mut small) = (vec![0; count], vec![true; count]);
+    // A part that only views other arrays needs a kernel only where it is written out.
+    let mut needs_kernel = vec![false; count];
+    program.outputs.iter().for_each(|var| needs_kernel[parts[var.index()]] = true);
     for step in &program.steps {
+        if matches!(step.primitive, Primitive::Concat { .. } | Primitive::Scan(_)) {
+            step.inputs.iter().for_each(|var| needs_kernel[parts[var.index()]] = true);
+        }
         let (var, part) = (step.outputs[0], parts[step.outputs[0].index()]);
         small[part] &= (limits.bindings_of)(Slot::from(&program[var])) == 0;
         if !step.primitive.is_view() {
+            needs_kernel[part] = true;
             let op = step.primitive.is_elementwise().then_some(&step.primitive);
             outlines[part] = FxBuildHasher.hash_one((outlines[part], op, program[var].dtype));
         }
     }
+    let counts = |part: usize| small[part] && needs_kernel[part];
     let mut alike: FxHashMap<u64, usize> = FxHashMap::default();
-    for part in (0..count).filter(|&var| parts[var] == var && small[var]) {
+    for part in (0..count).filter(|&var| parts[var] == var && counts(var)) {
         *alike.entry(outlines[part]).or_default() += 1;
     }
-    let repeats = |part: usize| small[part] && alike[&outlines[part]] >= LEAST_ALIKE;
+    let repeats = |part: usize| counts(part) && alike[&outlines[part]] >= LEAST_ALIKE;
     parts.iter().map(|&part| if repeats(part) { part + 1 } else { 0 }).collect()
 }
 

@@ -78,7 +78,12 @@ impl<M: PartialEq + Debug> Layout<M> {
             let convert = || self.leaves_of(operation, &self.zeros::<T>().retract(value));
             match checked(|| blaming(site, convert)) {
                 Ok(leaves) => return leaves,
-                Err(error @ (Error::Keys { .. } | Error::AtKey { .. })) => fail(error),
+                Err(Error::Keys { keys, problem, at, .. }) => {
+                    fail(Error::Keys { operation, keys, problem, at })
+                }
+                Err(Error::AtKey { key, cause, .. }) => {
+                    fail(Error::AtKey { operation, key, cause })
+                }
                 Err(_) => {}
             }
         }

@@ -17,6 +17,7 @@ mod print;
 mod product;
 mod program;
 mod prune;
+mod share;
 mod types;
 mod value;
 

@@ -14,7 +14,9 @@ pub struct Leaf(pub(super) Arc<Node>);
 
 pub(super) struct Node {
     pub ty: Type,
-    pub state: State,
+    state: State,
+    /// The value of one that was traced, if it was computed as its trace ended.
+    settled: OnceLock<Box<State>>,
 }
 
 pub(super) enum State {
@@ -30,7 +32,7 @@ pub(super) enum State {
 
 impl Leaf {
     pub(super) fn new(ty: Type, state: State) -> Self {
-        Self(Arc::new(Node { ty, state }))
+        Self(Arc::new(Node { ty, state, settled: OnceLock::new() }))
     }
 
     pub(crate) fn from_data(shape: &[usize], data: Data) -> Self {
@@ -43,6 +45,20 @@ impl Leaf {
 
     pub(crate) fn repeating(literal: Literal, shape: &[usize]) -> Self {
         Self::new(Type::new(literal.dtype, shape), State::Filled(literal, OnceLock::new()))
+    }
+
+    pub(super) fn state(&self) -> &State {
+        self.0.settled.get().map_or(&self.0.state, Box::as_ref)
+    }
+
+    /// Gives a traced leaf the `value` that it stood for.
+    pub(super) fn settle(&self, value: &Self) {
+        let state = match value.state() {
+            State::Stored(storage) => State::Stored(storage.clone()),
+            State::Filled(literal, _) => State::Filled(*literal, OnceLock::new()),
+            State::Traced { .. } => unreachable!("it has been computed"),
+        };
+        _ = self.0.settled.set(Box::new(state));
     }
 
     pub(crate) fn ty(&self) -> &Type {
@@ -63,7 +79,7 @@ impl Leaf {
     }
 
     pub(crate) fn is_traced(&self) -> bool {
-        matches!(self.0.state, State::Traced { .. })
+        matches!(self.state(), State::Traced { .. })
     }
 
     /// Gives up its elements, and leaves zeros of the same type.
@@ -73,17 +89,18 @@ impl Leaf {
 
     /// The number that it was made of, if it was made of one.
     pub(crate) fn literal(&self) -> Option<Literal> {
-        if let State::Filled(literal, _) = self.0.state { Some(literal) } else { None }
+        if let State::Filled(literal, _) = self.state() { Some(*literal) } else { None }
     }
 
     /// Where its elements are, if it has any of its own.
     pub(crate) fn address(&self) -> Option<usize> {
-        if let State::Stored(storage) = &self.0.state { Some(storage.address()) } else { None }
+        if let State::Stored(storage) = self.state() { Some(storage.address()) } else { None }
     }
 
     /// Its elements, if nothing else can see them.
     pub(super) fn sole_storage(&mut self) -> Option<&mut Storage> {
-        match &mut Arc::get_mut(&mut self.0)?.state {
+        let Node { state, settled, .. } = Arc::get_mut(&mut self.0)?;
+        match settled.get_mut().map_or(state, Box::as_mut) {
             State::Stored(storage) => Arc::get_mut(storage),
             State::Filled(..) | State::Traced { .. } => None,
         }
@@ -92,7 +109,7 @@ impl Leaf {
     /// The number that fills it, if it is not traced and that is quick to see.
     pub(crate) fn uniform(&self) -> Option<Literal> {
         const MOST_READ: usize = 4096;
-        match &self.0.state {
+        match self.state() {
             State::Filled(literal, _) => Some(*literal),
             State::Stored(storage) if self.ty().len() <= MOST_READ => {
                 let elements = storage.host().ok()?.map_literals(|x| x);
@@ -104,7 +121,7 @@ impl Leaf {
 
     /// The elements of a leaf that is not traced.
     pub(super) fn storage(&self) -> Result<Arc<Storage>> {
-        match &self.0.state {
+        match self.state() {
             State::Stored(storage) => Ok(storage.clone()),
             State::Filled(_, cell) if cell.get().is_some() => Ok(cell.wait().clone()),
             State::Filled(literal, cell) => {

@@ -2,10 +2,11 @@
 
 use super::Function;
 use super::leaf::{Leaf, Node};
-use super::trace::{Arguments, Trace, owner};
+use super::trace::{Arguments, Trace, owner, untraced};
 use crate::error::{Error, Result, Site};
-use crate::ir::{Data, Primitive, Program, Var};
+use crate::ir::{Data, Primitive, Program, Var, kept};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Weak};
@@ -31,13 +32,13 @@ pub(super) struct Evaluator {
     /// For a prefix of the variables. It is extended when something is read.
     taints: Vec<Taint>,
     values: FxHashMap<Var, Leaf>,
-    handles: FxHashMap<Var, Weak<Node>>,
+    handles: FxHashMap<Var, SmallVec<[Weak<Node>; 1]>>,
 }
 
 impl Evaluator {
     /// Notes that the user holds `leaf`. While they do, its value is worth keeping.
     pub fn watch(&mut self, var: Var, leaf: &Leaf) {
-        self.handles.insert(var, Arc::downgrade(&leaf.0));
+        self.handles.entry(var).or_default().push(Arc::downgrade(&leaf.0));
     }
 }
 
@@ -91,7 +92,7 @@ impl Trace {
                     }
                 }
                 (None, _) if let Some(leaf) = self.source(next) => leaf.taint(at)?,
-                (None, Arguments::Unknown) => {
+                (None, Arguments::Unknown | Arguments::Absent) => {
                     Taint { unknown: Some(self.transform), differentiated: false }
                 }
                 (None, Arguments::Steps) => Taint { unknown: None, differentiated: true },
@@ -99,6 +100,28 @@ impl Trace {
             taints.push(taint);
         }
         Ok(taints[var.index()])
+    }
+
+    /// Computes the arrays that are still held, which then no longer need this trace.
+    pub(super) fn settle(&self) -> Result<()> {
+        let handles = std::mem::take(&mut self.evaluator.borrow_mut().handles).into_iter();
+        let mut held: Vec<_> = handles
+            .flat_map(|(var, all)| {
+                all.into_iter().filter_map(move |own| Some((var, Leaf(own.upgrade()?))))
+            })
+            .collect();
+        if held.is_empty() {
+            return Ok(());
+        }
+        held.sort_by_key(|(var, _)| *var);
+        let (outputs, held): (Vec<_>, Vec<_>) = held.into_iter().unzip();
+        let (inputs, captured): (Vec<_>, Vec<_>) = self.captured.borrow().iter().cloned().unzip();
+        let program =
+            Program::extract(&self.builder.types(), &inputs, &*self.builder.steps(), &outputs);
+        let (program, used) = program.pruned_after(0);
+        let values = untraced(|| Function::of(program).call(&kept(&captured, &used)))?;
+        held.iter().zip(&values).for_each(|(leaf, value)| leaf.settle(value));
+        Ok(())
     }
 
     /// Runs the ancestors of `target` that have no value yet, and keeps those still in use.
@@ -124,8 +147,9 @@ impl Trace {
             }
         }
         let needed = || needed.iter().map(|&position| &steps[position]);
-        let is_held =
-            |var: &Var| *var == target || handles.get(var).is_some_and(|h| h.strong_count() > 0);
+        let is_held = |var: &Var| {
+            *var == target || handles.get(var).into_iter().flatten().any(|h| h.strong_count() > 0)
+        };
         let outputs: Vec<_> =
             needed().flat_map(|step| step.outputs.iter().copied()).filter(is_held).collect();
         let program = Program::extract(&types, &inputs, needed(), &outputs).pruned();

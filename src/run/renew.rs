@@ -19,42 +19,42 @@ pub(crate) struct Failure {
     pub error: Error,
     /// The first result that cannot be computed, if the fault is in the numbers.
     pub output: Option<usize>,
+    /// Whether the device broke down after some arrays had been freed. If not, all are as they were.
+    pub is_fatal: bool,
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, output: None }
+        Self { error, output: None, is_fatal: false }
     }
 }
 
 /// The results of `closure`, which has no arguments and captures nothing traced. Each may take the
 /// memory of its `heir`, which is a position in `old`.
-///
-/// After a failure `old` is as it was, unless the device broke down midway: then it is empty.
 pub(crate) fn renew(
-    old: &mut Vec<Leaf>,
+    old: Vec<&mut Leaf>,
     Closure { program, captured }: Closure,
     heirs: &[Option<usize>],
 ) -> Result<Vec<Leaf>, Failure> {
-    let count = old.len();
-    let mut known: FxHashMap<_, _> = old.iter().map(|leaf| Arc::as_ptr(&leaf.0)).zip(0..).collect();
+    let known: FxHashMap<_, _> = old.iter().map(|leaf| Arc::as_ptr(&leaf.0)).zip(0..).collect();
+    let (count, mut others) = (old.len(), Vec::new());
     let position = |leaf: Leaf| {
-        *known.entry(Arc::as_ptr(&leaf.0)).or_insert_with(|| {
-            old.push(leaf);
-            old.len() - 1
+        known.get(&Arc::as_ptr(&leaf.0)).copied().unwrap_or_else(|| {
+            others.push(leaf);
+            count + others.len() - 1
         })
     };
     let inputs = captured.into_iter().map(position).collect();
-    let outcome = Renewal { program, inputs, arrays: old, old: count }.run(heirs);
-    old.truncate(count);
-    outcome
+    let mut arrays = old;
+    arrays.extend(&mut others);
+    Renewal { program, inputs, arrays, old: count }.run(heirs)
 }
 
 struct Renewal<'a> {
     program: Program,
     /// For each input, its position in `arrays`. The first so many of those are `old`.
     inputs: Vec<usize>,
-    arrays: &'a mut Vec<Leaf>,
+    arrays: Vec<&'a mut Leaf>,
     old: usize,
 }
 
@@ -71,7 +71,7 @@ impl Renewal<'_> {
         let sole: Vec<_> = (0..self.old).map(|i| self.is_sole(i)).collect();
         if !sole.contains(&true) || self.has_effects() || is_finding_nan() {
             let function = Function::of(self.program.clone());
-            let results = function.call(self.inputs.iter().map(|&i| &self.arrays[i]));
+            let results = function.call(self.inputs.iter().map(|&i| &*self.arrays[i]));
             return results.map_err(|error| self.blame(error));
         }
         if self.program.is_fallible() {
@@ -83,8 +83,29 @@ impl Renewal<'_> {
                 .is_some_and(|heir| sole[heir] && self.arrays[heir].ty() == ty && ty.len() > 0)
         };
         let (in_place, fresh): (Vec<_>, Vec<_>) = all.iter().copied().partition(takes);
-        let batches = self.batches(&fresh);
-        let last = self.batch(&in_place);
+        let mut groups = self.groups(&fresh);
+        groups.push(&in_place);
+        let Some((shared, rest)) = self.program.share_out(&groups) else {
+            return self.commit(&groups, &sole, heirs);
+        };
+        let mut values =
+            Function::of(shared).call(self.inputs.iter().map(|&i| &*self.arrays[i]))?;
+        let Self { mut inputs, arrays, old, .. } = self;
+        inputs.extend(arrays.len()..arrays.len() + values.len());
+        let mut arrays: Vec<&mut Leaf> = arrays;
+        arrays.extend(&mut values);
+        Renewal { program: rest, inputs, arrays, old }.commit(&groups, &sole, heirs)
+    }
+
+    /// Computes the `groups` of outputs in turn, the last of them in place.
+    fn commit(
+        mut self,
+        groups: &[&[usize]],
+        sole: &[bool],
+        heirs: &[Option<usize>],
+    ) -> Result<Vec<Leaf>, Failure> {
+        let mut batches: Vec<_> = groups.iter().map(|outputs| self.batch(outputs)).collect();
+        let last = batches.pop().expect("there is a last group");
 
         // An array is freed after the last batch that reads it, or at once if none does.
         let mut freed = vec![Vec::new(); batches.len() + 2];
@@ -92,27 +113,24 @@ impl Renewal<'_> {
         for (number, batch) in batches.iter().chain([&last]).enumerate() {
             batch.arrays.iter().for_each(|&array| lives[array] = number + 1);
         }
-        in_place
+        last.outputs
             .iter()
             .flat_map(|&output| heirs[output])
             .for_each(|i| lives[i] = batches.len() + 1);
         (0..self.old).filter(|&i| sole[i]).for_each(|i| freed[lives[i].max(1)].push(i));
         let functions = self.prepare(&batches, &freed[1..])?;
 
-        let mut results = vec![None; all.len()];
-        let commit = || {
+        let mut results = vec![None; self.program.outputs.len()];
+        let run = || {
             for ((batch, function), freed) in batches.iter().zip(&functions).zip(&freed[1..]) {
-                let leaves = function.call(batch.arrays.iter().map(|&i| &self.arrays[i]))?;
+                let leaves = function.call(batch.arrays.iter().map(|&i| &*self.arrays[i]))?;
                 batch.outputs.iter().zip(leaves).for_each(|(&i, leaf)| results[i] = Some(leaf));
                 freed.iter().for_each(|&i| _ = self.arrays[i].take());
             }
             self.overwrite(last, heirs, &mut results)
         };
-        let outcome = commit();
-        if outcome.is_err() && freed[1..=batches.len()].iter().any(|freed| !freed.is_empty()) {
-            self.arrays.clear();
-        }
-        outcome?;
+        let is_fatal = freed[1..=batches.len()].iter().any(|freed| !freed.is_empty());
+        run().map_err(|error| Failure { is_fatal, ..error.into() })?;
         Ok(results.into_iter().flatten().collect())
     }
 
@@ -132,12 +150,17 @@ impl Renewal<'_> {
         Batch { outputs: outputs.to_vec(), program, arrays: kept(&self.inputs, &used) }
     }
 
+    fn compute(&self, outputs: &[usize]) -> Result<Vec<Leaf>> {
+        let Batch { program, arrays, .. } = self.batch(outputs);
+        Function::of(program).call(arrays.iter().map(|&i| &*self.arrays[i]))
+    }
+
     fn bytes(&self, outputs: &[usize]) -> usize {
         let each = outputs.iter().map(|&output| self.program[self.program.outputs[output]].bytes());
         each.fold(0, usize::saturating_add)
     }
 
-    fn batches(&self, outputs: &[usize]) -> Vec<Batch> {
+    fn groups<'o>(&self, outputs: &'o [usize]) -> Vec<&'o [usize]> {
         let (full, mut bytes) = ((self.bytes(outputs) / BATCHES).max(LEAST_BATCH_BYTES), 0);
         let closes = |&output: &usize| {
             bytes += self.bytes(&[output]);
@@ -145,7 +168,7 @@ impl Renewal<'_> {
             bytes *= usize::from(!is_full);
             is_full
         };
-        outputs.split_inclusive(closes).map(|outputs| self.batch(outputs)).collect()
+        outputs.split_inclusive(closes).collect()
     }
 
     /// Compiles the batches, and sees that the device has room for each in its turn.
@@ -180,8 +203,7 @@ impl Renewal<'_> {
             if lost.is_empty() {
                 break;
             }
-            let Batch { program, arrays, .. } = self.batch(&lost);
-            let leaves = Function::of(program).call(arrays.iter().map(|&i| &self.arrays[i]))?;
+            let leaves = self.compute(&lost)?;
             lost.iter().zip(leaves).for_each(|(&output, leaf)| results[output] = Some(leaf));
             batch = self.batch(&own);
         }
@@ -203,7 +225,7 @@ impl Renewal<'_> {
                 batch.arrays.iter().map(|array| inputs[positions[array]]).collect();
             batch.program.inline(builder, &inputs)
         }));
-        let mut arrays: Vec<_> = self.arrays.iter_mut().map(Some).collect();
+        let mut arrays: Vec<_> = self.arrays.iter_mut().map(|leaf| Some(&mut **leaf)).collect();
         let mut arrays = order.iter().map(|&array| arrays[array].take().expect("listed once"));
         let targets = arrays.by_ref().take(batch.outputs.len()).filter_map(Leaf::sole_storage);
         function.call_over(&mut targets.collect::<Vec<_>>(), arrays.map(|leaf| &*leaf))?;
@@ -229,20 +251,25 @@ impl Renewal<'_> {
             });
             proofs
         });
-        Function::of(rehearsal.pruned()).call(arrays.iter().map(|&i| &self.arrays[i])).map(drop)
+        Function::of(rehearsal.pruned()).call(arrays.iter().map(|&i| &*self.arrays[i])).map(drop)
     }
 
     /// Finds by halves the first output that fails as the whole did.
     fn blame(&self, error: Error) -> Failure {
         let all: Vec<_> = (0..self.program.outputs.len()).collect();
-        let (mut suspects, fails) = (&all[..], |outputs: &[usize]| self.rehearse(outputs).err());
-        if !self.program.is_fallible() || self.has_effects() || fails(suspects).is_none() {
+        let fails = |outputs: &[usize]| match error {
+            Error::Nan { .. } => self.compute(outputs).err(),
+            _ => self.rehearse(outputs).err(),
+        };
+        let (mut suspects, is_in_numbers) =
+            (&all[..], self.program.is_fallible() || is_finding_nan());
+        if !is_in_numbers || self.has_effects() || fails(suspects).is_none() {
             return error.into();
         }
         while suspects.len() > 1 {
             let (first, second) = suspects.split_at(suspects.len() / 2);
             suspects = if fails(first).is_some() { first } else { second };
         }
-        Failure { error: fails(suspects).unwrap_or(error), output: suspects.first().copied() }
+        Failure { output: suspects.first().copied(), ..fails(suspects).unwrap_or(error).into() }
     }
 }

@@ -6,7 +6,7 @@
 use super::Function;
 use super::leaf::{Leaf, Node, State};
 use super::read::Evaluator;
-use crate::error::{Error, Result, Site, or_fail, user_site};
+use crate::error::{Error, Result, Site, checked, or_fail, user_site};
 use crate::ir::{Builder, Literal, Program, Type, Value, Var, kept};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -22,6 +22,9 @@ pub(crate) enum Arguments {
     Unknown,
     /// Steps of size zero, along which a derivative is taken.
     Steps,
+    /// There are none, and no trace is open around it: it only gathers operations to run together.
+    /// So its values outlast it, even if it fails.
+    Absent,
 }
 
 /// A traced function. Its program takes the arguments, then the captured values.
@@ -75,7 +78,7 @@ pub(crate) fn untraced<T>(f: impl FnOnce() -> T) -> T {
 
 /// The trace and variable of a traced leaf, which must be open on this thread.
 pub(super) fn owner(leaf: &Leaf, at: Site) -> Result<Option<(Rc<Trace>, Var)>> {
-    let State::Traced { trace, transform, var } = leaf.0.state else { return Ok(None) };
+    let State::Traced { trace, transform, var } = *leaf.state() else { return Ok(None) };
     let open = STACK.with_borrow(|stack| stack.iter().rfind(|open| open.id == trace).cloned());
     open.map(|trace| Some((trace, var))).ok_or(Error::Escaped { transform, at })
 }
@@ -117,9 +120,18 @@ fn trace_boxed(
     let trace = Rc::new(Trace::new(transform, arguments));
     STACK.with_borrow_mut(|stack| stack.push(trace.clone()));
     let _open = Open;
-    let outputs = f(types.iter().map(|ty| trace.export(trace.builder.input(ty.clone()))).collect());
-    let outputs = or_fail(trace.import(&mut outputs.iter(), Location::caller()));
-    trace.finish(&outputs, types.len())
+    let at = Location::caller();
+    let inputs = types.iter().map(|ty| trace.export(trace.builder.input(ty.clone()))).collect();
+    let outputs = match arguments {
+        Arguments::Absent => {
+            let outputs =
+                checked(|| f(inputs)).and_then(|outputs| trace.import(&mut outputs.iter(), at));
+            let settled = trace.settle();
+            outputs.and_then(|outputs| settled.map(|()| outputs))
+        }
+        Arguments::Unknown | Arguments::Steps => trace.import(&mut f(inputs).iter(), at),
+    };
+    trace.finish(&or_fail(outputs), types.len())
 }
 
 /// Records the steps that `f` builds on `operands`, or runs them if no trace is open.
@@ -185,7 +197,7 @@ impl Trace {
     }
 
     fn import(&self, leaves: &mut dyn Iterator<Item = &Leaf>, at: Site) -> Result<Vec<Value<'_>>> {
-        let import = |leaf: &Leaf| match leaf.0.state {
+        let import = |leaf: &Leaf| match *leaf.state() {
             State::Traced { trace, var, .. } if trace == self.id => Ok(self.builder.value(var)),
             State::Filled(literal, _) => Ok(self.number(literal).broadcast(leaf.shape())),
             State::Traced { .. } | State::Stored(_) => {

@@ -5,7 +5,7 @@
 
 use crate::array::check_indexed;
 use crate::autodiff::{self, Mode, batch, transpose};
-use crate::error::or_fail;
+use crate::error::{blaming, or_fail, user_site};
 use crate::hi::{HiType, Layout, Lower, flatten, map_leaves, tangent_layout, with_starts};
 use crate::ir::{Builder, DType, Program, Type, Value};
 use crate::run::{Arguments, Closure, Leaf, apply, trace};
@@ -40,12 +40,13 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
     /// It is compiled once for each signature, not for each closure.
     #[track_caller]
     fn boxed(transform: &'static str, f: Function<X, (Y, A)>, x: &X) -> Self {
-        let step = tangent_layout(x);
+        let site = user_site();
+        let step = blaming(site, || tangent_layout(x));
         let (Closure { program, captured }, (outputs, change)) =
             trace(transform, Arguments::Steps, &step.types, |leaves| {
                 let results = f(&x.retract(&step.raise(leaves)));
                 let ((outputs, values), (change, changes)) =
-                    (flatten(&results), flatten(&change(&results.0, 1)));
+                    (flatten(&results), flatten(&blaming(site, || change(&results.0, 1))));
                 ([values, changes].concat(), (outputs, change))
             });
         Self { program, captured, step, outputs, change }

@@ -266,9 +266,19 @@ pub(super) fn require_same(
         });
         let clauses = Vec::from_iter(clauses).join(", and ");
         if !clauses.is_empty() {
+            let is_whole = |path| {
+                trees[0]
+                    .entry(path)
+                    .and_then(Entry::as_array)
+                    .is_some_and(|x| !x.dtype().is_float())
+            };
+            let remedy = match lacking[0].is_empty() && lacking[1].iter().all(is_whole) {
+                true => ". If that is a gradient, which has only floats, `retract` steps by it",
+                false => "",
+            };
             let problem = format!(
                 "needs trees with the same keys: {clauses}; `align` them with `Missing::Skip` to keep \
-                 only the keys in both, or with `Missing::fill`"
+                 only the keys in both, or with `Missing::fill`{remedy}"
             );
             fail(key_error(operation, lacking.iter().flatten(), problem));
         }

@@ -5,9 +5,9 @@
 use super::align::stand_in;
 use super::dynamic::{Term, resolve_axes, with_array};
 use super::{DynArray, DynOperand, Tree};
-use crate::array::{Array, Integer, check_indexed};
-use crate::error::{blaming, user_site, wrong_shape};
-use crate::ir::{Shape, broadcast_shapes};
+use crate::array::{Array, check_indexed};
+use crate::error::{blaming, user_site, wrong_argument, wrong_shape};
+use crate::ir::{DType, Shape, broadcast_shapes};
 use crate::run::{Arguments, apply_one, trace};
 use ndarray::SliceInfoElem;
 use std::iter::repeat_n;
@@ -72,18 +72,18 @@ impl Tree {
     /// The parts at `indices` along a batch axis, whose place the axes of `indices` take.
     #[track_caller]
     #[must_use]
-    pub fn take<I: Integer>(&self, axis: isize, indices: &Array<I>) -> Self {
+    pub fn take(&self, axis: isize, indices: impl DynOperand) -> Self {
         let axis = self.batch_axis("take", axis);
-        self.take_wide(axis, &indices.cast())
+        self.take_wide(axis, &positions("take", &indices.term().array))
     }
 
     /// A [`take`](Self::take) with its own indices for each position of the other batch axes. `indices`
     /// has the batch shape but for its length along `axis`, and so has the result.
     #[track_caller]
     #[must_use]
-    pub fn gather<I: Integer>(&self, axis: isize, indices: &Array<I>) -> Self {
+    pub fn gather(&self, axis: isize, indices: impl DynOperand) -> Self {
         let axis = self.batch_axis("gather", axis);
-        self.gather_wide(axis, &indices.cast())
+        self.gather_wide(axis, &positions("gather", &indices.term().array))
     }
 
     /// The same positions, in row-major order, in another batch shape.
@@ -256,4 +256,15 @@ impl Tree {
         }
         axis.rem_euclid(rank) as usize
     }
+}
+
+#[track_caller]
+fn positions(operation: &'static str, indices: &DynArray) -> Array<i64> {
+    if !indices.dtype().is_integer() {
+        wrong_argument(
+            operation,
+            format!("needs indices that are integers, not {}", indices.dtype()),
+        );
+    }
+    Array::from_leaf(indices.as_type(DType::I64).leaf)
 }

@@ -1,16 +1,15 @@
 //! A tree's batch operations and arithmetic, for a struct.
 
 use super::{DynOperand, Record, Tree};
-use crate::array::{Array, Integer};
 use crate::error::or_fail;
 use ndarray::SliceInfoElem;
 
 macro_rules! forwarded {
-    ($($name:ident $(<$I:ident>)? ($($argument:ident: $ty:ty),*);)*) => {$(
+    ($($name:ident($($argument:ident: $ty:ty),*);)*) => {$(
         #[doc = concat!("[`Tree::", stringify!($name), "`].")]
         #[track_caller]
         #[must_use]
-        fn $name $(<$I: Integer>)? (&self, $($argument: $ty),*) -> Self {
+        fn $name(&self, $($argument: $ty),*) -> Self {
             or_fail(Self::from_tree(&self.to_tree().$name($($argument),*)))
         }
     )*};
@@ -57,8 +56,8 @@ pub trait Batched: Record {
         index_axis(axis: isize, position: isize);
         slice(parts: impl AsRef<[SliceInfoElem]>);
         mask(mask: impl DynOperand);
-        take<I>(axis: isize, indices: &Array<I>);
-        gather<I>(axis: isize, indices: &Array<I>);
+        take(axis: isize, indices: impl DynOperand);
+        gather(axis: isize, indices: impl DynOperand);
         reshape(batch: impl AsRef<[usize]>);
         insert_axis(axis: isize);
         expand(batch: impl AsRef<[usize]>);

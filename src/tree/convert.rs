@@ -3,18 +3,16 @@
 use super::dynamic::ToTerm;
 use super::keys::not_found;
 use super::launch::for_key;
-use super::path::listed;
+use super::record::Fields;
 use super::{DynArray, Entry, IntoPath, Other, Path, Tree, key_error};
 use crate::array::{Array, Element, Float};
-use crate::error::{Result, blaming, fail, user_site};
-use crate::hi::StaticField;
+use crate::error::{Result, checked};
 use crate::types::Unitful;
 use crate::unit::Unit;
-use std::any::type_name;
 use std::marker::PhantomData;
 
 /// What can be put in a tree. A number becomes a scalar, text and an [`Other`] ride along, and a
-/// [`Tree`], a [`Record`] or a `Vec` becomes a group. `None` puts nothing.
+/// [`Tree`], a [`Record`](super::Record) or a `Vec` of arrays becomes a group. `None` puts nothing.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be put in a tree",
     note = "derive `Record` for a struct of arrays; to let any other value ride along, wrap it in `Other::new`, or mark its field `#[hi(static)]`"
@@ -22,6 +20,21 @@ use std::marker::PhantomData;
 pub trait ToTree {
     #[doc(hidden)]
     fn store(&self, at: &Path, entries: &mut Entries);
+
+    /// An item that puts nothing leaves a `()`, which keeps the positions and the length.
+    #[doc(hidden)]
+    fn store_list(items: &[Self], at: &Path, entries: &mut Entries)
+    where
+        Self: Sized,
+    {
+        for (position, item) in items.iter().enumerate() {
+            let (path, before) = (at.join([position.to_string()]), entries.list.len());
+            item.store(&path, entries);
+            if entries.list.len() == before {
+                Other::new(()).store(&path, entries);
+            }
+        }
+    }
 }
 
 /// What can be read from a tree, with [`Tree::get`]. An array's unit is converted.
@@ -32,55 +45,22 @@ pub trait ToTree {
 pub trait FromTree: Sized {
     #[doc(hidden)]
     fn load(tree: &Tree, at: &Path) -> Result<Self>;
-}
 
-/// A struct that converts to and from a [`Tree`], with a key for each field. It is
-/// [derived](macro@super::Record).
-///
-/// ```
-/// use covector::tree::Record;
-/// use covector::types::Unitful;
-/// use covector::units::*;
-///
-/// #[derive(Record)]
-/// struct Probe {
-///     height: Length,
-///     name: String,
-/// }
-///
-/// let read = covector::tree! { "name": "kite", "height": "2 km".parse::<Unitful>()? };
-/// assert_eq!(Probe::from_tree(&read)?.height.to_string(), "2000 m");
-/// # Ok::<(), covector::Error>(())
-/// ```
-pub trait Record: ToTree + FromTree {
+    /// The same where it is known to belong, so that an empty group need not be there.
     #[doc(hidden)]
-    const IS_BATCHED: bool;
-
-    /// Its fields as a tree, which has no batch axes unless the struct is [`Batched`](super::Batched).
-    ///
-    /// # Panics
-    /// If it is, and its fields differ in their batch shapes.
-    #[track_caller]
-    fn to_tree(&self) -> Tree {
-        let mut entries = Entries::default();
-        self.store(&Path::default(), &mut entries);
-        let batch = if Self::IS_BATCHED { entries.batch() } else { Vec::new() };
-        entries.into_tree(&batch)
-    }
-
-    /// The struct with the entries of `tree`.
-    ///
-    /// # Errors
-    /// If a field is missing or does not convert, or the tree has entries for no field.
-    #[track_caller]
-    fn from_tree(tree: &Tree) -> Result<Self> {
-        blaming(user_site(), || Self::load(tree, &Path::default()))
+    fn load_field(tree: &Tree, at: &Path) -> Result<Self> {
+        Self::load(tree, at)
     }
 }
 
-/// The entries for a tree, each with the number of its axes that are known to be features.
+/// The entries for a tree.
 #[derive(Default)]
-pub struct Entries(Vec<(Path, Entry, usize)>);
+pub struct Entries {
+    /// Each with the number of its axes that are known to be features.
+    pub(super) list: Vec<(Path, Entry, usize)>,
+    /// A group that was a tree with batch axes.
+    pub(super) batched: Option<Path>,
+}
 
 #[expect(missing_docs, reason = "only the macros use these")]
 impl Entries {
@@ -90,9 +70,9 @@ impl Entries {
 
     /// Puts a field, whose arrays have so many more `features` than they know of.
     pub fn put_field(&mut self, at: &Path, name: &str, features: usize, value: &impl ToTree) {
-        let start = self.0.len();
+        let start = self.list.len();
         value.store(&at.join([name]), self);
-        self.0[start..].iter_mut().for_each(|(_, _, own)| *own += features);
+        self.list[start..].iter_mut().for_each(|(_, _, own)| *own += features);
     }
 
     #[track_caller]
@@ -101,62 +81,12 @@ impl Entries {
     }
 
     pub(super) fn into_vec(self) -> Vec<(Path, Entry)> {
-        self.0.into_iter().map(|(path, entry, _)| (path, entry)).collect()
-    }
-
-    /// The shape that every array has before its features.
-    #[track_caller]
-    fn batch(&self) -> Vec<usize> {
-        let mut shapes = self.0.iter().filter_map(|(path, entry, features)| {
-            let shape = entry.as_array()?.shape();
-            Some((path, shape, shape.len().checked_sub(*features).map(|rank| &shape[..rank])))
-        });
-        let Some(first @ (name, _, batch)) = shapes.next() else { return Vec::new() };
-        let odd = [first].into_iter().chain(shapes).find(|own| own.2.is_none() || own.2 != batch);
-        if let Some((path, shape, _)) = odd {
-            let problem = format!(
-                "needs fields of one batch shape, but {} has the shape {:?} and {} has {shape:?}; \
-                 `#[tree(features = N)]` says that a field's last N axes are its own",
-                name.quoted(),
-                first.1,
-                path.quoted(),
-            );
-            fail(key_error("to_tree", [name, path], problem));
-        }
-        batch.unwrap_or_default().to_vec()
-    }
-}
-
-/// The group from which a struct is read.
-pub struct Fields<'t>(&'t Tree, &'t Path);
-
-#[expect(missing_docs, clippy::missing_errors_doc, reason = "only the macros use these")]
-impl<'t> Fields<'t> {
-    /// Refuses entries that are under none of the `names`.
-    pub fn new(tree: &'t Tree, at: &'t Path, names: &[impl AsRef<str>]) -> Result<Self> {
-        let names: std::collections::BTreeSet<_> = names.iter().map(AsRef::as_ref).collect();
-        let is_stray =
-            |path: &&Path| path.keys().nth(at.keys().len()).is_none_or(|key| !names.contains(key));
-        let strays: Vec<_> = tree.under(at).map(|(path, _)| path).filter(is_stray).collect();
-        if strays.is_empty() {
-            return Ok(Self(tree, at));
-        }
-        let problem =
-            format!("has no field for {}; `exclude` what is not needed", listed(strays.clone()));
-        Err(key_error("from_tree", strays, problem))
-    }
-
-    pub fn field<T: FromTree>(&self, name: &str) -> Result<T> {
-        T::load(self.0, &self.1.join([name]))
-    }
-
-    pub fn other<T: StaticField>(&self, name: &str) -> Result<T> {
-        read(self.0, &self.1.join([name]), type_name::<T>(), Entry::as_other).cloned()
+        self.list.into_iter().map(|(path, entry, _)| (path, entry)).collect()
     }
 }
 
 /// The entry at a path, if `view` finds it to be what is `wanted`.
-fn read<'t, T>(
+pub(super) fn read<'t, T>(
     tree: &'t Tree,
     at: &Path,
     wanted: &str,
@@ -177,7 +107,7 @@ macro_rules! entries {
         impl<$($generics)*> ToTree for $ty {
             fn store(&self, at: &Path, entries: &mut Entries) {
                 let $own = self;
-                entries.0.push((at.clone(), $entry, 0));
+                entries.list.push((at.clone(), $entry, 0));
             }
         }
     )*};
@@ -191,11 +121,29 @@ entries! {
     [] DynArray, |array| Entry::Array(array.clone());
     [E: Element, U: Unit] Array<E, U>, |array| Entry::Array(array.term().array);
     [E: Float] Unitful<E>, |quantity| Entry::Array(quantity.term().array);
-    [] f64, |number| Entry::Array(number.term().array);
-    [] i32, |number| Entry::Array(number.term().array);
-    [] i64, |number| Entry::Array(number.term().array);
-    [] bool, |flag| Entry::Array(flag.term().array);
 }
+
+macro_rules! numbers {
+    ($($ty:ty),*) => {$(
+        impl ToTree for $ty {
+            fn store(&self, at: &Path, entries: &mut Entries) {
+                self.term().array.store(at, entries);
+            }
+
+            fn store_list(items: &[Self], at: &Path, entries: &mut Entries) {
+                Array::from(items).store(at, entries);
+            }
+        }
+
+        impl FromTree for $ty {
+            fn load(tree: &Tree, at: &Path) -> Result<Self> {
+                let array = Array::<$ty>::load(tree, at)?;
+                checked(|| array.item()).map_err(|cause| for_key("get", at, cause))
+            }
+        }
+    )*};
+}
+numbers!(f32, f64, i32, i64, bool);
 
 impl<T: ToTree + ?Sized> ToTree for &T {
     fn store(&self, at: &Path, entries: &mut Entries) {
@@ -231,7 +179,10 @@ impl FromTree for String {
 
 impl ToTree for Tree {
     fn store(&self, at: &Path, entries: &mut Entries) {
-        entries.0.extend(self.iter().map(|(path, entry)| {
+        if !self.batch.is_empty() {
+            entries.batched.get_or_insert_with(|| at.clone());
+        }
+        entries.list.extend(self.iter().map(|(path, entry)| {
             let features = entry.as_array().map_or(0, |array| array.ndim() - self.batch.len());
             (at.join(path), entry.clone(), features)
         }));
@@ -254,6 +205,10 @@ impl FromTree for Tree {
             group => Ok(group),
         }
     }
+
+    fn load_field(tree: &Tree, at: &Path) -> Result<Self> {
+        if tree.has(at) { Self::load(tree, at) } else { Ok(Self::new(&tree.batch)) }
+    }
 }
 
 impl<T: ToTree> ToTree for Option<T> {
@@ -268,12 +223,10 @@ impl<T: FromTree> FromTree for Option<T> {
     }
 }
 
-/// Its keys are the positions.
+/// Numbers become one array, and anything else a group whose keys are the positions.
 impl<T: ToTree> ToTree for Vec<T> {
     fn store(&self, at: &Path, entries: &mut Entries) {
-        self.iter()
-            .enumerate()
-            .for_each(|(i, item)| item.store(&at.join([i.to_string()]), entries));
+        T::store_list(self, at, entries);
     }
 }
 
@@ -282,7 +235,11 @@ impl<T: FromTree> FromTree for Vec<T> {
         let names = (0_usize..).map(|i| i.to_string());
         let names: Vec<_> = names.take_while(|name| tree.has(&at.join([name]))).collect();
         let fields = Fields::new(tree, at, &names)?;
-        names.iter().map(|name| fields.field(name)).collect()
+        let item = |name: &String| match tree.entry(at.join([name])).and_then(Entry::as_other) {
+            Some(()) => T::load_field(&Tree::new(&tree.batch), &at.join([name])),
+            None => fields.field(name),
+        };
+        names.iter().map(item).collect()
     }
 }
 

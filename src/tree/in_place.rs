@@ -15,13 +15,14 @@ use crate::error::{
 };
 
 impl Tree {
-    /// Replaces each leaf by `f` of it, as [`map_with_path`](Self::map_with_path) would.
+    /// Replaces each leaf by `f` of its path and of it. For `None` the leaf stays as it is.
     ///
     /// A result with its leaf's shape and element type is written into that leaf's memory, unless
     /// something else holds that: a clone of the tree or of the array, or a reshaped one.
     #[track_caller]
     pub fn map_in_place<R: Mapped>(&mut self, mut f: impl FnMut(&Path, &DynArray) -> R) {
-        let (site, f) = (user_site(), &mut |path: &Path, x: &DynArray| f(path, x).to_leaf());
+        let site = user_site();
+        let f = &mut |path: &Path, x: &DynArray| f(path, x).to_leaf().or_else(|| Some(x.clone()));
         let map = |own: &Self| own.filtered("map_in_place", site, &own.batch, f);
         self.rewrite("map_in_place", Reuse::Overwrite, Box::new(map));
     }
@@ -77,7 +78,7 @@ impl Tree {
     }
 
     /// Takes the entries of `other`, and adds the keys that are new. Where there is a leaf already, the
-    /// value is converted to its element type and unit, and written into its memory; a scalar fills it.
+    /// value is [`cast`](DynArray::cast) to its type, converted to its unit, and written into its memory; a scalar fills it.
     ///
     /// # Errors
     /// If a value does not convert or has another shape, or as for [`insert`](Self::insert), which
@@ -187,7 +188,7 @@ fn written(operation: &'static str, value: &DynArray, leaf: &DynArray) -> DynArr
         let problem = "a value must be a scalar or have its leaf's shape; `insert` replaces a leaf";
         wrong_shape(operation, &[leaf.shape(), value.shape()], problem);
     }
-    Term::shared(value.clone()).conformed(operation, leaf).broadcast(leaf.shape())
+    Term::shared(value.clone()).cast_like(leaf).broadcast(leaf.shape())
 }
 
 /// `result`, in the element type of the `leaf` that it came from.

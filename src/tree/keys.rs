@@ -203,14 +203,20 @@ pub(super) fn not_found<T>(
     paths: &[Path],
     entries: &BTreeMap<Path, T>,
 ) -> Error {
-    let shared = |own: &Path| own.keys().zip(paths[0].keys()).take_while(|(a, b)| a == b).count();
-    let most = entries.keys().map(shared).max().unwrap_or(0);
-    let near = listed(entries.keys().filter(|own| shared(own) == most));
-    let problem = match entries.keys().any(|own| own.starts_with(&paths[0])) {
-        true => format!(
-            "needs one entry, but {} is a group of {near}; `get` it as a `Tree`",
-            listed(paths)
-        ),
+    let under = |group: Path| {
+        entries
+            .range(group.clone()..)
+            .map(|own| own.0)
+            .take_while(move |own| own.starts_with(&group))
+    };
+    let depth = paths[0].keys().len();
+    let group = |depth: usize| paths[0].keys().take(depth).collect::<Path>();
+    let shared = (1..=depth.min(Tree::MOST_DEPTH))
+        .take_while(|&depth| under(group(depth)).next().is_some())
+        .count();
+    let near = listed(under(group(shared)));
+    let problem = match shared == depth {
+        true => format!("needs one entry, but {} is a group of {near}", listed(paths)),
         false => format!("finds nothing at {} (the tree has {near})", listed(paths)),
     };
     key_error(operation, paths, problem)

@@ -2,7 +2,7 @@
 
 use super::{DynArray, Entry, Path, Tree};
 use crate::error::{Error, Site, blaming, checked, fail, user_site};
-use crate::run::{Arguments, Closure, Failure, Leaf, is_tracing, renew, trace};
+use crate::run::{Arguments, Failure, Leaf, is_tracing, renew, trace};
 
 /// Runs `f` for the entry at `path`, which any error then names.
 #[track_caller]
@@ -52,54 +52,44 @@ impl Tree {
             *self = f(self);
             return;
         }
-        let (closure, (mut new, changed)) = trace(operation, Arguments::Unknown, &[], |_| {
-            let new = f(self);
-            let is_changed = |(path, array): &(&Path, &DynArray)| {
+        // The new tree gives up the arrays that are to be computed or written, so that it keeps
+        // nothing traced, and shares nothing that could be overwritten.
+        let (closure, (mut new, changed)) = trace(operation, Arguments::Absent, &[], |_| {
+            let mut new = f(self);
+            let is_changed = |(path, leaf): &(&Path, &mut Leaf)| {
                 let old = self.entries.get(*path).and_then(Entry::as_array);
-                let replaces = old.is_some_and(|old| !old.leaf.is(&array.leaf));
-                array.leaf.is_traced() || (reuse == Reuse::Overwrite && replaces)
+                let replaces = old.is_some_and(|old| !old.leaf.is(leaf));
+                leaf.is_traced() || (reuse == Reuse::Overwrite && replaces)
             };
-            let changed = new.arrays().filter(is_changed);
+            let changed = new.leaves_mut().filter(is_changed);
             let (paths, leaves): (Vec<_>, _) =
-                changed.map(|(path, array)| (path.clone(), array.leaf.clone())).unzip();
+                changed.map(|(path, leaf)| (path.clone(), leaf.take())).unzip();
             (leaves, (new, paths))
         });
-        // The new tree must not hold on to arrays that are about to be overwritten.
-        for path in &changed {
-            new.leaf_mut(path).take();
-        }
-        match self.renew(closure, &changed, reuse) {
+        let (paths, old): (Vec<_>, _) = self.leaves_mut().unzip();
+        let heir = |path| paths.binary_search(&path).ok().filter(|_| reuse == Reuse::Overwrite);
+        match renew(old, closure, &Vec::from_iter(changed.iter().map(heir))) {
             Ok(leaves) => {
-                changed.iter().zip(leaves).for_each(|(path, leaf)| *new.leaf_mut(path) = leaf);
+                let places =
+                    new.leaves_mut().filter(|(path, _)| changed.binary_search(path).is_ok());
+                places.zip(leaves).for_each(|((_, place), leaf)| *place = leaf);
                 *self = new;
             }
-            Err(Failure { error, output: Some(i) }) => fail(for_key(operation, &changed[i], error)),
-            Err(Failure { error, output: None }) => fail(error),
+            Err(Failure { error, output, is_fatal }) => {
+                if is_fatal {
+                    self.entries.clear();
+                }
+                let Some(output) = output else { fail(error) };
+                fail(for_key(operation, &changed[output], error))
+            }
         }
     }
 
-    /// Runs `closure`, whose outputs are for these `paths`, and gives it this tree's leaves to use up.
-    fn renew(
-        &mut self,
-        closure: Closure,
-        paths: &[Path],
-        reuse: Reuse,
-    ) -> Result<Vec<Leaf>, Failure> {
-        let own: Vec<_> = self.arrays().map(|(path, _)| path.clone()).collect();
-        let heir = |path| own.binary_search(path).ok().filter(|_| reuse == Reuse::Overwrite);
-        let heirs: Vec<_> = paths.iter().map(heir).collect();
-        let mut old: Vec<_> = own.iter().map(|path| self.leaf_mut(path).take()).collect();
-        let outcome = renew(&mut old, closure, &heirs);
-        if old.len() < own.len() {
-            self.entries.clear();
-        }
-        own.iter().zip(old).for_each(|(path, leaf)| *self.leaf_mut(path) = leaf);
-        outcome
-    }
-
-    fn leaf_mut(&mut self, path: &Path) -> &mut Leaf {
-        let Some(Entry::Array(array)) = self.entries.get_mut(path) else { unreachable!("a leaf") };
-        &mut array.leaf
+    fn leaves_mut(&mut self) -> impl Iterator<Item = (&Path, &mut Leaf)> {
+        self.entries.iter_mut().filter_map(|(path, entry)| match entry {
+            Entry::Array(array) => Some((path, &mut array.leaf)),
+            Entry::Other(_) => None,
+        })
     }
 
     /// `f` of each leaf, in a tree of this `batch` shape with the same other entries.

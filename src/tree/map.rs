@@ -1,6 +1,6 @@
 //! The user's function on each leaf, of one tree or of several.
 
-use super::align::{aligned, others};
+use super::align::{aligned, others, spread};
 use super::launch::at_key;
 use super::{DynArray, DynOperand, Entry, Missing, Path, Tree};
 use crate::error::{blaming, user_site, wrong_argument};
@@ -33,8 +33,7 @@ impl<T: DynOperand> ToLeaf for Option<T> {
 impl Tree {
     /// `f` of each leaf. Its results must keep the batch shape, and other entries ride along.
     ///
-    /// All the calls are traced and run as one program. So `f` may read arrays, but those that it
-    /// makes last only if it returns them.
+    /// All the calls are traced, and then run as one program.
     ///
     /// ```
     /// use covector::{Array, tree};
@@ -69,7 +68,8 @@ impl Tree {
 
     /// `f` of each leaf and the one of `other` at its path, both expanded to their common batch shape.
     ///
-    /// Their features are as they are; the operators of aligned trees also line those up.
+    /// If one has fewer feature axes, it gets axes of length 1 after the batch axes, so that the two
+    /// broadcast as they do in the operators of trees.
     #[track_caller]
     #[must_use]
     pub fn zip_with<R: Mapped>(
@@ -78,7 +78,7 @@ impl Tree {
         missing: Missing,
         mut f: impl FnMut(&DynArray, &DynArray) -> R,
     ) -> Self {
-        Self::zipped("zip_with", &[self, other], &missing, &mut |_, x| f(x[0], x[1]).to_leaf())
+        Self::zipped("zip_with", &[self, other], &missing, &mut |_, x| f(&x[0], &x[1]).to_leaf())
     }
 
     /// A [`zip_with`](Self::zip_with) of any number of trees, which also gives `f` each path.
@@ -87,7 +87,7 @@ impl Tree {
     pub fn zip_all<'t, R: Mapped>(
         trees: impl IntoIterator<Item = &'t Self>,
         missing: Missing,
-        mut f: impl FnMut(&Path, &[&DynArray]) -> R,
+        mut f: impl FnMut(&Path, &[DynArray]) -> R,
     ) -> Self {
         Self::zipped("zip_all", &Vec::from_iter(trees), &missing, &mut |path, x| {
             f(path, x).to_leaf()
@@ -115,7 +115,12 @@ impl Tree {
             let trees = blaming(site, || aligned(operation, trees, missing));
             let mut entries = others(&Vec::from_iter(&trees));
             for (path, _) in trees[0].arrays() {
-                let leaves: Vec<_> = trees.iter().map(|tree| &tree[path]).collect();
+                let (batch, leaves) = (trees[0].batch.len(), trees.iter().map(|tree| &tree[path]));
+                let features = leaves.clone().map(DynArray::ndim).max().unwrap_or(0) - batch;
+                let line_up = |x: &DynArray| {
+                    if batch == 0 { x.clone() } else { spread(x, batch, [batch, features]) }
+                };
+                let leaves: Vec<_> = leaves.map(line_up).collect();
                 let leaf = at_key(operation, path, || f(path, &leaves));
                 entries.extend(leaf.map(|leaf| (path.clone(), Entry::Array(leaf))));
             }
@@ -125,4 +130,4 @@ impl Tree {
     }
 }
 
-type Zipper<'f> = dyn FnMut(&Path, &[&DynArray]) -> Option<DynArray> + 'f;
+type Zipper<'f> = dyn FnMut(&Path, &[DynArray]) -> Option<DynArray> + 'f;

@@ -21,23 +21,26 @@ mod operators;
 mod path;
 mod pointwise;
 mod print;
+mod record;
 mod reduce;
 
 pub use align::{Missing, TreeOperand};
 pub use batched::Batched;
-pub use convert::{FromTree, Record, ToTree};
+pub use convert::{FromTree, ToTree};
 pub use covector_derive::Record;
 pub use dynamic::{DynArray, DynOperand};
 pub use entry::{Entry, Other};
 pub use keyed::Keyed;
 pub use map::Mapped;
 pub use path::{IntoPath, Path};
+pub use record::Record;
 
 /// What the macros' output uses. It is not part of the public API.
 #[doc(hidden)]
 pub mod __private {
     pub use super::align::{Side, ToSide};
-    pub use super::convert::{Entries, Fields};
+    pub use super::convert::Entries;
+    pub use super::record::Fields;
 }
 
 use crate::array::check_size;
@@ -163,6 +166,11 @@ impl Tree {
     /// Every entry, in the order of the paths.
     pub fn iter(&self) -> std::collections::btree_map::Iter<'_, Path, Entry> {
         self.entries.iter()
+    }
+
+    /// The path of every entry, in order.
+    pub fn keys(&self) -> impl Iterator<Item = &Path> {
+        self.entries.keys()
     }
 
     /// The entries that are arrays, in the order of the paths.

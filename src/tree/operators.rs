@@ -4,8 +4,9 @@ use super::align::ToSide;
 use super::dynamic::{Term, ToTerm};
 use super::pointwise::{on_arrays, on_trees};
 use super::{DynArray, DynOperand, Tree, TreeOperand};
-use crate::array::{Array, Element};
-use crate::unit::Unit;
+use crate::array::{Array, Element, Float};
+use crate::types::Unitful;
+use crate::unit::{Named, Unit};
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Sub};
 use std::ops::{AddAssign, BitAndAssign, BitOrAssign, BitXorAssign};
 use std::ops::{DivAssign, MulAssign, RemAssign, SubAssign};
@@ -34,6 +35,13 @@ macro_rules! operators {
         operators!(@left DynArray: $Op $op $numbers &DynArray);
         operator!(Tree: $Op $op, [] DynArray, Tree; [] DynArray, &Tree; [] &DynArray, Tree; [] &DynArray, &Tree;);
 
+        impl<R: DynOperand> $Assign<R> for DynArray {
+            #[track_caller]
+            fn $assign(&mut self, right: R) {
+                *self = $Op::$op(&*self, right);
+            }
+        }
+
         /// In place: see [`Tree::map_in_place`]. Each leaf keeps its shape and its element type.
         impl<R: TreeOperand> $Assign<R> for Tree {
             #[track_caller]
@@ -47,6 +55,9 @@ macro_rules! operators {
             $([] $number, $Right;)*
             [E: Element, U: Unit] Array<E, U>, $Right;
             [E: Element, U: Unit] &Array<E, U>, $Right;
+            [E: Float] Unitful<E>, $Right;
+            [E: Float] &Unitful<E>, $Right;
+            [U: Unit] Named<U>, $Right;
         );
     };
 }

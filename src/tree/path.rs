@@ -49,15 +49,16 @@ impl Path {
     }
 }
 
-/// For a message: the first few of `paths`, and how many more there are.
+/// For a message: the first few of `paths`, and how many more there are, if that is quick to tell.
 pub(super) fn listed<'p>(paths: impl IntoIterator<Item = &'p Path>) -> String {
     const MOST: usize = 20;
     let mut paths = paths.into_iter();
     let first: Vec<_> = paths.by_ref().take(MOST).map(Path::quoted).collect();
-    match paths.count() {
+    match (paths.size_hint().0, paths.next()) {
         _ if first.is_empty() => "nothing".into(),
-        0 => first.join(", "),
-        more => format!("{} and {more} more", first.join(", ")),
+        (_, None) => first.join(", "),
+        (0, _) => format!("{} and more", first.join(", ")),
+        (more, _) => format!("{} and {more} more", first.join(", ")),
     }
 }
 

@@ -88,7 +88,8 @@ methods! {
     logaddexp(other);
     /// `value` wherever `mask` is true, converted to the type and the unit of `self`.
     fill_where(mask, value);
-    /// `value`, in the shape of `self`. It puts an operand on the left of any method:
+    /// `value`, in the shape of `self`, and in its element type if that can hold it. The unit is that of
+    /// `value`, unless that is 0, ±∞ or NaN. This puts an operand on the left of any method:
     /// `x.full_like(2.0).pow(&x)`.
     full_like(value);
 }

@@ -29,11 +29,8 @@ fn only_batch_axes_can_be_named() {
 #[test]
 fn an_index_out_of_range_is_an_error_on_every_device() {
     on_each_device(|| {
-        fails(
-            || grid().take(1, &Array::from([0, 4])),
-            &["`take` failed for `pressure`", "index 4"],
-        );
-        fails(|| grid().gather(0, &Array::full([1, 4], -4)), &["index -4"]);
+        fails(|| grid().take(1, Array::from([0, 4])), &["`take` failed for `pressure`", "index 4"]);
+        fails(|| grid().gather(0, Array::full([1, 4], -4)), &["index -4"]);
     });
 }
 

@@ -33,6 +33,7 @@ fn a_gradient_has_the_inputs_keys_and_inverted_units() {
         check(&Metric::from_scales(&scales).step(&gradient)["wind.velocity"], &[3.0; 24], "m/s");
         assert_eq!(jvp(loss, &point, &point).1.item(), 2.0 * 506.0 + 3.0 * 276.0);
     });
+    fails(|| grad(|t: &Tree| t["pressure"].argmax(), &grid()), &["an array of i64"]);
     check_hitype(&(grid() + grid().max())).unwrap();
 }
 
@@ -50,7 +51,10 @@ fn a_tree_of_losses_pulls_back_by_key_or_with_ones() {
             || pullback.pull(&tree! { "speed": 1.0 * S / M, "area": 1.0 }),
             &["`area`", "a plain number"],
         );
-        fails(|| pullback.pull(&tree! { "speed": 1.0 * S / M }), &["`area` is missing"]);
+        fails(
+            || pullback.pull(&tree! { "speed": 1.0 * S / M }),
+            &["`pull` needs", "`area` is missing"],
+        );
         fails(|| pullback.pull_ones(), &["`area` is f64[] m² and `speed` is f64[] m/s"]);
 
         let lengths =

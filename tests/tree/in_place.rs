@@ -115,6 +115,7 @@ fn set_and_update_convert_add_or_refuse() {
         refuses(t.update(&both(Array::ones([2, 1]))), &["`n`", "`insert`"]);
         refuses(t.set_existing("other", "x"), &["`other`"]);
         refuses(t.set("far", 1.0 * S), &["`far`", "`s`"]);
+        refuses(t.set("far", Array::from([1e300, 1.0]) * M), &["`far`", "range of f32"]);
         refuses(t.set("name", 1.0), &["`name`", "`insert`"]);
         refuses(t.set("new", 1.0), &["`new.p`"]);
         refuses(t.set("z", <Array>::ones([3])), &["`z`", "batch shape"]);
@@ -133,7 +134,7 @@ fn a_failed_operation_leaves_the_tree_as_it_was() {
         fails(|| t += <Array<i32>>::ones([3, 2]), &["cannot grow"]);
         fails(|| t += tree! { "a": 1.0 }, &["`m`, `n` are missing"]);
         fails(|| t.masked_fill(true, f64::NAN), &["`m`", "NaN"]);
-        fails(|| t.replace_with(|t| t.take(0, &Array::from([2]))), &["index 2"]);
+        fails(|| t.replace_with(|t| t.take(0, Array::from([2]))), &["index 2"]);
         let huge = |t: &Tree| tree! { "a": t["a"].abs(), "z": t["n"].broadcast([1 << 46, 2]) };
         let error = checked(|| t.replace_with(huge)).unwrap_err();
         assert!(
@@ -212,5 +213,16 @@ fn peak_memory_on_vulkan_stays_near_that_of_the_tree() {
         let doubled = checked(|| t.replace_with(|t| t.repeat([2, 1])));
         assert!(matches!(doubled, Err(Error::OutOfDeviceMemory { .. })));
         check(&t.index(255)["31"].min(), &[572.0], "");
+    });
+}
+
+#[test]
+fn work_that_leaves_share_is_done_once() {
+    with_device(Device::Cpu, || {
+        let (mut t, before) = (large(), large()["31"].max().item());
+        let (_, usage) = measure(|| t.replace_with(|t| t / t.max().combined().max()));
+        assert!((usage.bytes_allocated as f64) < 1.1 * LARGE_BYTES, "{usage:?}");
+        assert!(usage.cpu_kernels < 100, "{usage:?}");
+        check(&t["0"].max(), &[255.0 / before], "");
     });
 }

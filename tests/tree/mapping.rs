@@ -1,7 +1,7 @@
 //! The user's functions over one tree and over several.
 
 use crate::{check, fails, grid, on_each_device, text};
-use covector::tree::Missing;
+use covector::tree::{DynArray, Missing};
 use covector::units::*;
 use covector::{Array, Tree, tree};
 
@@ -20,8 +20,7 @@ fn a_map_sees_paths_drops_leaves_and_may_change_the_batch() {
         let rows = grid().map_to_batch([3], |_, x| x.sum_axes([1]));
         check(&rows["pressure"], &[6.0, 22.0, 38.0], "Pa");
         assert_eq!(rows.batch_shape(), [3]);
-        let positive = tree! { "a": -1.0, "b": 2.0 }
-            .map(|x| x.greater(0).to_static::<bool, One>().unwrap().item().then(|| x.clone()));
+        let positive = tree! { "a": -1.0, "b": 2.0 }.map(|x| (x.item() > 0.0).then(|| x.clone()));
         assert_eq!(text(&positive), "b: 2");
     });
     fails(
@@ -38,7 +37,7 @@ fn several_trees_are_mapped_by_key() {
         let (b, c) = (tree! { "y": 10.0, "x": 20.0 }, tree! { "y": 1.0, "z": 1.0 });
         let sum = |missing| {
             Tree::zip_all([&a, &b, &c], missing, |path, x| {
-                (path != "z").then(|| x[0] * x[1] + x[2])
+                (path != "z").then(|| &x[0] * &x[1] + &x[2])
             })
         };
         assert_eq!(text(&sum(Missing::Skip)), "y: [31, 41]");
@@ -56,8 +55,42 @@ fn a_map_can_write_in_place_or_into_another_tree() {
         a.map_into(&mut target, |_, x| x / 2);
         a.map_in_place(|path, x| (path == "x").then(|| -x));
         assert_eq!((a["x"].address(), target["x"].address()), addresses);
-        assert_eq!(text(&a), "x: [-2000, -4000] m");
+        assert_eq!(text(&a), "x: [-2000, -4000] m, y: [6]");
         assert_eq!(text(&target), "kept: 10, x: [1000, 2000] m, y: [3]");
         assert!(target["x"].is::<f32>());
+    });
+}
+
+#[test]
+fn zipped_leaves_broadcast_as_the_operators_have_them() {
+    let (a, b) = (tree! { [2]; "x": vec![1.0, 10.0] }, tree! { [2]; "x": <Array>::ones([2, 2]) });
+    assert_eq!(a.zip_with(&b, Missing::Refuse, |a, b| a * b)["x"].to_vec(), [1.0, 1.0, 10.0, 10.0]);
+}
+
+#[test]
+fn what_a_mapped_function_keeps_outlasts_the_map_even_if_that_fails() {
+    on_each_device(|| {
+        let mut weights = tree! { "a": vec![1.0, 2.0], "b": 4.0 * M } * 2;
+        let (mut momentum, mut kept) = (weights.clone(), Vec::new());
+        weights.map_in_place(|path, w| {
+            momentum.set(path, 0.5 * &momentum[path] + w).unwrap();
+            kept.extend([w.sum(), w.sum().reshape([])]);
+            w - &momentum[path]
+        });
+        assert_eq!(
+            (text(&weights), text(&momentum)),
+            ("a: [-1, -2], b: -4 m".into(), "a: [3, 6], b: 12 m".into())
+        );
+        assert_eq!(format!("{kept:?}"), "[6, 6, 8 m, 8 m]");
+
+        let before = momentum["a"].address();
+        momentum *= 2;
+        assert_eq!(momentum["a"].address(), before);
+        let doubling = |x: &DynArray| {
+            momentum *= 2;
+            x + 1.0
+        };
+        fails(|| weights.map(doubling), &["`b`"]);
+        assert_eq!(text(&momentum), "a: [24, 48], b: 96 m");
     });
 }

@@ -196,7 +196,7 @@ fn batch_operations_move_whole_features() {
 
         let picks = [below(random, length), 0, below(random, length)];
         along(3, &|i| Some(picks[i]))
-            .expect(&tree.take(back, &Array::from(picks.map(|i| i as i32))), what);
+            .expect(&tree.take(back, Array::from(picks.map(|i| i as i32))), what);
         along(2 * length, &|i| Some(i / 2)).expect(&tree.repeat_interleave(back, [2]), what);
         let counts = Vec::from_iter((0..length).map(|i| (i + 2) % 3));
         let order = Vec::from_iter((0..length).flat_map(|i| vec![i; counts[i]]));
@@ -211,7 +211,7 @@ fn batch_operations_move_whole_features() {
 
         let chosen = ArrayD::from_shape_simple_fn(with(batch, 2), || below(random, length) as i64);
         let gathered = model.moved(with(batch, 2), |at| Some(with(at, chosen[at] as usize)));
-        gathered.expect(&tree.gather(back, &Array::from(&chosen)), what);
+        gathered.expect(&tree.gather(back, Array::from(&chosen)), what);
 
         let mask = ArrayD::from_shape_simple_fn(&batch[..=axis], || below(random, 2) == 0);
         let kept = Vec::from_iter(indices(mask.shape()).into_iter().filter(|at| mask[at]));

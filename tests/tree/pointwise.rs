@@ -1,10 +1,10 @@
 //! Operators and pointwise methods: their operands, element types, units and missing keys.
 
 use crate::harness::{assert_near, numbers};
-use crate::{check, fails, grid, on_each_device, text, values};
+use crate::{check, fails, grid, on_each_device, refuses, text, values};
 use covector::tree::{DynArray, Missing, Other};
 use covector::units::*;
-use covector::{Array, Device, Tree, jit, tree, vjp, with_device};
+use covector::{Array, Device, Tree, find_nan, jit, tree, vjp, with_device};
 
 #[test]
 fn an_array_aligns_with_the_batch_and_not_with_each_leaf() {
@@ -263,4 +263,20 @@ fn the_matrix_product_is_of_each_leafs_features() {
         assert_eq!(text(&shared.matmul(&t)), "m: [[2, 4], [10, 12]], v: [[2, -1], [4, -3]] m");
         fails(|| grid().matmul(&turn), &["`pressure`", "features"]);
     });
+}
+
+#[test]
+fn a_whole_fill_keeps_integers_exact() {
+    let (a, b) =
+        tree! { "id": (1_i64 << 53) + 1 }.align(&tree! { "x": 1.5_f32 }, Missing::fill(0.0));
+    let sum = M * ((a + b) * 1_usize).select(["x"]).unwrap() / 3.0_f32;
+    assert_eq!(text(&sum), "x: 0.5 m");
+    let (a, b) = tree! { "id": (1_i64 << 53) + 1 }.align(&Tree::default(), Missing::fill(0.0));
+    assert_eq!((a + b).get::<i64>("id").unwrap(), (1 << 53) + 1);
+}
+
+#[test]
+fn the_first_nan_is_put_down_to_its_leaf() {
+    let t = tree! { "a": 1.0, "b.c": -1.0, "d": -1.0 };
+    refuses(find_nan(|| t.sqrt()), &["`b.c`", "`sqrt` first made a NaN"]);
 }

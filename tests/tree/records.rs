@@ -4,7 +4,7 @@ use crate::{check, fails, grid, on_each_device, refuses, text};
 use covector::tree::{Batched, Record};
 use covector::types::Unitful;
 use covector::units::*;
-use covector::{Array, Float, HiType, grad, s, tree};
+use covector::{Array, Float, HiType, Tree, grad, s, tree};
 
 #[derive(HiType, Record)]
 #[tree(batched)]
@@ -92,4 +92,20 @@ fn a_batched_struct_has_a_trees_arithmetic_and_batch_operations() {
         source: String::new(),
     };
     fails(|| odd.to_tree(), &["`pressure` has the shape [3] and `wind.velocity` has [4, 2]"]);
+}
+
+#[test]
+fn a_round_trip_loses_nothing_or_is_refused() {
+    #[derive(Record)]
+    struct Holder {
+        data: Tree,
+        parts: Vec<Option<Array>>,
+    }
+    let parts = vec![None, Some(Array::scalar(1.0)), None];
+    let back = Holder::from_tree(&Holder { data: Tree::default(), parts }.to_tree()).unwrap();
+    assert_eq!((back.data.len(), format!("{:?}", back.parts)), (0, "[None, Some(1), None]".into()));
+    fails(
+        || Holder { data: grid(), parts: Vec::new() }.to_tree(),
+        &["lose the batch shape of `data`"],
+    );
 }

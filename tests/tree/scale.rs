@@ -88,6 +88,7 @@ fn the_work_for_a_hundred_thousand_leaves_is_linear() {
             let mut t = Tree::new([]);
             (0..count)
                 .for_each(|i| t.set(format!("{}.{i}", i % 100), Array::from([2.0, 3.0])).unwrap());
+            assert!((0..count).step_by(50).all(|i| t.get::<Array>(format!("7.no{i}")).is_err()));
             t += t.flatten_keys("/").unwrap().unflatten_keys("/").unwrap();
             let gradient = grad(|t| t.combined().square().sum(), &t);
             assert_eq!((gradient.len(), values(&gradient["7.107"])), (count, vec![8.0, 12.0]));

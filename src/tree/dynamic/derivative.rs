@@ -27,7 +27,10 @@ impl DynArray {
     #[track_caller]
     fn like_own<E: Float>(&self, operation: &'static str, other: &Self) -> Array<E> {
         if !self.dtype().is_float() {
-            let problem = format!("cannot differentiate an array of {}; `cast` it", self.dtype());
+            let problem = format!(
+                "cannot differentiate an array of {}; `cast` it, or hold it in a `Tree`",
+                self.dtype()
+            );
             wrong_argument(operation, problem);
         }
         blaming(user_site(), || other.converted(E::DTYPE, &self.unit).numbers())

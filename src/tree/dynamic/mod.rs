@@ -13,11 +13,12 @@ pub(super) use term::{Term, ToTerm};
 pub(super) use unary::with_functions;
 
 use crate::array::{Array, Element, Float, check_fits, check_range};
-use crate::error::{Error, Result, blaming, checked, or_fail, user_site, wrong_argument};
+use crate::error::{Result, blaming, checked, or_fail, user_site, wrong_argument};
 use crate::ir::{DType, Literal, Type, Value};
 use crate::run::{Leaf, apply_one};
 use crate::types::Unitful;
-use crate::unit::{IntoUnit, RuntimeUnit, Unit};
+use crate::unit::{IntoUnit, One, RuntimeUnit, Unit};
+use ndarray::SliceInfoElem;
 use std::fmt::{self, Debug, Display, Formatter};
 
 /// Evaluates `$body` with `$x` as the plain `Array` of a leaf's numbers, whatever their type.
@@ -120,7 +121,7 @@ impl DynArray {
     /// As for [`to`](Self::to) and [`to_static`](Self::to_static).
     #[track_caller]
     pub fn value_in<E: Element>(&self, unit: impl IntoUnit) -> Result<Array<E>> {
-        Self::plain(self.to(unit)?.leaf).to_static()
+        self.read_as(E::DTYPE, &unit.into_unit()?).map(Array::from_leaf)
     }
 
     /// An array with its element type and its unit in its type.
@@ -130,12 +131,33 @@ impl DynArray {
     /// numbers booleans, without a [`cast`](Self::cast).
     #[track_caller]
     pub fn to_static<E: Element, U: Unit>(&self) -> Result<Array<E, U>> {
-        if term::kind(E::DTYPE) < term::kind(self.dtype()) {
-            let problem = format!("cannot read {} as {} without a `cast`", self.dtype(), E::DTYPE);
-            return Err(Error::Argument { operation: "to_static", problem, at: user_site() });
-        }
-        let convert = || self.converted(E::DTYPE, &RuntimeUnit::of::<U>()).leaf;
-        blaming(user_site(), || checked(convert)).map(Array::from_leaf)
+        self.read_as(E::DTYPE, &RuntimeUnit::of::<U>()).map(Array::from_leaf)
+    }
+
+    #[track_caller]
+    fn read_as(&self, dtype: DType, unit: &RuntimeUnit) -> Result<Leaf> {
+        let read = || {
+            if term::kind(dtype) < term::kind(self.dtype()) {
+                wrong_argument("cast", format!("is needed to read {} as {dtype}", self.dtype()));
+            }
+            self.converted(dtype, unit).leaf
+        };
+        blaming(user_site(), || checked(read))
+    }
+
+    /// The elements of a plain number, as `f64`, in row-major order.
+    ///
+    /// # Panics
+    /// If it has a dimension, for which there is [`value_in`](Self::value_in); or as [`Array::to_vec`].
+    #[track_caller]
+    pub fn to_vec(&self) -> Vec<f64> {
+        or_fail(self.to_static::<f64, One>()).to_vec()
+    }
+
+    /// The only element. It panics if there are more, and as [`to_vec`](Self::to_vec) does.
+    #[track_caller]
+    pub fn item(&self) -> f64 {
+        or_fail(self.to_static::<f64, One>()).item()
     }
 
     /// The same values as `E`, as by [`Array::cast`]. A boolean is true unless the number is zero.
@@ -156,6 +178,14 @@ impl DynArray {
             shape if shape == self.shape() => self.clone(),
             shape => with_array!(self, |x| self.with(x.reshape(shape))),
         }
+    }
+
+    /// [`Array::slice`].
+    #[track_caller]
+    #[must_use]
+    pub fn slice(&self, parts: impl AsRef<[SliceInfoElem]>) -> Self {
+        let parts = parts.as_ref();
+        with_array!(self, |x| self.with(x.slice(parts)))
     }
 
     /// Adds leading axes, and stretches those of length 1.

@@ -1,9 +1,9 @@
 //! Operands, and the element type and the unit in which several are combined.
 
 use super::{DynArray, exactly};
-use crate::array::{Array, Element, Float};
+use crate::array::{Array, Element, Float, check_range};
 use crate::error::wrong_argument;
-use crate::ir::{DType, Stored};
+use crate::ir::{DType, Literal, Stored};
 use crate::run::Leaf;
 use crate::types::Unitful;
 use crate::unit::{Named, RuntimeUnit, Unit};
@@ -49,6 +49,8 @@ operands! {
     [E: Float] Unitful<E>, |quantity| Term::shared(quantity.clone().into());
     [U: Unit] Named<U>, |named| Array::<f64, U>::from(*named).term();
     [] f64, |number| Term::number(*number);
+    [] f32, |number| Term::number(*number);
+    [] usize, |count| i64::try_from(*count).map_or_else(|_| Term::number(*count as f64), Term::number);
     [] i32, |number| Term::number(*number);
     [] i64, |number| Term::number(*number);
     [] bool, |flag| Term::number(*flag);
@@ -69,33 +71,49 @@ impl Term {
         Self::shared(DynArray::plain(Leaf::repeating(number.to_literal(), &[])))
     }
 
-    fn is_scale_free(&self) -> bool {
-        let number = self.array.leaf.literal().filter(|_| self.yields && self.array.is_plain());
-        number.is_some_and(|number| number.value() == 0.0 || !number.value().is_finite())
+    /// The plain number that it is, if it is one.
+    fn literal(&self) -> Option<Literal> {
+        self.array.leaf.literal().filter(|_| self.yields && self.array.is_plain())
     }
 
-    /// Its array, in the type that it has beside `other`, and in that one's unit if it has none.
+    fn is_scale_free(&self) -> bool {
+        self.literal().is_some_and(|number| number.value() == 0.0 || !number.value().is_finite())
+    }
+
+    /// Its array, to stand in for `other`: in that one's type if it can be, and in its unit if any does.
     pub(in crate::tree) fn beside(&self, other: &DynArray) -> DynArray {
-        let mut array = self.array.as_type(promoted(&[self.clone(), other.term()]));
+        let fits = self.literal().is_some_and(|number| exactly(number, other.dtype()).is_some());
+        let dtype = match other.dtype() {
+            own if fits && own != DType::Bool => own,
+            _ => promoted(&[self.clone(), other.term()]),
+        };
+        let mut array = self.array.as_type(dtype);
         if self.is_scale_free() {
             array.unit = other.unit.clone();
         }
         array
     }
 
-    /// Its array, in the type and the unit of `leaf`. A number is not rounded to an integer.
+    /// Its array, cast to the type of `leaf` and converted to its unit.
+    pub(in crate::tree) fn cast_like(&self, leaf: &DynArray) -> DynArray {
+        if self.is_scale_free() {
+            return DynArray { unit: leaf.unit.clone(), ..self.array.as_type(leaf.dtype()) };
+        }
+        if (self.array.dtype(), leaf.dtype()) == (DType::F64, DType::F32) && self.array.is_plain() {
+            check_range(&self.array.leaf, &|value| value);
+        }
+        self.array.converted(leaf.dtype(), &leaf.unit)
+    }
+
+    /// The same where no cast was asked for, so that a number is not rounded to an integer.
     pub(in crate::tree) fn conformed(&self, operation: &'static str, leaf: &DynArray) -> DynArray {
-        let number = self.array.leaf.literal().filter(|_| self.yields && self.array.is_plain());
-        if number.is_some_and(|number| exactly(number, leaf.dtype()).is_none()) {
+        if self.literal().is_some_and(|number| exactly(number, leaf.dtype()).is_none()) {
             wrong_argument(
                 operation,
                 format!("cannot put {} in an array of {}", self.array, leaf.dtype()),
             );
         }
-        match self.is_scale_free() {
-            true => DynArray { unit: leaf.unit.clone(), ..self.array.as_type(leaf.dtype()) },
-            false => self.array.converted(leaf.dtype(), &leaf.unit),
-        }
+        self.cast_like(leaf)
     }
 }
 

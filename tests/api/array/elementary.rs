@@ -125,7 +125,7 @@ fn log_add_exp(a: f64, b: f64) -> f64 {
 }
 
 /// As in Python, it has the sign of the divisor. Its zero has none.
-fn remainder(a: f64, b: f64) -> f64 {
+fn floored_remainder(a: f64, b: f64) -> f64 {
     let rest = libm::fmod(a, b);
     if rest != 0.0 && (rest < 0.0) != (b < 0.0) { rest + b } else { rest + 0.0 }
 }
@@ -177,7 +177,7 @@ accuracy! {
     atan2(b): libm::atan2;
     hypot(b): libm::hypot;
     div(b): |a, b| a / b;
-    remainder(b): remainder;
+    remainder(b): floored_remainder;
 }
 
 #[test]
