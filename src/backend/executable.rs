@@ -38,7 +38,7 @@ impl Executable {
         match device {
             _ if reference::is_finding_nan() => self.on_reference(targets, others),
             Device::Reference => self.on_reference(targets, others),
-            Device::Cpu => self.on_cpu(targets, others),
+            Device::Cpu => self.for_cpu().run(targets, others),
             Device::Vulkan(index) => self.on_gpu(Gpu::get(index)?, targets, others),
             Device::Auto => {
                 let wanted = self.is_large || inputs(targets, others).any(|x| !x.is_on_host());
@@ -47,7 +47,7 @@ impl Executable {
                     None
                     | Some(Err(Error::NoFloat64 { .. } | Error::OutOfDeviceMemory { .. }))
                     | Some(Err(Error::NoInteger64 { .. } | Error::Device { .. })) => {
-                        self.on_cpu(targets, others)
+                        self.for_cpu().run(targets, others)
                     }
                     Some(result) => result,
                 }
@@ -55,13 +55,16 @@ impl Executable {
         }
     }
 
-    /// Fails as a run would for want of an element type, or of so many more `bytes`.
-    pub fn check(&self, device: Device, bytes: usize) -> Result<()> {
+    /// Fails as a run would for want of an element type, or of memory once so many more `bytes` of it
+    /// are in use than now.
+    pub fn check(&self, device: Device, bytes: i64) -> Result<()> {
+        let needed = |own: u64| own.saturating_add_signed(bytes).min(isize::MAX as u64);
         let Device::Vulkan(index) = device else {
-            return Data::zeros(DType::Bool, bytes).map(drop);
+            return Data::zeros(DType::Bool, needed(self.for_cpu().bytes()) as usize).map(drop);
         };
         let gpu = Gpu::get(index)?;
-        self.for_gpu(gpu).check_types().and_then(|()| gpu.check_room(bytes as u64))
+        let compiled = self.for_gpu(gpu);
+        compiled.check_types().and_then(|()| gpu.check_room(needed(compiled.bytes())))
     }
 
     fn simplified(&self) -> Program {
@@ -81,13 +84,8 @@ impl Executable {
         Ok(results)
     }
 
-    fn on_cpu(
-        &self,
-        targets: &mut [&mut Storage],
-        others: &[Arc<Storage>],
-    ) -> Result<Vec<Storage>> {
-        let compile = || cpu::Compiled::new(&self.simplified(), self.in_place);
-        self.cpu.get_or_init(compile).run(targets, others)
+    fn for_cpu(&self) -> &cpu::Compiled {
+        self.cpu.get_or_init(|| cpu::Compiled::new(&self.simplified(), self.in_place))
     }
 
     fn for_gpu(&self, gpu: &'static Gpu) -> Arc<vulkan::Compiled> {

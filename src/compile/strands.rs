@@ -23,11 +23,12 @@ pub(super) fn strands(program: &Program, limits: &Limits) -> Vec<usize> {
     }
     let parts = parts(program);
     let (mut outlines, mut small) = (vec![0; count], vec![true; count]);
-    // A part that only views other arrays needs a kernel only where it is written out.
+    // A part that only views other arrays needs a kernel where it is written out: as an output, or
+    // for a step that joins or carries many.
     let mut needs_kernel = vec![false; count];
     program.outputs.iter().for_each(|var| needs_kernel[parts[var.index()]] = true);
     for step in &program.steps {
-        if matches!(step.primitive, Primitive::Concat { .. } | Primitive::Scan(_)) {
+        if step.inputs.len() > MOST_LINKS {
             step.inputs.iter().for_each(|var| needs_kernel[parts[var.index()]] = true);
         }
         let (var, part) = (step.outputs[0], parts[step.outputs[0].index()]);

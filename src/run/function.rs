@@ -108,8 +108,9 @@ impl Function {
         Self { outputs, executable: (!computed.is_empty()).then(|| Executable::new(rest(), false)) }
     }
 
-    /// Fails as a call would for want of an element type, or of so many more `bytes`.
-    pub(super) fn check(&self, bytes: usize) -> Result<()> {
+    /// Fails as a call would for want of an element type, or of memory once so many more `bytes` of it
+    /// are in use than now.
+    pub(super) fn check(&self, bytes: i64) -> Result<()> {
         self.executable.iter().try_for_each(|own| own.check(Device::current()?, bytes))
     }
 

@@ -121,15 +121,16 @@ impl Renewal<'_> {
         let functions = self.prepare(&batches, &freed[1..])?;
 
         let mut results = vec![None; self.program.outputs.len()];
+        let mut is_fatal = false;
         let run = || {
             for ((batch, function), freed) in batches.iter().zip(&functions).zip(&freed[1..]) {
                 let leaves = function.call(batch.arrays.iter().map(|&i| &*self.arrays[i]))?;
                 batch.outputs.iter().zip(leaves).for_each(|(&i, leaf)| results[i] = Some(leaf));
                 freed.iter().for_each(|&i| _ = self.arrays[i].take());
+                is_fatal |= !freed.is_empty();
             }
             self.overwrite(last, heirs, &mut results)
         };
-        let is_fatal = freed[1..=batches.len()].iter().any(|freed| !freed.is_empty());
         run().map_err(|error| Failure { is_fatal, ..error.into() })?;
         Ok(results.into_iter().flatten().collect())
     }
@@ -173,15 +174,15 @@ impl Renewal<'_> {
 
     /// Compiles the batches, and sees that the device has room for each in its turn.
     fn prepare(&mut self, batches: &[Batch], freed: &[Vec<usize>]) -> Result<Vec<Arc<Function>>> {
-        let (device, mut functions, mut growth) = (Device::current()?, Vec::new(), 0_i128);
+        let (device, mut functions, mut growth) = (Device::current()?, Vec::new(), 0_i64);
         for (batch, freed) in batches.iter().zip(freed) {
             let function = Function::of(batch.program.clone());
-            growth += self.bytes(&batch.outputs) as i128;
-            function.check(growth.clamp(0, isize::MAX as i128) as usize)?;
+            function.check(growth)?;
+            growth += self.bytes(&batch.outputs) as i64;
             functions.push(function);
             for &array in freed {
                 if self.arrays[array].sole_storage().is_some_and(|storage| storage.is_on(device)) {
-                    growth -= self.arrays[array].ty().bytes() as i128;
+                    growth -= self.arrays[array].ty().bytes() as i64;
                 }
             }
         }

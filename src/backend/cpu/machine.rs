@@ -8,7 +8,6 @@ use crate::compile::{Access, Affine, Op};
 use crate::error::{Error, Result};
 use crate::ir::{DType, Fault, Stored};
 use num_traits::{AsPrimitive, PrimInt, WrappingAdd, WrappingMul, WrappingNeg, WrappingSub};
-use std::array::from_fn;
 
 /// Register files of chunks of `W` lanes, and the tile that they hold.
 #[derive(Default)]
@@ -25,6 +24,17 @@ pub(super) struct Machine<const W: usize> {
     sources: Vec<usize>,
     /// The first check that failed.
     failure: Option<Error>,
+}
+
+/// As `std::array::from_fn`, which is inlined only with full or link-time optimisation.
+#[inline(always)]
+fn from_fn<T: Copy, const N: usize>(mut f: impl FnMut(usize) -> T) -> [T; N] {
+    let (mut all, mut i) = ([f(0); N], 1);
+    while i < N {
+        all[i] = f(i);
+        i += 1;
+    }
+    all
 }
 
 trait Lane: Stored {

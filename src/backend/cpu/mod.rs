@@ -104,6 +104,11 @@ impl Compiled {
         Self { kernels: plan.kernels.iter().map(Code::new).collect(), plan }
     }
 
+    /// The most memory that a run takes.
+    pub fn bytes(&self) -> u64 {
+        self.plan.bytes()
+    }
+
     /// The inputs are `targets`, which it overwrites, and then `others`.
     pub fn run(
         &self,

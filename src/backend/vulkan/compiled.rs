@@ -75,6 +75,14 @@ impl Compiled {
         Self { gpu, plan, in_frame, frame_lengths, refusal, prepared: Mutex::default() }
     }
 
+    /// The most memory that a run takes, if no input is on the device yet.
+    pub fn bytes(&self) -> u64 {
+        let bytes = |slot: &Slot| slot.len.saturating_mul(element_bytes(slot.dtype)) as u64;
+        let outputs = self.plan.slots[self.plan.inputs..][..self.plan.outputs].iter();
+        let framed = outputs.filter(|slot| slot.len <= SMALL);
+        self.plan.slots.iter().chain(framed).map(bytes).fold(0, u64::saturating_add)
+    }
+
     pub fn check_types(&self) -> Result<()> {
         self.refusal.clone().map_or(Ok(()), Err)
     }
