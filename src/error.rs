@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe, Location};
+use std::path::PathBuf;
 use std::thread::LocalKey;
 
 /// A line of the user's code.
@@ -94,6 +95,11 @@ pub enum Error {
     #[error("`on_host` failed: {problem} (at {at})")]
     #[non_exhaustive]
     Host { problem: String, at: Site },
+
+    /// A file is missing, damaged, or holds what cannot be used.
+    #[error("{}: {problem}", .path.display())]
+    #[non_exhaustive]
+    File { path: PathBuf, problem: String },
 
     /// Text is not a unit, or a name cannot be given to one.
     #[error("{text:?} is not a usable unit: {problem}")]

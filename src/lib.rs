@@ -26,12 +26,15 @@ mod autodiff;
 mod backend;
 mod check;
 mod compile;
+mod complex;
 mod composite;
 mod control;
 mod custom;
 mod error;
 mod hi;
+pub mod io;
 mod ir;
+pub mod operator;
 mod overload;
 mod random;
 mod run;
@@ -43,9 +46,10 @@ mod unit;
 pub mod units;
 
 pub use array::{Array, Element, Factors, Float, Holds, Integer, Number, Operand, Quantity};
-pub use array::{concat, einsum, stack};
+pub use array::{Sliding, concat, einsum, stack};
 pub use backend::{Device, Usage, find_nan, measure, with_device};
 pub use check::{check_associative, check_grads, check_hitype};
+pub use complex::{Complex, ComplexOperand};
 pub use control::{Along, Segments, associative_scan, reduce, segment_reduce, segment_scan};
 pub use control::{checkpoint, cond, fold, fold1, iterate, scan, scan_map, scan1, while_loop};
 pub use covector_derive::{HiType, Linear, Lower, primitive, rule, rules};
@@ -66,7 +70,7 @@ pub use transform::{grad, hessian, hvp, jacfwd, jacrev, jit, jvp, linearize, lis
 pub use transform::{stop_gradient, value_and_grad, value_and_grad_aux, vjp, vmap};
 #[doc(inline)]
 pub use tree::Tree;
-pub use {dimensioned, ndarray};
+pub use {dimensioned, ndarray, num_complex};
 
 /// What the macros' output uses. It is not part of the public API.
 #[doc(hidden)]

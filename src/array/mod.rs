@@ -17,14 +17,18 @@ pub(crate) mod quantities;
 mod reduce;
 mod repeat;
 mod shape;
+mod sliding;
 
 pub use convert::Holds;
 pub(crate) use division::divide;
 pub use einsum::{Factors, einsum};
 pub(crate) use math::{lerp, whole_power};
+pub(crate) use operand::{IntoLeaf, check_fits, check_range};
 pub use operand::{Operand, Quantity};
-pub(crate) use operand::{check_fits, check_range};
+pub(crate) use operators::binary_leaf;
+pub(crate) use print::print_complex;
 pub use shape::{concat, stack};
+pub use sliding::Sliding;
 
 use crate::error::wrong_shape;
 use crate::ir::{LONGEST_INDEXED, Shape, Stored, Value, broadcast_shapes};
@@ -135,7 +139,7 @@ impl<E: Element, U: Unit> Array<E, U> {
 
     /// The axes in increasing order. Each must exist, and be given once.
     #[track_caller]
-    fn checked_axes(&self, operation: &'static str, axes: &[usize]) -> Shape {
+    pub(crate) fn checked_axes(&self, operation: &'static str, axes: &[usize]) -> Shape {
         let mut axes = Shape::from(axes);
         axes.sort_unstable();
         if let Some(&last) = axes.last() {

@@ -22,7 +22,7 @@ pub(super) fn binary<E: Number, U: Unit>(
 }
 
 #[track_caller]
-fn binary_leaf(
+pub(crate) fn binary_leaf(
     operation: &'static str,
     op: Binary,
     dtype: DType,

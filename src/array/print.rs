@@ -1,7 +1,7 @@
 //! Printing an array with its unit.
 
 use super::{Array, Element, Float};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::ir::{DType, Literal};
 use crate::run::{Leaf, Purpose};
 use crate::unit::{Named, Unit};
@@ -31,14 +31,38 @@ impl<E: Element, U: Unit> Debug for Array<E, U> {
 }
 
 fn print(leaf: &Leaf, unit_size: f64, symbol: &str, f: &mut Formatter) -> fmt::Result {
-    match leaf.read(Purpose::Print, Location::caller(), |data| data.map_literals(|x| x)) {
-        Ok(values) => {
-            let entries = values.into_iter().map(|value| Entry(value, unit_size)).collect();
-            Display::fmt(
-                &ArrayD::from_shape_vec(leaf.shape(), entries).expect("one for each element"),
-                f,
-            )?;
-        }
+    print_entries(leaf, entries(leaf, unit_size), symbol, f)
+}
+
+pub(crate) fn print_complex([re, im]: &[Leaf; 2], symbol: &str, f: &mut Formatter) -> fmt::Result {
+    let both = |(re, im): (Entry, Entry)| {
+        let (is_negative, part) = (im.0.value().is_sign_negative() && !im.0.value().is_nan(), im.0);
+        let im = Entry(Literal::new(part.dtype, part.value().abs()), 1.0);
+        fmt::from_fn(move |f| {
+            re.fmt(f)?;
+            f.write_str(if is_negative { "-" } else { "+" })?;
+            im.fmt(f).and_then(|()| f.write_str("i"))
+        })
+    };
+    let pairs = entries(re, 1.0).and_then(|re| Ok(re.into_iter().zip(entries(im, 1.0)?)));
+    print_entries(re, pairs.map(|pairs| pairs.map(both).collect()), symbol, f)
+}
+
+fn entries(leaf: &Leaf, unit_size: f64) -> Result<Vec<Entry>> {
+    leaf.read(Purpose::Print, Location::caller(), |data| data.map_literals(|x| Entry(x, unit_size)))
+}
+
+fn print_entries(
+    leaf: &Leaf,
+    entries: Result<Vec<impl Display>>,
+    symbol: &str,
+    f: &mut Formatter,
+) -> fmt::Result {
+    match entries {
+        Ok(entries) => Display::fmt(
+            &ArrayD::from_shape_vec(leaf.shape(), entries).expect("one for each element"),
+            f,
+        )?,
         Err(Error::Unreadable { .. } | Error::Escaped { .. }) => {
             write!(f, "<traced {}>", leaf.ty())?
         }

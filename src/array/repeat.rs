@@ -2,7 +2,7 @@
 
 use super::{Array, Element, check_size};
 use crate::error::wrong_shape;
-use crate::ir::{Shape, Value};
+use crate::ir::Shape;
 use crate::unit::Unit;
 use std::iter::repeat_n;
 
@@ -19,12 +19,7 @@ impl<E: Element, U: Unit> Array<E, U> {
     pub fn roll(&self, axis: usize, shift: isize) -> Self {
         self.check_axis("roll", axis);
         let length = self.shape()[axis];
-        match shift.checked_rem_euclid(length as isize).unwrap_or(0) as usize {
-            0 => self.clone(),
-            n => self.map(|x| {
-                Value::concat(&[x.narrow(axis, length - n, n), x.narrow(axis, 0, length - n)], axis)
-            }),
-        }
+        self.map(|x| x.roll(axis, shift.checked_rem_euclid(length as isize).unwrap_or(0) as usize))
     }
 
     /// Adds zeros: for each axis, so many before it and so many after.

@@ -1,7 +1,7 @@
 //! Batching: one program for many inputs, stacked along a new leading axis.
 
 use super::{associative, call, named, recurrence, scan};
-use crate::ir::{Builder, Indexing, Primitive, Program, Shape, Slice, Value};
+use crate::ir::{Builder, Fourier, Indexing, Primitive, Program, Shape, Slice, Value};
 use std::iter::once;
 
 /// A value that either has the batch as its leading axis, or is shared by the whole batch.
@@ -89,6 +89,10 @@ pub(super) fn batch_steps<'b>(
         Primitive::Recurrence(linear) => recurrence::batch(builder, linear, operands, size),
         Primitive::Call(call) => call::batch(builder, call, operands, size),
         Primitive::Named(call) => named::batch(builder, call, operands, size),
+        &Primitive::Fourier(fourier) => {
+            let planes = [0, 1].map(|i| operands[i].stacked(size));
+            Batched::all(&Fourier { axis: fourier.axis + 1, ..fourier }.of(planes))
+        }
         Primitive::Host(host) => named::host_batch(builder, host, operands, size),
         primitive => {
             vec![Batched { value: rule(builder, primitive, operands, size), mapped: true }]
@@ -146,6 +150,7 @@ fn rule<'b>(
         Primitive::Reduce(reduction, axes) => x[0].reduce(*reduction, &shifted(axes)),
         Primitive::Constant(_)
         | Primitive::Iota(_)
+        | Primitive::Fourier(_)
         | Primitive::Scan(_)
         | Primitive::Associative(_)
         | Primitive::Recurrence(_)

@@ -44,6 +44,10 @@ pub(crate) fn jvp<'b>(
             Primitive::Recurrence(linear) => pairs(recurrence::jvp(builder, linear, &x, &dx)),
             Primitive::Call(call) => pairs(call::jvp(builder, call, &x, &dx, mode)),
             Primitive::Named(call) => pairs(named::jvp(builder, call, &x, &dx, mode)),
+            &Primitive::Fourier(fourier) => {
+                let dy = builder.during(Pass::Tangent, || Tangent::transformed(fourier, &dx));
+                pairs((fourier.of([x[0], x[1]]).into(), dy))
+            }
             Primitive::Host(host) => pairs(named::host_jvp(builder, host, &x, &dx)),
             primitive => {
                 let y = builder.apply(primitive.clone(), &x);
@@ -102,6 +106,7 @@ fn rule<'b>(
             dx[0].masked_if(absorbing).matmul(x[1]) + dx[1].masked_if(absorbing).matmul_by(x[0])
         }
         Primitive::StopGradient { .. }
+        | Primitive::Fourier(_)
         | Primitive::Scan(_)
         | Primitive::Associative(_)
         | Primitive::Recurrence(_)

@@ -35,6 +35,7 @@ fn rule(step: &Step, x: &[Degree]) -> Vec<Degree> {
         Primitive::Unary(Unary::Neg)
         | Primitive::Binary(Binary::Add | Binary::Sub)
         | Primitive::Reduce(Reduction::Sum, _)
+        | Primitive::Fourier(_)
         | Primitive::Concat { .. } => sum(x),
         Primitive::Binary(Binary::Mul | Binary::MulAbsorbing) | Primitive::MatMul { .. } => {
             if is_fixed(&x[..1]) && x[1] != Constant {

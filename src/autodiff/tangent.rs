@@ -4,7 +4,7 @@
 //! or infinite. So a tangent that has passed a select is *masked*, and multiplies by primitives in
 //! which zero absorbs everything. Other tangents use plain arithmetic, and pay nothing.
 
-use crate::ir::{Binary, Builder, Solve, Type, Value};
+use crate::ir::{Binary, Builder, Fourier, Solve, Type, Value};
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 /// Ordered by how much care a tangent needs, so that `max` joins two kinds.
@@ -76,6 +76,14 @@ impl<'b> Tangent<'b> {
             condition.select(dense(then), dense(otherwise))
         });
         Self { value, masked: true }
+    }
+
+    /// The transform of two `planes`, which are not both zero.
+    pub(super) fn transformed(fourier: Fourier, planes: &[Self]) -> Vec<Self> {
+        let either = planes[0].value.or(planes[1].value).expect("one is not zero");
+        let results = fourier.of([0, 1].map(|i| planes[i].dense(either.builder, &either.ty())));
+        let masked = planes.iter().any(|plane| plane.is_masked());
+        results.map(|value| Self::from(value).masked_if(masked)).into()
     }
 
     /// `self · right`, as matrices.

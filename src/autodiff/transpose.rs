@@ -107,6 +107,7 @@ fn rule<'b>(
         (&Primitive::Solve(solve), &[Some(matrix), None]) => {
             vec![zero, g.solved_by(matrix, Solve { transposed: !solve.transposed, ..solve })]
         }
+        (Primitive::Fourier(fourier), _) => Tangent::transformed(fourier.adjoint(), cotangents),
         (Primitive::Reduce(Reduction::Sum, axes), _) => {
             vec![g.map(|g| g.restore_axes(axes).broadcast(shape))]
         }

@@ -3,6 +3,7 @@
 mod cpu;
 mod device;
 mod executable;
+mod fourier;
 mod reference;
 mod storage;
 mod usage;

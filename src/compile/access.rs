@@ -86,6 +86,7 @@ pub(super) fn sources(
         Primitive::MatMul { .. }
         | Primitive::Scatter(..)
         | Primitive::Argsort
+        | Primitive::Fourier(_)
         | Primitive::Solve(_)
         | Primitive::Scan(_)
         | Primitive::Associative(_)

@@ -39,6 +39,7 @@ pub(super) fn stands_alone(primitive: &Primitive) -> bool {
             | Primitive::MatMul { .. }
             | Primitive::Scatter(..)
             | Primitive::Argsort
+            | Primitive::Fourier(_)
     )
 }
 

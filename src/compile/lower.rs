@@ -90,6 +90,7 @@ fn scalar<'k>(draft: &'k Draft, primitive: &Primitive, x: &[Scalar<'k>]) -> Scal
         Primitive::MatMul { .. }
         | Primitive::Scatter(..)
         | Primitive::Argsort
+        | Primitive::Fourier(_)
         | Primitive::Scan(_)
         | Primitive::Call(_)
         | Primitive::Host(_) => unreachable!("these have their own tasks"),

@@ -48,6 +48,7 @@ pub(crate) struct Limits<'a> {
     pub bindings: usize,
     pub bindings_of: &'a dyn Fn(Slot) -> usize,
     /// Whether the back end prefers to run loops in order, and has its own routines for large
-    /// matrix products, sorts and scatters. If not, its launches are dear, and are bundled.
+    /// matrix products, sorts, scatters and Fourier transforms. If not, its launches are dear, and are
+    /// bundled.
     pub in_order: bool,
 }

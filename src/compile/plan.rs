@@ -2,7 +2,7 @@
 
 use super::{Affine, Kernel};
 use crate::error::Result;
-use crate::ir::{DType, Host, Shape, Type};
+use crate::ir::{DType, Fourier, Host, Shape, Type};
 use smallvec::SmallVec;
 
 /// A buffer: an input, an output or scratch space.
@@ -26,6 +26,8 @@ pub(crate) struct Plan {
     /// So many of the first inputs are replaced by results, which are not among the outputs.
     pub overwritten: usize,
     pub kernels: Vec<Kernel>,
+    /// Each with the type of its planes.
+    pub transforms: Vec<(Fourier, Type)>,
     pub(super) tasks: Vec<Task>,
 }
 
@@ -72,6 +74,8 @@ pub(crate) enum Work {
         rows: usize,
         length: usize,
     },
+    /// A position in [`Plan::transforms`]. It reads two planes, and writes two more.
+    Fourier(usize),
     /// Its operands, then its results, which have these sizes.
     Host(Host, Vec<Slot>),
 }

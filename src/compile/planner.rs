@@ -13,7 +13,8 @@ use super::plan::{Place, Task};
 use super::schedule::reduced;
 use super::{Affine, Kernel, Limits, MatMul, Plan, Scatter, Slot, Work, simplify, slots};
 use crate::ir::{
-    Binary, Builder, Call, Indexing, Loop, Primitive, Program, Shape, Step, Type, Value, Var,
+    Binary, Builder, Call, Fourier, Indexing, Loop, Primitive, Program, Shape, Step, Type, Value,
+    Var,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -27,8 +28,8 @@ pub(crate) fn compile(program: &Program, limits: &Limits, in_place: bool) -> Pla
     let program = expanded.as_ref().unwrap_or(program);
     let rolled = roll_up(program, limits);
     let program = rolled.as_ref().unwrap_or(program);
-    let mut planner =
-        Planner { limits, slots: Vec::new(), kernels: Vec::new(), known: FxHashMap::default() };
+    let (slots, kernels, transforms, known) = Default::default();
+    let mut planner = Planner { limits, slots, kernels, transforms, known };
     let mut places =
         |vars: &[Var]| vars.iter().map(|&var| planner.allocate(&program[var])).collect();
     let (inputs, outputs): (Vec<_>, Vec<_>) = (places(&program.inputs), places(&program.outputs));
@@ -49,6 +50,7 @@ pub(crate) fn compile(program: &Program, limits: &Limits, in_place: bool) -> Pla
         outputs,
         overwritten,
         kernels: planner.kernels,
+        transforms: planner.transforms,
         tasks,
     }
 }
@@ -103,6 +105,7 @@ pub(super) struct Planner<'l> {
     pub limits: &'l Limits<'l>,
     pub slots: Vec<Slot>,
     pub kernels: Vec<Kernel>,
+    transforms: Vec<(Fourier, Type)>,
     known: FxHashMap<Kernel, usize>,
 }
 
@@ -201,6 +204,14 @@ impl Planner<'_> {
             Primitive::Argsort => {
                 let (&length, rows) = shape(0).split_last().expect("an axis to sort");
                 Work::Argsort { rows: rows.iter().product(), length }
+            }
+            Primitive::Fourier(fourier) => {
+                let transform = (fourier, homes.program[step.inputs[0]].clone());
+                let known = self.transforms.iter().position(|other| *other == transform);
+                Work::Fourier(known.unwrap_or_else(|| {
+                    self.transforms.push(transform);
+                    self.transforms.len() - 1
+                }))
             }
             Primitive::Host(ref host) => {
                 let types = step.inputs.iter().chain(&step.outputs).map(|&var| &homes.program[var]);

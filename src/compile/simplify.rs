@@ -49,6 +49,7 @@ impl<'b> Simplifier<'b> {
                     self.builder.push(Primitive::Associative(Associative(scan)), operands)
                 }
                 Primitive::Named(named) => self.program(&named.body, operands),
+                Primitive::Fourier(fourier) => fourier.of([operands[0], operands[1]]).into(),
                 Primitive::Recurrence(_) | Primitive::Host(_) => {
                     self.builder.push(step.primitive.clone(), operands)
                 }

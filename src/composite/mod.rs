@@ -2,14 +2,22 @@
 
 mod determinant;
 mod elimination;
+mod holomorphic;
+mod planes;
 mod random;
 mod search;
 mod segments;
 mod statistics;
+mod vectors;
+mod windows;
 
 pub(crate) use determinant::{determinant, log_determinant};
 pub(crate) use elimination::{CANCELLATION, cholesky, equilibrated_solve, solve_by_elimination};
+pub(crate) use holomorphic::Holomorphic;
+pub(crate) use planes::Planes;
 pub(crate) use random::{normal, threefry, uniform};
 pub(crate) use search::{checked_increasing, interpolate, merge_sort, search_sorted};
 pub(crate) use segments::{Combiner, Runs};
 pub(crate) use statistics::{deviations, log_sum_exp, quantile, softmax};
+pub(crate) use vectors::{greatest, inner_product, length};
+pub(crate) use windows::{Slide, correlate, max_pool, mean_pool};

@@ -26,7 +26,7 @@ pub fn custom_jvp<X: HiType, Y: HiType>(
     rule: impl FnOnce(&X, &Y, &X::Tangent) -> Y::Tangent,
     x: &X,
 ) -> Y {
-    call("custom_jvp", f, x, true, |signature| signature.forward(rule))
+    call("custom_jvp", f, x, |signature| [Some(signature.forward(rule)), None])
 }
 
 /// `f(x)`, whose gradient is `rule(x, y, gy)`, where `gy` is the gradient at the result `y`.
@@ -46,54 +46,69 @@ pub fn custom_vjp<X: HiType, Y: HiType>(
     rule: impl FnOnce(&X, &Y, &Cotangent<Y>) -> Cotangent<X>,
     x: &X,
 ) -> Y {
-    call("custom_vjp", f, x, false, |signature| signature.backward(rule))
+    call("custom_vjp", f, x, |signature| [None, Some(signature.backward(rule))])
 }
+
+/// [`custom_jvp`] and [`custom_vjp`] at once, so that neither rule need be seen to be linear.
+#[track_caller]
+pub(crate) fn custom_rules<X: HiType, Y: HiType>(
+    name: &'static str,
+    f: impl FnOnce(&X) -> Y,
+    forward: impl FnOnce(&X, &Y, &X::Tangent) -> Y::Tangent,
+    backward: impl FnOnce(&X, &Y, &Cotangent<Y>) -> Cotangent<X>,
+    x: &X,
+) -> Y {
+    call(name, f, x, |signature| {
+        [signature.forward(forward), signature.backward(backward)].map(Some)
+    })
+}
+
+/// The forward rule and the backward one.
+type Rules = [Option<Closure>; 2];
 
 #[track_caller]
 fn call<X: HiType, Y: HiType>(
     name: &'static str,
     f: impl FnOnce(&X) -> Y,
     x: &X,
-    is_forward: bool,
-    rule: impl FnOnce(&Signature<X, Y>) -> Closure,
+    rules: impl FnOnce(&Signature<X, Y>) -> Rules,
 ) -> Y {
     let (x, arguments) = flatten(x);
     let (body, y) = trace_function(name, f, &x);
     let signature = Signature { name, at: Location::caller(), x, y };
     signature.y.raise(match is_tracing() {
-        true => record(name, &arguments, &body, is_forward, rule(&signature)),
+        true => record(name, &arguments, &body, rules(&signature)),
         false => apply(arguments.iter().chain(&body.captured), |builder, operands| {
             body.program.inline(builder, operands)
         }),
     })
 }
 
-/// The step's operands are the arguments, what the body captures, and what the rule captures.
+/// The step's operands are the arguments, what the body captures, and what each rule captures.
 #[track_caller]
-fn record(
-    name: &'static str,
-    arguments: &[Leaf],
-    body: &Closure,
-    is_forward: bool,
-    rule: Closure,
-) -> Vec<Leaf> {
-    let operands = [arguments, &body.captured, &rule.captured].concat();
+fn record(name: &'static str, arguments: &[Leaf], body: &Closure, rules: Rules) -> Vec<Leaf> {
+    let mut operands = [arguments, &body.captured].concat();
+    operands.extend(rules.iter().flatten().flat_map(|rule| rule.captured.iter().cloned()));
     let types: Vec<Type> = operands.iter().map(|leaf| leaf.ty().clone()).collect();
     let (n, used) = (arguments.len(), body.program.inputs.len());
-    let own = &rule.program.inputs[n..rule.program.inputs.len() - rule.captured.len()];
-    let inputs = [types.clone(), rule.program.types_of(own)].concat();
-    let program = Program::build(&inputs, |builder, x| {
-        // A zero that is seen to be one keeps the rule linear.
-        let captured =
-            rule.captured.iter().zip(&x[used..]).map(|(leaf, &x)| match leaf.uniform() {
-                Some(literal) if literal.is(0.0) => x.full_like(0.0),
-                _ => x,
-            });
-        let given = x[..n].iter().chain(&x[types.len()..]).copied();
-        rule.program.inline(builder, &given.chain(captured).collect::<Vec<_>>())
-    });
-    let rule = Some(Rule::new(move || Ok(program.clone())));
-    let (forward, backward) = if is_forward { (rule, None) } else { (None, rule) };
+    let mut first = used;
+    let mut over_operands = |rule: Closure| {
+        let own = &rule.program.inputs[n..rule.program.inputs.len() - rule.captured.len()];
+        let inputs = [types.clone(), rule.program.types_of(own)].concat();
+        let program = Program::build(&inputs, |builder, x| {
+            // A zero that is seen to be one keeps the rule linear.
+            let captured =
+                rule.captured.iter().zip(&x[first..]).map(|(leaf, &x)| match leaf.uniform() {
+                    Some(literal) if literal.is(0.0) => x.full_like(0.0),
+                    _ => x,
+                });
+            let given = x[..n].iter().chain(&x[types.len()..]).copied();
+            rule.program.inline(builder, &given.chain(captured).collect::<Vec<_>>())
+        });
+        first += rule.captured.len();
+        Rule::new(move || Ok(program.clone()))
+    };
+    let [forward, backward] = rules.map(|rule| rule.map(&mut over_operands));
     let custom = Custom { forward, backward, ..Custom::new(name, n) };
     apply(&operands, |builder, operands| {
         let body = builder.nested(&types, |builder, x| body.program.inline(builder, &x[..used]));

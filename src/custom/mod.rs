@@ -5,6 +5,7 @@ mod host;
 mod primitive;
 mod rules;
 
+pub(crate) use closures::custom_rules;
 pub use closures::{custom_jvp, custom_vjp};
 pub use host::{HostArguments, HostResults, on_host};
 pub use primitive::{Definition, copy};

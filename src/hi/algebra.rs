@@ -199,7 +199,7 @@ fn dual<X: Linear>(layout: &Layout<X::Meta>) -> Layout<<Cotangent<X> as Lower>::
 }
 
 #[track_caller]
-pub(super) fn check_paired(operation: &'static str, to: &[Type], from: &[Type]) {
+pub(crate) fn check_paired(operation: &'static str, to: &[Type], from: &[Type]) {
     let shapes = |types: &[Type]| types.iter().map(|ty| ty.shape.clone()).collect::<Vec<_>>();
     same_structure(operation, "arrays of shapes", &shapes(to), &shapes(from));
 }

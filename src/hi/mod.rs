@@ -11,6 +11,7 @@ mod names;
 mod operators;
 mod traits;
 
+pub(crate) use algebra::check_paired;
 pub(crate) use containers::for_tuples;
 pub(crate) use floats::Floats;
 pub(crate) use inert::without_tangent;

@@ -117,6 +117,7 @@ fn links(primitive: &Primitive, operand: usize, from: &[usize], to: &[usize]) ->
         }
         (Primitive::Permute(axes), _) => each(&|a| Link::Continues(axes[a])),
         (Primitive::Slice(slice), _) => except(slice.axis, Link::Mixes),
+        (Primitive::Fourier(fourier), _) => except(fourier.axis, Link::Mixes),
         (Primitive::Concat { axis }, _) => except(*axis, Link::Mixes),
         (Primitive::Named(Named { role: Role::Composite(_, axes), .. }), _)
             if from.len() == to.len() =>

@@ -8,6 +8,7 @@ mod builder;
 mod control;
 mod data;
 mod fault;
+mod fourier;
 mod host;
 mod indexing;
 mod named;
@@ -26,13 +27,14 @@ pub(crate) use builder::Builder;
 pub(crate) use control::{Associative, Call, Loop, Recurrence, Scan, Sweep};
 pub(crate) use data::{Data, Stored, with_element};
 pub(crate) use fault::{Fault, Problem};
+pub(crate) use fourier::{Fourier, LONGEST_FOURIER};
 pub(crate) use host::Host;
 pub(crate) use indexing::LONGEST_INDEXED;
 pub(crate) use named::{Composite, Custom, Deferred, Named, Role, Rule};
 pub(crate) use primitive::{Binary, Compare, Indexing, Primitive, Reduction, Slice, Solve, Unary};
 pub(crate) use program::{Pass, Program, Source, Step, Var};
 pub(crate) use types::{DType, Literal, Shape, Type, broadcast_shapes, strides};
-pub(crate) use value::Value;
+pub(crate) use value::{Operand, Value};
 
 /// The items whose flag is set.
 pub(crate) fn kept<T: Clone>(items: &[T], flags: &[bool]) -> Vec<T> {

@@ -1,7 +1,7 @@
 //! The primitives, and the type of each one's result.
 
 use super::{Associative, Call, DType, Fault, Host, Literal, Named, Program, Recurrence, Scan};
-use super::{Shape, Type};
+use super::{Fourier, Shape, Type};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
@@ -47,6 +47,7 @@ pub(crate) enum Primitive {
         absorbing: bool,
     },
     Solve(Solve),
+    Fourier(Fourier),
     Scan(Scan),
     Associative(Associative),
     Recurrence(Recurrence),
@@ -251,6 +252,7 @@ impl Primitive {
             Self::Scatter(indexing, length) => with_length(indexing.axis, *length),
             Self::Argsort => Type::new(DType::I32, &operands[0].shape),
             Self::Solve(_) => operands[1].clone(),
+            Self::Fourier(_) => return smallvec![common(operands).clone(); 2],
             Self::Associative(Associative(scan)) => return states(scan.carries, scan.sweep.length),
             Self::Recurrence(recurrence) =>
                 return states(recurrence.size, recurrence.sweep.length),

@@ -1,7 +1,7 @@
 //! Programs as text, one step a line. The alternate form, `{:#}`, adds each step's source line.
 
 use super::{
-    Associative, DType, Indexing, Primitive, Program, Recurrence, Slice, Sweep, Type, Var,
+    Associative, DType, Fourier, Indexing, Primitive, Program, Recurrence, Slice, Sweep, Type, Var,
 };
 use std::fmt::{self, Debug, Display, Formatter};
 
@@ -45,6 +45,10 @@ impl Display for Primitive {
             Self::Reduce(reduction, axes) => write!(f, "{}{axes:?}", snake_case(reduction)),
             Self::Gather(indexing) => write!(f, "gather[{indexing}]"),
             Self::Scatter(indexing, _) => write!(f, "scatter[{indexing}]"),
+            Self::Fourier(Fourier { axis, inverse, centred }) => {
+                let inverse = if *inverse { ", inverse" } else { "" };
+                write!(f, "fft[axis {axis}{inverse}{}]", if *centred { ", centred" } else { "" })
+            }
             Self::Argsort => f.write_str("argsort"),
             Self::Solve(solve) if solve.transposed => f.write_str("solve_transposed"),
             Self::Solve(_) => f.write_str("solve"),

@@ -269,15 +269,28 @@ impl<'b> Value<'b> {
         }
     }
 
+    /// Moves each element up to a whole turn along an axis.
+    pub fn roll(self, axis: usize, shift: usize) -> Self {
+        let kept = self.shape()[axis] - shift;
+        if shift == 0 || kept == 0 {
+            return self;
+        }
+        Self::concat(&[self.narrow(axis, kept, shift), self.narrow(axis, 0, kept)], axis)
+    }
+
     /// Adds zeros at both ends of an axis.
     pub fn pad(self, axis: usize, before: usize, after: usize) -> Self {
-        let zeros = |count: usize| {
+        self.pad_with(axis, (before, after), 0.0)
+    }
+
+    pub fn pad_with(self, axis: usize, (before, after): (usize, usize), fill: f64) -> Self {
+        let margin = |count: usize| {
             let mut ty = self.ty();
             ty.shape[axis] = count;
-            (count > 0).then(|| self.builder.full(&ty, 0.0))
+            (count > 0).then(|| self.builder.full(&ty, fill))
         };
         let parts: Vec<_> =
-            [zeros(before), Some(self), zeros(after)].into_iter().flatten().collect();
+            [margin(before), Some(self), margin(after)].into_iter().flatten().collect();
         Self::concat(&parts, axis)
     }
 

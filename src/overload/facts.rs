@@ -38,6 +38,7 @@ impl Facts {
             | Primitive::Binary(Add | Sub | Gap | Maximum | Minimum | Hypot)
             | Primitive::Concat { .. }
             | Primitive::Reduce(..)
+            | Primitive::Fourier(_)
             | Primitive::Named(Named { role: Role::Composite(Composite::Norm, _), .. }) => all(x),
             Primitive::Cast(dtype) if dtype.is_float() => all(x),
             Primitive::Binary(Mul | MulAbsorbing | Div | DivAbsorbing)

@@ -47,6 +47,7 @@ impl Operation<'_> {
             Primitive::Concat { axis }
             | Primitive::Gather(Indexing { axis, .. })
             | Primitive::Scatter(Indexing { axis, .. }, _) => vec![axis],
+            Primitive::Fourier(fourier) => vec![fourier.axis],
             Primitive::Slice(slice) => vec![slice.axis],
             Primitive::Argsort => vec![self.shape().len() - 1],
             _ => Vec::new(),

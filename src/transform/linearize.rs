@@ -3,6 +3,7 @@
 use super::chart::{Chart, LayoutOf, pull_back};
 use crate::array::Array;
 use crate::autodiff::Mode;
+use crate::error::{Result, checked, or_fail};
 use crate::hi::{Cotangent, HiType, Linear, Scalar, flatten};
 use crate::ir::Program;
 use crate::run::{Leaf, apply};
@@ -42,18 +43,64 @@ pub fn vjp<X: HiType, Y: HiType>(f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Pullback
     (y, Pullback(derivative))
 }
 
+/// The value of `f` at `x`, and its derivative in each mode that it has. They differ only where it
+/// calls a function with rules of its own.
+#[track_caller]
+pub(crate) fn both_ways<X: HiType, Y: HiType>(f: &dyn Fn(&X) -> Y, x: &X) -> BothWays<X, Y> {
+    let chart = Chart::new("linearize", |x| (f(x), ()), x);
+    let modes = [Mode::Linearize, Mode::Reverse].map(|mode| checked(|| chart.derivative(mode)));
+    let mut derivatives: Vec<_> = modes.iter().flatten().cloned().collect();
+    derivatives.dedup();
+    if derivatives.is_empty() {
+        or_fail(modes[0].clone());
+    }
+    let (y, found) = Pushforward::each(&chart, &derivatives);
+    let [forward, backward] = modes;
+    (y, forward.map(|_| found[0].copy()), backward.map(|_| Pullback(found[found.len() - 1].copy())))
+}
+
+type BothWays<X, Y> = (Y, Result<Pushforward<X, Y>>, Result<Pullback<X, Y>>);
+
 impl<X: HiType, Y: HiType> Pushforward<X, Y> {
     #[track_caller]
     fn new(transform: &'static str, mode: Mode, f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Self) {
         let chart = Chart::new(transform, |x| (f(x), ()), x);
-        let derivative = chart.derivative(mode);
-        let is_step: Vec<_> =
-            (0..derivative.inputs.len()).map(|i| i < chart.step.types.len()).collect();
-        let (value, program) = derivative.partition(&is_step, chart.outputs.types.len());
-        let mut results =
-            apply(&chart.captured, |builder, captured| value.inline(builder, captured)).into_iter();
-        let (y, ()) = chart.outputs.raise(&mut results);
-        (y, Self { program, residuals: results.collect(), step: chart.step, change: chart.change })
+        let (y, mut derivatives) = Self::each(&chart, &[chart.derivative(mode)]);
+        (y, derivatives.remove(0))
+    }
+
+    /// The function's value, and one for each of its `derivatives`. What they share is computed once.
+    #[track_caller]
+    fn each(chart: &Chart<X, Y>, derivatives: &[Program]) -> (Y, Vec<Self>) {
+        let (steps, outputs) = (chart.step.types.len(), chart.outputs.types.len());
+        let is_step = Vec::from_iter((0..steps + chart.captured.len()).map(|i| i < steps));
+        let (values, programs): (Vec<_>, Vec<_>) =
+            derivatives.iter().map(|derivative| derivative.partition(&is_step, outputs)).unzip();
+        let results = apply(&chart.captured, |builder, captured| {
+            let own = |(i, value): (usize, &Program)| {
+                value.inline(builder, captured).split_off(outputs * i.min(1))
+            };
+            values.iter().enumerate().flat_map(own).collect()
+        });
+        let results = &mut results.into_iter();
+        let (y, ()) = chart.outputs.raise(&mut *results);
+        let derivative = |program: Program| Self {
+            residuals: results.take(program.inputs.len() - steps).collect(),
+            program,
+            step: chart.step.clone(),
+            change: chart.change.clone(),
+        };
+        (y, programs.into_iter().map(derivative).collect())
+    }
+
+    fn copy(&self) -> Self {
+        let Self { program, residuals, step, change } = self;
+        Self {
+            program: program.clone(),
+            residuals: residuals.clone(),
+            step: step.clone(),
+            change: change.clone(),
+        }
     }
 
     /// The change in the output along `tangent`.

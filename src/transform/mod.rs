@@ -13,5 +13,6 @@ pub use first_order::{grad, jvp, stop_gradient, value_and_grad, value_and_grad_a
 pub use jacobian::{hessian, hvp, jacfwd, jacrev};
 pub(crate) use jit::{Jit, trace_function};
 pub use jit::{jit, listing};
+pub(crate) use linearize::both_ways;
 pub use linearize::{Pullback, Pushforward, linearize, vjp};
 pub use vmap::vmap;

@@ -9,7 +9,7 @@ const OPERATIONS: [&str; 3] = [
      to_i64 reshape broadcast permute slice concat sum max min prod norm logsumexp softmax argsort \
      det slogdet cholesky",
     "add sub mul div pow atan2 hypot fmod logaddexp maximum minimum less less_equal equal and or \
-     xor matmul solve take scatter",
+     xor matmul solve take scatter fft",
     "select",
 ];
 

@@ -6,7 +6,7 @@ use crate::compile::Scatter;
 use crate::ir::{DType, Data, Stored, with_element};
 
 pub(super) fn scatter(scatter: &Scatter, operands: Operands) {
-    operands.writing(2, |operands, result, offset| {
+    operands.writing([2], |operands, [(result, offset)]| {
         let len = scatter.lists * scatter.outer * scatter.length * scatter.inner;
         match result {
             // Kept in `f64`, so that a count does not stall at 2²⁴.
@@ -49,7 +49,7 @@ fn add<S: Stored, T: Stored>(
 }
 
 pub(super) fn argsort(rows: usize, length: usize, operands: Operands) {
-    operands.writing(1, |operands, result, offset| {
+    operands.writing([1], |operands, [(result, offset)]| {
         let orders = i32::view_mut(result)[offset..].chunks_exact_mut(length).take(rows);
         with_element!(operands.buffers[operands.places[0].0].dtype(), T => {
             for (order, keys) in orders.zip(operands.elements::<T>(0).chunks_exact(length)) {

@@ -8,7 +8,7 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, ShapeBuilder};
 
 pub(super) fn run(product: &MatMul, operands: Operands) {
-    operands.writing(2, |operands, result, offset| match result.dtype() {
+    operands.writing([2], |operands, [(result, offset)]| match result.dtype() {
         DType::F32 => multiply::<f32>(product, operands, result, offset),
         DType::F64 => multiply::<f64>(product, operands, result, offset),
         other => unreachable!("a product is of floats, not {other}"),

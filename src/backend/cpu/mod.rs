@@ -1,6 +1,7 @@
 //! The portable CPU back end: an interpreter that runs each instruction over a tile of lanes.
 
 mod code;
+mod fourier;
 mod indexing;
 mod machine;
 mod matmul;
@@ -12,6 +13,7 @@ use crate::compile::{Executor, Limits, Location, Plan, Slot, Work, compile};
 use crate::error::Result;
 use crate::ir::{DType, Data, Host, Program, Stored, with_element};
 use code::{Code, WIDE};
+use fourier::Planned;
 use machine::Machine;
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -29,6 +31,7 @@ const LIMITS: Limits = Limits {
 pub(super) struct Compiled {
     plan: Plan,
     kernels: Vec<Code>,
+    transforms: Vec<Planned>,
 }
 
 /// The buffers of a plan, and where in them the operands of one launch start.
@@ -44,12 +47,21 @@ impl Operands<'_, '_> {
         &T::view(&self.buffers[slot])[offset..]
     }
 
-    /// Runs `f` on the other operands, with the buffer and the offset of the one that it writes.
-    fn writing(self, operand: usize, f: impl FnOnce(&Self, &mut Data, usize)) {
-        let (slot, offset) = self.places[operand];
-        let mut result = std::mem::replace(&mut self.buffers[slot], Cow::Owned(Data::EMPTY));
-        f(&self, result.to_mut(), offset);
-        self.buffers[slot] = result;
+    /// Runs `f` on the other operands, with the buffer and the offset of each that it writes.
+    fn writing<const N: usize>(
+        self,
+        written: [usize; N],
+        f: impl FnOnce(&Self, [(&mut Data, usize); N]),
+    ) {
+        let places = written.map(|operand| self.places[operand]);
+        let mut results = places.map(|(slot, offset)| {
+            (std::mem::replace(&mut self.buffers[slot], Cow::Owned(Data::EMPTY)), offset)
+        });
+        f(&self, results.each_mut().map(|(result, offset)| (result.to_mut(), *offset)));
+        places
+            .into_iter()
+            .zip(results)
+            .for_each(|((slot, _), (result, _))| self.buffers[slot] = result);
     }
 
     fn call(self, host: &Host, sizes: &[Slot]) -> Result<()> {
@@ -69,6 +81,7 @@ impl Operands<'_, '_> {
 /// One run of a plan.
 struct Run<'a> {
     kernels: &'a [Code],
+    transforms: &'a [Planned],
     buffers: Vec<Cow<'a, Data>>,
     narrow: Machine<1>,
     wide: Machine<WIDE>,
@@ -88,6 +101,7 @@ impl Executor for Run<'_> {
             Work::MatMul(ref product) => matmul::run(product, operands),
             Work::Scatter(ref scatter) => indexing::scatter(scatter, operands),
             Work::Argsort { rows, length } => indexing::argsort(rows, length, operands),
+            Work::Fourier(transform) => self.transforms[transform].run(operands),
             Work::Host(ref host, ref sizes) => operands.call(host, sizes)?,
         }
         Ok(())
@@ -101,7 +115,8 @@ impl Executor for Run<'_> {
 impl Compiled {
     pub fn new(program: &Program, in_place: bool) -> Self {
         let plan = compile(program, &LIMITS, in_place);
-        Self { kernels: plan.kernels.iter().map(Code::new).collect(), plan }
+        let transforms = plan.transforms.iter().map(|(f, ty)| Planned::new(*f, ty)).collect();
+        Self { kernels: plan.kernels.iter().map(Code::new).collect(), transforms, plan }
     }
 
     /// The most memory that a run takes.
@@ -127,7 +142,14 @@ impl Compiled {
         };
 
         let (narrow, wide) = (Machine::default(), Machine::default());
-        let mut run = Run { kernels: &self.kernels, buffers, narrow, wide, launches: 0 };
+        let mut run = Run {
+            kernels: &self.kernels,
+            transforms: &self.transforms,
+            buffers,
+            narrow,
+            wide,
+            launches: 0,
+        };
         exchange(&mut run.buffers);
         let outcome = self.plan.walk(&mut run);
         exchange(&mut run.buffers);

@@ -2,9 +2,12 @@
 
 use super::Tensor;
 use super::element::{Word, binary, combine, element};
+use crate::backend::fourier::Transform;
 use crate::composite::CANCELLATION;
 use crate::error::Result;
-use crate::ir::{Binary, DType, Indexing, Literal, Primitive, Reduction, Slice, Solve, Type};
+use crate::ir::{
+    Binary, DType, Fourier, Indexing, Literal, Primitive, Reduction, Slice, Solve, Type,
+};
 use ndarray::{Array2, ArrayD, Axis, Dimension, IxDyn};
 use smallvec::SmallVec;
 
@@ -122,6 +125,17 @@ pub(super) fn apply(
         }
         _ => unreachable!("`evaluate` handles `{primitive}`"),
     })
+}
+
+pub(super) fn transform(fourier: Fourier, planes: &[Tensor], dtype: DType) -> Vec<Tensor> {
+    let shape = planes[0].shape();
+    let from = [0, 1].map(|i| Vec::from_iter(planes[i].iter().map(|word| word.float())));
+    let mut to = from.clone();
+    if !planes[0].is_empty() {
+        Transform::new(fourier, shape).run([&from[0], &from[1]], to.each_mut().map(|x| &mut x[..]));
+    }
+    let rounded = |plane: Vec<f64>| plane.into_iter().map(|x| Word::rounded(dtype, x)).collect();
+    to.map(|plane| from_elements(shape, rounded(plane))).into()
 }
 
 /// `at`, with its position along the indexed axis looked up in its list, and kept up to `last`.

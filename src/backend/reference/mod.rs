@@ -76,6 +76,13 @@ impl Machine {
                     )
                 }
                 Primitive::Named(named) => self.evaluate(&named.body, x),
+                &Primitive::Fourier(fourier) => {
+                    let mut results = arrays::transform(fourier, x, first_dtype(program, step));
+                    if let Some(origins) = &mut self.origins {
+                        origins.mark_opaque(program, step, x, &mut results);
+                    }
+                    Ok(results)
+                }
                 Primitive::Host(host) => {
                     let operands = x.iter().zip(&step.inputs);
                     let results =

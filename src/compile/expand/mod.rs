@@ -1,8 +1,9 @@
 //! Replaces each primitive that has no kernel by an algorithm that suits the back end.
 //!
-//! A back end that runs in order takes plain loops, and has routines to sort and to scatter. A
-//! parallel one takes sweeps of logarithmic depth, all deterministic.
+//! A back end that runs in order takes plain loops, and has routines to sort, to scatter and for
+//! Fourier transforms. A parallel one takes sweeps of logarithmic depth, all deterministic.
 
+mod fourier;
 mod indexing;
 mod recurrence;
 
@@ -23,6 +24,7 @@ pub(super) fn expand(program: &Program, limits: &Limits) -> Option<Program> {
         Primitive::Gather(_) | Primitive::Scatter(..) | Primitive::Argsort => false,
         Primitive::Associative(_) | Primitive::Recurrence(_) => false,
         Primitive::Solve(_) | Primitive::Call(_) => false,
+        Primitive::Fourier(_) => limits.in_order,
         _ => true,
     };
     program.contains(&|primitive| !is_plain(primitive)).then(|| {
@@ -82,6 +84,9 @@ impl Expander {
                 .nested(&types, |_, x| vec![indexing::sorted_scatter(at, length, x[0], x[1])]),
             Primitive::Argsort if !in_order || indexing::is_short_sort(&types[0]) => {
                 builder.nested(&types, |_, x| vec![indexing::argsort(x[0])])
+            }
+            Primitive::Fourier(fourier) if !in_order => {
+                builder.nested(&types, |_, x| fourier::by_stages(fourier, [x[0], x[1]]))
             }
             _ => return None,
         })

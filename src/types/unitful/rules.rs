@@ -54,6 +54,12 @@ impl<E: Float> Unitful<E> {
         Self { numbers: op.apply(&numbers), unit }
     }
 
+    fn fft(op: &Operation, re: &Self, im: &Self) -> (Self, Self) {
+        let (numbers, unit) = Self::in_common_unit(op, 0, [re, im]);
+        let (re, im) = op.apply(&numbers);
+        (Self { numbers: re, unit: unit.clone() }, Self { numbers: im, unit })
+    }
+
     #[rule(less, less_equal, equal)]
     fn comparison(op: &Operation, a: &Self, b: &Self) -> Array<bool> {
         op.apply(&Self::in_common_unit(op, 0, [a, b]).0)

@@ -1,0 +1,124 @@
+//! What all readers and writers share: limits, decoding, whole writes, and errors that name a file.
+
+use crate::error::{Error, Result};
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// The most bytes in a header or a mapping.
+const LONGEST_TEXT: u64 = 1 << 20;
+
+/// Something that can be blamed for its contents.
+pub(crate) trait Refusal {
+    fn error(&self, problem: impl Display) -> Error;
+}
+
+impl Refusal for Path {
+    fn error(&self, problem: impl Display) -> Error {
+        Error::File { path: self.into(), problem: problem.to_string() }
+    }
+}
+
+/// `path` with more at the end of its name, whatever dots that has.
+pub(crate) fn suffixed(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// A regular file that is open for reading.
+pub(crate) struct Input {
+    pub path: PathBuf,
+    pub len: u64,
+    file: File,
+}
+
+impl Input {
+    pub fn open(path: &Path) -> Result<Self> {
+        // Opening a pipe would wait for a writer.
+        let metadata = fs::metadata(path).map_err(|error| path.error(error))?;
+        if !metadata.is_file() {
+            return Err(path.error("it is not a regular file"));
+        }
+        let file = File::open(path).map_err(|error| path.error(error))?;
+        Ok(Self { path: path.into(), len: metadata.len(), file })
+    }
+
+    /// Refuses a file that is not in `folder` once links are followed.
+    pub fn within(folder: &Path, path: &Path) -> Result<Self> {
+        let real = |path: &Path| path.canonicalize().map_err(|error| path.error(error));
+        if !real(path)?.starts_with(real(&Path::new(".").join(folder))?) {
+            return Err(path.error("it leads outside its own folder; copy the file in"));
+        }
+        Self::open(path)
+    }
+
+    /// Nothing is allocated unless the file has that much.
+    pub fn bytes(&self, start: u64, len: u64) -> Result<Vec<u8>> {
+        if start.checked_add(len).is_none_or(|end| end > self.len) {
+            let problem = format!(
+                "it is cut short: it has {} bytes, and {len} are needed from {start} on",
+                self.len
+            );
+            return Err(self.path.error(problem));
+        }
+        let mut bytes = bytemuck::allocation::try_zeroed_vec(len as usize)
+            .map_err(|()| Error::OutOfHostMemory { needed: len })?;
+        let mut file = &self.file;
+        let read = file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(&mut bytes));
+        read.map_err(|error| self.path.error(error)).map(|()| bytes)
+    }
+
+    pub fn whole(&self, limit: u64) -> Result<Vec<u8>> {
+        if self.len > limit {
+            return Err(self
+                .path
+                .error(format!("it has {} bytes, and the limit is {limit}", self.len)));
+        }
+        self.bytes(0, self.len)
+    }
+
+    /// Each line that is not blank, trimmed, with its number. A byte-order mark names the encoding.
+    pub fn lines(&self) -> Result<Vec<(usize, String)>> {
+        let bytes = self.whole(LONGEST_TEXT)?;
+        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
+        let lines = (1..).zip(text.split(['\n', '\r']).map(|line| line.trim().to_owned()));
+        Ok(lines.filter(|(_, line)| !line.is_empty()).collect())
+    }
+}
+
+/// A file that has been written in full beside the place that it is meant for.
+pub(super) struct Staged {
+    draft: PathBuf,
+    path: PathBuf,
+}
+
+impl Staged {
+    pub fn new(
+        path: PathBuf,
+        write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+    ) -> Result<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let suffix =
+            format!(".{}-{}.part", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
+        let staged = Self { draft: suffixed(&path, &suffix), path };
+        let written = File::create(&staged.draft).map(BufWriter::new).and_then(|mut file| {
+            write(&mut file)?;
+            file.into_inner().map(drop).map_err(io::Error::from)
+        });
+        written.map_err(|error| staged.path.error(error))?;
+        Ok(staged)
+    }
+
+    pub fn commit(self) -> Result<()> {
+        fs::rename(&self.draft, &self.path).map_err(|error| self.path.error(error))
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.draft);
+    }
+}
