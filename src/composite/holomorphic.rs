@@ -10,6 +10,9 @@ use crate::ir::{Binary, Custom, DType, Named, Primitive, Program, Role, Rule, Un
 use std::f64::consts::{FRAC_PI_2, LN_2};
 use std::sync::Arc;
 
+/// Beside this, 1 is lost in either precision; and its square is still in range.
+const HUGE: f64 = 1e18;
+
 #[derive(Clone, Copy)]
 pub(crate) enum Holomorphic {
     Sqrt,
@@ -96,23 +99,28 @@ impl Holomorphic {
             }
             Self::Asin | Self::Acos => {
                 let (a, b) = (sqrt((-z).plus(1.0)), sqrt(z.plus(1.0)));
-                let im = asinh(a.re * b.im - a.im * b.re);
+                let (is_huge, limit) = far_out(z);
+                let im = asinh(a.re * b.im - a.im * b.re).unless(is_huge, with_sign(limit, y));
+                let cos = (a.re * b.re - a.im * b.im).unless(is_huge, y.abs());
                 match self {
-                    Self::Asin => Planes { re: x.binary(atan2, a.re * b.re - a.im * b.im), im },
+                    Self::Asin => Planes { re: x.binary(atan2, cos), im },
                     _ => Planes { re: 2.0 * a.re.binary(atan2, b.re), im: -im },
                 }
             }
             Self::Acosh => {
                 let (a, b) = (sqrt(z.plus(-1.0)), sqrt(z.plus(1.0)));
-                Planes { re: asinh(a.re * b.re + a.im * b.im), im: 2.0 * a.im.binary(atan2, b.re) }
+                let (is_huge, limit) = far_out(z);
+                let re = asinh(a.re * b.re + a.im * b.im).unless(is_huge, limit);
+                Planes { re, im: 2.0 * a.im.binary(atan2, b.re) }
             }
             // It is odd, and the real part is `log1p(4x / |1 − z|²) / 4` on the right half.
             Self::Atanh => {
                 let (x, gap) = (x.abs(), (1.0 - x.abs()).binary(Binary::Hypot, y));
-                let far = 0.25 * (4.0 * (x / gap) / gap).unary(Unary::Log1p);
+                let share = (x / gap).unless(gap.equal(f64::INFINITY), 0.0);
+                let far = 0.25 * (4.0 * share / gap).unary(Unary::Log1p);
                 let near = 0.5 * ((1.0 + x).binary(Binary::Hypot, y).log() - gap.log());
                 let angle = 0.5 * (2.0 * y).binary(atan2, (1.0 - x) * (1.0 + x) - y * y);
-                let is_huge = !gap.less(1e18) & !gap.is_nan();
+                let is_huge = !gap.less(HUGE) & !gap.is_nan();
                 Planes {
                     re: with_sign(far.unless(gap.less(0.5), near), z.re),
                     im: angle.unless(is_huge, with_sign(y.full_like(FRAC_PI_2), y)),
@@ -171,6 +179,12 @@ fn grown<'b>(
     let root = (0.5 * x).exp();
     let (plain, split) = (f(x) * turn, root * turn * share * root);
     plain.unless(!x.less(80.0), split).unless(turn.equal(0.0), turn)
+}
+
+/// Whether `z` is huge, and `log |2z|`, to which the growing part of an inverse function then tends.
+fn far_out(z: Planes<'_>) -> (Value<'_>, Value<'_>) {
+    let half = z.map(|x| 0.5 * x).abs();
+    (half.full_like(HUGE).less(half), half.log() + 2.0 * LN_2)
 }
 
 /// `log |z|`, which is `log1p(|z|² − 1) / 2` near the unit circle.

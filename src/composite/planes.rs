@@ -71,8 +71,10 @@ impl<'b> Planes<'b> {
 
     /// `z / |z|`, or zero.
     pub fn sign(self) -> Self {
-        let radius = self.abs();
-        self.map(|x| (x / radius).unless(radius.equal(0.0), 0.0))
+        let scale = self.normaliser();
+        let near = self.map(|x| x * scale);
+        let radius = near.abs();
+        near.map(|x| (x / radius).unless(radius.equal(0.0), 0.0))
     }
 
     pub fn unless(self, condition: Value<'b>, instead: Self) -> Self {

@@ -43,7 +43,7 @@ impl Slide {
     fn windows(self, x: Value, axis: usize) -> Value {
         let shape = x.shape();
         let with = |lengths: &[usize]| [&shape[..axis], lengths, &shape[axis + 1..]].concat();
-        let (n, row) = (shape[axis], shape[axis] + self.dilation);
+        let (n, row) = (shape[axis], shape[axis].saturating_add(self.dilation));
         let rows = match self.size {
             1 => x.insert_axis(axis),
             size => x

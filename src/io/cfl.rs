@@ -141,9 +141,7 @@ impl Header {
         for (number, line) in input.lines()? {
             let title =
                 line.strip_prefix('#').map(|rest| rest.split('#').next().unwrap_or(rest).trim());
-            match title
-                .map(|title| SECTIONS.into_iter().find(|known| known.eq_ignore_ascii_case(title)))
-            {
+            match title.map(section_named) {
                 Some(Some(title)) => sections.push((title, Vec::new())),
                 Some(None) => {}
                 None => sections.last_mut().expect("there is a first").1.push((number, line)),
@@ -245,6 +243,13 @@ impl Header {
         };
         shapes.iter().map(array).collect()
     }
+}
+
+/// Case matters only for the titles that are ordinary words, which a comment may be too.
+fn section_named(title: &str) -> Option<&'static str> {
+    SECTIONS.into_iter().find(|&known| {
+        known == title || known.ends_with("Dimensions") && known.eq_ignore_ascii_case(title)
+    })
 }
 
 /// In bytes.

@@ -4,7 +4,7 @@ use super::Operator;
 use crate::array::{Array, Float};
 use crate::complex::Complex;
 use crate::custom::custom_jvp;
-use crate::error::wrong_shape;
+use crate::error::{blaming, user_site, wrong_shape};
 use crate::ir::{Shape, broadcast_shapes};
 use crate::unit::{Quotient, Unit};
 
@@ -16,6 +16,7 @@ impl<E: Float, U: Unit, V: Unit> Operator<Complex<Array<E, U>>, Complex<Array<E,
     /// The input and the output have one rank, and on each axis their lengths are equal or one is 1.
     /// The Jacobian has the greater, or broadcasts to it. A step is multiplied by it, and summed over
     /// the axes on which the output has length 1.
+    #[track_caller]
     pub fn from_holomorphic_jacobian(
         f: impl Fn(&Complex<Array<E, U>>) -> Complex<Array<E, V>> + Send + Sync + 'static,
         jacobian: impl Fn(&Complex<Array<E, U>>) -> Complex<Array<E, Quotient<V, U>>>
@@ -32,6 +33,7 @@ impl<E: Float, U: Unit, V: Unit> Operator<Complex<Array<E, U>>, Complex<Array<E,
     /// `jacobian(z)[a][b]` is the derivative of part `a` of the output by part `b` of the input, where
     /// 0 is real and 1 imaginary. Shapes are as for
     /// [`from_holomorphic_jacobian`](Self::from_holomorphic_jacobian).
+    #[track_caller]
     pub fn from_real_jacobian(
         f: impl Fn(&Complex<Array<E, U>>) -> Complex<Array<E, V>> + Send + Sync + 'static,
         jacobian: impl Fn(&Complex<Array<E, U>>) -> [[Array<E, Quotient<V, U>>; 2]; 2]
@@ -39,10 +41,12 @@ impl<E: Float, U: Unit, V: Unit> Operator<Complex<Array<E, U>>, Complex<Array<E,
         + Sync
         + 'static,
     ) -> Self {
+        let site = user_site();
         Self::new(move |z| {
             let rule = |z: &_, y: &Complex<Array<E, V>>, dz: &Complex<Array<E, U>>| {
                 let blocks = jacobian(z).map(|row| row.map(|block| block.retyped()));
-                product(&blocks, &dz.map_parts(Array::retyped), y.shape()).map_parts(Array::retyped)
+                let step = dz.map_parts(Array::retyped);
+                blaming(site, || product(&blocks, &step, y.shape())).map_parts(Array::retyped)
             };
             custom_jvp(&f, rule, z)
         })

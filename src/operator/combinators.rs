@@ -82,6 +82,7 @@ impl<X: HiType + 'static, Y: HiType + 'static> Operator<X, Y> {
     /// One `output` of this goes into one `input` of `next`. The inputs and the outputs are pairs:
     /// what remains of this operator's, and then of the other's.
     #[expect(clippy::type_complexity, reason = "the type says what it does")]
+    #[track_caller]
     pub fn chain_into<W, Z, O, I>(
         &self,
         output: O,
@@ -94,10 +95,11 @@ impl<X: HiType + 'static, Y: HiType + 'static> Operator<X, Y> {
         O: Slot<Y>,
         I: Slot<W, Item = O::Item>,
     {
-        let (own, next) = (self.clone(), next.clone());
+        let own = self.with_outputs(move |y| output.take(y));
+        let next = next.with_inputs(move |(passed, others)| input.put(passed, others));
         Operator::new(move |(x, others): &(X, I::Rest)| {
-            let (passed, kept) = output.take(own(x));
-            (kept, next(&input.put(passed, copy(others))))
+            let (passed, kept) = own(x);
+            (kept, next(&(passed, copy(others))))
         })
     }
 
@@ -120,14 +122,14 @@ impl<X: HiType + 'static, Y: HiType + 'static> Operator<X, Y> {
         O: Slot<Y>,
         I: Slot<X, Item = O::Item>,
     {
-        let (own, at, (linked, stand_ins)) = (self.clone(), user_site(), flatten(like));
+        let (at, (linked, stand_ins)) = (user_site(), flatten(like));
+        let open = self.with_inputs(move |(item, rest)| input.put(item, rest));
+        let open = open.with_outputs(move |y| output.take(y));
         Operator::new(move |rest: &I::Rest| {
-            let open = |(item, rest): &(I::Item, I::Rest)| {
-                output.take(own(&input.put(copy(item), copy(rest))))
-            };
             let (arguments, leaves) =
                 flatten(&(linked.raise::<I::Item>(stand_ins.clone()), copy(rest)));
-            let (Closure { program, captured }, results) = trace_function("link", open, &arguments);
+            let (Closure { program, captured }, results) =
+                trace_function("link", &*open, &arguments);
             let (passed, kept) = results.zeros::<(O::Item, O::Rest)>();
             blaming(at, || linked.expect("link", &flatten(&passed).0));
 

@@ -3,8 +3,9 @@
 use super::{Linearization, Operator};
 use crate::array::Array;
 use crate::control::fold;
-use crate::error::{wrong_argument, wrong_shape};
-use crate::hi::{Floats, HiType, Linear, OneUnit, converted, flatten, map_leaves, same_structure};
+use crate::error::{blaming, user_site, wrong_argument, wrong_shape};
+use crate::hi::{Floats, HiType, Linear, OneUnit, check_paired, converted, flatten};
+use crate::hi::{map_leaves, same_structure};
 use crate::ir::{Binary, DType, Problem, broadcast_shapes};
 use crate::run::{Leaf, apply};
 use crate::solve::ConjugateGradient;
@@ -98,22 +99,21 @@ impl GaussNewton {
         let moved =
             |x: &X, step: &Floats| x.retract(&layout.raise(step.zip(Binary::Mul, &scales).0));
 
+        let site = user_site();
         let step = |x: &X, alpha: &Floats| {
             let misfit = |step: &Floats| {
-                Floats::of(&data.local(&operator(&moved(x, step)))).zip(Binary::Div, &sigma)
+                let y = operator(&moved(x, step));
+                blaming(site, || {
+                    check_paired(NAME, &flatten(&y).0.types, &flatten(data).0.types);
+                    Floats::of(&data.local(&y)).zip(Binary::Div, &sigma)
+                })
             };
             let at = Linearization::new(&misfit, &origin);
             let damped = |plain: Floats, step: &Floats| plain.add(&step.zip(Binary::Mul, alpha));
             let home = Floats(converted(&layout, &x.local(start))).zip(Binary::Div, &scales);
             let descent = damped(map_leaves(&at.adjoint(at.value()), |x| -x), &home);
-            moved(
-                x,
-                &solver.solve(
-                    |step| damped(at.adjoint(&at.derivative(step)), step),
-                    &descent,
-                    &origin,
-                ),
-            )
+            let normal = |step: &Floats| damped(at.adjoint(&at.derivative(step)), step);
+            moved(x, &blaming(site, || solver.solve(normal, &descent, &origin)))
         };
         let alphas = std::iter::successors(Some(first), |alpha| Some(alpha / reduction));
         let alphas: Vec<_> = alphas.map(|alpha| alpha.max(least)).take(steps).collect();

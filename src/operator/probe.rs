@@ -59,7 +59,7 @@ fn products(a: &impl Lower, b: &impl Lower) -> Vec<f64> {
 /// [`normal`](super::Linearization::normal) operator, on vectors with the shapes of `like`.
 ///
 /// It is the estimate after so many `iterations` of the power method, which approaches it from within.
-/// Its derivatives are those of that estimate.
+/// If both `λ` and `−λ` are eigenvalues, it is either. Its derivatives are those of that estimate.
 #[track_caller]
 pub fn largest_eigenvalue<T, G, U: Unit, V: Unit>(
     linear: impl Fn(&T) -> G,
@@ -91,9 +91,11 @@ where
     };
     let start = normalised(flatten(&random(like, 0)).1);
     let (x, ()) = iterate(|x| (normalised(image(x)), ()), &start, iterations - 1);
-    let mut quotient = apply(&[flatten(&x).1, image(&x)].concat(), |_, values| {
+    let mut estimate = apply(&[flatten(&x).1, image(&x)].concat(), |_, values| {
         let (x, image) = values.split_at(values.len() / 2);
-        vec![inner_product(x, image).cast(DType::F64)]
+        // The Rayleigh quotient would average two eigenvalues that differ only in sign.
+        let size = length(image).cast(DType::F64);
+        vec![size.unless(inner_product(x, image).less(0.0), -size)]
     });
-    Array::from_leaf(quotient.remove(0))
+    Array::from_leaf(estimate.remove(0))
 }

@@ -101,12 +101,12 @@ impl ConjugateGradient {
         layout.raise(apply(start.iter().chain(&right).chain(&captured), |builder, values| {
             let (start, rest) = values.split_at(start.len());
             let (right, captured) = rest.split_at(start.len());
-            let system = Arc::new(System { settings: self, program, source: builder.source() });
+            let (system, theta) = System::new(self, builder, &program, captured);
             if is_zero {
-                return system.solve(builder, right, captured);
+                return system.solve(builder, right, &theta);
             }
-            let residual = stepped(right, -1.0, &system.image(builder, start, captured));
-            stepped(start, 1.0, &system.solve(builder, &residual, captured))
+            let residual = stepped(right, -1.0, &system.image(builder, start, &theta));
+            stepped(start, 1.0, &system.solve(builder, &residual, &theta))
         }))
     }
 }
@@ -120,14 +120,69 @@ fn stepped<'b>(
     x.iter().zip(direction).map(|(&x, &d)| x + factor.beside(x).cast(x.dtype()) * d).collect()
 }
 
+/// From `x`, `θ` and the tangents of what `moves` in it to `dA·x`, where `program` gives `A(θ)·x`.
+fn change(program: &Program, moves: &[bool], mode: Mode) -> Result<Program> {
+    let (point, x) = (program.types_of(&program.inputs), program.types_of(&program.outputs));
+    let moves = [&vec![false; x.len()], moves].concat();
+    let change =
+        Program::build(&[&point[..], &kept(&point, &moves)].concat(), |builder, inputs| {
+            let (point, steps) = inputs.split_at(point.len());
+            let steps = &mut steps.iter().map(|&step| step.into());
+            let steps = merged(&moves, steps, &vec![Tangent::ZERO; moves.len()]);
+            let (_, changes) = jvp(builder, program, point, &steps, mode);
+            changes.iter().zip(&x).map(|(change, ty)| change.dense(builder, ty)).collect()
+        })
+        .pruned();
+    check_defined(&change).map(|()| change)
+}
+
 struct System {
     settings: ConjugateGradient,
     /// From `x` and `θ` to `A(θ)·x`.
     program: Program,
+    /// So many of `θ` come first, and have derivatives if they are floats.
+    smooth: usize,
     source: Source,
 }
 
 impl System {
+    /// The system of a `program` from `x` and what it has `captured`, and its `θ`.
+    ///
+    /// The rules take a tangent for all of `θ`, even where it is zero. So what does not depend on `x`
+    /// is computed outside, where a constant with an infinite slope does no harm; and what has no
+    /// derivative goes last, where it is an error only if it moves.
+    fn new<'b>(
+        settings: ConjugateGradient,
+        builder: &'b Builder,
+        program: &Program,
+        captured: &[Value<'b>],
+    ) -> (Arc<Self>, Vec<Value<'b>>) {
+        let n = program.outputs.len();
+        let (fixed, mut program) =
+            program.partition(&Vec::from_iter((0..n + captured.len()).map(|i| i < n)), 0);
+        let theta = fixed.inline(builder, captured);
+
+        let has_derivative = |moves: &[bool]| {
+            [Mode::Linearize, Mode::Reverse]
+                .iter()
+                .any(|&mode| change(&program, moves, mode).is_ok())
+        };
+        let floats = Vec::from_iter(theta.iter().map(|x| x.dtype().is_float()));
+        let has_rules =
+            program.contains(&|step| matches!(step, Primitive::Named(_) | Primitive::Host(_)));
+        let all = !has_rules || has_derivative(&floats);
+        let only = |i| Vec::from_iter((0..theta.len()).map(|j| i == j && floats[j]));
+        let (smooth, rough): (Vec<_>, Vec<_>) =
+            (0..theta.len()).partition(|&i| all || has_derivative(&only(i)));
+
+        let order = [&smooth[..], &rough].concat();
+        let inputs = Vec::from_iter(order.iter().map(|&i| program.inputs[n + i]));
+        let inputs = [&program.inputs[..n], &inputs].concat();
+        program = Program::extract(&program.types, &inputs, &program.steps, &program.outputs);
+        let system = Self { settings, program, smooth: smooth.len(), source: builder.source() };
+        (Arc::new(system), order.iter().map(|&i| theta[i]).collect())
+    }
+
     fn image<'b>(
         &self,
         builder: &'b Builder,
@@ -141,7 +196,8 @@ impl System {
     fn types(&self) -> (Vec<Type>, Vec<Type>, Vec<bool>) {
         let mut x = self.program.types_of(&self.program.inputs);
         let theta = x.split_off(self.program.outputs.len());
-        let floats = theta.iter().map(|ty| ty.dtype.is_float()).collect();
+        let floats =
+            (0..theta.len()).map(|i| i < self.smooth && theta[i].dtype.is_float()).collect();
         (x, theta, floats)
     }
 
@@ -161,33 +217,13 @@ impl System {
             Some(Rule::new(move || make(&system)))
         };
         let (forward, backward) = (rule(Self::forward), rule(Self::backward));
-        let custom = Custom { forward, backward, ..Custom::new(NAME, operands.len()) };
+        let custom = Custom { forward, backward, ..Custom::new(NAME, right.len() + self.smooth) };
         builder.push(Primitive::Named(Named::new(Role::Custom(Arc::new(custom)), body)), &operands)
     }
 
-    /// From `x`, `θ` and `dθ` to `dA·x`.
-    fn change(&self, mode: Mode) -> Result<Program> {
-        let (x, theta, floats) = self.types();
-        let change = Program::build(
-            &[&x[..], &theta, &kept(&theta, &floats)].concat(),
-            |builder, inputs| {
-                let (point, steps) = inputs.split_at(x.len() + theta.len());
-                let moves = [vec![false; x.len()], floats.clone()].concat();
-                let steps = merged(
-                    &moves,
-                    &mut steps.iter().map(|&step| step.into()),
-                    &vec![Tangent::ZERO; moves.len()],
-                );
-                let (_, changes) = jvp(builder, &self.program, point, &steps, mode);
-                changes.iter().zip(&x).map(|(change, ty)| change.dense(builder, ty)).collect()
-            },
-        )
-        .pruned();
-        check_defined(&change).map(|()| change)
-    }
-
     fn forward(self: &Arc<Self>) -> Result<Program> {
-        let ((x, theta, floats), change) = (self.types(), self.change(Mode::Linearize)?);
+        let (x, theta, floats) = self.types();
+        let change = change(&self.program, &floats, Mode::Linearize)?;
         let inputs = [&x[..], &theta, &x, &x, &kept(&theta, &floats)].concat();
         Ok(Program::build(&inputs, |builder, mut inputs| {
             let [_, theta, x, db] = [&x, &theta, &x, &x]
@@ -200,7 +236,8 @@ impl System {
     }
 
     fn backward(self: &Arc<Self>) -> Result<Program> {
-        let ((x, theta, floats), change) = (self.types(), self.change(Mode::Reverse)?);
+        let (x, theta, floats) = self.types();
+        let change = change(&self.program, &floats, Mode::Reverse)?;
         let moving = kept(&theta, &floats);
         Ok(Program::build(&[&x[..], &theta, &x, &x].concat(), |builder, mut inputs| {
             let [_, theta, x] =
@@ -232,7 +269,7 @@ impl System {
         let tolerance = tolerance.unwrap_or(if single { 1e-6 } else { 1e-12 });
         let exponent = greatest(right).exponent();
         let scaled = |x: &[Value<'b>], power: Value<'b>| -> Vec<_> {
-            x.iter().map(|&x| x * power.pow2().cast(x.dtype())).collect()
+            x.iter().map(|&x| (x.cast(power.dtype()) * power.pow2()).cast(x.dtype())).collect()
         };
         let right = scaled(right, -exponent);
         let first = inner_product(&right, &right);

@@ -3,6 +3,7 @@
 mod array;
 mod backend;
 mod check;
+mod complex;
 mod control;
 mod custom;
 mod devices;
@@ -10,6 +11,8 @@ mod errors;
 mod examples;
 mod harness;
 mod hi;
+mod io;
+mod operator;
 mod overload;
 mod solve;
 mod transform;

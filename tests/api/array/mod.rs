@@ -5,3 +5,4 @@ mod linalg;
 mod operations;
 mod random;
 mod reductions;
+mod sliding;

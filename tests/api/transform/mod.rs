@@ -1,5 +1,5 @@
 mod edges;
-mod laws;
+pub mod laws;
 mod nesting;
 mod primitives;
 mod random_programs;

@@ -5,8 +5,10 @@ use crate::harness::{Random, compiled_devices};
 use covector::*;
 
 /// `name: [shapes of the inputs] in low..high, |inputs| function;`
+///
+/// A composite of steps that other cases take to Vulkan may say `name on Cpu`, to spare the shaders.
 macro_rules! cases {
-    ($($name:ident: [$($shape:tt),*] in $range:expr, |$($x:ident),*| $body:expr;)*) => {$(
+    ($($name:ident $(on $device:ident)?: [$($shape:tt),*] in $range:expr, |$($x:ident),*| $body:expr;)*) => {$(
         #[test]
         fn $name() {
             struct Case;
@@ -18,7 +20,9 @@ macro_rules! cases {
             }
             let (mut random, range) = (Random(1), $range);
             let inputs = vec![$(random.array(&$shape, range.start, range.end)),*];
-            check_laws(stringify!($name), &Case, inputs, &compiled_devices());
+            let only: &[Device] = &[$(Device::$device)?];
+            let devices = if only.is_empty() { compiled_devices() } else { only.into() };
+            check_laws(stringify!($name), &Case, inputs, &devices);
         }
     )*};
 }
@@ -129,5 +133,64 @@ cases! {
     empty_arrays: [[0, 3], [3]] in -1.0..1.0, |none, x| {
         let (last, ys) = scan_map(|c, row| (c * row, c.clone()), x, none);
         last.square() + (none * ys).sum_axis(0) + none.transpose().matmul(none).sum() + x.slice(s![2..2]).sum()
+    };
+}
+
+/// The complex array whose parts are the two rows of `x`.
+fn joined<E: Float>(x: &Array<E>) -> Complex<Array<E>> {
+    Complex::new(x.index_axis(0, 0), x.index_axis(0, 1))
+}
+
+fn parts<E: Float>(results: &[Complex<Array<E>>]) -> Array<E> {
+    concat(0, results.iter().flat_map(|z| [z.re().flatten(), z.im().flatten()]))
+}
+
+cases! {
+    complex_arithmetic: [[2, 3], [2, 3]] in -2.0..2.0, |a, b| parts(&[joined(a) * joined(a).conj().exp() / joined(b)]);
+    complex_polar on Cpu: [[2, 6], [2, 6]] in -2.0..2.0, |a, b| {
+        let (z, w) = (joined(a), joined(b));
+        parts(&[Complex::polar(z.arg(), w.abs()), z.sign(), z.pow(&w), z.powi::<-3>(), z.sigmoid(), z.norm().into()])
+    };
+    complex_logarithms on Cpu: [[2, 8]] in -2.0..2.0, |x| {
+        let z = joined(x);
+        parts(&[z.sqrt(), z.expm1(), z.log(), z.log1p(), z.log2(), z.log10()])
+    };
+    complex_circular on Cpu: [[2, 8]] in -1.3..1.3, |x| {
+        let z = joined(x);
+        parts(&[z.sin(), z.cos(), z.tan(), z.asin(), z.acos(), z.atan()])
+    };
+    complex_hyperbolic on Cpu: [[2, 8]] in -1.3..1.3, |x| {
+        let z = joined(x);
+        parts(&[z.sinh(), z.cosh(), z.tanh(), z.asinh(), z.acosh(), z.atanh()])
+    };
+    complex_on_the_axes on Cpu: [[2, 1]] in 0.0..0.0, |x| {
+        let axes = Complex::<Array>::new(Array::from([0.5, -0.5, 0.0, 0.0, 0.0]), Array::from([0.0, 0.0, 0.5, -0.5, 0.0]));
+        let z = joined(x) + axes.cast::<E>();
+        let off = z.slice(s![..4]);
+        parts(&[z.exp(), z.sin(), z.cosh(), z.tanh(), z.asin(), z.atanh(), z.log1p(), z.sigmoid(), off.recip(), off.sign()])
+    };
+    complex_products on Cpu: [[2, 3, 4], [2, 4, 2]] in -1.0..1.0, |a, b| {
+        let (z, w) = (joined(a), joined(b));
+        parts(&[z.matmul(&w), z.prod_axis(1), w.cumprod(0), z.cumsum(1).square()])
+    };
+
+    fourier: [[2, 3, 4]] in -1.0..1.0, |x| parts(&[joined(x).fft_centred([0]).square().ifft([1])]);
+    fourier_of_one_part on Cpu: [[67], [2, 67]] in -1.0..1.0, |x, y| {
+        Complex::new(x, y).ifft([1]).im() * Complex::from(x.clone()).fft([0]).re() + Complex::new(0.0, x).fft([0]).im()
+    };
+    fourier_in_a_loop on Cpu: [[2, 5], [3, 5]] in -1.0..1.0, |first, xs| {
+        let (last, steps) = scan_map(|z, x| (z.fft_centred([0]) * x, z.ifft([0])), &joined(first), xs);
+        parts(&[fold(|z, _| z.fft([0]), &last, xs), steps])
+    };
+
+    conv_1d: [[6, 2], [2, 2, 2]] in -1.0..1.0, |x, kernel| x.conv(kernel, &Sliding::same().stride([2]).dilation([2]));
+    conv_2d on Cpu: [[2, 5, 6, 3], [3, 2, 3, 4]] in -1.0..1.0, |x, kernel| {
+        x.conv(kernel, &Sliding::padded([(1, 2), (0, 1)]).stride([2, 1]).dilation([1, 2])).square()
+    };
+    convolve_3d on Cpu: [[3, 4, 3], [2, 3, 2]] in -1.0..1.0, |x, kernel| x.convolve(kernel, &Sliding::full().stride([2])).square();
+    pools: [[5, 1]] in -1.0..1.0, |x| x.max_pool([3], &Sliding::same().stride([2])) * x.mean_pool([2], &Sliding::same());
+    pools_3d on Cpu: [[2, 4, 5, 3, 2]] in -1.0..1.0, |x| {
+        let sliding = Sliding::same().stride([1, 2, 2]).dilation([2, 1, 1]);
+        x.max_pool([2, 3, 2], &sliding) * x.mean_pool([2, 3, 2], &sliding)
     };
 }

@@ -1,0 +1,4 @@
+mod combinators;
+mod gauss_newton;
+mod making;
+mod probe;

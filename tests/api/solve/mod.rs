@@ -1,0 +1,2 @@
+mod conjugate;
+mod least_squares;
