@@ -119,9 +119,9 @@ impl<E: Float, U: Unit> Complex<Array<E, U>> {
         /// The logarithm to base 10.
         log10 |z| z.apply(Holomorphic::Log).map(|x| x * LOG10_E);
         /// The sine.
-        sin |z| z.times_i().apply(Holomorphic::Sinh).over_i();
+        sin |z| z.sin();
         /// The cosine.
-        cos |z| z.times_i().apply(Holomorphic::Cosh);
+        cos |z| z.cos();
         /// The tangent.
         tan |z| z.times_i().apply(Holomorphic::Tanh).over_i();
         /// The inverse sine, cut along the real axis beyond ±1.

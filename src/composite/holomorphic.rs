@@ -152,6 +152,14 @@ impl<'b> Planes<'b> {
         self.apply(Holomorphic::Sqrt)
     }
 
+    pub fn sin(self) -> Self {
+        self.times_i().apply(Holomorphic::Sinh).over_i()
+    }
+
+    pub fn cos(self) -> Self {
+        self.times_i().apply(Holomorphic::Cosh)
+    }
+
     /// `exp(w·log z)`. At the origin it is 1 for `w = 0`, `z` for `w = 1`, and 0 for any other `w`
     /// of positive real part; so the slope there is the limit, where there is one.
     pub fn pow(self, w: Self) -> Self {

@@ -162,6 +162,10 @@ impl Data {
         }
     }
 
+    pub(crate) fn len(&self) -> usize {
+        with_element!(self.dtype(), T => T::view(self).len())
+    }
+
     pub(crate) fn dtype(&self) -> DType {
         match self {
             Self::F32(_) => DType::F32,

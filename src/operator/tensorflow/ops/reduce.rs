@@ -1,0 +1,60 @@
+//! Reductions over axes.
+
+use super::Domain::{self, Float, Numeric, Ordered};
+use super::Kernel::{self, One};
+use super::{Call, axes_of};
+use crate::composite::softmax;
+use crate::ir::{Reduction, Value};
+use crate::operator::tensorflow::number::Number;
+use crate::operator::tensorflow::problem::Outcome;
+use crate::operator::tensorflow::tensor::Tensor;
+
+pub fn find(op: &str) -> Option<Kernel> {
+    Some(One(match op {
+        "Sum" => |c| reduce(c, Numeric, |x, axes| x.map(|x| x.sum(axes))),
+        "Max" => |c| reduce(c, Ordered, |x, axes| x.map(|x| x.reduce(Reduction::Max, axes))),
+        "Min" => |c| reduce(c, Ordered, |x, axes| x.map(|x| x.reduce(Reduction::Min, axes))),
+        "Mean" => |c| reduce(c, Numeric, |x, axes| x.map(|x| mean(x, axes))),
+        "Prod" => |c| reduce(c, Numeric, product),
+        "Softmax" => |c| {
+            let [x] = c.operands()?;
+            Float.check(&[x])?;
+            let last = x.axis(-1)?;
+            Ok(x.map(|x| softmax(x, last)))
+        },
+        _ => return None,
+    }))
+}
+
+fn reduce(
+    call: &Call,
+    domain: Domain,
+    f: for<'b> fn(Number<'b>, &[usize]) -> Number<'b>,
+) -> Outcome<Tensor> {
+    let [x, axes] = call.operands()?;
+    domain.check(&[x])?;
+    let axes = &axes_of(x, &axes.integers()?)?[..];
+    let kept = if call.has("keep_dims") { axes } else { &[] };
+    Ok(Tensor::compute([x], |[x]| f(x, axes).map(|y| y.restore_axes(kept))))
+}
+
+/// That of integers is rounded towards zero.
+pub fn mean<'b>(x: Value<'b>, axes: &[usize]) -> Value<'b> {
+    let count: f64 = axes.iter().map(|&axis| x.shape()[axis] as f64).product();
+    x.sum(axes) / if x.dtype().is_float() { count } else { count.max(1.0) }
+}
+
+/// Multiplies one half by the other until one element is left. So no derivative divides.
+fn product<'b>(x: Number<'b>, axes: &[usize]) -> Number<'b> {
+    let mut rows = x.map(|x| x.merge_last(axes).move_axis(x.rank() - axes.len(), 0));
+    loop {
+        let len = rows.re().shape()[0];
+        if len == 1 {
+            return rows.map(|x| x.row(0));
+        }
+        let half = len.div_ceil(2).max(1);
+        let even = rows.map(|x| x.pad(0, 0, 2 * half - len));
+        let even = even.unless(!even.re().positions(0).less(len as f64), even.full_like(1.0));
+        rows = even.map(|x| x.narrow(0, 0, half)) * even.map(|x| x.narrow(0, half, half));
+    }
+}
