@@ -84,10 +84,13 @@ pub mod __private {
 /// Runs the manual's examples.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/arrays.md")]
+#[doc = include_str!("../docs/complex.md")]
 #[doc = include_str!("../docs/control.md")]
 #[doc = include_str!("../docs/debugging.md")]
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/fitting.md")]
+#[doc = include_str!("../docs/operators.md")]
+#[doc = include_str!("../docs/tensorflow.md")]
 #[doc = include_str!("../docs/transforms.md")]
 #[doc = include_str!("../docs/trees.md")]
 #[doc = include_str!("../docs/types.md")]

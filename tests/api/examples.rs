@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 use std::sync::LazyLock;
 
 /// `cargo test --test api` does not build examples, so this does, in the same profile.
-fn example(name: &str) -> PathBuf {
+pub fn example(name: &str) -> PathBuf {
     let profile = if cfg!(debug_assertions) { "test" } else { "release" };
     let arguments = ["build", "--example", name, "--message-format", "json", "--profile", profile];
     let build = Command::new(env!("CARGO")).args(arguments).output().unwrap();
@@ -27,6 +27,8 @@ fn the_short_examples_print_what_they_should() {
         "custom_type",
         "pose_graph",
         "weather",
+        "mri",
+        "nlop",
     ] {
         let output = Command::new(example(name)).env("COVECTOR_DEVICE", "cpu").output().unwrap();
         assert!(output.status.success(), "{}", text(&output.stderr));
@@ -36,7 +38,7 @@ fn the_short_examples_print_what_they_should() {
 
 const TABLE: &str = include_str!("../../examples/neptune/positions_1800_1846.csv");
 
-fn text(bytes: &[u8]) -> String {
+pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
@@ -55,7 +57,7 @@ fn neptune(arguments: &[&str], environment: &[(&str, &str)]) -> Output {
 }
 
 /// What it says when it fails cleanly.
-fn complaint(output: &Output) -> String {
+pub fn complaint(output: &Output) -> String {
     assert_eq!(
         (output.status.code(), output.stdout.len()),
         (Some(1), 0),

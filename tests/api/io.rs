@@ -1,10 +1,10 @@
 //! BART's files.
 
 use crate::complex::{Single, noise};
+use crate::files::{assert_refused, folder, mutated, untidy};
 use crate::harness::Random;
 use covector::io::cfl;
-use covector::{Error, Result, jit};
-use std::fmt::Debug;
+use covector::{Error, jit};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -12,14 +12,6 @@ use std::path::{Path, PathBuf};
 const PLAIN: &str =
     "# Dimensions\n3 2 1 1 \n# Command\nones 4 3 2 1 1 a \n# Files\n >a\n# Creator\nBART v0.8.00\n";
 const MULTI: &str = "# Dimensions\n6 \n# SizesDimensions\n4 1 2 \n# MultiDimensions\n2 1 2 1 \n1 \n1 1 \n# Creator\nBART v0.8.00\n";
-
-/// An empty folder for one test.
-fn folder(name: &str) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cfl").join(name);
-    _ = fs::remove_dir_all(&folder);
-    fs::create_dir_all(&folder).unwrap();
-    folder
-}
 
 /// The six numbers `k − ki`.
 fn six() -> Vec<u8> {
@@ -40,16 +32,9 @@ fn contents(arrays: &[Single]) -> Vec<(Vec<usize>, Vec<f32>)> {
     arrays.iter().map(real).collect()
 }
 
-#[track_caller]
-fn assert_refused(result: Result<impl Debug>, file: &str, cause: &str) {
-    let error = result.expect_err(cause);
-    assert!(matches!(&error, Error::File { path, .. } if path.ends_with(file)), "{error}");
-    assert!(error.to_string().contains(cause), "{error}");
-}
-
 #[test]
 fn the_first_dimension_varies_fastest() {
-    let folder = folder("order");
+    let folder = folder("cfl/order");
     let array = cfl::read(pair(&folder, PLAIN, &six())).unwrap();
     cfl::write(folder.join("b"), &array).unwrap();
     assert_eq!(contents(&[array]), [(vec![3, 2], vec![1.0, 4.0, 2.0, 5.0, 3.0, 6.0])]);
@@ -69,7 +54,7 @@ fn the_first_dimension_varies_fastest() {
 
 #[test]
 fn arrays_come_back_under_any_spelling_of_their_name() {
-    let folder = folder("round_trips");
+    let folder = folder("cfl/round_trips");
     let same = |a: &Single, b: &Single| {
         let bits =
             |z: &Single| Vec::from_iter(z.to_vec().iter().map(|z| [z.re, z.im].map(f32::to_bits)));
@@ -94,36 +79,24 @@ fn arrays_come_back_under_any_spelling_of_their_name() {
 
 #[test]
 fn an_untidy_header_reads_as_a_clean_one() {
-    let folder = folder("untidy");
+    let folder = folder("cfl/untidy");
     for clean in [PLAIN, MULTI] {
         let read =
             |header: &[u8]| contents(&cfl::read_multi(pair(&folder, header, &six())).unwrap());
         let expected = read(clean.as_bytes());
-        for header in [
-            clean.replace('\n', "\r\n"),
-            clean.replace('\n', "\r"),
-            format!("\u{feff}{clean}"),
-            format!("\n\n{}", clean.replace('\n', "\n \t\n")),
-            format!("# 7 coils\n{}", clean.replace('\n', "\n# a comment: 9 9\n")),
-            clean.replace('\n', " # 4 more\n"),
-            clean.replace(' ', " \t ").replace('\n', "  \n  "),
-            clean.replace("# ", "#").trim_end().into(),
+        let others = [
             clean.replace("# Creator", "# Later\ntext 1\n# Creator"),
             format!("# data\n# files\n{}", clean.replace("Dimensions\n", "Dimensions\n# data\n")),
-        ] {
-            assert_eq!(read(header.as_bytes()), expected, "{header:?}");
+        ];
+        for header in untidy(clean).into_iter().chain(others.map(String::into_bytes)) {
+            assert_eq!(read(&header), expected, "{}", header.escape_ascii());
         }
-        let wide = format!("\u{feff}{clean}")
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect::<Vec<_>>();
-        assert_eq!(read(&wide), expected);
     }
 }
 
 #[test]
 fn a_damaged_pair_names_the_file_and_the_cause() {
-    let folder = folder("damaged");
+    let folder = folder("cfl/damaged");
     let multi = |from: &str, to: &str| MULTI.replace(from, to);
     let plain = |numbers: &str| format!("# Dimensions\n{numbers}\n");
     for (header, file, cause) in [
@@ -164,7 +137,7 @@ fn a_damaged_pair_names_the_file_and_the_cause() {
 
 #[test]
 fn a_header_may_name_its_data_within_its_own_folder() {
-    let outer = folder("named_data");
+    let outer = folder("cfl/named_data");
     let inner = outer.join("inner");
     fs::create_dir(&inner).unwrap();
     [&outer, &inner].iter().for_each(|folder| fs::write(folder.join("raw"), six()).unwrap());
@@ -176,7 +149,7 @@ fn a_header_may_name_its_data_within_its_own_folder() {
 
 #[test]
 fn a_failed_write_leaves_what_was_there() {
-    let folder = folder("failed_writes");
+    let folder = folder("cfl/failed_writes");
     let (name, array) = (pair(&folder, PLAIN, &six()), Single::zeros([2]));
     assert_refused(cfl::write(&name, &Single::zeros([2, 0])), "a", "none of them 0");
     assert_refused(
@@ -196,18 +169,10 @@ fn a_failed_write_leaves_what_was_there() {
 #[test]
 fn a_mutated_header_gives_all_the_data_or_an_error() {
     const WORDS: [&str; 8] = ["0", "1", " ", "\n", "#", "-", "4294967296", "\n# Data\n"];
-    let (folder, random) = (folder("mutations"), &mut Random(1));
-    let mut below = |n: usize| random.bits() as usize % n;
+    let (folder, random) = (folder("cfl/mutations"), &mut Random(1));
     let (mut accepted, mut refused) = (0, 0);
     for case in 0..1500 {
-        let mut header = [PLAIN, MULTI][case % 2].as_bytes().to_vec();
-        for _ in 0..=below(3) {
-            let at = below(header.len() + 1);
-            let end = header.len().min(at + [0, 1, 1, 5, 200][below(5)]);
-            let choices =
-                [vec![], vec![below(256) as u8], WORDS[below(8)].into(), header[..at].into()];
-            header.splice(at..end, choices[below(4)].clone());
-        }
+        let header = mutated([PLAIN, MULTI][case % 2].as_bytes(), &WORDS, random);
         match cfl::read_multi(pair(&folder, &header, &six())) {
             Ok(arrays) => {
                 assert_eq!(arrays.iter().map(Single::len).sum::<usize>(), 6, "case {case}");
