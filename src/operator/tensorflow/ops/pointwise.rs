@@ -50,7 +50,8 @@ fn arithmetic(op: &str) -> Option<Formula> {
     })
 }
 
-/// A gradient op takes its function's value `y`, and then a cotangent `g`.
+/// A gradient op takes its function's value `y`, and then a cotangent `g`. Those of `Tanh` and
+/// `Sigmoid` conjugate nothing, because the graph has done so.
 fn elementary(op: &str) -> Option<Formula> {
     Some(match op {
         "Exp" => |c| c.numbers(Inexact, |[x]| x.exp()),
@@ -67,9 +68,9 @@ fn elementary(op: &str) -> Option<Formula> {
         "Reciprocal" => |c| c.numbers(Inexact, |[x]| x.recip()),
         "ReciprocalGrad" => |c| c.numbers(Inexact, |[y, g]| chained(-y * y, g)),
         "Tanh" => |c| c.numbers(Inexact, |[x]| x.apply(Unary::Tanh, Holomorphic::Tanh)),
-        "TanhGrad" => |c| c.numbers(Inexact, |[y, g]| (-y * y).plus(1.0).conj() * g),
+        "TanhGrad" => |c| c.numbers(Inexact, |[y, g]| (-y * y).plus(1.0) * g),
         "Sigmoid" => |c| c.numbers(Inexact, |[x]| x.either(Value::sigmoid, sigmoid)),
-        "SigmoidGrad" => |c| c.numbers(Inexact, |[y, g]| (y * (-y).plus(1.0)).conj() * g),
+        "SigmoidGrad" => |c| c.numbers(Inexact, |[y, g]| y * (-y).plus(1.0) * g),
         _ => return None,
     })
 }
