@@ -47,7 +47,7 @@ pub mod units;
 
 pub use array::{Array, Element, Factors, Float, Holds, Integer, Number, Operand, Quantity};
 pub use array::{Sliding, concat, einsum, stack};
-pub use backend::{Device, Usage, find_nan, measure, with_device};
+pub use backend::{Device, KernelProfile, Profile, Usage, find_nan, measure, profile, with_device};
 pub use check::{check_associative, check_grads, check_hitype};
 pub use complex::{Complex, ComplexOperand};
 pub use control::{Along, Segments, associative_scan, reduce, segment_reduce, segment_scan};

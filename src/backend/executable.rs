@@ -17,7 +17,7 @@ pub(crate) struct Executable {
     /// Whether its outputs replace its first inputs.
     in_place: bool,
     is_large: bool,
-    cpu: OnceLock<cpu::Compiled>,
+    cpu: OnceLock<Result<cpu::Compiled>>,
     vulkan: Mutex<FxHashMap<usize, Arc<vulkan::Compiled>>>,
 }
 
@@ -38,7 +38,7 @@ impl Executable {
         match device {
             _ if reference::is_finding_nan() => self.on_reference(targets, others),
             Device::Reference => self.on_reference(targets, others),
-            Device::Cpu => self.for_cpu().run(targets, others),
+            Device::Cpu => self.for_cpu()?.run(targets, others),
             Device::Vulkan(index) => self.on_gpu(Gpu::get(index)?, targets, others),
             Device::Auto => {
                 let wanted = self.is_large || inputs(targets, others).any(|x| !x.is_on_host());
@@ -47,7 +47,7 @@ impl Executable {
                     None
                     | Some(Err(Error::NoFloat64 { .. } | Error::OutOfDeviceMemory { .. }))
                     | Some(Err(Error::NoInteger64 { .. } | Error::Device { .. })) => {
-                        self.for_cpu().run(targets, others)
+                        self.for_cpu()?.run(targets, others)
                     }
                     Some(result) => result,
                 }
@@ -60,7 +60,7 @@ impl Executable {
     pub fn check(&self, device: Device, bytes: i64) -> Result<()> {
         let needed = |own: u64| own.saturating_add_signed(bytes).min(isize::MAX as u64);
         let Device::Vulkan(index) = device else {
-            return Data::zeros(DType::Bool, needed(self.for_cpu().bytes()) as usize).map(drop);
+            return Data::zeros(DType::Bool, needed(self.for_cpu()?.bytes()) as usize).map(drop);
         };
         let gpu = Gpu::get(index)?;
         let compiled = self.for_gpu(gpu);
@@ -84,8 +84,10 @@ impl Executable {
         Ok(results)
     }
 
-    fn for_cpu(&self) -> &cpu::Compiled {
-        self.cpu.get_or_init(|| cpu::Compiled::new(&self.simplified(), self.in_place))
+    fn for_cpu(&self) -> Result<&cpu::Compiled> {
+        let compiled =
+            self.cpu.get_or_init(|| cpu::Compiled::new(&self.simplified(), self.in_place));
+        compiled.as_ref().map_err(Error::clone)
     }
 
     fn for_gpu(&self, gpu: &'static Gpu) -> Arc<vulkan::Compiled> {

@@ -4,6 +4,8 @@ mod cpu;
 mod device;
 mod executable;
 mod fourier;
+mod pool;
+mod profile;
 mod reference;
 mod storage;
 mod usage;
@@ -11,6 +13,7 @@ mod vulkan;
 
 pub use device::{Device, with_device};
 pub(crate) use executable::Executable;
+pub use profile::{KernelProfile, Profile, profile};
 pub use reference::find_nan;
 pub(crate) use reference::is_finding_nan;
 pub(crate) use storage::Storage;

@@ -1,7 +1,7 @@
 //! The elements of an array, wherever they are.
 
 use super::vulkan::DeviceArray;
-use super::{Device, lock};
+use super::{Device, lock, pool};
 use crate::error::Result;
 use crate::ir::Data;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -22,6 +22,12 @@ impl From<Data> for Storage {
 impl From<Arc<DeviceArray>> for Storage {
     fn from(array: Arc<DeviceArray>) -> Self {
         Self { host: OnceLock::new(), device: Mutex::new(Some(array)) }
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        self.host.take().into_iter().for_each(pool::give);
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Each launch joins the first bundle of its *form* that comes after everything it must wait for.
 
-use super::plan::{Place, Task};
+use super::plan::{Launch, Place, Task};
 use super::{Affine, Kernel, Limits, Op, Slot, Work};
 use crate::ir::DType;
 use rustc_hash::FxHashMap;
@@ -53,7 +53,7 @@ impl Bundler<'_> {
                 after.get(&slot).map_or(0, |after| after[usize::from(writes)])
             };
             let mut position = tasks.len();
-            if let Task::Launch(Work::Kernel(kernel), places) = &task
+            if let Task::Launch(Launch { work: Work::Kernel(kernel), places, .. }) = &task
                 && self.kernels[*kernel].lane_count() <= MOST_LANES
             {
                 let bundles = open.entry((self.forms[*kernel], self.bindings(places))).or_default();
@@ -79,7 +79,7 @@ impl Bundler<'_> {
 
     /// The slots of a task, each with whether it is written. All but a kernel may do either.
     fn uses(&self, task: &mut Task) -> Vec<(usize, bool)> {
-        let Task::Launch(Work::Kernel(kernel), places) = task else {
+        let Task::Launch(Launch { work: Work::Kernel(kernel), places, .. }) = task else {
             return task
                 .slots()
                 .into_iter()
@@ -101,7 +101,9 @@ impl Bundler<'_> {
 
     /// Adds a member to a launch, and says whether that is now full.
     fn join(&self, bundle: &mut Task, kernel: usize, own: &[Place]) -> bool {
-        let Task::Launch(work, places) = bundle else { unreachable!("a bundle is a launch") };
+        let Task::Launch(Launch { work, places, .. }) = bundle else {
+            unreachable!("a bundle is a launch")
+        };
         if let Work::Kernel(first) = *work {
             *work = Work::Bundle(vec![first]);
         }

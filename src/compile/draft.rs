@@ -138,6 +138,11 @@ impl<'k> Scalar<'k> {
         self.draft.constant(self.dtype, value)
     }
 
+    /// `self · factor + term`, which a back end may round only once.
+    pub fn mul_add(self, factor: impl Operand<'k>, term: impl Operand<'k>) -> Self {
+        self.draft.emit(Op::MulAdd, &[self, factor.beside(self), term.beside(self)], self.dtype)
+    }
+
     pub fn greater(self, right: impl Operand<'k>) -> Self {
         right.beside(self).less(self)
     }
@@ -179,7 +184,15 @@ impl<'k> Scalar<'k> {
 
     /// `self`, except where `condition` holds.
     pub fn unless(self, condition: Self, instead: impl Operand<'k>) -> Self {
-        self.draft.emit(Op::Select, &[condition, instead.beside(self), self], self.dtype)
+        let (instead, made) = (instead.beside(self), condition.definition());
+        match made.op {
+            Op::Not => instead.unless(Self { reg: made.args[0], ..condition }, self),
+            _ => self.draft.emit(Op::Select, &[condition, instead, self], self.dtype),
+        }
+    }
+
+    fn definition(self) -> Instruction {
+        self.draft.instructions.borrow()[self.reg.index()].clone()
     }
 
     /// Writes code whose results matter only where `self` holds, so that it is usually skipped.
@@ -201,7 +214,7 @@ impl<'k> Scalar<'k> {
 
     /// Sets a carry's value for the next trip, and returns its value after the last.
     pub fn update(self, mut next: Self) -> Self {
-        if self.draft.instructions.borrow()[next.reg.index()].op == Op::Carry {
+        if next.definition().op == Op::Carry {
             next = self.draft.emit(Op::Copy, &[next], self.dtype);
         }
         let update = self.draft.emit(Op::Update, &[self, next], self.dtype);

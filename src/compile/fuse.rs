@@ -315,6 +315,7 @@ impl<'p> Fuser<'p, '_> {
         self.demand(group, value.clone());
         self.groups[group].instructions +=
             3 + lower::cost(&step.primitive, self.program[var].dtype, 2);
+        self.groups[group].sites.push(step.source.site);
         self.write(group, Job::Reduce { reduction, value, into: (var, into) }, var);
     }
 
@@ -332,6 +333,7 @@ impl<'p> Fuser<'p, '_> {
             let group = self.open(kind, level, None, 2, var, &[part]);
             let value = (part, Affine::row_major(&extents));
             self.demand(group, value.clone());
+            self.groups[group].sites.push(step.source.site);
             self.write(group, Job::Store { value, into }, var);
             layout.offset += layout.stride(axis) * part_shape[axis] as isize;
         }
@@ -394,6 +396,7 @@ impl<'p> Fuser<'p, '_> {
         sources.for_each(|element| self.demand(group, element));
         let group = &mut self.groups[group];
         group.instructions += arithmetic;
+        group.sites.extend((!step.inputs.is_empty()).then_some(step.source.site));
         group.jobs.push(Job::Compute(step, index));
     }
 

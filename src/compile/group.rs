@@ -2,6 +2,7 @@
 
 use super::Affine;
 use super::access::Element;
+use crate::error::Site;
 use crate::ir::{Reduction, Shape, Step, Var};
 use rustc_hash::FxHashMap;
 
@@ -12,6 +13,8 @@ pub(super) struct Group<'p> {
     pub strand: usize,
     /// Last to first.
     pub jobs: Vec<Job<'p>>,
+    /// Where its steps come from.
+    pub sites: Vec<Site>,
     pub level: usize,
     /// All its reductions are over the same axes.
     pub summed_axes: Option<Shape>,

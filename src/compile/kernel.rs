@@ -85,6 +85,8 @@ pub(crate) enum Op {
     Sub,
     Mul,
     Div,
+    /// `a · b + c`, with one rounding or with two.
+    MulAdd,
     /// Zero if either factor is.
     MulAbsorbing,
     /// Zero if the numerator is.
@@ -144,6 +146,32 @@ impl Instruction {
 impl Kernel {
     pub fn lane_count(&self) -> usize {
         self.lanes.iter().product()
+    }
+
+    /// The operations that one lane usually takes.
+    pub fn operations(&self) -> usize {
+        let is_usual =
+            |own: &Instruction| own.guard.is_none() && !matches!(own.op, Op::Constant(_));
+        let usual = self.instructions.iter().enumerate().filter(|(_, own)| is_usual(own));
+        usual.map(|(position, _)| if self.body.contains(&position) { self.trips } else { 1 }).sum()
+    }
+
+    /// For each instruction, whether it depends on an index that `moves`.
+    pub fn varying(&self, moves: impl Fn(&Affine) -> bool) -> Vec<bool> {
+        let mut varies = vec![false; self.instructions.len()];
+        loop {
+            let mut settled = true;
+            for (position, instruction) in self.instructions.iter().enumerate() {
+                varies[position] |= instruction.op.index().is_some_and(&moves)
+                    || instruction.reads().any(|reg| varies[reg.index()]);
+                if instruction.op == Op::Update && varies[position] {
+                    settled &= std::mem::replace(&mut varies[instruction.args[0].index()], true);
+                }
+            }
+            if settled {
+                return varies;
+            }
+        }
     }
 
     /// Removes unused instructions, and moves out of the loop whatever does not depend on it.

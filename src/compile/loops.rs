@@ -8,7 +8,7 @@ use super::Affine;
 use super::draft::{Code, Draft};
 use super::lanes::Lanes;
 use super::lower::Elements;
-use super::plan::{Place, Task};
+use super::plan::{Place, Task, lines};
 use super::planner::Planner;
 use crate::ir::{Primitive, Program, Scan, Step, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -79,6 +79,7 @@ impl Planner<'_> {
             .and_then(|lanes| Some((self.kernel(scan, &lanes, &first, limit)?, lanes)));
         let (tasks, rounds) = match in_kernel {
             Some((code, lanes)) => {
+                self.lines = lines(scan.body.steps.iter().map(|step| step.source.site));
                 let (times, left_over) = (length / trips, length % trips);
                 let tasks = vec![self.launch_coalesced(&lanes.extents, trips, &code)];
                 let mut tasks = vec![Task::Repeat { times, swaps: swaps.clone(), tasks }];

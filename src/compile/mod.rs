@@ -27,10 +27,11 @@ mod schedule;
 mod simplify;
 mod slots;
 mod strands;
+mod summary;
 
 pub(crate) use affine::Affine;
 pub(crate) use kernel::{Access, Instruction, Kernel, Op, Reg, Table};
-pub(crate) use plan::{Executor, Location, MatMul, Plan, Scatter, Slot, Work};
+pub(crate) use plan::{Executor, Launch, Lines, Location, MatMul, Plan, Scatter, Slot, Work};
 pub(crate) use planner::compile;
 pub(crate) use simplify::simplify;
 

@@ -4,7 +4,7 @@
 //! that writes each element has just read it. Any other is copied there once it is safe to.
 
 use super::draft::Draft;
-use super::plan::{Place, Task};
+use super::plan::{Launch, Place, Task};
 use super::planner::Planner;
 use super::{Affine, Kernel, Op, Work, slots};
 
@@ -17,6 +17,7 @@ impl Planner<'_> {
                 spans[slot] = Some((spans[slot].map_or(position, |(first, _)| first), position));
             }
         }
+        self.lines = Default::default();
         let mut names: Vec<_> = (0..self.slots.len()).collect();
         let mut copies: Vec<Vec<Task>> = tasks.iter().map(|_| Vec::new()).collect();
         for (input, output) in outputs.iter().enumerate() {
@@ -41,7 +42,9 @@ impl Planner<'_> {
 
     /// Whether each lane reads of `input` only the element that it goes on to write of `output`.
     fn is_in_step(&self, task: &Task, input: usize, output: usize) -> bool {
-        let Task::Launch(Work::Kernel(kernel), places) = task else { return false };
+        let Task::Launch(Launch { work: Work::Kernel(kernel), places, .. }) = task else {
+            return false;
+        };
         let Kernel { lanes, body, instructions, .. } = &self.kernels[*kernel];
         let accesses = instructions.iter().map(|own| &own.op).filter(|op| {
             op.access().is_some_and(|access| [input, output].contains(&places[access.operand].slot))

@@ -1,9 +1,10 @@
 //! What the compiler hands to a back end, and the walk through it that all back ends share.
 
 use super::{Affine, Kernel};
-use crate::error::Result;
+use crate::error::{Result, Site};
 use crate::ir::{DType, Fourier, Host, Shape, Type};
 use smallvec::SmallVec;
+use std::sync::Arc;
 
 /// A buffer: an input, an output or scratch space.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -38,8 +39,25 @@ pub(super) struct Place {
     pub offset: Affine,
 }
 
+/// The user's lines that a launch comes from, in order.
+pub(crate) type Lines = Arc<[Site]>;
+
+pub(crate) struct Launch {
+    pub work: Work,
+    pub(super) places: Vec<Place>,
+    pub lines: Lines,
+}
+
+pub(super) fn lines(sites: impl IntoIterator<Item = Site>) -> Lines {
+    let mut sites: Vec<_> = sites.into_iter().collect();
+    sites.dedup_by(|a, b| std::ptr::eq(*a, *b));
+    sites.sort_unstable_by_key(|site| (site.line(), site.file()));
+    sites.dedup_by_key(|site| (site.line(), site.file()));
+    sites.into()
+}
+
 pub(super) enum Task {
-    Launch(Work, Vec<Place>),
+    Launch(Launch),
     /// After each round, the two slots of each pair swap roles. They swap back at the end.
     Repeat {
         times: usize,
@@ -107,7 +125,7 @@ impl Task {
     pub fn parts(&mut self) -> (&mut [Place], &mut [[usize; 2]], Vec<&mut Vec<Task>>) {
         use std::slice::from_mut;
         match self {
-            Self::Launch(_, places) => (places, &mut [], Vec::new()),
+            Self::Launch(launch) => (&mut launch.places, &mut [], Vec::new()),
             Self::Repeat { swaps, tasks, .. } => (&mut [], swaps, vec![tasks]),
             Self::While { flag, swaps, tasks, restore, .. } => {
                 (from_mut(flag), swaps, vec![tasks, restore])
@@ -136,7 +154,17 @@ pub(crate) type Location = (usize, usize);
 
 /// What a back end does at each point of a plan.
 pub(crate) trait Executor {
-    fn launch(&mut self, work: &Work, operands: &[Location]) -> Result<()>;
+    fn launch(&mut self, launch: &Launch, operands: &[Location]) -> Result<()>;
+
+    /// Does whatever would otherwise delay this launch, such as earlier work and compiling.
+    fn prepare(&mut self, _: &Launch, _: &[Location]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Waits for the work so far.
+    fn wait(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Waits for the work so far, and reads a boolean.
     fn read(&mut self, flag: Location) -> Result<bool>;
@@ -169,10 +197,10 @@ impl<E: Executor> Walk<'_, E> {
     fn run(&mut self, tasks: &[Task]) -> Result<()> {
         for task in tasks {
             match task {
-                Task::Launch(work, places) => {
+                Task::Launch(launch) => {
                     let operands: SmallVec<[_; 16]> =
-                        places.iter().map(|place| self.locate(place)).collect();
-                    self.executor.launch(work, &operands)?;
+                        launch.places.iter().map(|place| self.locate(place)).collect();
+                    self.executor.launch(launch, &operands)?;
                 }
                 Task::Repeat { times, swaps, tasks } => {
                     _ = self.repeat(None, *times, swaps, tasks)?

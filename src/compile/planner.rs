@@ -9,7 +9,7 @@ use super::fuse::{Stage, fuse};
 use super::group::{Group, Job};
 use super::loops::Round;
 use super::lower::Elements;
-use super::plan::{Place, Task};
+use super::plan::{Launch, Lines, Place, Task, lines};
 use super::schedule::reduced;
 use super::{Affine, Kernel, Limits, MatMul, Plan, Scatter, Slot, Work, simplify, slots};
 use crate::ir::{
@@ -28,8 +28,8 @@ pub(crate) fn compile(program: &Program, limits: &Limits, in_place: bool) -> Pla
     let program = expanded.as_ref().unwrap_or(program);
     let rolled = roll_up(program, limits);
     let program = rolled.as_ref().unwrap_or(program);
-    let (slots, kernels, transforms, known) = Default::default();
-    let mut planner = Planner { limits, slots, kernels, transforms, known };
+    let (slots, kernels, transforms, known, lines) = Default::default();
+    let mut planner = Planner { limits, slots, kernels, transforms, known, lines };
     let mut places =
         |vars: &[Var]| vars.iter().map(|&var| planner.allocate(&program[var])).collect();
     let (inputs, outputs): (Vec<_>, Vec<_>) = (places(&program.inputs), places(&program.outputs));
@@ -107,6 +107,8 @@ pub(super) struct Planner<'l> {
     pub kernels: Vec<Kernel>,
     transforms: Vec<(Fourier, Type)>,
     known: FxHashMap<Kernel, usize>,
+    /// Those of the stage that is being planned.
+    pub lines: Lines,
 }
 
 /// Where the stored variables of one program are.
@@ -132,7 +134,8 @@ impl Planner<'_> {
             self.kernels.push(kernel.clone());
             self.kernels.len() - 1
         });
-        Task::Launch(Work::Kernel(*position), code.places)
+        let (work, lines) = (Work::Kernel(*position), self.lines.clone());
+        Task::Launch(Launch { work, places: code.places, lines })
     }
 
     /// The tasks that compute a program's outputs into the given places, inside these `repeats`.
@@ -219,7 +222,8 @@ impl Planner<'_> {
             }
             ref other => unreachable!("`{other}` does not stand alone"),
         };
-        vec![Task::Launch(work, [inputs, outputs].concat())]
+        let (places, lines) = ([inputs, outputs].concat(), lines([step.source.site]));
+        vec![Task::Launch(Launch { work, places, lines })]
     }
 
     fn call(
@@ -241,6 +245,7 @@ impl Planner<'_> {
     }
 
     fn group(&mut self, group: &Group, homes: &mut Homes) -> Vec<Task> {
+        self.lines = lines(group.sites.iter().copied());
         for job in &group.jobs {
             if let Job::Store { into, .. } | Job::Reduce { into, .. } = job {
                 self.home(homes, into.0);

@@ -1,9 +1,9 @@
 //! Which axes of a group are lanes, and which one is the loop.
 //!
-//! A *sum* here is any reduction. Without sums, every axis is a lane. With them, the longest summed axis is the loop. A long one
-//! is cut into interleaved lanes, whose partial sums a further kernel adds in the same way. That
-//! keeps the work parallel, the loops short and the rounding error logarithmic, in an order that
-//! depends on the shape alone.
+//! A *sum* here is any reduction. Without sums, every axis is a lane. With them, the longest summed
+//! axis is the loop. A long one is cut into lanes, whose partial sums a further kernel adds in the
+//! same way. That keeps the work parallel, the loops short and the rounding error logarithmic, in an
+//! order that depends on neither the threads nor the instruction set.
 
 use super::affine::coalesce;
 use super::draft::{Code, Draft, Scalar};
@@ -16,6 +16,39 @@ use crate::ir::{Reduction, Shape, Type};
 const BLOCK: usize = 128;
 const LONGEST_BLOCK: usize = 4096;
 const MOST_PARTIALS: usize = 1 << 22;
+/// The lanes of a run on a processor: some vectors of the widest kind.
+const RUN_WIDTH: usize = 32;
+
+/// Sums some consecutive terms. Lane `l` of run `r` takes term `(r·trips + t)·width + l` on trip `t`.
+struct Pass {
+    runs: usize,
+    width: usize,
+    trips: usize,
+}
+
+/// For a GPU: one run, as wide as can be, so that neighbouring lanes read neighbouring terms.
+fn interleaved(terms: usize, elements: usize, most_trips: usize) -> Vec<Pass> {
+    let trips = (elements / MOST_PARTIALS).clamp(BLOCK, LONGEST_BLOCK).min(most_trips).min(terms);
+    let rest = Pass { runs: 1, width: 1, trips: terms % trips };
+    [Pass { runs: 1, width: terms / trips, trips }, rest]
+        .into_iter()
+        .filter(|pass| pass.trips > 0)
+        .collect()
+}
+
+/// For a processor: narrow runs, so that it streams through memory. If the terms are not `dense`, its
+/// vectors lie along another axis.
+fn in_runs(terms: usize, dense: bool) -> Vec<Pass> {
+    let width =
+        if dense && terms >= RUN_WIDTH { RUN_WIDTH.min(1 << (terms / 8).ilog2()) } else { 1 };
+    let rows = terms / width;
+    let passes = [
+        Pass { runs: rows / BLOCK, width, trips: BLOCK },
+        Pass { runs: 1, width, trips: rows % BLOCK },
+        Pass { runs: 1, width: terms % width, trips: 1 },
+    ];
+    passes.into_iter().filter(|pass| pass.runs * pass.width * pass.trips > 0).collect()
+}
 
 impl Planner<'_> {
     /// Launches `code`, whose accesses are over a box of `extents`, and which stores these
@@ -34,12 +67,12 @@ impl Planner<'_> {
         let result = &code.instructions[first].op.access().expect("a store").index;
         let summed: Shape = (0..extents.len()).filter(|&axis| result.stride(axis) == 0).collect();
         let axis = *summed.iter().max_by_key(|&&axis| extents[axis]).expect("a summed axis");
-        let block = (extents.iter().product::<usize>() / MOST_PARTIALS).clamp(BLOCK, LONGEST_BLOCK);
-        let trips = block.min(self.limits.trips).min(extents[axis]);
-        let (width, left_over) = (extents[axis] / trips, extents[axis] % trips);
-
+        let passes = match self.limits.in_order {
+            true => in_runs(extents[axis], code.is_dense_along(axis, extents.len())),
+            false => interleaved(extents[axis], extents.iter().product(), self.limits.trips),
+        };
         let mut partials = extents.clone();
-        partials[axis] = width + usize::from(left_over > 0);
+        partials[axis] = passes.iter().map(|pass| pass.runs * pass.width).sum();
         let finish = (summed.len() > 1 || partials[axis] > 1).then(|| {
             let draft = Draft::default();
             for (&store, &reduction) in sums.iter().zip(reductions) {
@@ -58,25 +91,28 @@ impl Planner<'_> {
             draft.finish()
         });
 
-        // Lane `l` of `width`, on trip `t`, takes term `start + t·width + l`.
-        let mut pass = |start: usize, width: usize, trips: usize, first_partial: usize| {
+        let (mut tasks, mut start, mut first_partial) = (Vec::new(), 0, 0);
+        for Pass { runs, width, trips } in passes {
+            // The summed axis becomes two: the runs, and the lanes of each.
             let mut lanes = extents.clone();
             lanes[axis] = width;
-            let mut coordinates: Vec<_> = (0..lanes.len()).map(|a| Affine::along(a, 1)).collect();
-            let mut partial = coordinates.clone();
-            partial[axis].offset = first_partial as isize;
+            lanes.insert(axis, runs);
+            let lane = |a: usize| Affine::along(a + usize::from(a >= axis), 1);
+            let mut coordinates: Vec<_> = (0..extents.len()).map(lane).collect();
+            let (mut partial, run) = (coordinates.clone(), Affine::along(axis, width as isize));
+            partial[axis] = partial[axis].plus(1, &run).shifted(first_partial as isize);
             let trip = Affine::along(lanes.len(), width as isize).shifted(start as isize);
-            coordinates[axis] = coordinates[axis].plus(1, &trip);
+            coordinates[axis] = coordinates[axis].plus(trips as isize, &run).plus(1, &trip);
             let mut code = code.substitute(&coordinates);
             for &store in sums.iter().filter(|_| finish.is_some()) {
                 if let Op::Store(access) = &mut code.instructions[store].op {
                     access.index = Affine::row_major(&partials).substitute(&partial);
                 }
             }
-            self.launch_coalesced(&lanes, trips, &code)
-        };
-        let mut tasks = vec![pass(0, width, trips, 0)];
-        tasks.extend((left_over > 0).then(|| pass(width * trips, 1, left_over, width)));
+            tasks.push(self.launch_coalesced(&lanes, trips, &code));
+            start += runs * width * trips;
+            first_partial += runs * width;
+        }
         tasks
             .extend(finish.into_iter().flat_map(|code| self.schedule(code, &partials, reductions)));
         tasks
@@ -99,6 +135,18 @@ pub(super) fn reduced(reduction: Reduction, term: Scalar) -> Scalar {
 impl Code {
     fn indices(&self) -> Vec<&Affine> {
         self.instructions.iter().filter_map(|instruction| instruction.op.index()).collect()
+    }
+
+    /// Whether no other axis has more accesses that step from one element to the next.
+    fn is_dense_along(&self, axis: usize, axes: usize) -> bool {
+        let accesses = || self.instructions.iter().filter_map(|own| own.op.access());
+        let is_shared = |index: &Affine| index.stride(axis) == 0;
+        let count = |along: usize| {
+            accesses()
+                .filter(|own| own.index.stride(along).abs() == 1 && !is_shared(&own.index))
+                .count()
+        };
+        (0..axes).all(|other| count(other) <= count(axis))
     }
 
     fn substitute(&self, coordinates: &[Affine]) -> Code {

@@ -16,6 +16,8 @@ const TILE_CHUNKS: (usize, usize) = (8, 64);
 pub(super) struct Code {
     pub lanes: Shape,
     pub trips: usize,
+    /// Whether a multiply-add rounds once.
+    pub fuses: bool,
     pub width: usize,
     pub tile_lanes: usize,
     /// The chunks in the register file of each element type.
@@ -48,9 +50,9 @@ pub(super) struct Instruction {
 }
 
 impl Code {
-    pub fn new(kernel: &Kernel) -> Self {
+    pub fn new(kernel: &Kernel, fuses: bool) -> Self {
         let (instructions, body) = (&kernel.instructions, &kernel.body);
-        let varies = varying(kernel);
+        let varies = kernel.varying(|index| one_stride(index, &kernel.lanes) != Some(0));
         let (numbers, counts) = allocate(kernel, &varies);
         let width = if kernel.lane_count() == 1 { 1 } else { WIDE };
         let chunk_bytes = width
@@ -98,6 +100,7 @@ impl Code {
         Self {
             lanes: kernel.lanes.clone(),
             trips: kernel.trips,
+            fuses,
             width,
             tile_lanes: chunks * width,
             files: counts.map(|[uniform, varying]| uniform + varying * chunks),
@@ -116,25 +119,6 @@ fn one_stride(index: &Affine, lanes: &[usize]) -> Option<isize> {
     (0..lanes.len())
         .all(|axis| index.stride(axis) == stride * layout.stride(axis))
         .then_some(stride)
-}
-
-/// For each instruction, whether it differs from lane to lane.
-fn varying(kernel: &Kernel) -> Vec<bool> {
-    let mut varies = vec![false; kernel.instructions.len()];
-    loop {
-        let mut settled = true;
-        for (position, instruction) in kernel.instructions.iter().enumerate() {
-            let moves = |index: &Affine| one_stride(index, &kernel.lanes) != Some(0);
-            varies[position] |= instruction.op.index().is_some_and(moves)
-                || instruction.reads().any(|reg| varies[reg.index()]);
-            if instruction.op == Op::Update && varies[position] {
-                settled &= std::mem::replace(&mut varies[instruction.args[0].index()], true);
-            }
-        }
-        if settled {
-            return varies;
-        }
-    }
 }
 
 /// Linear-scan allocation. Returns each instruction's register, and how many registers there are

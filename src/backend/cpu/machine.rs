@@ -20,6 +20,7 @@ pub(super) struct Machine<const W: usize> {
     tile: Tile,
     chunks: u32,
     trip: usize,
+    fuses: bool,
     /// Room for the positions that a gather reads.
     sources: Vec<usize>,
     /// The first check that failed.
@@ -66,6 +67,7 @@ impl<const W: usize> Machine<W> {
         self.words.resize(self.words.len().max(code.files[2]), [0; W]);
         self.longs.resize(self.longs.len().max(code.files[3]), [0; W]);
         self.masks.resize(self.masks.len().max(code.files[4]), [false; W]);
+        self.fuses = code.fuses;
         self.tile.reset(&code.lanes);
         self.section(&code.setup, &mut operands);
         while self.tile.advance(&code.lanes, code.tile_lanes) {
@@ -118,6 +120,8 @@ impl<const W: usize> Machine<W> {
             Op::Sub => self.map(i, |[a, b]: [T; 2]| a - b),
             Op::Mul => self.map(i, |[a, b]: [T; 2]| a * b),
             Op::Div => self.map(i, |[a, b]: [T; 2]| a / b),
+            Op::MulAdd if self.fuses => self.map(i, |[a, b, c]: [T; 3]| a.mul_add(b, c)),
+            Op::MulAdd => self.map(i, |[a, b, c]: [T; 3]| a * b + c),
             Op::MulAbsorbing => {
                 self.map(i, |[a, b]: [T; 2]| T::select(a.is_zero() | b.is_zero(), T::zero(), a * b))
             }

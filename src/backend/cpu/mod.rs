@@ -1,22 +1,30 @@
-//! The portable CPU back end: an interpreter that runs each instruction over a tile of lanes.
+//! The CPU back end. Kernels run as machine code where the emitter can write it, and otherwise in an
+//! interpreter that takes each instruction over a tile of lanes.
 
 mod code;
 mod fourier;
 mod indexing;
 mod machine;
 mod matmul;
+#[cfg_attr(target_arch = "x86_64", path = "x86/mod.rs")]
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_emitter.rs")]
+mod native;
 mod real;
+mod settings;
+mod threads;
 mod tile;
 
-use super::{Storage, usage};
-use crate::compile::{Executor, Limits, Location, Plan, Slot, Work, compile};
+use super::{Storage, pool, profile, usage};
+use crate::compile::{Executor, Kernel, Launch, Limits, Location, Op, Plan, Slot, Work, compile};
 use crate::error::Result;
 use crate::ir::{DType, Data, Host, Program, Stored, with_element};
 use code::{Code, WIDE};
 use fourier::Planned;
 use machine::Machine;
+use native::Native;
+use settings::{no_executable_memory, settings};
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 const LIMITS: Limits = Limits {
     instructions: 1 << 10,
@@ -30,7 +38,11 @@ const LIMITS: Limits = Limits {
 
 pub(super) struct Compiled {
     plan: Plan,
-    kernels: Vec<Code>,
+    /// For each kernel, its machine code, and the interpreter's once that is needed.
+    kernels: Vec<(Option<Native>, OnceLock<Code>)>,
+    /// Whether multiply-adds round once. Every kernel must agree, or a value that is computed twice
+    /// could differ from itself.
+    fuses: bool,
     transforms: Vec<Planned>,
 }
 
@@ -80,28 +92,47 @@ impl Operands<'_, '_> {
 
 /// One run of a plan.
 struct Run<'a> {
-    kernels: &'a [Code],
-    transforms: &'a [Planned],
+    compiled: &'a Compiled,
     buffers: Vec<Cow<'a, Data>>,
-    narrow: Machine<1>,
-    wide: Machine<WIDE>,
+    interpreter: Option<Box<Interpreter>>,
     launches: u64,
 }
 
+#[derive(Default)]
+struct Interpreter {
+    narrow: Machine<1>,
+    wide: Machine<WIDE>,
+}
+
+impl Interpreter {
+    fn run(&mut self, code: &Code, operands: Operands) -> Result<()> {
+        if code.width == 1 {
+            self.narrow.run(code, operands)
+        } else {
+            self.wide.run(code, operands)
+        }
+    }
+}
+
 impl Executor for Run<'_> {
-    fn launch(&mut self, work: &Work, places: &[Location]) -> Result<()> {
-        let operands = Operands { buffers: &mut self.buffers, places };
+    fn launch(&mut self, launch: &Launch, places: &[Location]) -> Result<()> {
+        let Compiled { plan, kernels, fuses, transforms } = self.compiled;
+        let mut operands = Operands { buffers: &mut self.buffers, places };
         self.launches += 1;
-        match *work {
-            Work::Kernel(k) if self.kernels[k].width == 1 => {
-                self.narrow.run(&self.kernels[k], operands)?
+        match launch.work {
+            Work::Kernel(k) => {
+                let (native, code) = &kernels[k];
+                // Machine code only knows that a check has failed. The interpreter finds which.
+                if !native.as_ref().is_some_and(|native| native.run(&mut operands)) {
+                    let code = code.get_or_init(|| Code::new(&plan.kernels[k], *fuses));
+                    self.interpreter.get_or_insert_default().run(code, operands)?;
+                }
             }
-            Work::Kernel(k) => self.wide.run(&self.kernels[k], operands)?,
             Work::Bundle(_) => unreachable!("launches in order are not bundled"),
             Work::MatMul(ref product) => matmul::run(product, operands),
             Work::Scatter(ref scatter) => indexing::scatter(scatter, operands),
             Work::Argsort { rows, length } => indexing::argsort(rows, length, operands),
-            Work::Fourier(transform) => self.transforms[transform].run(operands),
+            Work::Fourier(transform) => transforms[transform].run(operands),
             Work::Host(ref host, ref sizes) => operands.call(host, sizes)?,
         }
         Ok(())
@@ -113,10 +144,22 @@ impl Executor for Run<'_> {
 }
 
 impl Compiled {
-    pub fn new(program: &Program, in_place: bool) -> Self {
-        let plan = compile(program, &LIMITS, in_place);
+    pub fn new(program: &Program, in_place: bool) -> Result<Self> {
+        let (settings, plan) = (settings()?, compile(program, &LIMITS, in_place));
+        let natives = settings.vector_bytes.and_then(|bytes| native::compile(&plan.kernels, bytes));
+        if natives.is_none() && settings.is_required {
+            return Err(no_executable_memory());
+        }
+        let fuses = natives.is_some() || cfg!(any(target_feature = "fma", target_arch = "aarch64"));
+        let mut natives = natives.into_iter().flatten();
+        // One that overwrites its input cannot run again to find a failed check.
+        let can_repeat = |kernel: &Kernel| {
+            !in_place || !kernel.instructions.iter().any(|own| matches!(own.op, Op::Check(_)))
+        };
+        let prepare =
+            |kernel| (natives.next().flatten().filter(|_| can_repeat(kernel)), OnceLock::new());
         let transforms = plan.transforms.iter().map(|(f, ty)| Planned::new(*f, ty)).collect();
-        Self { kernels: plan.kernels.iter().map(Code::new).collect(), transforms, plan }
+        Ok(Self { kernels: plan.kernels.iter().map(prepare).collect(), fuses, transforms, plan })
     }
 
     /// The most memory that a run takes.
@@ -135,30 +178,24 @@ impl Compiled {
         let lent = targets.iter().map(|_| Ok(Cow::Owned(Data::EMPTY)));
         let given = others.iter().map(|input| input.host().map(Cow::Borrowed));
         let own = self.plan.slots[self.plan.inputs..].iter();
-        let own = own.map(|slot| Data::zeros(slot.dtype, slot.len).map(Cow::Owned));
+        let own = own.map(|slot| pool::take(slot.dtype, slot.len).map(Cow::Owned));
         let buffers = lent.chain(given).chain(own).collect::<Result<Vec<_>>>()?;
         let mut exchange = |buffers: &mut [Cow<Data>]| {
             targets.iter_mut().zip(buffers).for_each(|(a, b)| std::mem::swap(*a, b.to_mut()));
         };
 
-        let (narrow, wide) = (Machine::default(), Machine::default());
-        let mut run = Run {
-            kernels: &self.kernels,
-            transforms: &self.transforms,
-            buffers,
-            narrow,
-            wide,
-            launches: 0,
-        };
+        let mut run = Run { compiled: self, buffers, interpreter: None, launches: 0 };
         exchange(&mut run.buffers);
-        let outcome = self.plan.walk(&mut run);
+        let outcome = profile::walk(&self.plan, &mut run);
         exchange(&mut run.buffers);
         outcome?;
         usage::count(|usage| {
             usage.cpu_kernels += run.launches;
             usage.bytes_allocated += self.plan.bytes();
         });
-        let outputs = run.buffers.into_iter().skip(self.plan.inputs).take(self.plan.outputs);
-        Ok(outputs.map(|data| data.into_owned().into()).collect())
+        let mut own = run.buffers.into_iter().skip(self.plan.inputs).map(Cow::into_owned);
+        let outputs = own.by_ref().take(self.plan.outputs).map(Storage::from).collect();
+        own.for_each(pool::give);
+        Ok(outputs)
     }
 }

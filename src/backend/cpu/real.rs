@@ -7,6 +7,7 @@ use std::ops::Neg;
 pub(super) trait Real: Stored + LinalgScalar + Neg<Output = Self> + PartialOrd {
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;
+    fn mul_add(self, factor: Self, term: Self) -> Self;
     fn copysign(self, sign: Self) -> Self;
     fn round(self) -> Self;
     fn pow2(self) -> Self;
@@ -32,6 +33,11 @@ macro_rules! real {
                 #[inline(always)]
                 fn sqrt(self) -> Self {
                     self.sqrt()
+                }
+
+                #[inline(always)]
+                fn mul_add(self, factor: Self, term: Self) -> Self {
+                    self.mul_add(factor, term)
                 }
 
                 #[inline(always)]

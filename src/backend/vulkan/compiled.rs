@@ -5,8 +5,8 @@ use super::pipeline::Pipeline;
 use super::stream::{Bundle, Position, Stream};
 use super::wgsl::{Signature, shader};
 use super::{DeviceArray, Gpu};
-use crate::backend::{Storage, lock, usage};
-use crate::compile::{Executor, Limits, Location, Plan, Slot, Work, compile};
+use crate::backend::{Storage, lock, profile, usage};
+use crate::compile::{Executor, Launch, Limits, Location, Plan, Slot, Work, compile};
 use crate::error::{Error, Result};
 use crate::ir::{DType, Host, Program, Stored};
 use rustc_hash::FxHashMap;
@@ -134,7 +134,7 @@ impl Compiled {
             .try_for_each(|(array, frame)| stream.copy((array, 0), frame, array.slot.len))?;
         let starts: Vec<_> = (0..plan.slots.len()).map(position).collect();
         let mut run = Run { compiled: self, stream: Some(stream), starts: &starts };
-        plan.walk(&mut run)?;
+        profile::walk(plan, &mut run)?;
         let mut stream = run.stream.take().unwrap_or_else(|| Stream::new(gpu));
         framed(outputs.clone().collect())
             .try_for_each(|(array, frame)| stream.copy(frame, (array, 0), array.slot.len))?;
@@ -151,17 +151,15 @@ impl Compiled {
             .collect())
     }
 
-    /// Dispatches `members`, whose `operands` come in turn, and lie in the same arrays.
-    fn launch<'a>(
+    /// The pipeline for `members`, whose `operands` come in turn, and the arrays that they all lie in.
+    fn bind<'a>(
         &self,
-        stream: &mut Stream<'a>,
         members: &[usize],
         operands: &[Position<'a>],
-    ) -> Result<()> {
-        let first = &operands[..operands.len() / members.len()];
+    ) -> Result<(Arc<Prepared>, Vec<&'a DeviceArray>)> {
         let mut arrays: Vec<&DeviceArray> = Vec::new();
         let mut signature = Signature::default();
-        for &(array, _) in first {
+        for &(array, _) in &operands[..operands.len() / members.len()] {
             let bound = arrays.iter().position(|&other| std::ptr::eq(other, array));
             signature.operands.push(bound.unwrap_or(arrays.len()));
             if bound.is_none() {
@@ -169,7 +167,17 @@ impl Compiled {
                 signature.arrays.push((array.slot.dtype, array.pieces.len()));
             }
         }
-        let (prepared, kernels) = (self.prepare((members.into(), signature))?, &self.plan.kernels);
+        Ok((self.prepare((members.into(), signature))?, arrays))
+    }
+
+    fn launch<'a>(
+        &self,
+        stream: &mut Stream<'a>,
+        members: &[usize],
+        operands: &[Position<'a>],
+    ) -> Result<()> {
+        let (first, kernels) = (&operands[..operands.len() / members.len()], &self.plan.kernels);
+        let (prepared, arrays) = self.bind(members, operands)?;
         let bundle = (members.len() > 1).then(|| {
             let offsets = |i| operands[i..].iter().step_by(first.len()).map(|own| own.1 as u32);
             let numbers = prepared.columns.iter().rev().flatten().copied();
@@ -238,14 +246,28 @@ impl<'a> Run<'_, 'a> {
 }
 
 impl Executor for Run<'_, '_> {
-    fn launch(&mut self, work: &Work, operands: &[Location]) -> Result<()> {
+    fn launch(&mut self, launch: &Launch, operands: &[Location]) -> Result<()> {
         let operands: Vec<_> = operands.iter().map(|&operand| self.position(operand)).collect();
-        match work {
+        match &launch.work {
             Work::Kernel(kernel) => self.compiled.launch(self.stream(), &[*kernel], &operands),
             Work::Bundle(members) => self.compiled.launch(self.stream(), members, &operands),
             Work::Host(host, sizes) => self.call(host, sizes, &operands),
             _ => unreachable!("routines were planned as kernels"),
         }
+    }
+
+    fn prepare(&mut self, launch: &Launch, operands: &[Location]) -> Result<()> {
+        let operands: Vec<_> = operands.iter().map(|&operand| self.position(operand)).collect();
+        match &launch.work {
+            Work::Kernel(kernel) => _ = self.compiled.bind(&[*kernel], &operands)?,
+            Work::Bundle(members) => _ = self.compiled.bind(members, &operands)?,
+            _ => {}
+        }
+        self.wait()
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        self.stream().submit()
     }
 
     fn read(&mut self, flag: Location) -> Result<bool> {

@@ -318,6 +318,7 @@ impl Writer<'_> {
             Op::Sub => infix("-"),
             Op::Mul => infix("*"),
             Op::Div => quotient(),
+            Op::MulAdd => format!("fma({}, {}, {})", x[0], x[1], x[2]),
             Op::MulAbsorbing => absorbing(infix("*"), format!("({} == 0) | ({} == 0)", x[0], x[1])),
             Op::DivAbsorbing => absorbing(quotient(), format!("{} == 0", x[0])),
             Op::Less => infix("<"),

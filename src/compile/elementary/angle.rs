@@ -33,16 +33,21 @@ pub(super) fn reduce(x: Scalar) -> (Scalar, Scalar) {
 }
 
 fn modulo_four(n: Scalar) -> Scalar {
-    n - 4.0 * (n * 0.25).round()
+    (n * 0.25).round().mul_add(-4.0, n)
 }
 
 /// Cody and Waite's method: subtract π/2 in parts so short that their products with `n` are exact.
 fn moderate(a: Scalar) -> (Scalar, Scalar) {
     let width = a.by_width(14, 31);
-    let n = (a * FRAC_2_PI).round();
-    let part = |i: i32| n * -half_pi(i * width, width);
-    let r = Pair::sum(a + part(0), part(1)).plus(part(2));
-    (n, r.high + (r.low - n * half_pi(3 * width, 60)))
+    let n = a.round_times(FRAC_2_PI);
+    let part = |i: i32| -half_pi(i * width, width);
+    // No difference has digits beyond those of the next part, so what rounding loses is found exactly.
+    let first = n.mul_add(part(0), a);
+    let second = n.mul_add(part(1), first);
+    let lost = n.mul_add(part(1), first - second);
+    let third = n.mul_add(part(2), second);
+    let lost = lost + n.mul_add(part(2), second - third);
+    (n, third + n.mul_add(-half_pi(3 * width, 60), lost))
 }
 
 /// Payne and Hanek's method: a long multiplication by 2/π, of only the columns near the point.

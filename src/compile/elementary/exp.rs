@@ -8,10 +8,16 @@ fn reduce<'k>(x: Scalar<'k>, tail: Option<Scalar<'k>>) -> (Scalar<'k>, Scalar<'k
     // Beyond this the result is 0 or infinite anyway, and `k` would overflow.
     let limit = f64::from(x.max_exponent() + x.digits() + 4) * LN_2;
     let x = x.clamp(-limit, limit);
-    let k = (x * LOG2_E).round();
+    let k = x.round_times(LOG2_E);
+    (k, remainder(x, k, tail))
+}
+
+/// The `p` that goes with `k`.
+fn remainder<'k>(x: Scalar<'k>, k: Scalar<'k>, tail: Option<Scalar<'k>>) -> Scalar<'k> {
     let (high, low) = ln2(x);
-    let r = (x - k * high) - tail.map_or(k * low, |tail| k * low - tail);
-    (k, r + r * r * r.series(x.by_width(6, 12), |n| 1.0 / factorial(n + 2)))
+    let rough = k.mul_add(-high, x);
+    let r = tail.map_or(k.mul_add(-low, rough), |tail| rough + k.mul_add(-low, tail));
+    (r * r).mul_add(r.shallow_series(x.by_width(6, 12), |n| 1.0 / factorial(n + 2)), r)
 }
 
 pub fn exp(x: Scalar) -> Scalar {
@@ -27,7 +33,7 @@ pub(super) fn exp_with_tail<'k>(x: Scalar<'k>, tail: Option<Scalar<'k>>) -> Scal
 /// `exp(x) − 1`, for an `x` at which `exp` neither overflows nor underflows.
 fn moderate_expm1(x: Scalar) -> Scalar {
     let (k, p) = reduce(x, None);
-    k.pow2() * p + (k.pow2() - 1.0)
+    k.pow2().mul_add(p, k.pow2() - 1.0)
 }
 
 /// Beyond this, 1 and `exp(x)` are too far apart for their sum to hold both.
@@ -58,8 +64,11 @@ pub fn cosh(x: Scalar) -> Scalar {
     half + 0.25 / half
 }
 
+/// `(e²ˣ − 1) / (e²ˣ + 1)`, in few dependent operations, since loops often carry it.
 pub fn tanh(x: Scalar) -> Scalar {
-    let twice = 2.0 * x.abs();
-    let t = moderate_expm1(twice);
-    (t / (t + 2.0)).unless(twice.greater(lopsided(x)), 1.0).copysign(x)
+    let a = x.abs();
+    let k = a.round_times(2.0 * LOG2_E);
+    let (power, p) = (k.pow2(), remainder(a + a, k, None));
+    let near = power.mul_add(p, power - 1.0) / power.mul_add(p, power + 1.0);
+    near.unless(a.greater(lopsided(x) / 2.0), 1.0).copysign(x)
 }

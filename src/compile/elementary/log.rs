@@ -17,7 +17,7 @@ fn reduce(x: Scalar) -> (Scalar, Scalar) {
 fn near_one(f: Scalar) -> Scalar {
     let s = f / (2.0 + f);
     let z = s * s;
-    f - s * (f - z * z.series(f.by_width(4, 10), |k| 2.0 / f64::from(2 * k + 3)))
+    s.mul_add(z.mul_add(z.series(f.by_width(4, 10), |k| 2.0 / f64::from(2 * k + 3)), -f), f)
 }
 
 /// `y`, corrected where `x` is not positive and finite.
@@ -29,7 +29,8 @@ fn with_limits<'k>(x: Scalar<'k>, y: Scalar<'k>) -> Scalar<'k> {
 /// `ln x + tail`.
 fn log_plus<'k>(x: Scalar<'k>, tail: Option<Scalar<'k>>) -> Scalar<'k> {
     let ((e, f), (high, low)) = (reduce(x), ln2(x));
-    with_limits(x, e * high + (near_one(f) + tail.map_or(e * low, |tail| e * low + tail)))
+    let small = tail.map_or(e.mul_add(low, near_one(f)), |tail| near_one(f) + e.mul_add(low, tail));
+    with_limits(x, e.mul_add(high, small))
 }
 
 pub fn log(x: Scalar) -> Scalar {

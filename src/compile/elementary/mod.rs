@@ -1,8 +1,8 @@
 //! Elementary functions as kernel code, for both widths and every back end.
 //!
 //! Vulkan has none in `f64`, and poor ones in `f32`. Each is a reduction of its argument and a
-//! Taylor series, cut where the next term is below the rounding error. Nothing assumes a fused
-//! multiply-add, and everything assumes that arithmetic is not reassociated.
+//! Taylor series, cut where the next term is below the rounding error. A `mul_add` need not be
+//! fused, and everything assumes that arithmetic is not reassociated.
 
 mod angle;
 mod exp;
@@ -49,12 +49,31 @@ impl<'k> Scalar<'k> {
     /// `Σ coefficient(k) · selfᵏ`, for `k` below `terms`.
     fn series(self, terms: u32, coefficient: impl Fn(u32) -> f64) -> Self {
         let last = self.constant(coefficient(terms - 1));
-        (0..terms - 1).rev().fold(last, |sum, k| sum * self + coefficient(k))
+        (0..terms - 1).rev().fold(last, |sum, k| sum.mul_add(self, coefficient(k)))
+    }
+
+    /// The same by Estrin's scheme, whose longest chain of operations is logarithmic.
+    fn shallow_series(self, terms: u32, coefficient: impl Fn(u32) -> f64) -> Self {
+        let mut sums: Vec<_> = (0..terms).map(|k| self.constant(coefficient(k))).collect();
+        let mut power = self;
+        while sums.len() > 1 {
+            let join =
+                |pair: &[Self]| pair.get(1).map_or(pair[0], |high| high.mul_add(power, pair[0]));
+            (sums, power) = (sums.chunks(2).map(join).collect(), power * power);
+        }
+        sums[0]
+    }
+
+    /// The integer nearest to `self · factor`, which must be far below 2 to the number of digits.
+    fn round_times(self, factor: f64) -> Self {
+        // A sum this large has no room for a fraction.
+        let shifter = libm::ldexp(1.5, self.digits() - 1);
+        self.mul_add(factor, shifter) - shifter
     }
 
     /// `self · 2ᵏ`, in two steps so that `k` may pass the range of exponents.
     fn scale(self, k: Self) -> Self {
-        let half = (k * 0.5).round();
+        let half = k.round_times(0.5);
         self * half.pow2() * (k - half).pow2()
     }
 }

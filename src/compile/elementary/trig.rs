@@ -14,9 +14,9 @@ fn quadrant(x: Scalar) -> (Scalar, Scalar, Scalar) {
 /// The sine and cosine of an angle within about π/4 of zero.
 pub(super) fn near_zero(r: Scalar) -> (Scalar, Scalar) {
     let z = r * r;
-    let sine = r - r * z * z.series(r.by_width(4, 8), |k| alternating(k) / factorial(2 * k + 3));
-    let higher = z * z * z.series(r.by_width(4, 7), |k| alternating(k) / factorial(2 * k + 4));
-    (sine, 1.0 - (0.5 * z - higher))
+    let odd = z.series(r.by_width(4, 8), |k| -alternating(k) / factorial(2 * k + 3));
+    let even = z.series(r.by_width(5, 8), |k| -alternating(k) / factorial(2 * k + 2));
+    ((r * z).mul_add(odd, r), z.mul_add(even, 1.0))
 }
 
 /// `y` for a positive `x`, and `−y` for a negative one.

@@ -1,0 +1,20 @@
+//! What stands for the emitter on processors that it does not write for.
+
+use super::Operands;
+use crate::compile::Kernel;
+
+pub(super) enum Native {}
+
+pub(super) fn widest_vector() -> Option<usize> {
+    None
+}
+
+pub(super) fn compile(_: &[Kernel], _: usize) -> Option<Vec<Option<Native>>> {
+    None
+}
+
+impl Native {
+    pub fn run(&self, _: &mut Operands) -> bool {
+        match *self {}
+    }
+}

@@ -1,0 +1,190 @@
+//! Instructions to bytes, through iced-x86.
+
+use iced_x86::{Code, Encoder, Instruction, Mnemonic, OpKind, Register};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+
+/// The first byte of every AVX-512 instruction.
+const EVEX: u8 = 0x62;
+
+/// `base + scale · index + displacement`.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Address {
+    pub base: Register,
+    pub index: Register,
+    pub scale: u32,
+    pub displacement: i32,
+}
+
+impl Address {
+    pub const fn new(base: Register, displacement: i32) -> Self {
+        Self { base, index: Register::None, scale: 1, displacement }
+    }
+
+    pub fn plus(self, bytes: isize) -> Self {
+        let displacement = (self.displacement as isize + bytes).try_into();
+        Self { displacement: displacement.expect("the layout keeps displacements short"), ..self }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Operand {
+    Register(Register),
+    Memory(Address),
+    Byte(u8),
+    /// It is extended to 64 bits, which makes the instruction's other operands that wide.
+    Integer(i32),
+    Long(i64),
+}
+
+/// What becomes of the lanes that are off in the mask register `k1`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Masking {
+    None,
+    Keep,
+    Zero,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Label(pub usize);
+
+/// The low bits of the opcode of a conditional jump.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Condition {
+    Zero = 4,
+    NotZero = 5,
+}
+
+/// Vector register `number`, seen as so many `bytes` wide.
+pub(super) fn vector(number: usize, bytes: usize) -> Operand {
+    let first = match bytes {
+        ..=16 => Register::XMM0,
+        32 => Register::YMM0,
+        _ => Register::ZMM0,
+    };
+    Operand::Register(first + number as u32)
+}
+
+pub(super) struct Assembler {
+    encoder: Encoder,
+    position: usize,
+    has_avx512: bool,
+    labels: FxHashMap<usize, usize>,
+    /// Where each jump ends, and where it goes.
+    jumps: Vec<(usize, Label)>,
+}
+
+/// A mnemonic, and the class of each operand.
+type Form = (Mnemonic, u32, Masking);
+
+thread_local! {
+    static ENCODINGS: RefCell<FxHashMap<Form, Code>> = RefCell::default();
+}
+
+impl Assembler {
+    pub fn new(has_avx512: bool) -> Self {
+        let (labels, jumps) = Default::default();
+        Self { encoder: Encoder::new(64), position: 0, has_avx512, labels, jumps }
+    }
+
+    pub fn emit(&mut self, mnemonic: Mnemonic, operands: &[Operand], masking: Masking) {
+        let mut instruction = instruction(operands, masking);
+        let classes = operands.iter().fold(0, |classes, &operand| 16 * classes + class(operand));
+        instruction.set_code(ENCODINGS.with_borrow_mut(|known| {
+            let find = || find(mnemonic, instruction, operands.len());
+            *known.entry((mnemonic, classes, masking)).or_insert_with(find)
+        }));
+        let length = self.encoder.encode(&instruction, 0).expect("it has encoded this form before");
+        if cfg!(debug_assertions) && !self.has_avx512 {
+            let bytes = self.encoder.take_buffer();
+            assert_ne!(bytes[self.position], EVEX, "{} needs AVX-512", mnemonic as u32);
+            self.encoder.set_buffer(bytes);
+        }
+        self.position += length;
+    }
+
+    pub fn place(&mut self, label: Label) {
+        self.labels.insert(label.0, self.position);
+    }
+
+    pub fn jump(&mut self, condition: Condition, to: Label) {
+        let bytes = [0x0F, 0x80 | condition as u8, 0, 0, 0, 0];
+        bytes.into_iter().for_each(|byte| self.encoder.write_u8(byte));
+        self.position += bytes.len();
+        self.jumps.push((self.position, to));
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        let mut bytes = self.encoder.take_buffer();
+        for (end, label) in self.jumps {
+            let distance = self.labels[&label.0] as i32 - end as i32;
+            bytes[end - 4..end].copy_from_slice(&distance.to_le_bytes());
+        }
+        bytes
+    }
+}
+
+/// The first encoding that takes these operands. iced lists those of AVX2 before those of AVX-512.
+fn find(mnemonic: Mnemonic, mut instruction: Instruction, operands: usize) -> Code {
+    let mut encoder = Encoder::new(64);
+    let mut candidates = Code::values().filter(|code| code.mnemonic() == mnemonic);
+    let found = candidates.find(|&code| {
+        instruction.set_code(code);
+        instruction.op_count() as usize == operands && encoder.encode(&instruction, 0).is_ok()
+    });
+    found.unwrap_or_else(|| unreachable!("{mnemonic:?} has no such form"))
+}
+
+/// Operands of one class have the same encodings.
+fn class(operand: Operand) -> u32 {
+    use Register::*;
+    match operand {
+        Operand::Register(register) => {
+            let firsts = [AL, AX, EAX, RAX, XMM0, XMM16, YMM0, YMM16, ZMM0, K0];
+            firsts.partition_point(|&first| first <= register) as u32
+        }
+        Operand::Memory(_) => 11,
+        Operand::Byte(_) => 12,
+        Operand::Integer(_) => 13,
+        Operand::Long(_) => 14,
+    }
+}
+
+fn instruction(operands: &[Operand], masking: Masking) -> Instruction {
+    let mut instruction = Instruction::default();
+    for (position, &operand) in (0..).zip(operands) {
+        let kind = match operand {
+            Operand::Register(register) => {
+                instruction.set_op_register(position, register);
+                OpKind::Register
+            }
+            Operand::Memory(address) => {
+                instruction.set_memory_base(address.base);
+                instruction.set_memory_index(address.index);
+                instruction.set_memory_index_scale(address.scale);
+                instruction.set_memory_displacement64(i64::from(address.displacement) as u64);
+                // The encoder widens this as needed.
+                instruction.set_memory_displ_size(1);
+                OpKind::Memory
+            }
+            Operand::Byte(byte) => {
+                instruction.set_immediate8(byte);
+                OpKind::Immediate8
+            }
+            Operand::Integer(integer) => {
+                instruction.set_immediate32to64(integer.into());
+                OpKind::Immediate32to64
+            }
+            Operand::Long(long) => {
+                instruction.set_immediate64(long as u64);
+                OpKind::Immediate64
+            }
+        };
+        instruction.set_op_kind(position, kind);
+    }
+    if masking != Masking::None {
+        instruction.set_op_mask(Register::K1);
+        instruction.set_zeroing_masking(masking == Masking::Zero);
+    }
+    instruction
+}

@@ -1,0 +1,169 @@
+//! How a kernel's lanes are laid over vectors and loops.
+//!
+//! One axis runs along the vectors, several of which make a *block* and are computed side by side.
+//! Another counts *rows*. One call covers rows of blocks, each with all its trips; the caller steps
+//! through any further axes.
+
+use super::arithmetic::is_supported;
+use super::frame::LINE;
+use crate::compile::{Affine, Kernel, Op};
+use crate::ir::{DType, Shape};
+use rustc_hash::FxHashMap;
+
+const MOST_VECTORS: usize = 4;
+/// A block has no more vectors than keep it within this many operations.
+const BLOCK_OPERATIONS: usize = 1024;
+/// The bytes by which an access may be from its stream's pointer, for each of three reasons: its offset,
+/// its lane, and a prefetch.
+pub(super) const REACH: isize = 1 << 28;
+/// What a call costs, in operations.
+const CALL: usize = 60;
+
+/// A pointer that moves with the loops. Accesses that differ only in their offsets share one.
+pub(super) struct Stream {
+    /// The operand that it points into. With none, it is a plain number that counts positions.
+    pub operand: Option<usize>,
+    pub element_bytes: isize,
+    pub index: Affine,
+}
+
+pub(super) struct Layout {
+    /// The size of a vector, and of a lane in it.
+    pub bytes: usize,
+    pub lane_bytes: usize,
+    /// Past the loop's axis if the kernel has too few, so that every stride along it is 0.
+    pub vector_axis: usize,
+    pub row_axis: usize,
+    pub row_len: usize,
+    pub rows: usize,
+    /// The kernel's lanes, with those two axes collapsed.
+    pub outer: Shape,
+    /// The vectors in a block.
+    pub vectors: usize,
+    pub streams: Vec<Stream>,
+    /// For each instruction that has an index, its stream.
+    pub stream_of: Vec<usize>,
+    /// For each instruction, whether it differs along the vectors.
+    pub varies: Vec<bool>,
+}
+
+impl Layout {
+    /// `None` if the kernel has an operation or a stride that the emitter cannot take.
+    pub fn new(kernel: &Kernel, widest: usize) -> Option<Self> {
+        let (lanes, instructions) = (&kernel.lanes, &kernel.instructions);
+        let lane_bytes = instructions.iter().map(|own| own.dtype.bytes()).fold(4, usize::max);
+        let bytes_for = |len: usize| (len * lane_bytes).next_power_of_two().clamp(16, widest);
+        let absent = lanes.len() + 1;
+        let cost = |&axis: &usize| cost(kernel, axis, bytes_for(lanes[axis]) / lane_bytes);
+        let vector_axis = (0..lanes.len()).rev().min_by_key(cost).unwrap_or(absent);
+        let row_axis = row_axis(lanes, vector_axis).unwrap_or(absent);
+        let extent = |axis: usize| lanes.get(axis).copied().unwrap_or(1);
+        let outer =
+            (0..lanes.len()).map(|a| if a == vector_axis || a == row_axis { 1 } else { lanes[a] });
+
+        let is_possible = instructions.iter().all(|own| {
+            let from = own.args.last().map_or(own.dtype, |arg| instructions[arg.index()].dtype);
+            let block = |stride: isize| stride.abs() * (8 * MOST_VECTORS * LINE / 4) as isize;
+            is_supported(&own.op, from, own.dtype)
+                && own
+                    .op
+                    .access()
+                    .is_none_or(|access| block(access.index.stride(vector_axis)) < REACH)
+                && !matches!(own.op, Op::Gather { stride, .. } if stride * 8 > REACH as usize)
+        });
+        let (streams, stream_of) = streams(kernel);
+        let mut layout = Self {
+            bytes: bytes_for(extent(vector_axis)),
+            lane_bytes,
+            vector_axis,
+            row_axis,
+            row_len: extent(vector_axis),
+            rows: extent(row_axis),
+            outer: outer.collect(),
+            vectors: 1,
+            streams,
+            stream_of,
+            varies: kernel.varying(|index| index.stride(vector_axis) != 0),
+        };
+        layout.vectors = layout.side_by_side(kernel);
+        is_possible.then_some(layout)
+    }
+
+    /// The lanes in a vector.
+    pub fn width(&self) -> usize {
+        self.bytes / self.lane_bytes
+    }
+
+    pub fn block_len(&self) -> usize {
+        self.vectors * self.width()
+    }
+
+    /// The whole blocks in a row.
+    pub fn blocks(&self) -> usize {
+        self.row_len / self.block_len()
+    }
+
+    /// Independent vectors hide each other's latency, as long as most of their values fit in registers.
+    fn side_by_side(&self, kernel: &Kernel) -> usize {
+        let instructions = &kernel.instructions;
+        let is_usual =
+            |&position: &usize| self.varies[position] && instructions[position].guard.is_none();
+        let usual: Vec<_> = (0..instructions.len()).filter(is_usual).collect();
+        // Each lane of such an access streams through memory apart, and a processor follows few.
+        let scatters = instructions[kernel.body.clone()].iter().any(|own| {
+            own.op.access().is_some_and(|access| access.index.stride(self.vector_axis).abs() > 1)
+        });
+        let (mut is_live, mut live, mut most_live) = (vec![false; instructions.len()], 0, 1);
+        for &position in usual.iter().rev() {
+            live -= usize::from(is_live[position]);
+            for arg in instructions[position].args.iter().filter(|arg| is_usual(&arg.index())) {
+                live += usize::from(!std::mem::replace(&mut is_live[arg.index()], true));
+            }
+            most_live = most_live.max(live);
+        }
+        let registers = if self.bytes == LINE { 32 } else { 16 };
+        let fits = |&vectors: &usize| {
+            vectors * most_live <= 2 * registers
+                && vectors * usual.len() <= BLOCK_OPERATIONS
+                && (vectors - 1) * self.width() < self.row_len
+        };
+        [MOST_VECTORS, 2].into_iter().find(fits).filter(|_| !scatters).unwrap_or(1)
+    }
+}
+
+fn row_axis(lanes: &[usize], vector_axis: usize) -> Option<usize> {
+    (0..lanes.len()).rfind(|&axis| axis != vector_axis)
+}
+
+/// Roughly the operations that a kernel takes with vectors of this `width` along `axis`.
+fn cost(kernel: &Kernel, axis: usize, width: usize) -> usize {
+    let len = kernel.lanes[axis];
+    let each = kernel.instructions.iter().enumerate().filter(|(_, own)| own.guard.is_none());
+    let per_vector = each.map(|(position, own)| {
+        let is_apart = own.op.access().is_some_and(|access| access.index.stride(axis).abs() > 1);
+        let repeats = if kernel.body.contains(&position) { kernel.trips } else { 1 };
+        match own.op {
+            Op::Constant(_) => 0,
+            _ => repeats * if is_apart { 3 * width.min(len) } else { 1 },
+        }
+    });
+    let rows = kernel.lane_count() / len;
+    let calls = rows / row_axis(&kernel.lanes, axis).map_or(1, |row| kernel.lanes[row]);
+    (rows * len.div_ceil(width)).saturating_mul(per_vector.sum()).saturating_add(calls * CALL)
+}
+
+fn streams(kernel: &Kernel) -> (Vec<Stream>, Vec<usize>) {
+    let (mut streams, mut known) = (Vec::new(), FxHashMap::default());
+    let mut stream_of = |op: &Op, dtype: DType| {
+        let Some(index) = op.index() else { return usize::MAX };
+        let operand = op.access().map(|access| access.operand);
+        let element_bytes = operand.map_or(1, |_| dtype.bytes() as isize);
+        let index = index.shifted(-(index.offset % (REACH / element_bytes)));
+        *known.entry((operand, index.clone())).or_insert_with(|| {
+            streams.push(Stream { operand, element_bytes, index });
+            streams.len() - 1
+        })
+    };
+    let positions = kernel.instructions.iter().map(|own| stream_of(&own.op, own.dtype)).collect();
+    (streams, positions)
+}

@@ -1,0 +1,317 @@
+//! Gives a listing's values registers, in one pass, and assembles it.
+//!
+//! When registers run out, the value that is needed furthest ahead moves to the frame (Belady's rule).
+//! A value that is read beyond a label or a jump goes there as soon as it is made, and stays.
+
+use super::assembler::{Address, Assembler, Condition, Masking, Operand, vector};
+use super::frame::FRAME;
+use super::listing::{Arg, Args, Home, Line, Listing, Value};
+use iced_x86::Mnemonic;
+use smallvec::SmallVec;
+
+/// Machine code, and the bytes of frame that it needs, of which the first `reserved` are not its to use.
+pub(super) fn assemble(listing: &Listing, reserved: usize) -> (Vec<u8>, usize) {
+    let mut allocator = Allocator::new(listing, reserved);
+    for line in &listing.lines {
+        match *line {
+            Line::Instruction(mnemonic, ref args, masking) => {
+                allocator.instruction(mnemonic, args.clone(), masking)
+            }
+            Line::Assign { to, from } => allocator.assign(to, from),
+            Line::Label(label) => {
+                allocator.forget_registers();
+                allocator.assembler.place(label);
+            }
+            Line::Jump(condition, label) => {
+                allocator.forget_registers();
+                allocator.assembler.jump(condition, label);
+            }
+            Line::Skip(label) => {
+                allocator.remember_registers();
+                allocator.assembler.jump(Condition::Zero, label);
+            }
+            Line::Join(label) => {
+                allocator.restore_registers();
+                allocator.assembler.place(label);
+            }
+        }
+    }
+    (allocator.assembler.finish(), allocator.frame_bytes)
+}
+
+#[derive(Default, Clone)]
+struct State {
+    /// The lines that have yet to read it, last to first.
+    reads: SmallVec<[u32; 4]>,
+    register: Option<usize>,
+    memory: Option<Address>,
+    /// Whether it keeps its place in memory, or its register, for good.
+    is_settled: bool,
+}
+
+struct Allocator {
+    assembler: Assembler,
+    bytes: usize,
+    values: Vec<State>,
+    /// What is in each register that is free to allocate. Those with fixed contents come after.
+    occupants: Vec<Option<Value>>,
+    /// The registers that the present instruction reads.
+    locked: u32,
+    /// At the last `Skip`: each value in a register, which register, and whether it was in memory too.
+    remembered: Vec<(Value, usize, bool)>,
+    free_slots: Vec<Address>,
+    frame_bytes: usize,
+}
+
+impl Allocator {
+    fn new(listing: &Listing, reserved: usize) -> Self {
+        let state = |home: &Home| match *home {
+            Home::Any => State::default(),
+            Home::Memory(at) => State { memory: Some(at), is_settled: true, ..State::default() },
+            Home::Register(r) => State { register: Some(r), is_settled: true, ..State::default() },
+        };
+        let mut values: Vec<_> = listing.homes.iter().map(state).collect();
+        let pinned = values.iter().filter_map(|state| state.register).min();
+
+        let mut next_boundary = u32::MAX;
+        for (position, line) in listing.lines.iter().enumerate().rev() {
+            match line {
+                Line::Instruction(_, args, _) => {
+                    if let Some(Value(made)) = args.first().and_then(|arg| arg.written()) {
+                        let last = values[made].reads.first();
+                        values[made].is_settled = last.is_some_and(|&last| last > next_boundary);
+                    }
+                    let reads = args.iter().filter_map(|arg| arg.read());
+                    reads.for_each(|value| values[value.0].reads.push(position as u32));
+                }
+                Line::Assign { from, .. } => values[from.0].reads.push(position as u32),
+                Line::Label(_) | Line::Jump(..) => next_boundary = position as u32,
+                Line::Skip(_) | Line::Join(_) => {}
+            }
+        }
+        Self {
+            assembler: Assembler::new(listing.is_avx512()),
+            bytes: listing.bytes,
+            values,
+            occupants: vec![None; pinned.unwrap_or(listing.registers())],
+            locked: 0,
+            remembered: Vec::new(),
+            free_slots: Vec::new(),
+            frame_bytes: reserved,
+        }
+    }
+
+    fn instruction(&mut self, mut mnemonic: Mnemonic, mut args: Args, masking: Masking) {
+        let reads: SmallVec<[Value; 4]> = args.iter().filter_map(|arg| arg.read()).collect();
+        reads.iter().for_each(|&value| self.start_reading(value));
+        self.commute(&mut mnemonic, &mut args);
+
+        let mut operands: SmallVec<[Operand; 4]> = SmallVec::new();
+        for &arg in &args {
+            operands.push(match arg {
+                Arg::Read(value, bytes) => vector(self.fetch(value), bytes),
+                Arg::Fixed(operand) => operand,
+                // These are filled in below, once the others have moved.
+                Arg::Source(_) | Arg::Write(..) | Arg::Replace(..) => Operand::Byte(0),
+            });
+        }
+        for (operand, arg) in operands.iter_mut().zip(&args) {
+            if let Arg::Source(value) = *arg {
+                *operand = self.locate(value);
+            }
+        }
+        let written = match args.first() {
+            Some(&Arg::Write(value, bytes)) => {
+                let dying = reads.iter().find_map(|&read| self.take_if_dead(read));
+                Some((value, dying.unwrap_or_else(|| self.vacate()), bytes))
+            }
+            Some(&Arg::Replace(value, old)) => Some((value, self.disposable(old), self.bytes)),
+            _ => None,
+        };
+        if let Some((_, register, bytes)) = written {
+            operands[0] = vector(register, bytes);
+        }
+        self.assembler.emit(mnemonic, &operands, masking);
+
+        self.locked = 0;
+        reads.iter().for_each(|&value| self.release_if_dead(value));
+        if let Some((value, register, _)) = written {
+            self.occupy(register, value);
+            if self.values[value.0].is_settled {
+                self.save(value);
+            }
+            self.release_if_dead(value);
+        }
+    }
+
+    /// Picks the form that overwrites a dead value, and leaves one that is in memory there.
+    fn commute(&self, mnemonic: &mut Mnemonic, args: &mut Args) {
+        use Mnemonic::*;
+        let in_memory = |value: Value| self.values[value.0].register.is_none();
+        let is_spare = |value: Value| self.is_dead(value) && !in_memory(value);
+        match (*mnemonic, &args[..]) {
+            (
+                Vaddps | Vaddpd | Vmulps | Vmulpd | Vandps | Vorps | Vxorps | Vpaddd | Vpmulld,
+                &[_, Arg::Read(a, bytes), Arg::Source(b)],
+            ) if in_memory(a) => (args[1], args[2]) = (Arg::Read(b, bytes), Arg::Source(a)),
+            (
+                Vfmadd213ps | Vfmadd213pd,
+                &[Arg::Replace(result, a), Arg::Read(b, bytes), Arg::Source(c)],
+            ) => {
+                let (a, b) = if is_spare(b) || in_memory(a) { (b, a) } else { (a, b) };
+                let (forms, [first, second, third]) = match (is_spare(a), in_memory(b)) {
+                    (true, false) => ([Vfmadd213ps, Vfmadd213pd], [a, b, c]),
+                    (true, true) => ([Vfmadd132ps, Vfmadd132pd], [a, c, b]),
+                    (false, _) => ([Vfmadd231ps, Vfmadd231pd], [c, a, b]),
+                };
+                *mnemonic = forms[usize::from(*mnemonic == Vfmadd213pd)];
+                let order =
+                    [Arg::Replace(result, first), Arg::Read(second, bytes), Arg::Source(third)];
+                args.copy_from_slice(&order);
+            }
+            _ => {}
+        }
+    }
+
+    fn assign(&mut self, to: Value, from: Value) {
+        self.start_reading(from);
+        match self.values[to.0].memory {
+            Some(home) => {
+                let source = vector(self.fetch(from), self.bytes);
+                self.copy(Operand::Memory(home), source);
+                self.evict(to);
+            }
+            None => self.copy(self.locate(to), self.locate(from)),
+        }
+        self.locked = 0;
+        self.release_if_dead(from);
+    }
+
+    fn forget_registers(&mut self) {
+        for value in self.occupants.iter_mut().filter_map(Option::take) {
+            self.values[value.0].register = None;
+        }
+    }
+
+    fn remember_registers(&mut self) {
+        let occupied = (0..).zip(&self.occupants).filter_map(|(r, value)| Some(((*value)?, r)));
+        let entry = |(value, r): (Value, usize)| (value, r, self.values[value.0].memory.is_some());
+        self.remembered = occupied.map(entry).collect();
+    }
+
+    /// Puts everything back where it was at the `Skip`. What has been made since goes to memory.
+    fn restore_registers(&mut self) {
+        let remembered = std::mem::take(&mut self.remembered);
+        for register in 0..self.occupants.len() {
+            if let Some(value) = self.occupants[register]
+                && !remembered.iter().any(|&(old, r, _)| (old, r) == (value, register))
+            {
+                self.save(value);
+                self.evict(value);
+            }
+        }
+        for (value, register, was_in_memory) in remembered {
+            if self.values[value.0].reads.is_empty() {
+                continue;
+            }
+            if self.values[value.0].register.is_none() {
+                self.copy(vector(register, self.bytes), self.locate(value));
+                self.occupy(register, value);
+            }
+            if !was_in_memory {
+                self.free_slots.extend(self.values[value.0].memory.take());
+            }
+        }
+    }
+
+    fn start_reading(&mut self, value: Value) {
+        let state = &mut self.values[value.0];
+        state.reads.pop();
+        self.locked |= state.register.map_or(0, |register| 1 << register);
+    }
+
+    fn is_pinned(&self, value: Value) -> bool {
+        self.values[value.0].register.is_some_and(|register| register >= self.occupants.len())
+    }
+
+    fn is_dead(&self, value: Value) -> bool {
+        self.values[value.0].reads.is_empty() && !self.is_pinned(value)
+    }
+
+    fn locate(&self, value: Value) -> Operand {
+        match self.values[value.0] {
+            State { register: Some(register), .. } => vector(register, self.bytes),
+            State { memory, .. } => Operand::Memory(memory.expect("a live value is somewhere")),
+        }
+    }
+
+    fn fetch(&mut self, value: Value) -> usize {
+        self.values[value.0].register.unwrap_or_else(|| {
+            let register = self.vacate();
+            self.copy(vector(register, self.bytes), self.locate(value));
+            self.occupy(register, value);
+            register
+        })
+    }
+
+    /// A register that holds `value`, and may be overwritten.
+    fn disposable(&mut self, value: Value) -> usize {
+        self.take_if_dead(value).unwrap_or_else(|| {
+            let register = self.vacate();
+            self.copy(vector(register, self.bytes), self.locate(value));
+            register
+        })
+    }
+
+    /// Empties a register that the present instruction does not use, and locks it.
+    fn vacate(&mut self) -> usize {
+        let next_read = |value: Value| self.values[value.0].reads.last().copied();
+        let mut unlocked = (0..self.occupants.len()).filter(|r| self.locked & 1 << r == 0);
+        let empty = unlocked.clone().find(|&r| self.occupants[r].is_none());
+        let furthest = || unlocked.by_ref().max_by_key(|&r| self.occupants[r].and_then(next_read));
+        let register = empty.or_else(furthest).expect("an instruction has few operands");
+        if let Some(value) = self.occupants[register] {
+            self.save(value);
+            self.evict(value);
+        }
+        self.locked |= 1 << register;
+        register
+    }
+
+    fn occupy(&mut self, register: usize, value: Value) {
+        self.occupants[register] = Some(value);
+        self.values[value.0].register = Some(register);
+    }
+
+    fn evict(&mut self, value: Value) -> Option<usize> {
+        self.values[value.0].register.take().inspect(|&register| self.occupants[register] = None)
+    }
+
+    fn take_if_dead(&mut self, value: Value) -> Option<usize> {
+        if self.is_dead(value) { self.evict(value) } else { None }
+    }
+
+    fn release_if_dead(&mut self, value: Value) {
+        self.take_if_dead(value);
+        if self.is_dead(value) && !self.values[value.0].is_settled {
+            self.free_slots.extend(self.values[value.0].memory.take());
+        }
+    }
+
+    /// Makes sure that a value in a register is in memory too.
+    fn save(&mut self, value: Value) {
+        if self.values[value.0].memory.is_some() {
+            return;
+        }
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
+            self.frame_bytes += self.bytes;
+            Address::new(FRAME, (self.frame_bytes - self.bytes) as i32)
+        });
+        self.copy(Operand::Memory(slot), self.locate(value));
+        self.values[value.0].memory = Some(slot);
+    }
+
+    fn copy(&mut self, to: Operand, from: Operand) {
+        self.assembler.emit(Mnemonic::Vmovups, &[to, from], Masking::None);
+    }
+}

@@ -1,0 +1,302 @@
+//! Random kernels must give the interpreter's bits, and touch nothing else.
+
+use super::super::code::Code;
+use super::super::{Interpreter, Operands};
+use super::{compile, widest_vector};
+use crate::compile::{Access, Affine, Instruction, Kernel, Op, Reg};
+use crate::ir::DType::{self, Bool, F32, F64, I32, I64};
+use crate::ir::{Data, Fault, Literal, Problem, Shape};
+use proptest::prelude::RngCore;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+use std::borrow::Cow;
+
+const EDGES: [f64; 10] =
+    [0.0, -0.0, 1.0, -1.0, 2.5, 1e-40, 2147483648.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+
+/// A kernel under construction, with a buffer for each access that is just long enough.
+struct Maker {
+    random: TestRng,
+    dtypes: &'static [DType],
+    /// The lanes, then the trips.
+    extents: Shape,
+    instructions: Vec<Instruction>,
+    /// The values that later instructions may read.
+    values: Vec<Reg>,
+    buffers: Vec<Data>,
+    guard: Option<Reg>,
+}
+
+impl Maker {
+    fn below(&mut self, limit: usize) -> usize {
+        self.random.next_u32() as usize % limit
+    }
+
+    fn one_of<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())].clone()
+    }
+
+    fn literal(&mut self, dtype: DType) -> Literal {
+        match (dtype, self.below(8)) {
+            (Bool, n) => Literal::new(Bool, (n % 2) as f64),
+            (_, 0) => Literal::new(dtype, self.one_of(&EDGES)),
+            (I32 | I64, 1) => Literal::from_integer(dtype, self.random.next_u64() as i64),
+            _ => Literal::new(dtype, self.below(801) as f64 / 40.0 - 10.0),
+        }
+    }
+
+    fn push(&mut self, op: Op, args: &[Reg], dtype: DType) -> Reg {
+        let guard = self.guard.filter(|_| !args.is_empty());
+        self.instructions.push(Instruction { op, args: args.into(), dtype, guard });
+        Reg(self.instructions.len() as u32 - 1)
+    }
+
+    fn constant(&mut self, dtype: DType, value: f64) -> Reg {
+        self.push(Op::Constant(Literal::new(dtype, value)), &[], dtype)
+    }
+
+    /// An old value of this type, and most often a recent one.
+    fn old(&mut self, dtype: DType) -> Reg {
+        let fits = |reg: &Reg| self.instructions[reg.index()].dtype == dtype;
+        let fitting: Vec<_> = self.values.iter().copied().filter(fits).collect();
+        let reach = self.one_of(&[3, fitting.len()]).min(fitting.len());
+        self.one_of(&fitting[fitting.len() - reach..])
+    }
+
+    /// An access to a new buffer, with so many `more` elements after the last. That of a store gives each
+    /// lane an element of its own.
+    fn access(&mut self, dtype: DType, axes: usize, stores: bool, more: usize) -> Access {
+        let mut order: Vec<_> = (0..axes).rev().collect();
+        let (a, b) = (self.below(axes.max(1)), self.below(axes.max(1)));
+        if a != b && self.below(2) == 0 {
+            order.swap(a, b);
+        }
+        let (mut index, mut span) = (Affine::default(), 1);
+        for axis in order {
+            let step = self.one_of(&[0, 1, 1, 1, 1, -1, 3][usize::from(stores)..]);
+            index = index.plus(step, &Affine::along(axis, span));
+            span *= self.extents[axis] as isize * step.abs().max(1);
+        }
+        let (least, greatest) = index.range(&self.extents);
+        let elements: Vec<_> =
+            (0..=(greatest - least) as usize + more).map(|_| self.literal(dtype)).collect();
+        self.buffers.push(Data::from_literals(dtype, elements));
+        Access { operand: self.buffers.len() - 1, index: index.shifted(-least) }
+    }
+
+    fn load(&mut self, dtype: DType, axes: usize) -> Reg {
+        let access = self.access(dtype, axes, false, 0);
+        self.push(Op::Load(access), &[], dtype)
+    }
+
+    fn store(&mut self, value: Reg, axes: usize) {
+        let dtype = self.instructions[value.index()].dtype;
+        let access = self.access(dtype, axes, true, 0);
+        self.push(Op::Store(access), &[value], dtype);
+    }
+
+    fn operation(&mut self, axes: usize) -> Reg {
+        use Op::*;
+        let (dtype, other) = (self.one_of(self.dtypes), self.one_of(self.dtypes));
+        let [a, b, c] = [dtype; 3].map(|dtype| self.old(dtype));
+        let (condition, integer) = (self.old(Bool), self.old(I32));
+        match (self.below(20), dtype) {
+            (0, _) => self.load(dtype, axes),
+            (1, _) => {
+                let literal = self.literal(dtype);
+                self.push(Constant(literal), &[], dtype)
+            }
+            (2, _) => {
+                let strides: Vec<_> = (0..axes).map(|_| self.below(5) as isize - 2).collect();
+                self.push(Index(Affine::new(7, strides)), &[], I32)
+            }
+            (3, _) => {
+                let (stride, length) = (self.one_of(&[1, 2, 3]), self.one_of(&[1, 5, 9]));
+                let access = self.access(dtype, axes, false, stride * (length - 1));
+                self.push(Gather { access, stride, length }, &[integer], dtype)
+            }
+            (4, _) => self.push(Select, &[condition, a, b], dtype),
+            (5..=7, F32 | F64 | I32 | I64) => {
+                let compare = self.one_of(&[Less, LessEqual, Equal]);
+                let holds = self.push(compare, &[a, b], Bool);
+                match self.one_of(&[None, Some([a, b]), Some([b, a]), Some([c, a])]) {
+                    Some([then, otherwise]) => self.push(Select, &[holds, then, otherwise], dtype),
+                    None => holds,
+                }
+            }
+            (8, F32 | F64 | I32 | I64)
+                if other != Bool && super::arithmetic::is_supported(&Cast, dtype, other) =>
+            {
+                self.push(Cast, &[a], other)
+            }
+            (9..=10, F32 | F64) => {
+                // These need an argument in their domain.
+                let seven = self.constant(I32, 7.0);
+                let small = self.push(And, &[integer, seven], I32);
+                let small = self.push(Cast, &[small], dtype);
+                let table = (0..6).map(|_| self.literal(dtype)).collect();
+                let op = self.one_of(&[Pow2, Exponent, Mantissa, Lookup(table)]);
+                self.push(op, &[small], dtype)
+            }
+            (11, F32 | F64) => {
+                // The sign of a NaN is not specified.
+                let (is_number, one) = (self.push(Equal, &[b, b], Bool), self.constant(dtype, 1.0));
+                let sign = self.push(Select, &[is_number, b, one], dtype);
+                self.push(CopySign, &[a, sign], dtype)
+            }
+            _ => {
+                let (unary, binary): (&[Op], &[Op]) = match dtype {
+                    F32 | F64 => (
+                        &[Neg, Abs, Sqrt, Round],
+                        &[Add, Sub, Mul, Div, MulAbsorbing, DivAbsorbing, MulAdd],
+                    ),
+                    I32 => (&[Neg, Not], &[Add, Sub, Mul, And, Or, Xor, ShiftLeft, ShiftRight]),
+                    I64 => (&[Neg, Not], &[Add, Sub, And, Or, Xor]),
+                    Bool => (&[Not], &[And, Or, Xor, Equal]),
+                };
+                let op = self.one_of(&[unary, binary, binary].concat());
+                let count = if unary.contains(&op) { 1 } else { 2 + usize::from(op == MulAdd) };
+                self.push(op, &[a, b, c][..count], dtype)
+            }
+        }
+    }
+
+    /// So many operations, of which some are guarded.
+    fn operations(&mut self, count: usize, axes: usize) {
+        for _ in 0..count {
+            if self.below(25) > 0 {
+                let value = self.operation(axes);
+                self.values.push(value);
+                continue;
+            }
+            let (outside, [a, b]) = (self.values.len(), [I32; 2].map(|dtype| self.old(dtype)));
+            let rare = self.push(Op::Equal, &[a, b], Bool);
+            self.guard = Some(rare);
+            for _ in 0..self.one_of(&[2, 10, 90]) {
+                let value = self.operation(axes);
+                self.values.push(value);
+            }
+            self.guard = None;
+            for inside in self.values.split_off(outside).into_iter().step_by(3) {
+                let dtype = self.instructions[inside.index()].dtype;
+                let usual = self.old(dtype);
+                let value = self.push(Op::Select, &[rare, inside, usual], dtype);
+                self.values.push(value);
+            }
+        }
+    }
+}
+
+/// A kernel whose last axis has this length, and its buffers.
+fn random_kernel(seed: u64, row_len: usize) -> (Kernel, Vec<Data>) {
+    let mut bytes = [0; 32];
+    bytes[..8].copy_from_slice(&seed.to_le_bytes());
+    let (extents, instructions, values, buffers, guard) = Default::default();
+    let random = TestRng::from_seed(RngAlgorithm::ChaCha, &bytes);
+    let mut maker = Maker { random, dtypes: &[], extents, instructions, values, buffers, guard };
+    maker.dtypes = maker.one_of(&[&[F32, F32, I32, Bool][..], &[F32, F64, F64, I32, I64, Bool]]);
+    let outer = maker.one_of(&[&[][..], &[], &[3], &[2, 2, 3]]);
+    let lanes: Shape =
+        outer.iter().copied().chain([row_len]).filter(|&length| length > 1).collect();
+    let (rank, trips) = (lanes.len(), maker.one_of(&[1, 1, 2, 10]));
+    maker.extents = lanes.iter().copied().chain([trips]).collect();
+
+    maker.values = maker.dtypes.iter().map(|&dtype| maker.load(dtype, rank)).collect();
+    let size = maker.one_of(&[1, 5, 20, 100]);
+    maker.operations(size, rank);
+    let mut carries = Vec::new();
+    for _ in 0..maker.one_of(&[0, 1, 3, 20]) {
+        let dtype = maker.one_of(maker.dtypes);
+        let first = maker.old(dtype);
+        carries.push((maker.push(Op::Carry, &[first], dtype), dtype));
+    }
+    maker.values.extend(carries.iter().map(|&(carry, _)| carry));
+    maker.operations(size, rank + 1);
+
+    if maker.below(4) == 0 {
+        let fault =
+            Fault { operation: "", problem: Problem::Singular, at: std::panic::Location::caller() };
+        let [a, b, detail] = [I32; 3].map(|dtype| maker.old(dtype));
+        let failed = maker.push(Op::Equal, &[a, b], Bool);
+        let checked = maker.push(Op::Check(fault), &[failed, detail, a], I32);
+        maker.values.push(checked);
+    }
+    // Storing values long after they were made is what runs out of registers.
+    for value in maker.values.clone().into_iter().rev().step_by(2).take(60) {
+        maker.store(value, rank + 1);
+    }
+    let mut nexts = Vec::new();
+    for &(_, dtype) in &carries {
+        let next = maker.old(dtype);
+        nexts.push(maker.push(Op::Copy, &[next], dtype));
+    }
+    for ((carry, dtype), next) in carries.into_iter().zip(nexts) {
+        let update = maker.push(Op::Update, &[carry, next], dtype);
+        let last = maker.push(Op::Last, &[update], dtype);
+        maker.store(last, rank);
+    }
+    (Kernel::new(lanes, trips, &maker.instructions), maker.buffers)
+}
+
+/// Whether every check held, and each buffer afterwards.
+fn outcome(
+    buffers: &[Data],
+    run: impl FnOnce(Operands) -> bool,
+) -> (bool, Vec<Vec<Option<Literal>>>) {
+    let places: Vec<_> = (0..buffers.len()).map(|slot| (slot, 0)).collect();
+    let mut buffers: Vec<_> = buffers.iter().cloned().map(Cow::Owned).collect();
+    let held = run(Operands { buffers: &mut buffers, places: &places });
+    let elements =
+        |data: &Cow<Data>| data.map_literals(|x| Some(x).filter(|x| !x.value().is_nan()));
+    (held, buffers.iter().map(elements).collect())
+}
+
+/// `COVECTOR_PROGRAMS` sets the number of kernels.
+#[test]
+fn random_kernels_match_the_interpreter_at_every_tail_length() {
+    // Two blocks of the widest kind, and then each tail.
+    const LONGEST: usize = 3 * 64;
+    let count = std::env::var("COVECTOR_PROGRAMS").map_or(3 * LONGEST, |n| n.parse().unwrap());
+    let widths: Vec<_> = [32, 64].into_iter().filter(|&w| Some(w) <= widest_vector()).collect();
+    let mut most_spilled = 0;
+    for seed in 0..count {
+        let (kernel, buffers) = random_kernel(seed as u64, 1 + seed * 67 % LONGEST);
+        let code = Code::new(&kernel, true);
+        let expected =
+            outcome(&buffers, |operands| Interpreter::default().run(&code, operands).is_ok());
+        for &widest in &widths {
+            let native = compile(std::slice::from_ref(&kernel), widest).unwrap().remove(0).unwrap();
+            let got = outcome(&buffers, |mut operands| native.run(&mut operands));
+            assert_eq!(got.0, expected.0, "the checks, at seed {seed} in {widest} bytes");
+            for (operand, (got, expected)) in got.1.iter().zip(&expected.1).enumerate() {
+                let wrong = got.iter().zip(expected).position(|(a, b)| a != b);
+                assert_eq!(wrong, None, "in operand {operand}, at seed {seed} in {widest} bytes");
+            }
+            let spilled =
+                native.frame_bytes - super::frame::first_slot(native.layout.streams.len());
+            most_spilled = most_spilled.max(spilled / native.layout.bytes);
+        }
+    }
+    assert!(widths.is_empty() || most_spilled > 32, "only {most_spilled} vectors were spilled");
+}
+
+#[test]
+fn a_buffer_that_is_too_short_is_refused() {
+    let access = Access { operand: 0, index: Affine::along(0, 1) };
+    let instruction =
+        |op, args: &[Reg]| Instruction { op, args: args.into(), dtype: I32, guard: None };
+    let fill = [
+        instruction(Op::Index(Affine::along(0, 1)), &[]),
+        instruction(Op::Store(access), &[Reg(0)]),
+    ];
+    for native in
+        compile(&[Kernel::new([9][..].into(), 1, &fill)], 32).into_iter().flatten().flatten()
+    {
+        let run = |len: usize| {
+            outcome(&[Data::I32(vec![0; len])], |mut operands| native.run(&mut operands))
+        };
+        let runs = |len: usize| {
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(len))).is_ok()
+        };
+        assert_eq!([runs(9), runs(8)], [true, false]);
+    }
+}

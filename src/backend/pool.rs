@@ -1,0 +1,73 @@
+//! Host arrays that have been dropped, kept for the next that is as long.
+//!
+//! The system clears fresh pages one fault at a time, which takes longer than most kernels.
+
+use super::lock;
+use crate::error::Result;
+use crate::ir::{DType, Data};
+use std::collections::VecDeque;
+use std::sync::Mutex;
+
+/// The allocator is quick with arrays of fewer bytes than this.
+const LEAST_BYTES: usize = 32 << 10;
+/// Above this, a new array displaces as many bytes of old ones, so that the pool adds no more to
+/// the peak.
+const SPARE_BYTES: usize = 128 << 20;
+const MOST_BYTES: usize = 1 << 30;
+const MOST_ARRAYS: usize = 256;
+
+struct Pool {
+    /// The oldest first.
+    arrays: VecDeque<Data>,
+    bytes: usize,
+}
+
+static POOL: Mutex<Pool> = Mutex::new(Pool { arrays: VecDeque::new(), bytes: 0 });
+
+fn bytes(data: &Data) -> usize {
+    data.len() * data.dtype().bytes()
+}
+
+impl Pool {
+    /// Returns what it has given up, to be freed once the lock is.
+    fn shrink_to(&mut self, most_bytes: usize) -> Vec<Data> {
+        let mut freed = Vec::new();
+        while self.bytes > most_bytes || self.arrays.len() > MOST_ARRAYS {
+            let oldest = self.arrays.pop_front().expect("its bytes are counted");
+            self.bytes -= bytes(&oldest);
+            freed.push(oldest);
+        }
+        freed
+    }
+}
+
+/// An array that holds anything.
+pub(super) fn take(dtype: DType, len: usize) -> Result<Data> {
+    let needed = len.saturating_mul(dtype.bytes());
+    if needed < LEAST_BYTES {
+        return Data::zeros(dtype, len);
+    }
+    let mut pool = lock(&POOL);
+    let newest = pool.arrays.iter().rposition(|data| (data.dtype(), data.len()) == (dtype, len));
+    if let Some(data) = newest.and_then(|position| pool.arrays.remove(position)) {
+        pool.bytes -= needed;
+        return Ok(data);
+    }
+    let kept = pool.bytes.saturating_sub(needed).max(SPARE_BYTES);
+    let displaced = pool.shrink_to(kept);
+    drop((pool, displaced));
+    Data::zeros(dtype, len).or_else(|_| {
+        lock(&POOL).shrink_to(0);
+        Data::zeros(dtype, len)
+    })
+}
+
+pub(super) fn give(data: Data) {
+    if (LEAST_BYTES..=MOST_BYTES).contains(&bytes(&data)) {
+        let mut pool = lock(&POOL);
+        pool.bytes += bytes(&data);
+        pool.arrays.push_back(data);
+        let displaced = pool.shrink_to(MOST_BYTES);
+        drop((pool, displaced));
+    }
+}
