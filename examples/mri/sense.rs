@@ -8,6 +8,8 @@ use covector::{Lower, io::cfl, jit};
 use std::path::Path;
 
 const REGULARIZATION: f64 = 0.01;
+/// The error is the residual times the condition number, which undersampling makes large.
+const TOLERANCE: f64 = 1e-7;
 
 /// What a scanner measures of an image `[x, y]`: `P·F·S`, for the `coils`' sensitivities `S` of
 /// `[coil, x, y]`, the Fourier transform `F`, and a `mask` `P` of ones and zeros.
@@ -55,7 +57,8 @@ impl Scan {
     pub fn solve(&self, weight: f64, prior: &Image) -> Image {
         let linear = self.encoding().linearize(prior);
         let right = linear.adjoint(&self.kspace) + weight * prior;
-        ConjugateGradient::new().solve(|x: &Image| linear.normal(x) + weight * x, &right, prior)
+        let solver = ConjugateGradient::new().tolerance(TOLERANCE).max_iterations(5000);
+        solver.solve(|x: &Image| linear.normal(x) + weight * x, &right, prior)
     }
 }
 

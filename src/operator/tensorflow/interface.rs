@@ -82,6 +82,12 @@ impl Finder<'_> {
     }
 
     fn check_gradient_names(&self, [inputs, outputs]: [usize; 2]) -> Outcome<()> {
+        // One that is misspelt would leave the graph to be differentiated in its place.
+        let known = Vec::from_iter(self.numbered("grad").chain(self.numbered("grad_ys")));
+        for name in self.mapping.keys().filter(|name| name.starts_with("grad_")) {
+            let is_known = known.iter().any(|(own, numbers)| own == name && numbers.len() <= 2);
+            ensure!(is_known, "`{name}` is none of `grad_i`, `grad_i_o` and `grad_ys_o`");
+        }
         let cotangents = self.numbered("grad_ys").map(|(name, o)| (name, vec![0, o[0]]));
         for (name, numbers) in self.numbered("grad").chain(cotangents) {
             let (i, o) = (numbers[0], numbers.get(1).copied().unwrap_or(0));

@@ -4,7 +4,7 @@ use super::{assert_match, load};
 use crate::complex::{Single, noise};
 use crate::files::{assert_refused, folder};
 use covector::operator::tensorflow::Model;
-use covector::{Result, checked};
+use covector::{Array, Result, checked, grad};
 use prost::encoding::encode_varint;
 use std::fs;
 
@@ -135,6 +135,23 @@ fn shapes_that_do_not_fit_are_refused_at_the_first_call() {
         let f = model("misfits", &nodes, &[]).unwrap().single().unwrap();
         assert_refused(checked(|| f(&x)), "model.pb", cause);
     }
+}
+
+#[test]
+fn equal_extremes_share_the_derivative() {
+    let x = Single::new(Array::from([2.0_f32, -1.0, 2.0]), Array::from([0.0_f32, 0.0, 1.0]));
+    let mut nodes = plain(&[
+        "re Real input_0",
+        "im Imag input_0",
+        "top Max re axes",
+        "bottom Min im axes",
+        "output_0 Complex top bottom",
+    ]);
+    nodes.push(integers("axes", &[1], &[0]));
+    let f = model("ties", &nodes, &[]).unwrap().single().unwrap();
+    let slopes = grad(|x| (f(x).re() + f(x).im()).sum(), &x);
+    assert_eq!([slopes.re().to_vec(), slopes.im().to_vec()], [[0.5, 0.0, 0.5], [0.5, 0.5, 0.0]]);
+    assert_eq!([f(&x).re().item(), f(&x).im().item()], [2.0, 0.0]);
 }
 
 #[test]

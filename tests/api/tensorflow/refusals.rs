@@ -70,6 +70,7 @@ fn a_wrong_mapping_is_refused_with_the_cause() {
         ("input_1 Placeholder_1 0 REAL\n", "", "the name `input_1` is missing"),
         ("output_1 mul_2 0 REAL\n", "", "the name `output_1` is missing"),
         ("grad_ys_1 Placeholder_3 0 REAL\n", "", "the name `grad_ys_1` is missing"),
+        ("grad_1_0", "grad_1_O", "`grad_1_O` is none of"),
         ("mul_1", "absent", "`output_0` is the node `absent`, which is missing"),
         ("input_1 Placeholder_1", "input_1 Placeholder", "has another name too"),
         ("input_1 Placeholder_1", "input_1 mul_1", "must be a Placeholder"),

@@ -127,7 +127,9 @@ impl Assembler {
 /// The first encoding that takes these operands. iced lists those of AVX2 before those of AVX-512.
 fn find(mnemonic: Mnemonic, mut instruction: Instruction, operands: usize) -> Code {
     let mut encoder = Encoder::new(64);
-    let mut candidates = Code::values().filter(|code| code.mnemonic() == mnemonic);
+    // No operand tells a return to a 16-bit address from the usual one.
+    let mut candidates =
+        Code::values().filter(|&code| code.mnemonic() == mnemonic && code != Code::Retnw);
     let found = candidates.find(|&code| {
         instruction.set_code(code);
         instruction.op_count() as usize == operands && encoder.encode(&instruction, 0).is_ok()

@@ -4,7 +4,7 @@ use super::Domain::{self, Float, Numeric, Ordered};
 use super::Kernel::{self, One};
 use super::{Call, axes_of};
 use crate::composite::softmax;
-use crate::ir::{Reduction, Value};
+use crate::ir::{Binary, Reduction, Value};
 use crate::operator::tensorflow::number::Number;
 use crate::operator::tensorflow::problem::Outcome;
 use crate::operator::tensorflow::tensor::Tensor;
@@ -12,8 +12,8 @@ use crate::operator::tensorflow::tensor::Tensor;
 pub fn find(op: &str) -> Option<Kernel> {
     Some(One(match op {
         "Sum" => |c| reduce(c, Numeric, |x, axes| x.map(|x| x.sum(axes))),
-        "Max" => |c| reduce(c, Ordered, |x, axes| x.map(|x| x.reduce(Reduction::Max, axes))),
-        "Min" => |c| reduce(c, Ordered, |x, axes| x.map(|x| x.reduce(Reduction::Min, axes))),
+        "Max" => |c| reduce(c, Ordered, |x, axes| x.map(|x| extreme(x, Reduction::Max, axes))),
+        "Min" => |c| reduce(c, Ordered, |x, axes| x.map(|x| extreme(x, Reduction::Min, axes))),
         "Mean" => |c| reduce(c, Numeric, |x, axes| x.map(|x| mean(x, axes))),
         "Prod" => |c| reduce(c, Numeric, product),
         "Softmax" => |c| {
@@ -36,6 +36,18 @@ fn reduce(
     let axes = &axes_of(x, &axes.integers()?)?[..];
     let kept = if call.has("keep_dims") { axes } else { &[] };
     Ok(Tensor::compute([x], |[x]| f(x, axes).map(|y| y.restore_axes(kept))))
+}
+
+/// Equal extremes share the derivative evenly, as they do in TensorFlow.
+fn extreme<'b>(x: Value<'b>, reduction: Reduction, axes: &[usize]) -> Value<'b> {
+    if !x.dtype().is_float() {
+        return x.reduce(reduction, axes);
+    }
+    let fixed = x.stop_gradient(None);
+    let y = fixed.reduce(reduction, axes);
+    let ties = fixed.equal(y.restore_axes(axes));
+    let steps = x.binary(Binary::Gap, fixed).unless(!ties, 0.0);
+    y + steps.sum(axes) / ties.cast(x.dtype()).sum(axes).maximum(1.0)
 }
 
 /// That of integers is rounded towards zero.
