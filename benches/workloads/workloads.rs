@@ -4,6 +4,7 @@ use crate::inputs::{Inputs, array};
 use covector::{Along, Array, Float, Lower, Segments, Tree, fold1, iterate, jit, s};
 use covector::{segment_reduce, value_and_grad};
 use std::hint::black_box;
+use std::rc::Rc;
 
 pub const ALL: [(&str, fn(Inputs) -> Workload); 11] = [
     ("fold", fold),
@@ -176,12 +177,15 @@ fn tree(inputs: Inputs) -> Workload {
         let (m, v) = (0.9 * m + 0.1 * &g, 0.99 * v + 0.01 * g.square());
         (value, (p - 0.05 * &m / (v.sqrt() + 1e-8), m, v))
     });
-    let mut state =
-        (nested(0, -1.0, 1.0), nested(1, -0.125, 0.125), nested(2, 1.0 / 64.0, 1.0 / 16.0));
+    let mut state = Rc::new((
+        nested(0, -1.0, 1.0),
+        nested(1, -0.125, 0.125),
+        nested(2, 1.0 / 64.0, 1.0 / 16.0),
+    ));
     let primal = on(state.0.clone(), loss);
     let call = move || -> Box<dyn Results> {
-        let value;
-        (value, state) = step(black_box(&state));
+        let (value, next) = step(black_box(&state));
+        state = Rc::new(next);
         Box::new((value.value_in::<f32>("1").expect("a plain f32"), state.clone()))
     };
     Workload { call: Box::new(call), primal: Box::new(move || drop(primal())), calls_per_sample: 1 }
@@ -208,6 +212,12 @@ impl Results for Tree {
 impl<A: Results, B: Results> Results for (A, B) {
     fn numbers(&self) -> Vec<Vec<f64>> {
         [self.0.numbers(), self.1.numbers()].concat()
+    }
+}
+
+impl<A: Results> Results for Rc<A> {
+    fn numbers(&self) -> Vec<Vec<f64>> {
+        A::numbers(self)
     }
 }
 

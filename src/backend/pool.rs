@@ -56,10 +56,27 @@ pub(super) fn take(dtype: DType, len: usize) -> Result<Data> {
     let kept = pool.bytes.saturating_sub(needed).max(SPARE_BYTES);
     let displaced = pool.shrink_to(kept);
     drop((pool, displaced));
-    Data::zeros(dtype, len).or_else(|_| {
+    let data = Data::zeros(dtype, len).or_else(|_| {
         lock(&POOL).shrink_to(0);
         Data::zeros(dtype, len)
-    })
+    })?;
+    #[cfg(target_os = "linux")]
+    prefer_huge_pages(&data);
+    Ok(data)
+}
+
+/// Large pages take fewer faults to fill, and fewer lookups to stride through.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code)]
+fn prefer_huge_pages(data: &Data) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = data.address().next_multiple_of(HUGE_PAGE);
+    let len = (data.address() + bytes(data)).saturating_sub(start) / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        // SAFETY: the range is within the array, and this advice changes nothing that a program can
+        // read. If it is refused, the pages stay small.
+        unsafe { libc::madvise(std::ptr::without_provenance_mut(start), len, libc::MADV_HUGEPAGE) };
+    }
 }
 
 pub(super) fn give(data: Data) {

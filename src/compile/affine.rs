@@ -37,6 +37,11 @@ impl Affine {
         self.strides.get(axis).copied().unwrap_or(0)
     }
 
+    /// Without the zeros at the end.
+    pub fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+
     pub fn is_constant(&self) -> bool {
         self.strides.is_empty()
     }

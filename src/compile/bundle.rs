@@ -3,7 +3,7 @@
 //! Each launch joins the first bundle of its *form* that comes after everything it must wait for.
 
 use super::plan::{Launch, Place, Task};
-use super::{Affine, Kernel, Limits, Op, Slot, Work};
+use super::{Affine, Kernel, Limits, Slot, Work};
 use crate::ir::DType;
 use rustc_hash::FxHashMap;
 
@@ -47,7 +47,7 @@ impl Bundler<'_> {
         let mut open: FxHashMap<_, Vec<usize>> = FxHashMap::default();
         for mut task in std::mem::take(tasks) {
             task.parts().2.into_iter().for_each(|inner| self.list(inner));
-            let uses = self.uses(&mut task);
+            let uses = task.uses(self.kernels);
             // Launches that write one slot write different parts of it.
             let wait = |&(slot, writes): &(usize, bool)| {
                 after.get(&slot).map_or(0, |after| after[usize::from(writes)])
@@ -75,19 +75,6 @@ impl Bundler<'_> {
             }
             tasks.extend((position == tasks.len()).then_some(task));
         }
-    }
-
-    /// The slots of a task, each with whether it is written. All but a kernel may do either.
-    fn uses(&self, task: &mut Task) -> Vec<(usize, bool)> {
-        let Task::Launch(Launch { work: Work::Kernel(kernel), places, .. }) = task else {
-            return task
-                .slots()
-                .into_iter()
-                .flat_map(|slot| [(slot, false), (slot, true)])
-                .collect();
-        };
-        let each = |op: &Op| Some((places[op.access()?.operand].slot, matches!(op, Op::Store(_))));
-        self.kernels[*kernel].instructions.iter().filter_map(|own| each(&own.op)).collect()
     }
 
     /// What the operands are bound through: a slot's own binding, or that of all small ones of a type.

@@ -10,10 +10,7 @@ const LEAST_TERMS: usize = 64;
 
 /// The program with its long chains rolled up, if it has any.
 pub(super) fn roll_up(program: &Program, limits: &Limits) -> Option<Program> {
-    let mut readers = vec![0; program.types.len()];
-    for var in program.steps.iter().flat_map(|step| &step.inputs).chain(&program.outputs) {
-        readers[var.index()] += 1;
-    }
+    let readers = program.readers();
     // For each sum, the terms that it has so far, and the partial sum that it alone continues.
     let mut chains = vec![(1, None); program.types.len()];
     for step in program.steps.iter().filter(|step| step.primitive == Primitive::Binary(Binary::Add))

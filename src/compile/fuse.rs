@@ -8,24 +8,34 @@
 //! A group's *level* counts back from the end. Groups of one level are independent. Steps of
 //! different [strands](super::strands) never join one group.
 
-use super::access::{Element, along, sources};
+use super::access::{Element, sources};
 use super::group::{Group, Job};
+use super::spread::spread;
 use super::strands::strands;
 use super::{Affine, Limits, lower};
-use crate::ir::{DType, Primitive, Program, Reduction, Shape, Step, Var};
+use crate::ir::{Binary, DType, Primitive, Program, Reduction, Shape, Step, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 /// A sum of up to this many terms is written out, and fuses as an element-wise step does.
-const UNROLLED_TERMS: usize = 8;
+pub(super) const UNROLLED_TERMS: usize = 8;
 /// A value is computed at no more than this many places in the code.
 const MOST_COPIES: usize = 16;
 /// In a group of up to this many lanes, repeating work costs less than another kernel.
 const FEW_LANES: usize = 16;
+/// An array of this many elements repays more code, and a little more arithmetic, to stay out of memory.
+const LARGE: usize = 1 << 14;
+const MOST_COPIES_OF_LARGE: usize = 128;
+/// A [spread](super::spread) array is computed up to so many times over, rather than stored.
+const MOST_REPEATS: usize = 6;
+/// The sums of one along an axis up to this long are written out, and share what their terms have in common.
+const SHORT_AXIS: usize = 4;
+/// They are put at multiples of this level, where more of them meet.
+const SPREAD_LEVELS: usize = 8;
 
 pub(super) enum Stage<'p> {
     Group(Group<'p>),
-    /// A step that stands alone, with the stored elements that are its operands.
+    /// A step that stands alone, with the stored elements that are its operands, and then its results.
     Whole(&'p Step, Vec<Element>),
 }
 
@@ -56,13 +66,16 @@ pub(super) fn fuse<'p>(
     let mut fuser = Fuser {
         program,
         limits,
-        origins: vec![None; count],
+        origins: program.origins(),
+        readers: program.readers(),
+        spread: spread(program),
         strands: strands(program, limits),
         uniform: program.types.iter().map(|ty| ty.len() == 1).collect(),
         read_bindings: bindings.clone(),
         write_bindings: bindings,
         demands: vec![Vec::new(); count],
         demanded: FxHashSet::default(),
+        stacked_in: FxHashMap::default(),
         stored_from: vec![None; count],
         groups: Vec::new(),
         by_level: FxHashMap::default(),
@@ -75,7 +88,6 @@ pub(super) fn fuse<'p>(
             fuser.read_bindings[table] = fuser.write_bindings[table];
         }
         let var = step.outputs[0].index();
-        fuser.origins[var] = Some(step);
         fuser.uniform[var] |= fuser.is_free(step);
         let operands = step.inputs.iter().map(|operand| fuser.read_bindings[operand.index()]).sum();
         if fuser.is_free(step) {
@@ -113,6 +125,8 @@ struct Fuser<'p, 'l> {
     limits: &'l Limits<'l>,
     // One entry for each variable:
     origins: Vec<Option<&'p Step>>,
+    readers: Vec<usize>,
+    spread: Vec<bool>,
     strands: Vec<usize>,
     /// Whether it is one element, or copies of one.
     uniform: Vec<bool>,
@@ -124,6 +138,8 @@ struct Fuser<'p, 'l> {
     stored_from: Vec<Option<usize>>,
 
     demanded: FxHashSet<(usize, Element)>,
+    /// The results of loops that go straight into another array, and where by their coordinates.
+    stacked_in: FxHashMap<Var, Element>,
     groups: Vec<Group<'p>>,
     by_level: FxHashMap<(Kind, usize), usize>,
     /// For each kind, the lowest level whose group is not full.
@@ -146,7 +162,15 @@ impl<'p> Fuser<'p, '_> {
 
     fn whole(&mut self, step: &'p Step) -> (usize, Stage<'p>) {
         let level = step.outputs.iter().map(|&var| self.level_for_readers(var)).max().unwrap_or(0);
-        let strided = matches!(step.primitive, Primitive::MatMul { .. });
+        let strided = match &step.primitive {
+            Primitive::MatMul { .. } => 0..2,
+            Primitive::Scan(scan)
+                if !scan.body.contains(&|own| matches!(own, Primitive::Gather(_))) =>
+            {
+                scan.carries..scan.carries + scan.streams
+            }
+            _ => 0..0,
+        };
         // A loop overwrites its first carries. Other operands are read where they already lie, if
         // they are in one piece there, or if the step can follow strides.
         let own = if let Primitive::Scan(scan) = &step.primitive { scan.carries } else { 0 };
@@ -156,28 +180,73 @@ impl<'p> Fuser<'p, '_> {
             while let Some(view) = self.origins[element.0.index()]
                 && (position >= own && view.primitive.is_view() && !shape.contains(&0))
                 && let Some(mut source) = sources(self.program, view, &element.1, shape)
-                && (strided || source[0].1.is_contiguous(shape))
+                && (strided.contains(&position) || source[0].1.is_contiguous(shape))
             {
                 element = source.remove(0);
             }
             element
         };
-        let operands: Vec<_> = step.inputs.iter().enumerate().map(operand).collect();
-        for (var, _) in &operands {
+        let mut arrays: Vec<_> = step.inputs.iter().enumerate().map(operand).collect();
+        for (var, _) in &arrays {
             self.stored_from[var.index()] = self.stored_from[var.index()].max(Some(level + 1));
         }
-        (level, Stage::Whole(step, operands))
+        arrays.extend(step.outputs.iter().map(|&var| {
+            let own = || (var, Affine::row_major(&self.program[var].shape));
+            self.stacked_in.remove(&var).unwrap_or_else(own)
+        }));
+        (level, Stage::Whole(step, arrays))
+    }
+
+    /// The step that makes `var`, if only one other reads it.
+    fn private_origin(&self, var: Var) -> Option<&'p Step> {
+        let is_private = self.readers[var.index()] == 1 && self.stored_from[var.index()].is_none();
+        self.origins[var.index()].filter(|_| is_private)
+    }
+
+    /// Has a loop write `part` where `layout` says in `var`, if it is a loop's rows, in any order of axes.
+    fn stack_in(&mut self, part: Var, var: Var, layout: &Affine) -> bool {
+        match self.private_origin(part) {
+            Some(step) => self.stack_result_in(step, part, var, layout),
+            None => false,
+        }
+    }
+
+    fn stack_result_in(&mut self, step: &Step, part: Var, var: Var, layout: &Affine) -> bool {
+        match &step.primitive {
+            Primitive::Scan(scan)
+                if !scan.sweep.conditional && step.outputs[scan.carries..].contains(&part) =>
+            {
+                self.stored_from[part.index()] = Some(self.level_for_readers(var));
+                self.stacked_in.insert(part, (var, layout.clone()));
+                true
+            }
+            Primitive::Permute(axes) => {
+                let coordinates: Vec<_> = axes.iter().map(|&axis| Affine::along(axis, 1)).collect();
+                self.stack_in(step.inputs[0], var, &layout.substitute(&coordinates))
+            }
+            Primitive::Reshape(shape) if layout.is_contiguous(shape) => {
+                let dense = Affine::row_major(&self.program[step.inputs[0]].shape);
+                self.stack_in(step.inputs[0], var, &dense.shifted(layout.offset))
+            }
+            _ => false,
+        }
     }
 
     fn place(&mut self, step: &'p Step) {
         let var = step.outputs[0];
         let required = self.stored_from[var.index()].is_some();
+        let layout = || Affine::row_major(&self.program[var].shape);
+        if required && step.primitive.is_view() && self.stack_result_in(step, var, var, &layout()) {
+            return;
+        }
         let inlined = (self.is_free(step) || !required) && self.inline(step);
         if inlined && !required {
             return;
         }
         match &step.primitive {
-            Primitive::Concat { axis } => self.place_parts(step, *axis),
+            Primitive::Concat { .. } => {
+                self.place_parts(step, var, Affine::row_major(&self.program[var].shape))
+            }
             Primitive::Reduce(reduction, axes) if self.terms(step) > UNROLLED_TERMS => {
                 self.place_reduction(step, *reduction, axes)
             }
@@ -218,6 +287,17 @@ impl<'p> Fuser<'p, '_> {
             && (group.bindings + added) as isize + more <= self.limits.bindings as isize
     }
 
+    /// Whether the step is one quick operation, on a single array that is in memory anyway.
+    fn is_slight(&self, step: &Step) -> bool {
+        use Binary::{Add, Mul, MulAbsorbing, Sub};
+        let is_quick = matches!(step.primitive, Primitive::Binary(Add | Sub | Mul | MulAbsorbing));
+        let mut arrays = step.inputs.iter().filter(|var| !self.uniform[var.index()]);
+        let is_stored = |var: &Var| {
+            self.origins[var.index()].is_none_or(|origin| stands_alone(&origin.primitive))
+        };
+        is_quick && arrays.next().is_some_and(is_stored) && arrays.next().is_none()
+    }
+
     /// Computes the step wherever it is read, if that is possible and worthwhile.
     fn inline(&mut self, step: &'p Step) -> bool {
         let var = step.outputs[0];
@@ -226,9 +306,15 @@ impl<'p> Fuser<'p, '_> {
         let evaluations: usize = demands.iter().map(lanes).sum();
         let only_moves = step.primitive.is_view()
             || matches!(step.primitive, Primitive::Concat { .. } | Primitive::Iota(_));
+        let len = self.program[var].len();
+        let repeats = len >= LARGE
+            && (self.spread[var.index()] || self.is_slight(step))
+            && demands.iter().all(|demand| lanes(demand) <= len);
+        let most_copies = if len >= LARGE { MOST_COPIES_OF_LARGE } else { MOST_COPIES };
+        let most_evaluations = len.saturating_mul(if repeats { MOST_REPEATS } else { 1 });
         let thrifty = match demands.len() {
-            1 => evaluations <= self.program[var].len().max(FEW_LANES),
-            copies => copies <= MOST_COPIES && evaluations <= self.program[var].len(),
+            1 => evaluations <= len.max(FEW_LANES),
+            copies => copies <= most_copies && evaluations <= most_evaluations,
         };
         let free = self.is_free(step);
         if !(free || only_moves || thrifty && self.terms(step) <= UNROLLED_TERMS) {
@@ -297,45 +383,66 @@ impl<'p> Fuser<'p, '_> {
 
     /// A long reduction is a group over its operand's shape, so the terms need not be stored.
     fn place_reduction(&mut self, step: &Step, reduction: Reduction, axes: &[usize]) {
-        let (var, shape) = (step.outputs[0], &self.program[step.inputs[0]].shape);
+        let (var, operand) = (step.outputs[0], step.inputs[0]);
+        let (shape, is_spread) = (&self.program[operand].shape, self.spread[operand.index()]);
         let mut collapsed = shape.clone();
         axes.iter().for_each(|&axis| collapsed[axis] = 1);
         let layout = Affine::row_major(&collapsed);
-        let strides = || (0..shape.len()).filter(|&a| shape[a] > 1).map(|a| (a, layout.stride(a)));
-        let into = Affine::new(0, strides().map(|(a, s)| if axes.contains(&a) { 0 } else { s }));
+        let into = Affine::new(
+            0,
+            (0..shape.len()).map(|a| layout.stride(a) * isize::from(!axes.contains(&a))),
+        );
+        let short =
+            (0..shape.len()).rfind(|&a| is_spread && (2..=SHORT_AXIS).contains(&collapsed[a]));
+        let long: Shape = (0..shape.len()).filter(|&a| shape[a] > 1 && Some(a) != short).collect();
+        let copies = short.map_or(1, |axis| shape[axis]);
+        let in_group = |index: &Affine, copy: usize| {
+            let offset = short.map_or(0, |axis| copy as isize * index.stride(axis));
+            Affine::new(offset, long.iter().map(|&axis| index.stride(axis)))
+        };
         // Even a small result may have many partial sums.
-        self.write_bindings[var.index()] = self.write_bindings[var.index()].max(1);
-        let extents = squeezed(shape);
-        let summed = (0..extents.len()).filter(|&axis| into.stride(axis) == 0).collect();
+        self.write_bindings[var.index()] = copies * self.write_bindings[var.index()].max(1);
+        let summed = (0..long.len()).filter(|&axis| axes.contains(&long[axis])).collect();
 
-        let kind = (self.strands[var.index()], extents.clone());
-        let group =
-            self.open(kind, self.level_for_readers(var), Some(summed), 6, var, &step.inputs);
-        let value = (step.inputs[0], Affine::row_major(&extents));
-        self.demand(group, value.clone());
-        self.groups[group].instructions +=
-            3 + lower::cost(&step.primitive, self.program[var].dtype, 2);
+        let kind = (self.strands[var.index()], long.iter().map(|&axis| shape[axis]).collect());
+        let level = self.level_for_readers(var);
+        let level = if is_spread { (level + 1).next_multiple_of(SPREAD_LEVELS) } else { level };
+        let group = self.open(kind, level, Some(summed), 6 * copies, var, &step.inputs);
         self.groups[group].sites.push(step.source.site);
-        self.write(group, Job::Reduce { reduction, value, into: (var, into) }, var);
+        for copy in 0..copies {
+            let value = (operand, in_group(&Affine::row_major(shape), copy));
+            self.demand(group, value.clone());
+            self.groups[group].instructions +=
+                3 + lower::cost(&step.primitive, self.program[var].dtype, 2);
+            self.write(
+                group,
+                Job::Reduce { reduction, value, into: (var, in_group(&into, copy)) },
+                var,
+            );
+        }
     }
 
-    /// Each part of a concatenation is computed straight into its place.
-    fn place_parts(&mut self, step: &Step, axis: usize) {
-        let (var, shape) = (step.outputs[0], &self.program[step.outputs[0]].shape);
+    /// Each part of a concatenation is computed straight into its place, where `layout` says in `var`.
+    fn place_parts(&mut self, step: &Step, var: Var, mut layout: Affine) {
+        let Primitive::Concat { axis } = step.primitive else { unreachable!("it has parts") };
         let level = self.level_for_readers(var);
-        let mut layout = along(shape, 0..shape.len());
         for &part in &step.inputs {
-            let part_shape = &self.program[part].shape;
-            let extents = squeezed(part_shape);
-            let long_axes = (0..shape.len()).filter(|&a| part_shape[a] > 1);
-            let into = (var, Affine::new(layout.offset, long_axes.map(|a| layout.stride(a))));
-            let kind = (self.strands[part.index()], extents.clone());
-            let group = self.open(kind, level, None, 2, var, &[part]);
-            let value = (part, Affine::row_major(&extents));
-            self.demand(group, value.clone());
-            self.groups[group].sites.push(step.source.site);
-            self.write(group, Job::Store { value, into }, var);
-            layout.offset += layout.stride(axis) * part_shape[axis] as isize;
+            let shape = &self.program[part].shape;
+            let is_joined = |inner: &&Step| matches!(inner.primitive, Primitive::Concat { .. });
+            if let Some(inner) = self.private_origin(part).filter(is_joined) {
+                self.place_parts(inner, var, layout.clone());
+            } else if !self.stack_in(part, var, &layout) {
+                let (extents, long_axes) =
+                    (squeezed(shape), (0..shape.len()).filter(|&a| shape[a] > 1));
+                let into = (var, Affine::new(layout.offset, long_axes.map(|a| layout.stride(a))));
+                let kind = (self.strands[part.index()], extents.clone());
+                let group = self.open(kind, level, None, 2, var, &[part]);
+                let value = (part, Affine::row_major(&extents));
+                self.demand(group, value.clone());
+                self.groups[group].sites.push(step.source.site);
+                self.write(group, Job::Store { value, into }, var);
+            }
+            layout.offset += layout.stride(axis) * shape[axis] as isize;
         }
     }
 

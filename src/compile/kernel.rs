@@ -32,7 +32,7 @@ pub(crate) struct Instruction {
     pub args: SmallVec<[Reg; 4]>,
     /// The type of the result, or of the value that is stored.
     pub dtype: DType,
-    /// The result is only looked at where this is true, which is rare. It may be skipped elsewhere.
+    /// The result is only looked at where this is true. It may be skipped elsewhere.
     pub guard: Option<Reg>,
 }
 
@@ -125,13 +125,17 @@ impl Op {
         }
     }
 
+    pub(super) fn access_mut(&mut self) -> Option<&mut Access> {
+        match self {
+            Self::Load(access) | Self::Store(access) | Self::Gather { access, .. } => Some(access),
+            _ => None,
+        }
+    }
+
     pub(super) fn index_mut(&mut self) -> Option<&mut Affine> {
         match self {
             Self::Index(index) => Some(index),
-            Self::Load(access) | Self::Store(access) | Self::Gather { access, .. } => {
-                Some(&mut access.index)
-            }
-            _ => None,
+            _ => self.access_mut().map(|access| &mut access.index),
         }
     }
 }
@@ -175,7 +179,7 @@ impl Kernel {
     }
 
     /// Removes unused instructions, and moves out of the loop whatever does not depend on it.
-    pub(super) fn new(lanes: Shape, trips: usize, instructions: &[Instruction]) -> Self {
+    pub fn new(lanes: Shape, trips: usize, instructions: &[Instruction]) -> Self {
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
         enum Phase {
             Before,

@@ -9,6 +9,11 @@ use super::fuse::stands_alone;
 use crate::ir::{Axes, Primitive, Scan, Shape, Step, Var};
 use rustc_hash::FxHashMap;
 
+/// So many lanes fill a vector.
+pub(super) const MANY_LANES: usize = 8;
+/// The most elements that a light loop's arrays have in each lane, on average.
+const SHORT_ARRAY: usize = 24;
+
 pub(super) struct Lanes<'p> {
     pub extents: Shape,
     axes: Axes<'p>,
@@ -54,12 +59,30 @@ impl<'p> Lanes<'p> {
         Some(Self { extents, axes, assigned })
     }
 
+    pub fn len(&self) -> usize {
+        self.extents.iter().product()
+    }
+
+    /// The elements that each lane computes with on each step.
+    pub fn work(&self) -> usize {
+        let size = |step: &Step| match step.primitive {
+            Primitive::Reduce(..) => self.count(step.inputs[0]),
+            _ => self.count(step.outputs[0]),
+        };
+        self.axes.program.steps.iter().map(size).sum()
+    }
+
+    /// Whether the arrays that must be written out are short.
+    pub fn are_light(&self) -> bool {
+        self.work() <= SHORT_ARRAY * self.axes.program.steps.len()
+    }
+
     fn lane(&self, var: Var, axis: usize) -> Option<usize> {
         self.assigned.get(&self.axes.class((var, axis))).copied()
     }
 
     /// The number of elements of `var` that each lane holds.
-    pub fn count(&self, var: Var) -> usize {
+    fn count(&self, var: Var) -> usize {
         let shape = &self.axes.program[var].shape;
         (0..shape.len()).filter(|&axis| self.lane(var, axis).is_none()).map(|a| shape[a]).product()
     }

@@ -5,133 +5,189 @@
 //! A conditional loop is always repeated, and the host reads its first carry before each round.
 
 use super::Affine;
+use super::access::Element;
 use super::draft::{Code, Draft};
-use super::lanes::Lanes;
+use super::lanes::{Lanes, MANY_LANES};
 use super::lower::Elements;
 use super::plan::{Place, Task, lines};
 use super::planner::Planner;
-use crate::ir::{Primitive, Program, Scan, Step, Var};
+use crate::ir::{Primitive, Program, Scan, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A loop of this many steps, counting those of the loops around it, may have a larger kernel.
 const LONG_LOOP: usize = 48;
 /// A loop's kernel may have this many times the loads and stores of another.
 const LOOP_ACCESSES: usize = 4;
-/// With fewer lanes than this, writing out arrays only pays if they are [`SHORT_ARRAY`] on average.
-const MANY_LANES: usize = 8;
-const SHORT_ARRAY: usize = 24;
 
-/// The places of a body's inputs and outputs.
-pub(super) struct Round {
-    pub inputs: Vec<Place>,
-    pub outputs: Vec<Place>,
+/// An array in memory: where it starts, and the position of each element by its coordinates.
+#[derive(Clone)]
+pub(super) struct Strided {
+    pub place: Place,
+    pub layout: Affine,
+}
+
+impl Strided {
+    pub fn dense(place: Place, shape: &[usize]) -> Self {
+        Self { place, layout: Affine::row_major(shape) }
+    }
+}
+
+/// A loop, with its operands and then its results.
+struct Placed<'a> {
+    scan: &'a Scan,
+    arrays: &'a [Strided],
+}
+
+impl Placed<'_> {
+    /// The positions of the arrays that have a row for each step, and the variables that those are.
+    fn stacks(&self) -> impl Iterator<Item = (usize, Var)> {
+        let Scan { body, carries, streams, .. } = self.scan;
+        let streams = (0..).zip(body.inputs.iter().copied()).skip(*carries).take(*streams);
+        streams.chain((body.inputs.len()..).zip(body.outputs.iter().copied()).skip(*carries))
+    }
+
+    /// The two places of each carry.
+    fn carries(&self) -> [Vec<Place>; 2] {
+        [0, self.scan.body.inputs.len()].map(|first| {
+            self.arrays[first..][..self.scan.carries].iter().map(|own| own.place.clone()).collect()
+        })
+    }
+
+    fn swaps(&self) -> Vec<[usize; 2]> {
+        let [first, second] = self.carries();
+        first.iter().zip(second).map(|(first, second)| [first.slot, second.slot]).collect()
+    }
+
+    /// The places for a round that starts after `done` steps.
+    fn round(&self, done: Affine) -> Vec<Place> {
+        let row = match self.scan.sweep.reverse {
+            true => Affine::constant(self.scan.sweep.length as isize - 1).plus(-1, &done),
+            false => done,
+        };
+        let mut places: Vec<_> = self.arrays.iter().map(|array| array.place.clone()).collect();
+        for (i, _) in self.stacks() {
+            places[i].offset = places[i].offset.plus(self.arrays[i].layout.stride(0), &row);
+        }
+        places
+    }
 }
 
 impl Planner<'_> {
-    /// The tasks for a loop whose operands and results are in the places of `whole`, and where its
-    /// last carries then are.
+    /// The tasks for a loop with these operands and results, and where its last carries then are.
     pub(super) fn scan(
         &mut self,
         scan: &Scan,
-        whole: &Round,
+        arrays: &[Strided],
         repeats: &[usize],
     ) -> (Vec<Task>, Vec<Place>) {
-        let (n, length, depth) = (scan.carries, scan.sweep.length, repeats.len());
-        let swaps: Vec<_> = (0..n).map(|i| [whole.inputs[i].slot, whole.outputs[i].slot]).collect();
-        // The places for a round that starts after `done` steps.
-        let round = |done: Affine| {
-            let row = match scan.sweep.reverse {
-                true => Affine::constant(length as isize - 1).plus(-1, &done),
-                false => done,
-            };
-            let (mut inputs, mut outputs) = (whole.inputs.clone(), whole.outputs.clone());
-            let streams = inputs.iter_mut().zip(&scan.body.inputs).skip(n).take(scan.streams);
-            for (place, &var) in streams.chain(outputs.iter_mut().zip(&scan.body.outputs).skip(n)) {
-                place.offset = place.offset.plus(scan.body[var].len() as isize, &row);
+        let placed = Placed { scan, arrays };
+        self.lines = lines(scan.body.steps.iter().map(|step| step.source.site));
+        let (tasks, rounds) = self.in_kernel(&placed, repeats).unwrap_or_else(|| {
+            // A body's kernels expect each row in one piece.
+            let (mut dense, mut tasks, mut after) = (arrays.to_vec(), Vec::new(), Vec::new());
+            for (i, var) in placed.stacks() {
+                let row = &scan.body[var];
+                if row.len() > 0 && !arrays[i].layout.is_contiguous(&row.stacked(1).shape) {
+                    let ty = row.stacked(scan.sweep.length);
+                    dense[i] = Strided::dense(self.allocate(&ty), &ty.shape);
+                    match i < scan.body.inputs.len() {
+                        true => tasks.push(self.copy(&ty.shape, &arrays[i], &dense[i])),
+                        false => after.push(self.copy(&ty.shape, &dense[i], &arrays[i])),
+                    }
+                }
             }
-            Round { inputs, outputs }
-        };
+            tasks.push(self.step_by_step(&Placed { scan, arrays: &dense }, repeats));
+            tasks.extend(after);
+            (tasks, if scan.sweep.conditional { 0 } else { scan.sweep.length })
+        });
+        (tasks, placed.carries()[rounds % 2].clone())
+    }
 
-        let step_by_step = |planner: &mut Self| {
-            let Round { inputs, outputs } = round(Affine::along(depth, 1));
-            planner.program(&scan.body, &inputs, &outputs, &[repeats, &[length]].concat())
-        };
-        let (first_slots, second_slots) = (&whole.inputs[..n], &whole.outputs[..n]);
-        if scan.sweep.conditional {
-            let copy = Program::build(&scan.body.types_of(&scan.body.inputs[..n]), |builder, x| {
-                x.iter().map(|x| builder.apply(Primitive::Reshape(x.shape()), &[*x])).collect()
-            });
-            let (tasks, restore) =
-                (step_by_step(self), self.program(&copy, second_slots, first_slots, repeats));
-            let flag = first_slots[0].clone();
-            return (
-                vec![Task::While { flag, times: length, swaps, tasks, restore }],
-                first_slots.to_vec(),
-            );
+    fn step_by_step(&mut self, placed: &Placed, repeats: &[usize]) -> Task {
+        let (Scan { body, sweep, carries, .. }, swaps) = (placed.scan, placed.swaps());
+        let (times, places) = (sweep.length, placed.round(Affine::along(repeats.len(), 1)));
+        let (inputs, outputs) = places.split_at(body.inputs.len());
+        let tasks = self.program(body, inputs, outputs, &[repeats, &[times]].concat());
+        if !sweep.conditional {
+            return Task::Repeat { times, swaps, tasks };
         }
+        let copy = Program::build(&body.types_of(&body.inputs[..*carries]), |builder, x| {
+            x.iter().map(|x| builder.apply(Primitive::Reshape(x.shape()), &[*x])).collect()
+        });
+        let [first, second] = placed.carries();
+        let restore = self.program(&copy, &second, &first, repeats);
+        Task::While { flag: first[0].clone(), times, swaps, tasks, restore }
+    }
 
+    /// The tasks and the number of rounds, if the loop fits a kernel.
+    fn in_kernel(&mut self, placed: &Placed, repeats: &[usize]) -> Option<(Vec<Task>, usize)> {
+        let (scan, length) = (placed.scan, placed.scan.sweep.length);
+        let lanes = (!scan.sweep.conditional).then(|| Lanes::of(scan))??;
         let is_long =
             repeats.iter().fold(length, |steps, &times| steps.saturating_mul(times)) >= LONG_LOOP;
         let limit = if is_long { self.limits.loop_instructions } else { self.limits.instructions };
         let trips = length.min(self.limits.trips);
-        let first = round(Affine::along(depth, trips as isize));
-        let in_kernel = Lanes::of(scan)
-            .and_then(|lanes| Some((self.kernel(scan, &lanes, &first, limit)?, lanes)));
-        let (tasks, rounds) = match in_kernel {
-            Some((code, lanes)) => {
-                self.lines = lines(scan.body.steps.iter().map(|step| step.source.site));
-                let (times, left_over) = (length / trips, length % trips);
-                let tasks = vec![self.launch_coalesced(&lanes.extents, trips, &code)];
-                let mut tasks = vec![Task::Repeat { times, swaps: swaps.clone(), tasks }];
-                if left_over > 0 {
-                    let mut last = round(Affine::constant((times * trips) as isize));
-                    if times % 2 == 1 {
-                        last.inputs[..n].swap_with_slice(&mut last.outputs[..n]);
-                    }
-                    let code = self.kernel(scan, &lanes, &last, limit).expect("it fitted before");
-                    tasks.push(self.launch_coalesced(&lanes.extents, left_over, &code));
-                }
-                (tasks, length.div_ceil(trips))
-            }
-            None => {
-                (vec![Task::Repeat { times: length, swaps, tasks: step_by_step(self) }], length)
-            }
+        let mut launch = |round: Vec<Place>, trips: usize| {
+            let code = self.kernel(placed, &lanes, &round, limit)?;
+            Some(self.launch_coalesced(&lanes.extents, trips, &code))
         };
-        (tasks, if rounds % 2 == 0 { first_slots } else { second_slots }.to_vec())
+        if trips == length {
+            return Some((vec![launch(placed.round(Affine::default()), length)?], 1));
+        }
+        let (times, left_over) = (length / trips, length % trips);
+        let tasks =
+            vec![launch(placed.round(Affine::along(repeats.len(), trips as isize)), trips)?];
+        let mut tasks = vec![Task::Repeat { times, swaps: placed.swaps(), tasks }];
+        if left_over > 0 {
+            let mut last = placed.round(Affine::constant((times * trips) as isize));
+            if times % 2 == 1 {
+                (0..scan.carries).for_each(|i| last.swap(i, scan.body.inputs.len() + i));
+            }
+            tasks.push(launch(last, left_over)?);
+        }
+        Some((tasks, length.div_ceil(trips)))
     }
 
     /// Scalar code for the steps of one round, unless it would be too large or too slow.
-    fn kernel(&self, scan: &Scan, lanes: &Lanes, round: &Round, limit: usize) -> Option<Code> {
-        let (n, body) = (scan.carries, &*scan.body);
-        let size = |step: &Step| match step.primitive {
-            Primitive::Reduce(..) => lanes.count(step.inputs[0]),
-            _ => lanes.count(step.outputs[0]),
-        };
-        let total: usize = body.steps.iter().map(size).sum();
-        let few_lanes = lanes.extents.iter().product::<usize>() < MANY_LANES;
-        let slots: FxHashSet<_> =
-            round.inputs.iter().chain(&round.outputs).map(|p| p.slot).collect();
+    fn kernel(
+        &self,
+        placed: &Placed,
+        lanes: &Lanes,
+        round: &[Place],
+        limit: usize,
+    ) -> Option<Code> {
+        let (scan, n, body) = (placed.scan, placed.scan.carries, &*placed.scan.body);
+        let slots: FxHashSet<_> = round.iter().map(|place| place.slot).collect();
         let bindings = slots.iter().map(|&slot| (self.limits.bindings_of)(self.slots[slot]));
-        if total > 8 * limit
-            || (few_lanes && total > SHORT_ARRAY * body.steps.len())
+        if lanes.work() > 8 * limit
+            || (lanes.len() < MANY_LANES && !lanes.are_light())
             || bindings.sum::<usize>() > self.limits.bindings
         {
             return None;
         }
 
-        let direction = if scan.sweep.reverse { -1 } else { 1 };
-        let row =
-            |var: Var| Affine::along(lanes.extents.len(), direction * body[var].len() as isize);
+        // Where an element of this trip's row is, in the array at position `i`.
+        let in_stack = |i: usize, (var, index): &Element| {
+            let (layout, shape) = (&placed.arrays[i].layout, &body[*var].shape);
+            let trip = Affine::along(lanes.extents.len(), if scan.sweep.reverse { -1 } else { 1 });
+            let row = Affine::new(0, (1..=shape.len()).map(|axis| layout.stride(axis)));
+            let within = match row.is_contiguous(shape) {
+                true => index.clone(),
+                false => {
+                    row.substitute(&index.unflatten(shape, &lanes.extents).expect("lanes are axes"))
+                }
+            };
+            within.plus(layout.stride(0), &trip)
+        };
         let positions: FxHashMap<Var, usize> = body.inputs.iter().copied().zip(0..).collect();
         let draft = Draft::default();
         let mut elements = Elements {
             draft: &draft,
             program: body,
             extents: &lanes.extents,
-            home: &|var| {
-                let is_stream = (n..n + scan.streams).contains(&positions[&var]);
-                let first = if is_stream { row(var) } else { Affine::default() };
-                (round.inputs[positions[&var]].clone(), first)
+            home: &|element| match positions[&element.0] {
+                i if (n..n + scan.streams).contains(&i) => (round[i].clone(), in_stack(i, element)),
+                i => (round[i].clone(), element.1.clone()),
             },
             known: FxHashMap::default(),
         };
@@ -146,15 +202,16 @@ impl Planner<'_> {
                 return None;
             }
         }
-        for (i, (&var, place)) in body.outputs.iter().zip(&round.outputs).enumerate() {
+        for (i, &var) in body.outputs.iter().enumerate() {
+            let result = body.inputs.len() + i;
             for element in all(var) {
-                let (value, index) = (elements.get(&element), element.1);
+                let (value, place) = (elements.get(&element), &round[result]);
                 match i < n {
                     true => elements
-                        .get(&(body.inputs[i], index.clone()))
+                        .get(&(body.inputs[i], element.1.clone()))
                         .update(value)
-                        .store(place, index),
-                    false => value.store(place, index.plus(1, &row(var))),
+                        .store(place, element.1),
+                    false => value.store(place, in_stack(result, &element)),
                 }
             }
         }

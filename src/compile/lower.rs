@@ -4,7 +4,7 @@ use super::access::{Element, sources};
 use super::draft::{Draft, Scalar};
 use super::plan::Place;
 use super::{Affine, elementary};
-use crate::ir::{Binary, Compare, DType, Primitive, Program, Step, Unary, Var, strides};
+use crate::ir::{Binary, Compare, DType, Primitive, Program, Step, Unary, strides};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -13,16 +13,16 @@ pub(super) struct Elements<'a, 'k> {
     pub draft: &'k Draft,
     pub program: &'a Program,
     pub extents: &'a [usize],
-    /// Where a variable is stored, and the position of its first element there.
-    pub home: &'a dyn Fn(Var) -> (Place, Affine),
+    /// Where an element's array is stored, and its position there.
+    pub home: &'a dyn Fn(&Element) -> (Place, Affine),
     pub known: FxHashMap<Element, Scalar<'k>>,
 }
 
 impl<'k> Elements<'_, 'k> {
     pub fn get(&self, element: &Element) -> Scalar<'k> {
         self.known.get(element).copied().unwrap_or_else(|| {
-            let (place, first) = (self.home)(element.0);
-            self.draft.load(self.program[element.0].dtype, &place, first.plus(1, &element.1))
+            let (place, index) = (self.home)(element);
+            self.draft.load(self.program[element.0].dtype, &place, index)
         })
     }
 
@@ -32,15 +32,9 @@ impl<'k> Elements<'_, 'k> {
             Primitive::Iota(_) => self.draft.index(index.clone()),
             Primitive::Gather(indexing) => {
                 let (table, (place, first)) =
-                    (&self.program[sources[0].0], (self.home)(sources[0].0));
+                    (&self.program[sources[0].0], (self.home)(&sources[0]));
                 let axis = [strides(&table.shape)[indexing.axis], table.shape[indexing.axis]];
-                self.draft.gather(
-                    table.dtype,
-                    &place,
-                    first.plus(1, &sources[0].1),
-                    axis,
-                    self.get(&sources[1]),
-                )
+                self.draft.gather(table.dtype, &place, first, axis, self.get(&sources[1]))
             }
             primitive => {
                 let x: SmallVec<[_; 3]> = sources.iter().map(|element| self.get(element)).collect();

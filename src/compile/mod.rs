@@ -1,12 +1,14 @@
 //! From a program to a [`Plan`]: fused kernels, the buffers between them, and their order.
 //!
 //! ```text
-//! simplify → expand → fuse (which steps share a kernel) → lower (scalar code) → schedule (lanes and loop) → bundle
+//! simplify → expand → restructure → fuse (which steps share a kernel) → lower (scalar code)
+//!          → schedule (lanes and loop) → tiles or bundle
 //! ```
 //!
 //! A `scan` becomes one kernel if its lanes are independent and small (`lanes`), and otherwise a
 //! repeated list of kernels (`loops`). Back ends differ only in the [`Limits`] that they pass.
 
+mod absorb;
 mod access;
 mod affine;
 mod bundle;
@@ -20,18 +22,26 @@ mod kernel;
 mod lanes;
 mod loops;
 mod lower;
+mod masked;
 mod overwrite;
+mod pieces;
 mod plan;
 mod planner;
+mod restructure;
 mod schedule;
 mod simplify;
 mod slots;
+mod spread;
 mod strands;
 mod summary;
+mod tiles;
+mod totals;
 
 pub(crate) use affine::Affine;
 pub(crate) use kernel::{Access, Instruction, Kernel, Op, Reg, Table};
-pub(crate) use plan::{Executor, Launch, Lines, Location, MatMul, Plan, Scatter, Slot, Work};
+pub(crate) use plan::{
+    Executor, Launch, Lines, Location, MatMul, Plan, Scatter, Slot, Tiles, Work,
+};
 pub(crate) use planner::compile;
 pub(crate) use simplify::simplify;
 
@@ -52,4 +62,6 @@ pub(crate) struct Limits<'a> {
     /// matrix products, sorts, scatters and Fourier transforms. If not, its launches are dear, and are
     /// bundled.
     pub in_order: bool,
+    /// The threads that may each need room for a tile. It changes no result.
+    pub threads: usize,
 }

@@ -3,10 +3,10 @@
 //! A result is computed straight into its input if nothing reads that afterwards, or if the kernel
 //! that writes each element has just read it. Any other is copied there once it is safe to.
 
-use super::draft::Draft;
+use super::loops::Strided;
 use super::plan::{Launch, Place, Task};
 use super::planner::Planner;
-use super::{Affine, Kernel, Op, Work, slots};
+use super::{Kernel, Op, Work, slots};
 
 impl Planner<'_> {
     /// Makes `tasks` leave each of `outputs` in the slot of its position, which is an input's.
@@ -28,7 +28,10 @@ impl Planner<'_> {
                         || (read == written
                             && !self.is_in_step(&tasks[read], input, output.slot)) =>
                 {
-                    copies[read.max(done)].push(self.copy(output, &Place::start_of(input)));
+                    let shape = [self.slots[output.slot].len];
+                    let [from, to] = [output.clone(), Place::start_of(input)]
+                        .map(|own| Strided::dense(own, &shape));
+                    copies[read.max(done)].push(self.copy(&shape, &from, &to));
                 }
                 _ => names[output.slot] = input,
             }
@@ -56,11 +59,5 @@ impl Planner<'_> {
             && load.index == store.index
             && places[load.operand].offset == places[store.operand].offset
             && (0..lanes.len()).all(|axis| store.index.stride(axis) != 0)
-    }
-
-    fn copy(&mut self, from: &Place, to: &Place) -> Task {
-        let (slot, draft) = (self.slots[from.slot], Draft::default());
-        draft.load(slot.dtype, from, Affine::along(0, 1)).store(to, Affine::along(0, 1));
-        self.launch_coalesced(&[slot.len], 1, &draft.finish())
     }
 }

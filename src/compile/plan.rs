@@ -1,9 +1,10 @@
 //! What the compiler hands to a back end, and the walk through it that all back ends share.
 
-use super::{Affine, Kernel};
+use super::{Affine, Kernel, Op};
 use crate::error::{Result, Site};
 use crate::ir::{DType, Fourier, Host, Shape, Type};
 use smallvec::SmallVec;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// A buffer: an input, an output or scratch space.
@@ -85,6 +86,7 @@ pub(crate) enum Work {
     Kernel(usize),
     /// Independent kernels that differ only in sizes and strides. Each one's operands come in turn.
     Bundle(Vec<usize>),
+    Tiles(Tiles),
     MatMul(MatMul),
     Scatter(Scatter),
     /// Writes to operand 1 the positions that sort each row of operand 0.
@@ -96,6 +98,22 @@ pub(crate) enum Work {
     Fourier(usize),
     /// Its operands, then its results, which have these sizes.
     Host(Host, Vec<Slot>),
+}
+
+/// Kernels that run in turn on each of `count` independent tiles, which `workers` share out.
+#[derive(Default)]
+pub(crate) struct Tiles {
+    /// Each with its operands among those of the launch.
+    pub kernels: Vec<(usize, Range<usize>)>,
+    pub count: usize,
+    pub workers: usize,
+    /// For each operand, how far it moves from tile to tile, and from worker to worker.
+    pub steps: Vec<[usize; 2]>,
+}
+
+impl Tiles {
+    /// An operand that each worker has to itself may start up to so many elements later, to be aligned.
+    pub const SLACK: usize = 64;
 }
 
 /// Sums operand 0 into operand 2, at the positions in operand 1. All three are row-major.
@@ -140,6 +158,19 @@ impl Task {
         let inner = lists.into_iter().flatten().flat_map(Self::slots);
         let own = places.iter().map(|place| place.slot).chain(swaps.as_flattened().iter().copied());
         own.chain(inner).collect()
+    }
+
+    /// The same, each with whether it is written. All but a kernel may do either.
+    pub fn uses(&mut self, kernels: &[Kernel]) -> Vec<(usize, bool)> {
+        let Task::Launch(Launch { work: Work::Kernel(kernel), places, .. }) = self else {
+            return self
+                .slots()
+                .into_iter()
+                .flat_map(|slot| [(slot, false), (slot, true)])
+                .collect();
+        };
+        let each = |op: &Op| Some((places[op.access()?.operand].slot, matches!(op, Op::Store(_))));
+        kernels[*kernel].instructions.iter().filter_map(|own| each(&own.op)).collect()
     }
 }
 

@@ -2,16 +2,16 @@
 
 use super::access::Element;
 use super::bundle::bundle;
-use super::chains::roll_up;
 use super::draft::{Code, Draft};
-use super::expand::expand;
 use super::fuse::{Stage, fuse};
 use super::group::{Group, Job};
-use super::loops::Round;
+use super::loops::Strided;
 use super::lower::Elements;
+use super::masked::skip_masked_terms;
 use super::plan::{Launch, Lines, Place, Task, lines};
+use super::restructure::restructure;
 use super::schedule::reduced;
-use super::{Affine, Kernel, Limits, MatMul, Plan, Scatter, Slot, Work, simplify, slots};
+use super::{Kernel, Limits, MatMul, Plan, Scatter, Slot, Work, slots};
 use crate::ir::{
     Binary, Builder, Call, Fourier, Indexing, Loop, Primitive, Program, Shape, Step, Type, Value,
     Var,
@@ -24,10 +24,7 @@ const LARGE_PRODUCT: usize = 4096;
 /// Plans a program that has been simplified. `in_place`, its outputs replace its first inputs, which
 /// have the same types.
 pub(crate) fn compile(program: &Program, limits: &Limits, in_place: bool) -> Plan {
-    let expanded = expand(program, limits).map(|program| simplify(&program));
-    let program = expanded.as_ref().unwrap_or(program);
-    let rolled = roll_up(program, limits);
-    let program = rolled.as_ref().unwrap_or(program);
+    let program = &*restructure(program, limits);
     let (slots, kernels, transforms, known, lines) = Default::default();
     let mut planner = Planner { limits, slots, kernels, transforms, known, lines };
     let mut places =
@@ -40,10 +37,11 @@ pub(crate) fn compile(program: &Program, limits: &Limits, in_place: bool) -> Pla
     if in_place {
         tasks = planner.overwrite(tasks, &outputs);
     }
-    if !limits.in_order {
-        bundle(&mut tasks, &planner.kernels, &planner.slots, limits);
-    }
     let (outputs, overwritten) = if in_place { (0, outputs.len()) } else { (outputs.len(), 0) };
+    match limits.in_order {
+        true => planner.tile(&mut tasks, inputs.len() + outputs),
+        false => bundle(&mut tasks, &planner.kernels, &planner.slots, limits),
+    }
     Plan {
         slots: slots::reuse(&planner.slots, inputs.len() + outputs, &mut tasks, limits),
         inputs: inputs.len(),
@@ -130,12 +128,24 @@ impl Planner<'_> {
 
     pub fn launch(&mut self, lanes: Shape, trips: usize, code: Code) -> Task {
         let kernel = Kernel::new(lanes, trips, &code.instructions);
-        let position = self.known.entry(kernel).or_insert_with_key(|kernel| {
+        let skipping = self.limits.in_order.then(|| skip_masked_terms(&kernel)).flatten();
+        let work = Work::Kernel(self.intern(skipping.unwrap_or(kernel)));
+        Task::Launch(Launch { work, places: code.places, lines: self.lines.clone() })
+    }
+
+    /// The position of a kernel in the plan.
+    pub fn intern(&mut self, kernel: Kernel) -> usize {
+        *self.known.entry(kernel).or_insert_with_key(|kernel| {
             self.kernels.push(kernel.clone());
             self.kernels.len() - 1
-        });
-        let (work, lines) = (Work::Kernel(*position), self.lines.clone());
-        Task::Launch(Launch { work, places: code.places, lines })
+        })
+    }
+
+    /// Copies a box of `extents`.
+    pub fn copy(&mut self, extents: &[usize], from: &Strided, to: &Strided) -> Task {
+        let (dtype, draft) = (self.slots[from.place.slot].dtype, Draft::default());
+        draft.load(dtype, &from.place, from.layout.clone()).store(&to.place, to.layout.clone());
+        self.launch_coalesced(extents, 1, &draft.finish())
     }
 
     /// The tasks that compute a program's outputs into the given places, inside these `repeats`.
@@ -160,7 +170,7 @@ impl Planner<'_> {
         for stage in stages {
             tasks.extend(match stage {
                 Stage::Group(group) => self.group(&group, &mut homes),
-                Stage::Whole(step, operands) => self.whole(step, &operands, &mut homes, repeats),
+                Stage::Whole(step, arrays) => self.whole(step, &arrays, &mut homes, repeats),
             });
         }
         tasks
@@ -169,32 +179,34 @@ impl Planner<'_> {
     fn whole(
         &mut self,
         step: &Step,
-        operands: &[Element],
+        arrays: &[Element],
         homes: &mut Homes,
         repeats: &[usize],
     ) -> Vec<Task> {
-        let start = |(var, index): &Element| {
+        let locate = |(var, index): &Element| {
             let Place { slot, offset } = self.home(homes, *var);
-            Place { slot, offset: offset.shifted(index.offset) }
+            let place = Place { slot, offset: offset.shifted(index.offset) };
+            Strided { place, layout: index.shifted(-index.offset) }
         };
-        let inputs: Vec<_> = operands.iter().map(start).collect();
-        let outputs: Vec<_> = step.outputs.iter().map(|&var| self.home(homes, var)).collect();
+        let arrays: Vec<_> = arrays.iter().map(locate).collect();
+        let places: Vec<_> = arrays.iter().map(|array| array.place.clone()).collect();
+        let (inputs, outputs) = places.split_at(step.inputs.len());
         let shape = |operand: usize| &homes.program[step.inputs[operand]].shape;
         let work = match step.primitive {
             Primitive::Scan(ref scan) => {
-                let (tasks, last) = self.scan(scan, &Round { inputs, outputs }, repeats);
+                let (tasks, last) = self.scan(scan, &arrays, repeats);
                 step.outputs
                     .iter()
                     .zip(last)
                     .for_each(|(var, place)| homes.places[var.index()] = Some(place));
                 return tasks;
             }
-            Primitive::Call(ref call) => return self.call(call, &inputs, &outputs, repeats),
+            Primitive::Call(ref call) => return self.call(call, inputs, outputs, repeats),
             Primitive::MatMul { absorbing } => Work::MatMul(MatMul {
                 batch: shape(0)[..shape(0).len() - 2].into(),
                 size: product_size(shape(0), shape(1)),
-                left: operands[0].1.shifted(-operands[0].1.offset),
-                right: operands[1].1.shifted(-operands[1].1.offset),
+                left: arrays[0].layout.clone(),
+                right: arrays[1].layout.clone(),
                 absorbing,
             }),
             Primitive::Scatter(Indexing { batch, axis }, length) => Work::Scatter(Scatter {
@@ -222,8 +234,7 @@ impl Planner<'_> {
             }
             ref other => unreachable!("`{other}` does not stand alone"),
         };
-        let (places, lines) = ([inputs, outputs].concat(), lines([step.source.site]));
-        vec![Task::Launch(Launch { work, places, lines })]
+        vec![Task::Launch(Launch { work, places, lines: lines([step.source.site]) })]
     }
 
     fn call(
@@ -258,7 +269,7 @@ impl Planner<'_> {
             draft: &draft,
             program: homes.program,
             extents: &group.extents,
-            home: &|var| (place(var), Affine::default()),
+            home: &|(var, index)| (place(*var), index.clone()),
             known: FxHashMap::default(),
         };
         let mut reductions = Vec::new();

@@ -27,8 +27,8 @@ struct Pass {
 }
 
 /// For a GPU: one run, as wide as can be, so that neighbouring lanes read neighbouring terms.
-fn interleaved(terms: usize, elements: usize, most_trips: usize) -> Vec<Pass> {
-    let trips = (elements / MOST_PARTIALS).clamp(BLOCK, LONGEST_BLOCK).min(most_trips).min(terms);
+fn interleaved(terms: usize, block: usize) -> Vec<Pass> {
+    let trips = block.min(terms);
     let rest = Pass { runs: 1, width: 1, trips: terms % trips };
     [Pass { runs: 1, width: terms / trips, trips }, rest]
         .into_iter()
@@ -38,13 +38,13 @@ fn interleaved(terms: usize, elements: usize, most_trips: usize) -> Vec<Pass> {
 
 /// For a processor: narrow runs, so that it streams through memory. If the terms are not `dense`, its
 /// vectors lie along another axis.
-fn in_runs(terms: usize, dense: bool) -> Vec<Pass> {
+fn in_runs(terms: usize, block: usize, dense: bool) -> Vec<Pass> {
     let width =
         if dense && terms >= RUN_WIDTH { RUN_WIDTH.min(1 << (terms / 8).ilog2()) } else { 1 };
     let rows = terms / width;
     let passes = [
-        Pass { runs: rows / BLOCK, width, trips: BLOCK },
-        Pass { runs: 1, width, trips: rows % BLOCK },
+        Pass { runs: rows / block, width, trips: block },
+        Pass { runs: 1, width, trips: rows % block },
         Pass { runs: 1, width: terms % width, trips: 1 },
     ];
     passes.into_iter().filter(|pass| pass.runs * pass.width * pass.trips > 0).collect()
@@ -67,9 +67,10 @@ impl Planner<'_> {
         let result = &code.instructions[first].op.access().expect("a store").index;
         let summed: Shape = (0..extents.len()).filter(|&axis| result.stride(axis) == 0).collect();
         let axis = *summed.iter().max_by_key(|&&axis| extents[axis]).expect("a summed axis");
+        let block = (extents.iter().product::<usize>() / MOST_PARTIALS).clamp(BLOCK, LONGEST_BLOCK);
         let passes = match self.limits.in_order {
-            true => in_runs(extents[axis], code.is_dense_along(axis, extents.len())),
-            false => interleaved(extents[axis], extents.iter().product(), self.limits.trips),
+            true => in_runs(extents[axis], block, code.is_dense_along(axis, extents.len())),
+            false => interleaved(extents[axis], block.min(self.limits.trips)),
         };
         let mut partials = extents.clone();
         partials[axis] = passes.iter().map(|pass| pass.runs * pass.width).sum();
@@ -137,16 +138,15 @@ impl Code {
         self.instructions.iter().filter_map(|instruction| instruction.op.index()).collect()
     }
 
-    /// Whether no other axis has more accesses that step from one element to the next.
+    /// Whether vectors along the summed `axis` would gather no more of each term than along another.
     fn is_dense_along(&self, axis: usize, axes: usize) -> bool {
         let accesses = || self.instructions.iter().filter_map(|own| own.op.access());
-        let is_shared = |index: &Affine| index.stride(axis) == 0;
-        let count = |along: usize| {
-            accesses()
-                .filter(|own| own.index.stride(along).abs() == 1 && !is_shared(&own.index))
-                .count()
+        let gathered = |along: usize| {
+            let is_apart =
+                |index: &Affine| index.stride(axis) != 0 && index.stride(along).abs() > 1;
+            accesses().filter(|own| is_apart(&own.index)).count()
         };
-        (0..axes).all(|other| count(other) <= count(axis))
+        (0..axes).all(|other| gathered(axis) <= gathered(other))
     }
 
     fn substitute(&self, coordinates: &[Affine]) -> Code {

@@ -1,6 +1,6 @@
 //! What a launch does, in words and in bytes.
 
-use super::{Kernel, Launch, MatMul, Op, Plan, Scatter, Work};
+use super::{Kernel, Launch, MatMul, Op, Plan, Scatter, Tiles, Work};
 use crate::ir::Shape;
 use rustc_hash::FxHashMap;
 
@@ -16,6 +16,11 @@ impl Plan {
                 format!("{} like {}", members.len(), describe(&self.kernels[members[0]])),
                 members.iter().map(|&member| traffic(&self.kernels[member])).sum(),
             ),
+            Work::Tiles(Tiles { kernels, count, .. }) => {
+                let kernels = kernels.iter().map(|(kernel, _)| &self.kernels[*kernel]);
+                let each = Vec::from_iter(kernels.clone().map(describe)).join("; ");
+                (format!("{count} tiles of {each}"), count * kernels.map(traffic).sum::<usize>())
+            }
             Work::MatMul(MatMul { batch, size: [rows, terms, columns], .. }) => {
                 let count: usize = batch.iter().product();
                 let elements = count * (rows * terms + terms * columns + rows * columns);

@@ -133,7 +133,11 @@ impl<'b> Combiner<'_, 'b> {
                     Runs::Lengths(_) => sorted.ids,
                 };
                 let sums = elements[0].scatter(Indexing::along(0), ids, count);
-                vec![identity.map_or(sums, |identity| identity[0] + sums)]
+                // An empty segment's sum is zero, so there is no need to find those.
+                match identity {
+                    Some(identity) => return vec![identity[0] + sums],
+                    None => vec![sums],
+                }
             }
             _ => {
                 let ends = running_sum(sorted.lengths);

@@ -234,6 +234,17 @@ impl Primitive {
         }
     }
 
+    pub fn programs_mut(&mut self) -> &mut [Arc<Program>] {
+        match self {
+            Self::Scan(scan) | Self::Associative(Associative(scan)) => {
+                std::slice::from_mut(&mut scan.body)
+            }
+            Self::Call(call) => &mut call.branches,
+            Self::Named(named) => std::slice::from_mut(&mut named.body),
+            _ => &mut [],
+        }
+    }
+
     pub fn result_types(&self, operands: &[&Type]) -> SmallVec<[Type; 1]> {
         let reshaped = |shape: Shape| Type { dtype: operands[0].dtype, shape };
         let with_length = |axis: usize, length| {

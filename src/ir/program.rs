@@ -115,6 +115,24 @@ impl Program {
         vars.iter().map(|&var| self[var].clone()).collect()
     }
 
+    /// For each variable, the step that defines it, unless it is an input.
+    pub fn origins(&self) -> Vec<Option<&Step>> {
+        let mut origins = vec![None; self.types.len()];
+        for step in &self.steps {
+            step.outputs.iter().for_each(|var| origins[var.index()] = Some(step));
+        }
+        origins
+    }
+
+    /// For each variable, how often it is an operand or an output.
+    pub fn readers(&self) -> Vec<usize> {
+        let mut readers = vec![0; self.types.len()];
+        for var in self.steps.iter().flat_map(|step| &step.inputs).chain(&self.outputs) {
+            readers[var.index()] += 1;
+        }
+        readers
+    }
+
     /// Whether any step, in a loop or not, has a result of this element type.
     pub fn computes_in(&self, dtype: DType) -> bool {
         self.steps.iter().any(|step| match step.primitive.programs() {
@@ -151,10 +169,7 @@ impl Program {
         mut rule: impl FnMut(&Step, &[T]) -> Result<Vec<T>, E>,
     ) -> Result<Vec<T>, E> {
         assert_eq!(inputs.len(), self.inputs.len(), "one value for each input");
-        let mut uses = vec![0_u32; self.types.len()];
-        for var in self.steps.iter().flat_map(|step| &step.inputs).chain(&self.outputs) {
-            uses[var.index()] += 1;
-        }
+        let mut uses = self.readers();
         let mut values: Vec<Option<T>> = vec![None; self.types.len()];
         let mut take = |values: &mut [Option<T>], var: &Var| {
             uses[var.index()] -= 1;

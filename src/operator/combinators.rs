@@ -81,7 +81,6 @@ impl<X: HiType + 'static, Y: HiType + 'static> Operator<X, Y> {
 
     /// One `output` of this goes into one `input` of `next`. The inputs and the outputs are pairs:
     /// what remains of this operator's, and then of the other's.
-    #[expect(clippy::type_complexity, reason = "the type says what it does")]
     #[track_caller]
     pub fn chain_into<W, Z, O, I>(
         &self,

@@ -8,6 +8,7 @@ use crate::hi::{Lower, flatten};
 use crate::ir::DType;
 use crate::run::{Arguments, Closure, Function, Leaf, apply, is_overloading, is_tracing, trace};
 use lru::LruCache;
+use rustc_hash::FxBuildHasher;
 use std::fmt::Display;
 use std::marker::PhantomData;
 use std::num::NonZeroUsize;
@@ -57,7 +58,7 @@ pub(crate) fn trace_function<X: Lower, Y: Lower>(
 pub(crate) struct Jit<X: Lower, Y: Lower, F> {
     transform: &'static str,
     f: F,
-    traces: Mutex<LruCache<Key<X>, Arc<Traced<Y>>>>,
+    traces: Mutex<LruCache<Key<X>, Arc<Traced<Y>>, FxBuildHasher>>,
     marker: PhantomData<fn(&X)>,
 }
 
@@ -84,7 +85,8 @@ impl<Y: Lower> Traced<Y> {
 
 impl<X: Lower, Y: Lower, F: Fn(&X) -> Y> Jit<X, Y, F> {
     pub fn new(transform: &'static str, f: F) -> Self {
-        Self { transform, f, traces: Mutex::new(LruCache::new(CACHED_TRACES)), marker: PhantomData }
+        let traces = Mutex::new(LruCache::with_hasher(CACHED_TRACES, FxBuildHasher));
+        Self { transform, f, traces, marker: PhantomData }
     }
 
     fn traced(&self, input: LayoutOf<X>) -> Arc<Traced<Y>> {

@@ -15,20 +15,28 @@ use crate::run::Leaf;
 use crate::transform::Pullback;
 use crate::unit::RuntimeUnit;
 use std::fmt::{self, Debug, Formatter};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 /// A tree without its numbers.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Outline {
     entries: Arc<[(Path, Kind)]>,
     /// The batch shape, if there is no array to tell it.
     batch: Option<Shape>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq)]
 enum Kind {
     Array { features: Type, unit: RuntimeUnit },
     Other(Other),
+}
+
+/// A compiled function hashes its argument on every call, and then compares it in full anyway.
+impl Hash for Outline {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.entries.len(), self.entries.first().map(|(path, _)| path)).hash(state);
+    }
 }
 
 impl Debug for Outline {

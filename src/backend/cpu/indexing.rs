@@ -40,12 +40,34 @@ fn add<S: Stored, T: Stored>(
     sums.fill(S::zeroed());
     let parts = sums.chunks_exact_mut(length * inner).zip(updates.chunks_exact(count * inner));
     for (number, (sums, updates)) in parts.enumerate() {
-        for (&index, row) in lists[number / outer * count..].iter().zip(updates.chunks_exact(inner))
-        {
+        let list = &lists[number / outer * count..][..count];
+        if inner == 1 {
+            add_runs(sums, list, updates, &plus);
+            continue;
+        }
+        for (&index, row) in list.iter().zip(updates.chunks_exact(inner)) {
             let sums = sums[index as usize * inner..].iter_mut();
             sums.zip(row).for_each(|(sum, &update)| *sum = plus(*sum, update));
         }
     }
+}
+
+/// While the index stays the same, as it does within a segment, the sum stays in a register.
+fn add_runs<S: Stored, T: Stored>(
+    sums: &mut [S],
+    list: &[i32],
+    updates: &[T],
+    plus: impl Fn(S, T) -> S,
+) {
+    let (mut at, mut sum) = (list[0], sums[list[0] as usize]);
+    for (&index, &update) in list.iter().zip(updates) {
+        if index != at {
+            sums[at as usize] = sum;
+            (at, sum) = (index, sums[index as usize]);
+        }
+        sum = plus(sum, update);
+    }
+    sums[at as usize] = sum;
 }
 
 pub(super) fn argsort(rows: usize, length: usize, operands: Operands) {

@@ -15,7 +15,9 @@ mod threads;
 mod tile;
 
 use super::{Storage, pool, profile, usage};
-use crate::compile::{Executor, Kernel, Launch, Limits, Location, Op, Plan, Slot, Work, compile};
+use crate::compile::{
+    Executor, Kernel, Launch, Limits, Location, Op, Plan, Slot, Tiles, Work, compile,
+};
 use crate::error::Result;
 use crate::ir::{DType, Data, Host, Program, Stored, with_element};
 use code::{Code, WIDE};
@@ -34,6 +36,7 @@ const LIMITS: Limits = Limits {
     bindings: u32::MAX as usize,
     bindings_of: &|_| 0,
     in_order: true,
+    threads: 1,
 };
 
 pub(super) struct Compiled {
@@ -114,25 +117,49 @@ impl Interpreter {
     }
 }
 
+impl Run<'_> {
+    fn kernel(&mut self, kernel: usize, places: &[Location]) -> Result<()> {
+        let Compiled { plan, kernels, fuses, .. } = self.compiled;
+        let ((native, code), mut operands) =
+            (&kernels[kernel], Operands { buffers: &mut self.buffers, places });
+        // Machine code only knows that a check has failed. The interpreter finds which.
+        if native.as_ref().is_some_and(|native| native.run(&mut operands)) {
+            return Ok(());
+        }
+        let code = code.get_or_init(|| Code::new(&plan.kernels[kernel], *fuses));
+        self.interpreter.get_or_insert_default().run(code, operands)
+    }
+
+    fn tiles(&mut self, tiles: &Tiles, places: &[Location]) -> Result<()> {
+        let native = |&(kernel, _): &(usize, _)| self.compiled.kernels[kernel].0.as_ref();
+        if let Some(natives) = tiles.kernels.iter().map(native).collect::<Option<Vec<_>>>() {
+            native::run_tiles(&natives, tiles, &mut self.buffers, places);
+            return Ok(());
+        }
+        for tile in 0..tiles.count {
+            let moved = places.iter().zip(&tiles.steps);
+            let moved: Vec<_> =
+                moved.map(|(&(slot, at), [step, _])| (slot, at + tile * step)).collect();
+            for (kernel, operands) in &tiles.kernels {
+                self.kernel(*kernel, &moved[operands.clone()])?;
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Executor for Run<'_> {
     fn launch(&mut self, launch: &Launch, places: &[Location]) -> Result<()> {
-        let Compiled { plan, kernels, fuses, transforms } = self.compiled;
-        let mut operands = Operands { buffers: &mut self.buffers, places };
+        let operands = Operands { buffers: &mut self.buffers, places };
         self.launches += 1;
         match launch.work {
-            Work::Kernel(k) => {
-                let (native, code) = &kernels[k];
-                // Machine code only knows that a check has failed. The interpreter finds which.
-                if !native.as_ref().is_some_and(|native| native.run(&mut operands)) {
-                    let code = code.get_or_init(|| Code::new(&plan.kernels[k], *fuses));
-                    self.interpreter.get_or_insert_default().run(code, operands)?;
-                }
-            }
+            Work::Kernel(kernel) => self.kernel(kernel, places)?,
+            Work::Tiles(ref tiles) => self.tiles(tiles, places)?,
             Work::Bundle(_) => unreachable!("launches in order are not bundled"),
             Work::MatMul(ref product) => matmul::run(product, operands),
             Work::Scatter(ref scatter) => indexing::scatter(scatter, operands),
             Work::Argsort { rows, length } => indexing::argsort(rows, length, operands),
-            Work::Fourier(transform) => transforms[transform].run(operands),
+            Work::Fourier(transform) => self.compiled.transforms[transform].run(operands),
             Work::Host(ref host, ref sizes) => operands.call(host, sizes)?,
         }
         Ok(())
@@ -145,7 +172,8 @@ impl Executor for Run<'_> {
 
 impl Compiled {
     pub fn new(program: &Program, in_place: bool) -> Result<Self> {
-        let (settings, plan) = (settings()?, compile(program, &LIMITS, in_place));
+        let settings = settings()?;
+        let plan = compile(program, &Limits { threads: settings.threads, ..LIMITS }, in_place);
         let natives = settings.vector_bytes.and_then(|bytes| native::compile(&plan.kernels, bytes));
         if natives.is_none() && settings.is_required {
             return Err(no_executable_memory());

@@ -46,7 +46,8 @@ pub(super) fn pieces(items: usize, operations: usize, most_each: usize) -> usize
     }
 }
 
-fn each(pieces: usize, f: &(dyn Fn(usize) + Sync)) {
+/// Calls `f` once on the number of each piece.
+pub(super) fn each(pieces: usize, f: &(dyn Fn(usize) + Sync)) {
     let next = AtomicUsize::new(0);
     let work = || {
         let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));

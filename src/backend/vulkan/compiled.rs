@@ -55,6 +55,7 @@ impl Compiled {
             bindings: abilities.bindings.saturating_sub(RESERVED_BINDINGS),
             bindings_of: &bindings_of,
             in_order: false,
+            threads: 1,
         };
         let plan = compile(program, &limits, in_place);
         let mut frame_lengths = [0; DType::ALL.len()];

@@ -133,6 +133,7 @@ fn plan(program: &Program) -> Plan {
         bindings: 24,
         bindings_of: &|_| 1,
         in_order: false,
+        threads: 1,
     };
     compile(&simplify(program), &limits, false)
 }

@@ -103,6 +103,7 @@ impl Model {
     /// # Errors
     /// If it has more.
     #[track_caller]
+    #[expect(clippy::type_complexity, reason = "the type says what it does")]
     pub fn single(&self) -> Result<Operator<Complex<Array<f32>>, Complex<Array<f32>>>> {
         let (inputs, outputs) = (self.0.interface.inputs.len(), self.output_count());
         if (inputs, outputs) != (1, 1) {

@@ -115,7 +115,7 @@ impl Network {
         &self,
         backward: &Backward,
         x: &Vec<Signal>,
-        cotangents: &Vec<Signal>,
+        cotangents: &[Signal],
     ) -> Vec<Signal> {
         let mut terms = vec![Vec::new(); x.len()];
         let mut is_supplied = vec![vec![false; x.len()]; cotangents.len()];

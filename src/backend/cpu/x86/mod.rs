@@ -19,17 +19,18 @@ mod registers;
 mod tests;
 
 use super::{Operands, threads};
-use crate::compile::{Kernel, Op};
-use crate::ir::{DType, Shape, Stored, with_element};
+use crate::compile::{Kernel, Location, Op, Tiles};
+use crate::ir::{DType, Data, Shape, Stored, with_element};
 use assembler::Address;
 use frame::{Aligned, LINE};
 use layout::Layout;
 use memmap2::{Mmap, MmapMut};
 use smallvec::SmallVec;
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 /// The size of the widest vectors that this processor has, if it has any that the emitter writes.
 pub(super) fn widest_vector() -> Option<usize> {
@@ -121,46 +122,90 @@ thread_local! {
     static FRAME: RefCell<Aligned> = RefCell::default();
 }
 
+/// Runs the kernels of `tiles`, which have no checks.
+pub(super) fn run_tiles(
+    natives: &[&Native],
+    tiles: &Tiles,
+    buffers: &mut [Cow<Data>],
+    places: &[Location],
+) {
+    // Each operand's address, and the bytes that it moves by with each tile and with each worker.
+    let mut operands = Vec::new();
+    for (native, (_, own)) in natives.iter().zip(&tiles.kernels) {
+        let (places, steps) = (&places[own.clone()], &tiles.steps[own.clone()]);
+        let further = |operand: usize| match steps[operand] {
+            [step, 0] => (tiles.count - 1) * step,
+            [_, step] => (tiles.workers - 1) * step + Tiles::SLACK,
+        };
+        let addresses = native.addresses(&mut Operands { buffers, places }, further);
+        for ((address, &(slot, _)), steps) in addresses.into_iter().zip(places).zip(steps) {
+            let start = if steps[1] > 0 { address.next_multiple_of(LINE) } else { address };
+            operands.push((start, steps.map(|step| step * buffers[slot].dtype().bytes())));
+        }
+    }
+    let next = AtomicUsize::new(0);
+    threads::each(tiles.workers, &|worker| {
+        let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for tile in claims.take_while(|&tile| tile < tiles.count) {
+            let moved =
+                operands.iter().map(|(start, steps)| start + tile * steps[0] + worker * steps[1]);
+            let addresses: SmallVec<[_; 64]> = moved.collect();
+            for (native, (_, own)) in natives.iter().zip(&tiles.kernels) {
+                native.run_blocks(&addresses[own.clone()], 0..native.blocks());
+            }
+        }
+    });
+}
+
 impl Native {
     /// Returns whether every check held.
     pub fn run(&self, operands: &mut Operands) -> bool {
-        let addresses = self.addresses(operands);
-        let layout = &self.layout;
-        let (rows, blocks) =
-            (layout.outer.iter().product::<usize>() * layout.rows, layout.blocks());
-        let held = AtomicBool::new(true);
+        let (addresses, held) = (self.addresses(operands, |_| 0), AtomicBool::new(true));
         // Lanes are independent, so the results do not depend on how they are shared out.
-        let per_row = blocks.max(1);
-        threads::share(rows * per_row, self.block_work, &|part| {
-            FRAME.with_borrow_mut(|frame| {
-                let frame = frame.at_least(self.frame_bytes);
-                frame[word(frame::FAILED)..][..LINE / 8].fill(0);
-                let mut next = part.start;
-                while next < part.end {
-                    let (row, block, left) = (next / per_row, next % per_row, part.end - next);
-                    let whole_rows = (left / per_row).min(layout.rows - row % layout.rows);
-                    let rows = row..row + if block == 0 { whole_rows.max(1) } else { 1 };
-                    let blocks = block..per_row.min(block + left);
-                    next += rows.len() * blocks.len();
-                    self.call(&addresses, frame, rows, blocks);
-                }
-                if frame[word(frame::FAILED)..][..LINE / 8] != [0; LINE / 8] {
-                    held.store(false, Ordering::Relaxed);
-                }
-            })
+        threads::share(self.blocks(), self.block_work, &|part| {
+            if !self.run_blocks(&addresses, part) {
+                held.store(false, Ordering::Relaxed);
+            }
         });
         held.into_inner()
     }
 
-    /// Where each operand starts. It panics unless all that the kernel touches is in bounds.
-    fn addresses(&self, operands: &mut Operands) -> SmallVec<[usize; 16]> {
+    /// Those of all rows. A row's tail goes with its last block, or else counts as one.
+    fn blocks(&self) -> usize {
+        self.layout.outer.iter().product::<usize>() * self.layout.rows * self.layout.blocks().max(1)
+    }
+
+    fn run_blocks(&self, addresses: &[usize], part: Range<usize>) -> bool {
+        let (layout, per_row) = (&self.layout, self.layout.blocks().max(1));
+        FRAME.with_borrow_mut(|frame| {
+            let frame = frame.at_least(self.frame_bytes);
+            frame[word(frame::FAILED)..][..LINE / 8].fill(0);
+            let mut next = part.start;
+            while next < part.end {
+                let (row, block, left) = (next / per_row, next % per_row, part.end - next);
+                let whole_rows = (left / per_row).min(layout.rows - row % layout.rows);
+                let rows = row..row + if block == 0 { whole_rows.max(1) } else { 1 };
+                let blocks = block..per_row.min(block + left);
+                next += rows.len() * blocks.len();
+                self.call(addresses, frame, rows, blocks);
+            }
+            frame[word(frame::FAILED)..][..LINE / 8] == [0; LINE / 8]
+        })
+    }
+
+    /// Where each operand starts. It panics unless all that the kernel touches is in bounds, even if an
+    /// operand starts so much `further` on.
+    fn addresses(
+        &self,
+        operands: &mut Operands,
+        further: impl Fn(usize) -> usize,
+    ) -> SmallVec<[usize; 16]> {
         let mut addresses = smallvec::smallvec![0; operands.places.len()];
         for &Extent { operand, dtype, least, greatest, is_written } in &self.extents {
             let (slot, offset) = operands.places[operand];
             let buffer = &mut operands.buffers[slot];
-            assert!(
-                offset as isize + least >= 0 && offset as isize + greatest < buffer.len() as isize
-            );
+            let end = (offset + further(operand)) as isize + greatest;
+            assert!(offset as isize + least >= 0 && end < buffer.len() as isize);
             let start = with_element!(dtype, T => match is_written {
                 true => T::view_mut(buffer.to_mut()).as_mut_ptr().expose_provenance(),
                 false => T::view(buffer).as_ptr().expose_provenance(),
@@ -200,8 +245,8 @@ impl Native {
         // SAFETY: `compile` put a function of this signature at `entry`, in instructions that this
         // processor has, and the pages can no longer be written. It touches `frame_bytes` of the frame,
         // its own pool, and the elements that the kernel's accesses name for these lanes, with each
-        // gather's index clamped. `addresses` found those in bounds, in buffers that `run` has borrowed
-        // until it returns. Other threads run other lanes, which write no element that these read, and
+        // gather's index clamped. `addresses` found those in bounds, in buffers that the caller has
+        // borrowed until it returns. Other threads run other lanes, which write no element that these read, and
         // the same one only with the same bits.
         unsafe {
             let entry = std::mem::transmute::<*const u8, Entry>(self.pages[self.entry..].as_ptr());

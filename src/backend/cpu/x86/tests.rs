@@ -6,7 +6,7 @@ use super::{compile, widest_vector};
 use crate::compile::{Access, Affine, Instruction, Kernel, Op, Reg};
 use crate::ir::DType::{self, Bool, F32, F64, I32, I64};
 use crate::ir::{Data, Fault, Literal, Problem, Shape};
-use proptest::prelude::RngCore;
+use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use std::borrow::Cow;
 

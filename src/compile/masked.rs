@@ -1,0 +1,93 @@
+//! A sum skips the work for terms that a mask makes zero, as in a sum over pairs with `i < j`.
+//!
+//! The gradient of such a sum has the same mask, which it passes on through absorbing products.
+
+use super::{Instruction, Kernel, Op, Reg};
+use crate::ir::{DType, Literal};
+
+/// With fewer operations than this to skip, the test costs more than it saves.
+const WORTH_SKIPPING: usize = 24;
+/// What a division or a square root counts for.
+const SLOW: usize = 12;
+
+/// `None` unless every carry is a sum from zero, and one mask covers all their terms.
+pub(super) fn skip_masked_terms(kernel: &Kernel) -> Option<Kernel> {
+    let (all, body) = (&kernel.instructions, kernel.body.clone());
+    let is_zero = |reg: Reg| matches!(all[reg.index()].op, Op::Constant(x) if x.is(0.0));
+    // For each value, a condition without which it is a zero of either sign.
+    let mut masks: Vec<Option<Reg>> = Vec::with_capacity(all.len());
+    for Instruction { op, args, guard, .. } in all {
+        let mask = |arg: usize| masks[args[arg].index()];
+        masks.push(match op {
+            _ if guard.is_some() => None,
+            Op::Select if is_zero(args[2]) => Some(args[0]),
+            Op::Neg | Op::Cast | Op::DivAbsorbing => mask(0),
+            Op::MulAbsorbing => mask(0).or(mask(1)),
+            Op::Add | Op::Sub => mask(0).filter(|_| mask(0) == mask(1)),
+            _ => None,
+        });
+    }
+    let sum = |update: &Instruction| {
+        let (carry, next) = (update.args[0], &all[update.args[1].index()]);
+        let is_sum = next.op == Op::Add && next.args[0] == carry;
+        (is_sum && is_zero(all[carry.index()].args[0])).then_some(update.args[1].index())
+    };
+    let updates = all[body.clone()].iter().filter(|own| own.op == Op::Update);
+    let sums: Vec<_> = updates.map(sum).collect::<Option<_>>()?;
+    let mask = masks[all[*sums.first()?].args[1].index()]?;
+    if sums.iter().any(|&sum| masks[all[sum].args[1].index()] != Some(mask)) {
+        return None;
+    }
+
+    // What else is needed must be computed always, and comes first.
+    let mut is_needed = vec![false; all.len()];
+    is_needed[mask.index()] = true;
+    for (position, own) in all.iter().enumerate().rev() {
+        is_needed[position] |= !body.contains(&position)
+            || matches!(
+                own.op,
+                Op::Store(_) | Op::Check(_) | Op::Carry | Op::Load(_) | Op::Index(_)
+            );
+        if is_needed[position] && body.contains(&position) {
+            own.reads().for_each(|reg| is_needed[reg.index()] = true);
+        }
+    }
+    let is_skipped = |p: usize| !is_needed[p] && !sums.contains(&p) && all[p].op != Op::Update;
+    let work = body.clone().filter(|&p| is_skipped(p) && all[p].guard.is_none());
+    let work = work
+        .map(|p| if matches!(all[p].op, Op::Div | Op::DivAbsorbing | Op::Sqrt) { SLOW } else { 1 });
+    let reads_sum = |p: usize| all[p].reads().any(|reg| sums.contains(&reg.index()));
+    if work.sum::<usize>() < WORTH_SKIPPING
+        || body.clone().any(|p| all[p].op != Op::Update && reads_sum(p))
+    {
+        return None;
+    }
+
+    let stage = |&p: &usize| match p {
+        _ if p >= body.end => 3,
+        _ if is_needed[p] => 0,
+        _ if is_skipped(p) => 1,
+        _ => 2,
+    };
+    let mut order: Vec<_> = (0..all.len()).collect();
+    order.sort_by_key(stage);
+    let (mut names, mut code) = (vec![Reg(0); all.len()], Vec::new());
+    for position in order {
+        let mut own = all[position].clone();
+        own.guard = own.guard.or(is_skipped(position).then_some(mask));
+        own.args.iter_mut().chain(&mut own.guard).for_each(|reg| *reg = names[reg.index()]);
+        if sums.contains(&position) {
+            let zero = push(&mut code, Op::Constant(Literal::new(own.dtype, 0.0)), &[], own.dtype);
+            own.args[1] =
+                push(&mut code, Op::Select, &[names[mask.index()], own.args[1], zero], own.dtype);
+        }
+        names[position] = Reg(code.len() as u32);
+        code.push(own);
+    }
+    Some(Kernel::new(kernel.lanes.clone(), kernel.trips, &code))
+}
+
+fn push(code: &mut Vec<Instruction>, op: Op, args: &[Reg], dtype: DType) -> Reg {
+    code.push(Instruction { op, args: args.into(), dtype, guard: None });
+    Reg(code.len() as u32 - 1)
+}

@@ -1,0 +1,178 @@
+//! Large arrays that are padded, rolled or joined are computed on in pieces, and not copied together.
+//!
+//! Such an array is kept as a *grid* of cells. Slices, element-wise steps and sums work cell by cell:
+//!
+//! ```text
+//! pad(x)[..-2] + pad(x)[2..]   →   concat(0 + x[1], x[..-2] + x[2..], x[-2] + 0)
+//! ```
+//!
+//! So a stencil is one kernel over the interior, and small ones along the edges.
+
+use crate::ir::{Primitive, Program, Reduction, Shape, Slice, Value};
+use std::ops::Range;
+use std::rc::Rc;
+
+/// For an array of fewer elements, or along a shorter axis, a copy costs less than more kernels.
+const LARGE: usize = 1 << 14;
+const LONG_AXIS: usize = 16;
+/// Enough for the gradient of a stencil in three dimensions.
+const MOST_CELLS: usize = 128;
+/// Each step is repeated for every cell, so after a chain of this many the cells are joined.
+const MOST_STEPS: usize = 32;
+
+/// `None` if nothing large is joined.
+pub(super) fn in_pieces(program: &Program) -> Option<Program> {
+    let mut steps = program.steps.iter();
+    steps.find(|step| {
+        matches!(step.primitive, Primitive::Concat { .. })
+            && program[step.outputs[0]].len() >= LARGE
+    })?;
+    Some(Program::build(&program.types_of(&program.inputs), |builder, inputs| {
+        let inputs: Vec<_> = inputs.iter().copied().map(Array::plain).collect();
+        let outputs = program.rewrite(builder, &inputs, |step, x| {
+            let wholes: Vec<_> = x.iter().map(|x| x.whole).collect();
+            let results = builder.push(step.primitive.clone(), &wholes);
+            match by_cells(&step.primitive, x, results[0]) {
+                Some(result) => vec![result],
+                None => results.into_iter().map(Array::plain).collect(),
+            }
+        });
+        outputs.iter().map(|output| output.whole).collect()
+    }))
+}
+
+/// An array in both forms. Whichever goes unused is pruned.
+#[derive(Clone)]
+struct Array<'b> {
+    whole: Value<'b>,
+    grid: Option<Rc<Grid<'b>>>,
+}
+
+struct Grid<'b> {
+    /// For each axis, where each cell ends.
+    ends: Vec<Shape>,
+    /// In row-major order.
+    cells: Vec<Value<'b>>,
+    /// The longest chain of steps that led to it in pieces.
+    steps: usize,
+}
+
+/// A step on the cells of its operands, if that is worthwhile. `whole` is its result on the wholes.
+fn by_cells<'b>(primitive: &Primitive, x: &[Array<'b>], whole: Value<'b>) -> Option<Array<'b>> {
+    let steps = x.iter().filter_map(|x| Some(x.grid.as_ref()?.steps + 1)).max();
+    match *primitive {
+        Primitive::Concat { axis } if whole.shape()[axis] >= LONG_AXIS && x.len() <= MOST_CELLS => {
+            let (mut ends, mut starts) = (common_ends(x), Shape::new());
+            ends[axis].clear();
+            for part in x {
+                let start = ends[axis].last().copied().unwrap_or(0);
+                ends[axis].extend(part.ends(axis).iter().map(|end| start + end));
+                starts.push(start);
+            }
+            let grid = Grid::new(ends, steps.unwrap_or(0), |mut cell| {
+                let part = starts.partition_point(|&start| start <= cell[axis].start) - 1;
+                cell[axis] = cell[axis].start - starts[part]..cell[axis].end - starts[part];
+                x[part].within(&cell)
+            })?;
+            Some(Array { whole, grid: Some(grid) })
+        }
+        _ if steps.is_none() => None,
+        Primitive::Slice(Slice { axis, start, step: 1, len }) => {
+            let mut ends = common_ends(x);
+            ends[axis].retain(|end| (start + 1..start + len).contains(end));
+            ends[axis] = ends[axis].iter().map(|end| end - start).chain([len]).collect();
+            let part = |mut cell: Vec<Range<usize>>| {
+                cell[axis] = cell[axis].start + start..cell[axis].end + start;
+                x[0].within(&cell)
+            };
+            match cells(&ends).as_slice() {
+                [only] => Some(Array::plain(part(only.clone()))),
+                _ => Some(Array { whole, grid: Some(Grid::new(ends, steps?, part)?) }),
+            }
+        }
+        Primitive::Reduce(Reduction::Sum, ref axes) if whole.rank() == 0 => {
+            let sums = x[0].grid.as_ref()?.cells.iter().map(|cell| cell.sum(axes));
+            sums.reduce(|total, sum| total + sum).map(Array::plain)
+        }
+        // A check reports the first element that fails.
+        Primitive::Check(_) => None,
+        _ if primitive.is_elementwise() => {
+            let grid = Grid::new(common_ends(x), steps?, |cell| {
+                let operands: Vec<_> = x.iter().map(|x| x.within(&cell)).collect();
+                whole.builder.apply(primitive.clone(), &operands)
+            })?;
+            Some(Array { whole: grid.joined(), grid: Some(grid) })
+        }
+        _ => None,
+    }
+}
+
+/// The coarsest grid that cuts wherever any of `arrays` is cut.
+fn common_ends(arrays: &[Array]) -> Vec<Shape> {
+    let along = |axis: usize| {
+        let mut ends: Shape = arrays.iter().flat_map(|array| array.ends(axis)).collect();
+        ends.sort_unstable();
+        ends.dedup();
+        ends
+    };
+    (0..arrays[0].whole.rank()).map(along).collect()
+}
+
+fn spans(ends: &[usize]) -> impl Iterator<Item = Range<usize>> {
+    ends.iter().scan(0, |start, &end| Some(std::mem::replace(start, end)..end))
+}
+
+/// The positions of each cell along each axis.
+fn cells(ends: &[Shape]) -> Vec<Vec<Range<usize>>> {
+    ends.iter().fold(vec![Vec::new()], |outer, ends| {
+        outer.iter().flat_map(|cell| spans(ends).map(|span| [cell, &[span][..]].concat())).collect()
+    })
+}
+
+impl<'b> Array<'b> {
+    fn plain(whole: Value<'b>) -> Self {
+        Self { whole, grid: None }
+    }
+
+    fn ends(&self, axis: usize) -> Shape {
+        let uncut = || smallvec::smallvec![self.whole.shape()[axis]];
+        self.grid.as_ref().map_or_else(uncut, |grid| grid.ends[axis].clone())
+    }
+
+    /// The elements at these positions, which are all in one cell.
+    fn within(&self, spans: &[Range<usize>]) -> Value<'b> {
+        let (mut number, mut starts) = (0, Shape::new());
+        for (axis, span) in spans.iter().enumerate() {
+            let ends = self.ends(axis);
+            let before = ends.partition_point(|&end| end <= span.start);
+            number = number * ends.len() + before;
+            starts.push(span.start - ends[..before].last().unwrap_or(&0));
+        }
+        let cell = self.grid.as_ref().map_or(self.whole, |grid| grid.cells[number]);
+        (0..spans.len()).fold(cell, |cell, axis| cell.narrow(axis, starts[axis], spans[axis].len()))
+    }
+}
+
+impl<'b> Grid<'b> {
+    /// `None` unless it is large, and one cell has at least half of it.
+    fn new(
+        ends: Vec<Shape>,
+        steps: usize,
+        cell: impl FnMut(Vec<Range<usize>>) -> Value<'b>,
+    ) -> Option<Rc<Self>> {
+        let product =
+            |of: fn(&Shape) -> Option<usize>| ends.iter().filter_map(of).product::<usize>();
+        let largest = product(|ends| spans(ends).map(|span| span.len()).max());
+        let (count, len) = (product(|ends| Some(ends.len())), product(|ends| ends.last().copied()));
+        (len >= LARGE && 2 * largest >= len && count <= MOST_CELLS && steps <= MOST_STEPS).then(
+            || Rc::new(Self { cells: cells(&ends).into_iter().map(cell).collect(), ends, steps }),
+        )
+    }
+
+    fn joined(&self) -> Value<'b> {
+        let join = |cells: Vec<Value<'b>>, (axis, ends): (usize, &Shape)| {
+            cells.chunks(ends.len()).map(|row| Value::concat(row, axis)).collect()
+        };
+        self.ends.iter().enumerate().rev().fold(self.cells.clone(), join)[0]
+    }
+}

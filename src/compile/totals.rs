@@ -1,0 +1,135 @@
+//! A loop that adds up a sum over its lanes on each step keeps a total in each lane instead:
+//!
+//! ```text
+//! for t: s ← s + L(Σ v)    →    for t: u ← u + v;  then s + L(Σ u)
+//! ```
+//!
+//! `L` is linear and the same on every step. This is how the gradient of a parameter that an ensemble
+//! shares comes out, and without the sum the whole loop fits one kernel.
+
+use super::lanes::Lanes;
+use crate::ir::{Binary, Builder, Loop, Primitive, Program, Reduction, Scan, Unary, Value, Var};
+
+/// `None` if no loop gains lanes by it.
+pub(super) fn sum_after_loops(program: &Program) -> Option<Program> {
+    let mut steps = program.steps.iter();
+    steps.find(
+        |step| matches!(&step.primitive, Primitive::Scan(scan) if Totals::of(scan).is_some()),
+    )?;
+    let mut changed = false;
+    let rewritten = Program::build(&program.types_of(&program.inputs), |builder, inputs| {
+        program.rewrite(builder, inputs, |step, x| {
+            let results = match &step.primitive {
+                Primitive::Scan(scan) => Totals::of(scan).and_then(|own| own.apply(builder, x)),
+                _ => None,
+            };
+            changed |= results.is_some();
+            results.unwrap_or_else(|| builder.push(step.primitive.clone(), x))
+        })
+    });
+    changed.then_some(rewritten)
+}
+
+struct Totals<'s> {
+    scan: &'s Scan,
+    /// For each carry that only adds up sums, what it adds on each step.
+    increments: Vec<Option<Var>>,
+    /// The values that get a total of their own.
+    terms: Vec<Var>,
+    /// For each variable, whether it is computed after the loop: as part of `L`, or as a factor in it.
+    is_late: Vec<bool>,
+}
+
+impl<'s> Totals<'s> {
+    fn of(scan: &'s Scan) -> Option<Self> {
+        let body = &*scan.body;
+        let flags: Vec<_> =
+            (0..body.inputs.len()).map(|i| i < scan.carries + scan.streams).collect();
+        let (varies, readers, origins) = (body.dependents(&flags), body.readers(), body.origins());
+        // Whether each variable is a linear function of a sum.
+        let mut has_sum = vec![false; body.types.len()];
+        for step in &body.steps {
+            let [first, last] = [step.inputs.first(), step.inputs.last()]
+                .map(|operand| operand.is_some_and(|operand| varies[operand.index()]));
+            let is_linear = match step.primitive {
+                Primitive::Binary(Binary::Mul | Binary::MulAbsorbing) => first != last,
+                Primitive::Binary(Binary::Div | Binary::DivAbsorbing) => !last,
+                Primitive::Binary(Binary::Add | Binary::Sub) | Primitive::Unary(Unary::Neg) => true,
+                ref other => other.is_view() || matches!(other, Primitive::Concat { .. }),
+            };
+            has_sum[step.outputs[0].index()] = match step.primitive {
+                Primitive::Reduce(Reduction::Sum, _) => first,
+                _ => is_linear && step.inputs.iter().any(|operand| has_sum[operand.index()]),
+            };
+        }
+
+        let increment = |(&before, &after): (&Var, &Var)| {
+            let step = origins[after.index()]?;
+            let is_total = step.primitive == Primitive::Binary(Binary::Add)
+                && body[after].dtype.is_float()
+                && step.inputs.contains(&before)
+                && (readers[before.index()], readers[after.index()]) == (1, 1);
+            step.inputs.iter().copied().find(|var| is_total && has_sum[var.index()])
+        };
+        let carries = body.inputs.iter().zip(&body.outputs).take(scan.carries);
+        let increments: Vec<_> = carries.map(increment).collect();
+        let (mut terms, mut is_late) = (Vec::new(), vec![false; body.types.len()]);
+        // Each variable that `L` reads, and whether it does so as a factor.
+        let mut pending: Vec<_> = increments.iter().flatten().map(|&var| (var, false)).collect();
+        let mut factors = Vec::new();
+        while let Some((var, is_factor)) = pending.pop() {
+            factors.extend(is_factor.then_some(var));
+            if !is_factor && !has_sum[var.index()] {
+                terms.extend((!terms.contains(&var)).then_some(var));
+            } else if !std::mem::replace(&mut is_late[var.index()], true)
+                && let Some(step) = origins[var.index()]
+            {
+                let scales = matches!(step.primitive, Primitive::Binary(op) if !matches!(op, Binary::Add | Binary::Sub));
+                let role = |&own: &Var| (own, is_factor || scales && !varies[own.index()]);
+                pending.extend(step.inputs.iter().map(role));
+            }
+        }
+        let is_clear = !factors.iter().any(|factor| terms.contains(factor));
+        (is_clear && !terms.is_empty() && !scan.sweep.conditional).then_some(Self {
+            scan,
+            increments,
+            terms,
+            is_late,
+        })
+    }
+
+    /// The results of the loop, unless it would have no more lanes than before.
+    fn apply<'b>(&self, builder: &'b Builder, operands: &[Value<'b>]) -> Option<Vec<Value<'b>>> {
+        let (scan, body, n) = (self.scan, &*self.scan.body, self.scan.carries);
+        let (carries, streams, captured) = scan.split(operands);
+        let zeros = self.terms.iter().map(|&term| builder.full(&body[term], 0.0));
+        let carries = &carries.iter().copied().chain(zeros).collect::<Vec<_>>();
+        let operands = Loop { carries, streams, captured };
+        let outputs = [&body.outputs[..], &self.terms].concat();
+        let with_terms = Program::extract(&body.types, &body.inputs, &body.steps, &outputs);
+        let widened = builder.body(scan.sweep, operands, |builder, step| {
+            let (own, totals) = step.carries.split_at(n);
+            let mut next = with_terms.inline(builder, &[own, step.streams, step.captured].concat());
+            let terms = next.split_off(body.outputs.len());
+            (0..n).filter(|&i| self.increments[i].is_some()).for_each(|i| next[i] = own[i]);
+            let totals = totals.iter().zip(terms).map(|(&total, term)| total + term);
+            next.splice(n..n, totals);
+            next
+        });
+        let lanes = |scan: &Scan| Lanes::of(scan).map_or(0, |lanes| lanes.len());
+        if !Lanes::of(&widened).is_some_and(|own| own.len() > lanes(scan) && own.are_light()) {
+            return None;
+        }
+
+        let mut results = builder.push(Primitive::Scan(widened), &operands.all());
+        let totals: Vec<_> = results.drain(n..carries.len()).collect();
+        let inputs = [&self.terms, scan.split(&body.inputs).2].concat();
+        let steps = body.steps.iter().filter(|step| self.is_late[step.outputs[0].index()]);
+        let outputs: Vec<_> = self.increments.iter().flatten().copied().collect();
+        let sums = Program::extract(&body.types, &inputs, steps, &outputs)
+            .inline(builder, &[&totals, captured].concat());
+        let changed = (0..n).filter(|&i| self.increments[i].is_some());
+        changed.zip(sums).for_each(|(i, sum)| results[i] = carries[i] + sum);
+        Some(results)
+    }
+}
