@@ -46,18 +46,34 @@ pub(super) fn batch<'b>(
     })
 }
 
-/// Reduce, then scan: the totals of all blocks at once, the same sweep over those totals, and then
-/// all blocks at once again, each from the total before it.
-///
-/// That is twice the work of the plain loop, and needs no identity.
+/// [`reduce_then_scan`], with the totals in blocks too.
 pub(crate) fn in_blocks<'b>(
     builder: &'b Builder,
     associative: &Associative,
     operands: &[Value<'b>],
 ) -> Vec<Value<'b>> {
+    reduce_then_scan(builder, associative, operands, BLOCK, &|totals, operands| {
+        in_blocks(builder, totals, operands)
+    })
+}
+
+/// Runs a forward loop on its operands.
+type Sweeper<'a, 'b> = dyn Fn(&Associative, &[Value<'b>]) -> Vec<Value<'b>> + 'a;
+
+/// The totals of all blocks at once, a `sweep` over those totals, and then all blocks at once again,
+/// each from the total before it.
+///
+/// That is twice the work of the plain loop, and needs no identity.
+pub(crate) fn reduce_then_scan<'b>(
+    builder: &'b Builder,
+    associative: &Associative,
+    operands: &[Value<'b>],
+    block: usize,
+    sweep: &Sweeper<'_, 'b>,
+) -> Vec<Value<'b>> {
     let Associative(scan) = associative;
     let (n, Sweep { length, reverse, .. }) = (scan.carries, scan.sweep);
-    let (blocks, left_over) = (length / BLOCK, length % BLOCK);
+    let (blocks, left_over) = (length / block, length % block);
     if blocks < 2 {
         return associative.in_order(builder, operands);
     }
@@ -78,18 +94,18 @@ pub(crate) fn in_blocks<'b>(
 
     let elements = each(elements, &directed);
     let cut = each(&elements, &|x| {
-        let shape = [&[blocks, BLOCK], &x.shape()[1..]].concat();
-        x.narrow(0, 0, blocks * BLOCK).reshape(&shape).swap_axes(0, 1)
+        let shape = [&[blocks, block], &x.shape()[1..]].concat();
+        x.narrow(0, 0, blocks * block).reshape(&shape).swap_axes(0, 1)
     });
     let totals =
-        in_all_blocks(&each(&cut, &|x| x.row(0)), &each(&cut, &|x| x.narrow(0, 1, BLOCK - 1)));
-    let mut last = in_blocks(builder, &forward(blocks), &[first, &totals[..n], captured].concat());
+        in_all_blocks(&each(&cut, &|x| x.row(0)), &each(&cut, &|x| x.narrow(0, 1, block - 1)));
+    let mut last = sweep(&forward(blocks), &[first, &totals[..n], captured].concat());
     let starts = last.split_off(n);
     let mut before = each(&in_all_blocks(&starts, &cut)[n..], &|x| {
-        x.swap_axes(0, 1).reshape(&[&[blocks * BLOCK], &x.shape()[2..]].concat())
+        x.swap_axes(0, 1).reshape(&[&[blocks * block], &x.shape()[2..]].concat())
     });
     if left_over > 0 {
-        let rest = each(&elements, &|x| x.narrow(0, blocks * BLOCK, left_over));
+        let rest = each(&elements, &|x| x.narrow(0, blocks * block, left_over));
         last = forward(left_over).in_order(builder, &[&last, &rest, captured].concat());
         for (rows, rest) in before.iter_mut().zip(last.split_off(n)) {
             *rows = Value::concat(&[*rows, rest], 0);

@@ -118,6 +118,7 @@ fn rule<'b>(
         | Primitive::Argsort
         | Primitive::Cast(_)
         | Primitive::StopGradient { .. } => builder.apply(primitive.clone(), &x),
+        Primitive::Rotate { .. } => unreachable!("only the compiler rotates"),
         // The product broadcasts a shared operand itself, without repeating it.
         Primitive::MatMul { absorbing } => operands[0].value.matmul(operands[1].value, *absorbing),
         Primitive::Solve(solve) => operands[0].value.solve(operands[1].value, *solve),

@@ -71,6 +71,7 @@ fn rule<'b>(
         Primitive::Compare(_) | Primitive::Argsort => Tangent::ZERO,
         Primitive::Cast(dtype) if !dtype.is_float() => Tangent::ZERO,
         Primitive::Check(_) => dx[2],
+        Primitive::Rotate { .. } => unreachable!("only the compiler rotates"),
         Primitive::Unary(op) => elementwise::unary(*op, x[0], y, dx[0]),
         Primitive::Binary(op) => elementwise::binary(*op, [x[0], x[1]], y, [dx[0], dx[1]]),
         Primitive::Select => Tangent::select(x[0], dx[1], dx[2]),

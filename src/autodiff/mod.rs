@@ -20,7 +20,7 @@ mod tangent;
 mod transpose;
 mod unwind;
 
-pub(crate) use associative::in_blocks;
+pub(crate) use associative::{in_blocks, reduce_then_scan};
 pub(crate) use batch::batch;
 pub(crate) use jvp::{Mode, jvp};
 pub(crate) use named::check_defined;

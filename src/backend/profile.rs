@@ -71,12 +71,13 @@ pub fn profile<T>(f: impl FnOnce() -> T) -> (T, Profile) {
     (result, Profile { kernels, elapsed })
 }
 
+pub(super) fn is_open() -> bool {
+    !OPEN.with_borrow(Vec::is_empty)
+}
+
 /// Walks a plan, and times each launch if a profile is open.
 pub(super) fn walk(plan: &Plan, executor: &mut impl Executor) -> Result<()> {
-    match OPEN.with_borrow(Vec::is_empty) {
-        true => plan.walk(executor),
-        false => plan.walk(&mut Timed { plan, executor }),
-    }
+    if is_open() { plan.walk(&mut Timed { plan, executor }) } else { plan.walk(executor) }
 }
 
 struct Timed<'a, E> {

@@ -32,6 +32,8 @@ usage! {
     dispatches,
     /// Vulkan submissions, each of which the host waited for.
     submissions,
+    /// Runs on Vulkan that submitted the commands of an earlier run again.
+    replays,
     /// Bytes copied from the host to a Vulkan device.
     bytes_uploaded,
     /// Bytes copied from a Vulkan device to the host.

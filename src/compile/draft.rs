@@ -27,6 +27,19 @@ impl Draft {
         self.instructions.borrow().len()
     }
 
+    /// One that goes on after these instructions, and has no places.
+    pub fn after(instructions: Vec<Instruction>) -> Self {
+        Self { instructions: instructions.into(), ..Self::default() }
+    }
+
+    pub fn value(&self, reg: Reg) -> Scalar<'_> {
+        Scalar { draft: self, reg, dtype: self.instructions.borrow()[reg.index()].dtype }
+    }
+
+    pub fn stop_at(&self, index: Affine) {
+        self.emit(Op::Stop(index), &[], DType::I32);
+    }
+
     pub fn finish(&self) -> Code {
         let mut places: Vec<_> = self.operands.take().into_iter().collect();
         places.sort_by_key(|(_, operand)| *operand);
@@ -203,8 +216,16 @@ impl<'k> Scalar<'k> {
         results
     }
 
+    pub fn rotated(self, by: usize) -> Self {
+        self.draft.emit(Op::Rotate(by), &[self], self.dtype)
+    }
+
     pub fn store(self, place: &Place, index: Affine) {
-        self.draft.emit(Op::Store(self.draft.access(place, index)), &[self], self.dtype);
+        self.store_at(self.draft.access(place, index));
+    }
+
+    pub fn store_at(self, access: Access) {
+        self.draft.emit(Op::Store(access), &[self], self.dtype);
     }
 
     /// A value that starts as `self` and changes on each trip round the loop.

@@ -30,8 +30,10 @@ const MOST_COPIES_OF_LARGE: usize = 128;
 const MOST_REPEATS: usize = 6;
 /// The sums of one along an axis up to this long are written out, and share what their terms have in common.
 const SHORT_AXIS: usize = 4;
-/// They are put at multiples of this level, where more of them meet.
-const SPREAD_LEVELS: usize = 8;
+/// Large groups start at multiples of this level. Small steps then fit between, and keep fewer of them apart.
+const LARGE_LEVELS: usize = 8;
+/// The strand of the first carries of loops with large streams.
+const CARRIES: usize = usize::MAX;
 
 pub(super) enum Stage<'p> {
     Group(Group<'p>),
@@ -174,6 +176,13 @@ impl<'p> Fuser<'p, '_> {
         // A loop overwrites its first carries. Other operands are read where they already lie, if
         // they are in one piece there, or if the step can follow strides.
         let own = if let Primitive::Scan(scan) = &step.primitive { scan.carries } else { 0 };
+        // In a kernel with a sum they would not have the loop's lanes, and could not share its tiles.
+        let streams = step.inputs.iter().skip(own);
+        if self.limits.in_order
+            && streams.map(|&var| self.program[var].len()).any(|len| len >= LARGE)
+        {
+            step.inputs[..own].iter().for_each(|var| self.strands[var.index()] = CARRIES);
+        }
         let operand = |(position, &var): (usize, &Var)| {
             let shape = &self.program[var].shape;
             let mut element = (var, Affine::row_major(shape));
@@ -239,7 +248,8 @@ impl<'p> Fuser<'p, '_> {
         if required && step.primitive.is_view() && self.stack_result_in(step, var, var, &layout()) {
             return;
         }
-        let inlined = (self.is_free(step) || !required) && self.inline(step);
+        let stays = required || matches!(step.primitive, Primitive::Rotate { .. });
+        let inlined = (self.is_free(step) || !stays) && self.inline(step);
         if inlined && !required {
             return;
         }
@@ -364,8 +374,16 @@ impl<'p> Fuser<'p, '_> {
         };
         let level = demands.iter().map(level).chain(self.stored_from[var.index()]).max();
         let cost = self.cost(step);
-        let group =
-            self.open((strand, extents.clone()), level.unwrap_or(0), None, cost, var, &step.inputs);
+        // A sum would turn some of the lanes of its teams into trips.
+        let summed = matches!(step.primitive, Primitive::Rotate { .. }).then(Shape::new);
+        let group = self.open(
+            (strand, extents.clone()),
+            level.unwrap_or(0),
+            summed,
+            cost,
+            var,
+            &step.inputs,
+        );
 
         if self.stored_from[var.index()].is_some() || demands.iter().any(|d| d.group != group) {
             let element = (var, index.clone());
@@ -406,7 +424,6 @@ impl<'p> Fuser<'p, '_> {
 
         let kind = (self.strands[var.index()], long.iter().map(|&axis| shape[axis]).collect());
         let level = self.level_for_readers(var);
-        let level = if is_spread { (level + 1).next_multiple_of(SPREAD_LEVELS) } else { level };
         let group = self.open(kind, level, Some(summed), 6 * copies, var, &step.inputs);
         self.groups[group].sites.push(step.source.site);
         for copy in 0..copies {
@@ -458,11 +475,16 @@ impl<'p> Fuser<'p, '_> {
     ) -> usize {
         let mut written = self.write_bindings[result.index()] as isize;
         // A sum leaves room for what it sums, which could be far too large to store.
-        if summed_axes.is_some() {
+        if summed_axes.as_ref().is_some_and(|axes| !axes.is_empty()) {
             cost += self.limits.instructions / 2;
             written += self.limits.bindings as isize / 2;
         }
         let mut level = level.max(self.first_open.get(&kind).copied().unwrap_or(0));
+        if kind.1.iter().product::<usize>() >= LARGE
+            && !self.by_level.contains_key(&(kind.clone(), level))
+        {
+            level = level.max(1).next_multiple_of(LARGE_LEVELS);
+        }
         while let Some(&index) = self.by_level.get(&(kind.clone(), level)) {
             let own = &self.groups[index].summed_axes;
             // Half the accesses are kept for the operands of the members that it has.

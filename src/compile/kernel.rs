@@ -15,7 +15,7 @@ impl Reg {
     }
 }
 
-/// Lanes are independent, and none reads an element that it or another has written.
+/// Lanes are independent but for [`Op::Rotate`], and none reads an element that it or another has written.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Kernel {
     pub lanes: Shape,
@@ -66,6 +66,10 @@ pub(crate) enum Op {
     Update,
     /// `update`: the carry after the last trip.
     Last,
+    /// Ends the lane's loop, before a trip on which the index is not negative. Only a GPU has it.
+    Stop(Affine),
+    /// The value in the lane so many before this one, round its team. Only a GPU has it.
+    Rotate(usize),
     Copy,
     Cast,
     Neg,
@@ -120,7 +124,7 @@ impl Op {
     /// How it depends on the lane and the trip, apart from its arguments.
     pub fn index(&self) -> Option<&Affine> {
         match self {
-            Self::Index(index) => Some(index),
+            Self::Index(index) | Self::Stop(index) => Some(index),
             _ => self.access().map(|access| &access.index),
         }
     }
@@ -134,7 +138,7 @@ impl Op {
 
     pub(super) fn index_mut(&mut self) -> Option<&mut Affine> {
         match self {
-            Self::Index(index) => Some(index),
+            Self::Index(index) | Self::Stop(index) => Some(index),
             _ => self.access_mut().map(|access| &mut access.index),
         }
     }
@@ -150,6 +154,11 @@ impl Instruction {
 impl Kernel {
     pub fn lane_count(&self) -> usize {
         self.lanes.iter().product()
+    }
+
+    /// Whether its lanes exchange values. They then come in whole teams.
+    pub fn has_teams(&self) -> bool {
+        self.instructions.iter().any(|own| matches!(own.op, Op::Rotate(_)))
     }
 
     /// The operations that one lane usually takes.
@@ -184,13 +193,14 @@ impl Kernel {
         enum Phase {
             Before,
             Carry,
+            Stop,
             Body,
             Update,
             After,
         }
         let mut live = vec![false; instructions.len()];
         for (position, instruction) in instructions.iter().enumerate().rev() {
-            if live[position] || matches!(instruction.op, Op::Store(_) | Op::Update) {
+            if live[position] || matches!(instruction.op, Op::Store(_) | Op::Update | Op::Stop(_)) {
                 live[position] = true;
                 instruction.reads().for_each(|reg| live[reg.index()] = true);
             }
@@ -201,6 +211,7 @@ impl Kernel {
             let latest = instruction.reads().map(|reg| phases[reg.index()]).max();
             phases.push(match (&instruction.op, latest.unwrap_or(Phase::Before)) {
                 (Op::Carry, _) => Phase::Carry,
+                (Op::Stop(_), _) => Phase::Stop,
                 (Op::Update, _) => Phase::Update,
                 (_, Phase::Update | Phase::After) => Phase::After,
                 (_, Phase::Before) if !moves => Phase::Before,

@@ -28,6 +28,7 @@ impl<'p> Lanes<'p> {
         // A gather reads its table from memory, where only streams and captured values are.
         let is_scalar = |step: &Step| match step.primitive {
             Primitive::Gather(_) => body.inputs[scan.carries..].contains(&step.inputs[0]),
+            Primitive::Rotate { .. } => false,
             _ => !stands_alone(&step.primitive),
         };
         if !body.steps.iter().all(is_scalar) {

@@ -11,7 +11,7 @@ use super::lanes::{Lanes, MANY_LANES};
 use super::lower::Elements;
 use super::plan::{Place, Task, lines};
 use super::planner::Planner;
-use crate::ir::{Primitive, Program, Scan, Var};
+use crate::ir::{Primitive, Program, Scan, Step, Var, kept};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A loop of this many steps, counting those of the loops around it, may have a larger kernel.
@@ -82,41 +82,103 @@ impl Planner<'_> {
     ) -> (Vec<Task>, Vec<Place>) {
         let placed = Placed { scan, arrays };
         self.lines = lines(scan.body.steps.iter().map(|step| step.source.site));
-        let (tasks, rounds) = self.in_kernel(&placed, repeats).unwrap_or_else(|| {
-            // A body's kernels expect each row in one piece.
-            let (mut dense, mut tasks, mut after) = (arrays.to_vec(), Vec::new(), Vec::new());
-            for (i, var) in placed.stacks() {
-                let row = &scan.body[var];
-                if row.len() > 0 && !arrays[i].layout.is_contiguous(&row.stacked(1).shape) {
-                    let ty = row.stacked(scan.sweep.length);
-                    dense[i] = Strided::dense(self.allocate(&ty), &ty.shape);
-                    match i < scan.body.inputs.len() {
-                        true => tasks.push(self.copy(&ty.shape, &arrays[i], &dense[i])),
-                        false => after.push(self.copy(&ty.shape, &dense[i], &arrays[i])),
-                    }
+        if let Some((tasks, rounds)) = self.in_kernel(&placed, repeats) {
+            return (tasks, placed.carries()[rounds % 2].clone());
+        }
+        // A body's kernels expect each row in one piece.
+        let (mut dense, mut before, mut after) = (arrays.to_vec(), Vec::new(), Vec::new());
+        for (i, var) in placed.stacks() {
+            let row = &scan.body[var];
+            if row.len() > 0 && !arrays[i].layout.is_contiguous(&row.stacked(1).shape) {
+                let ty = row.stacked(scan.sweep.length);
+                dense[i] = Strided::dense(self.allocate(&ty), &ty.shape);
+                match i < scan.body.inputs.len() {
+                    true => before.push(self.copy(&ty.shape, &arrays[i], &dense[i])),
+                    false => after.push(self.copy(&ty.shape, &dense[i], &arrays[i])),
                 }
             }
-            tasks.push(self.step_by_step(&Placed { scan, arrays: &dense }, repeats));
-            tasks.extend(after);
-            (tasks, if scan.sweep.conditional { 0 } else { scan.sweep.length })
-        });
-        (tasks, placed.carries()[rounds % 2].clone())
+        }
+        let placed = Placed { scan, arrays: &dense };
+        let (tasks, last) = match scan.sweep.conditional {
+            true => self.while_true(&placed, repeats),
+            false => self.step_by_step(&placed, repeats),
+        };
+        (before.into_iter().chain(tasks).chain(after).collect(), last)
     }
 
-    fn step_by_step(&mut self, placed: &Placed, repeats: &[usize]) -> Task {
+    fn while_true(&mut self, placed: &Placed, repeats: &[usize]) -> (Vec<Task>, Vec<Place>) {
         let (Scan { body, sweep, carries, .. }, swaps) = (placed.scan, placed.swaps());
         let (times, places) = (sweep.length, placed.round(Affine::along(repeats.len(), 1)));
         let (inputs, outputs) = places.split_at(body.inputs.len());
         let tasks = self.program(body, inputs, outputs, &[repeats, &[times]].concat());
-        if !sweep.conditional {
-            return Task::Repeat { times, swaps, tasks };
-        }
         let copy = Program::build(&body.types_of(&body.inputs[..*carries]), |builder, x| {
             x.iter().map(|x| builder.apply(Primitive::Reshape(x.shape()), &[*x])).collect()
         });
         let [first, second] = placed.carries();
         let restore = self.program(&copy, &second, &first, repeats);
-        Task::While { flag: first[0].clone(), times, swaps, tasks, restore }
+        (vec![Task::While { flag: first[0].clone(), times, swaps, tasks, restore }], first)
+    }
+
+    /// A carry that is stacked before each step, as for a gradient, moves along its stack and is not copied.
+    fn step_by_step(&mut self, placed: &Placed, repeats: &[usize]) -> (Vec<Task>, Vec<Place>) {
+        let (Scan { body, sweep, carries, .. }, mut swaps) = (placed.scan, placed.swaps());
+        let (times, mut inputs) = (sweep.length, placed.round(Affine::along(repeats.len(), 1)));
+        let (mut outputs, mut last) =
+            (inputs.split_off(body.inputs.len()), placed.carries()[times % 2].clone());
+        let (mut tasks, mut is_computed) = (Vec::new(), vec![true; outputs.len()]);
+        for carry in (0..*carries).rev().filter(|_| self.limits.in_order && !sweep.reverse) {
+            let Some(result) = self.stack_of(placed, carry) else { continue };
+            let (ty, stack) =
+                (&body[body.inputs[carry]], &placed.arrays[body.inputs.len() + result].place);
+            let later = |row: &Place, rows: usize| Place {
+                offset: row.offset.shifted((rows * ty.len()) as isize),
+                ..*row
+            };
+            self.slots[stack.slot].len += ty.len();
+            tasks.push(self.copy(
+                &ty.shape,
+                &placed.arrays[carry],
+                &Strided::dense(stack.clone(), &ty.shape),
+            ));
+            (inputs[carry], outputs[carry]) = (outputs[result].clone(), later(&outputs[result], 1));
+            (last[carry], is_computed[result]) = (later(stack, times), false);
+            swaps.remove(carry);
+        }
+        let body = match is_computed.contains(&false) {
+            true => &Program::extract(
+                &body.types,
+                &body.inputs,
+                &body.steps,
+                &kept(&body.outputs, &is_computed),
+            )
+            .pruned(),
+            false => &**body,
+        };
+        let round = self.program(
+            body,
+            &inputs,
+            &kept(&outputs, &is_computed),
+            &[repeats, &[times]].concat(),
+        );
+        tasks.push(Task::Repeat { times, swaps, tasks: round });
+        (tasks, last)
+    }
+
+    /// The result that stacks copies of a carry, if it has a slot to itself, which may grow by a row.
+    fn stack_of(&self, placed: &Placed, carry: usize) -> Option<usize> {
+        let Scan { body, sweep, carries, .. } = placed.scan;
+        let var = body.inputs[carry];
+        let is_copy =
+            |step: &&Step| matches!(step.primitive, Primitive::Reshape(_)) && step.inputs[0] == var;
+        let mut copies = body.steps.iter().filter(is_copy).map(|step| step.outputs[0]);
+        let result = copies
+            .find_map(|copy| (*carries..body.outputs.len()).find(|&i| body.outputs[i] == copy))?;
+        let Strided { place, layout } = &placed.arrays[body.inputs.len() + result];
+        let is_own = place.slot >= self.fixed
+            && *place == Place::start_of(place.slot)
+            && layout.stride(0) == body[var].len() as isize
+            && self.slots[place.slot].len == sweep.length * body[var].len();
+        is_own.then_some(result)
     }
 
     /// The tasks and the number of rounds, if the loop fits a kernel.

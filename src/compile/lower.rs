@@ -67,6 +67,7 @@ fn scalar<'k>(draft: &'k Draft, primitive: &Primitive, x: &[Scalar<'k>]) -> Scal
         Primitive::Compare(Compare::LessEqual) => x[0].at_most(x[1]),
         Primitive::Compare(Compare::Equal) => x[0].equal(x[1]),
         Primitive::Select => x[2].unless(x[0], x[1]),
+        Primitive::Rotate { by, .. } => x[0].rotated(*by),
         Primitive::Cast(dtype) => x[0].cast(*dtype),
         Primitive::Reduce(reduction, _) => {
             x[1..].iter().fold(x[0], |total, &term| binary(reduction.op(), total, term))

@@ -62,6 +62,8 @@ pub(crate) struct Limits<'a> {
     /// matrix products, sorts, scatters and Fourier transforms. If not, its launches are dear, and are
     /// bundled.
     pub in_order: bool,
+    /// The neighbouring lanes that can exchange values: a power of two, and 1 if it runs in order.
+    pub team: usize,
     /// The threads that may each need room for a tile. It changes no result.
     pub threads: usize,
 }

@@ -56,6 +56,7 @@ impl Planner<'_> {
             return false;
         };
         body.is_empty()
+            && !self.kernels[*kernel].has_teams()
             && load.index == store.index
             && places[load.operand].offset == places[store.operand].offset
             && (0..lanes.len()).all(|axis| store.index.stride(axis) != 0)

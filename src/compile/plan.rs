@@ -3,7 +3,6 @@
 use super::{Affine, Kernel, Op};
 use crate::error::{Result, Site};
 use crate::ir::{DType, Fourier, Host, Shape, Type};
-use smallvec::SmallVec;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -128,6 +127,7 @@ pub(crate) struct Scatter {
 }
 
 /// Multiplies operand 0 by operand 1 into operand 2, which is row-major.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct MatMul {
     pub batch: Shape,
     /// Rows, terms and columns.
@@ -203,8 +203,20 @@ pub(crate) trait Executor {
 
 impl Plan {
     pub fn walk(&self, executor: &mut impl Executor) -> Result<()> {
-        Walk { executor, roles: (0..self.slots.len()).collect(), counters: Shape::new() }
-            .run(&self.tasks)
+        let (roles, (counters, operands)) = ((0..self.slots.len()).collect(), Default::default());
+        Walk { executor, roles, counters, operands }.run(&self.tasks)
+    }
+
+    /// Whether every walk launches the same kernels, with nothing for the host to do between them.
+    pub fn is_fixed(&self) -> bool {
+        fn is_fixed(task: &Task) -> bool {
+            match task {
+                Task::Launch(launch) => !matches!(launch.work, Work::Host(..)),
+                Task::Repeat { tasks, .. } => tasks.iter().all(is_fixed),
+                Task::While { .. } | Task::Choose { .. } => false,
+            }
+        }
+        self.tasks.iter().all(is_fixed)
     }
 
     /// The bytes of its results and its scratch space, on the host.
@@ -218,6 +230,8 @@ struct Walk<'e, E> {
     /// The slot that each slot of the tasks stands for at the moment.
     roles: Vec<usize>,
     counters: Shape,
+    /// Room for those of a launch.
+    operands: Vec<Location>,
 }
 
 impl<E: Executor> Walk<'_, E> {
@@ -229,9 +243,11 @@ impl<E: Executor> Walk<'_, E> {
         for task in tasks {
             match task {
                 Task::Launch(launch) => {
-                    let operands: SmallVec<[_; 16]> =
-                        launch.places.iter().map(|place| self.locate(place)).collect();
+                    let mut operands = std::mem::take(&mut self.operands);
+                    operands.clear();
+                    operands.extend(launch.places.iter().map(|place| self.locate(place)));
                     self.executor.launch(launch, &operands)?;
+                    self.operands = operands;
                 }
                 Task::Repeat { times, swaps, tasks } => {
                     _ = self.repeat(None, *times, swaps, tasks)?

@@ -20,13 +20,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Products with fewer multiplications than this for each matrix fuse like any other sum.
 const LARGE_PRODUCT: usize = 4096;
+/// On a GPU, so do those with a side that is shorter than this.
+const LEAST_TILED: usize = 16;
 
 /// Plans a program that has been simplified. `in_place`, its outputs replace its first inputs, which
 /// have the same types.
 pub(crate) fn compile(program: &Program, limits: &Limits, in_place: bool) -> Plan {
     let program = &*restructure(program, limits);
     let (slots, kernels, transforms, known, lines) = Default::default();
-    let mut planner = Planner { limits, slots, kernels, transforms, known, lines };
+    let fixed = program.inputs.len() + program.outputs.len();
+    let mut planner = Planner { limits, fixed, slots, kernels, transforms, known, lines };
     let mut places =
         |vars: &[Var]| vars.iter().map(|&var| planner.allocate(&program[var])).collect();
     let (inputs, outputs): (Vec<_>, Vec<_>) = (places(&program.inputs), places(&program.outputs));
@@ -39,7 +42,7 @@ pub(crate) fn compile(program: &Program, limits: &Limits, in_place: bool) -> Pla
     }
     let (outputs, overwritten) = if in_place { (0, outputs.len()) } else { (outputs.len(), 0) };
     match limits.in_order {
-        true => planner.tile(&mut tasks, inputs.len() + outputs),
+        true => planner.tile(&mut tasks),
         false => bundle(&mut tasks, &planner.kernels, &planner.slots, limits),
     }
     Plan {
@@ -64,7 +67,7 @@ fn prepare<'b>(
     let copy = |x: &Value<'b>| builder.apply(Primitive::Reshape(x.shape()), &[*x]);
     let mut placed: FxHashSet<Var> = inputs.iter().map(|value| value.var).collect();
     let outputs = program.rewrite(builder, inputs, |step, x| match &step.primitive {
-        &Primitive::MatMul { absorbing } if !(limits.in_order && is_large(x[0], x[1])) => {
+        &Primitive::MatMul { absorbing } if !is_large(x[0], x[1], limits) => {
             let rank = x[0].shape().len();
             let op = if absorbing { Binary::MulAbsorbing } else { Binary::Mul };
             vec![x[0].insert_axis(rank).binary(op, x[1].insert_axis(rank - 2)).sum(&[rank - 1])]
@@ -90,9 +93,14 @@ fn prepare<'b>(
     outputs.iter().map(|x| if placed.insert(x.var) { *x } else { copy(x) }).collect()
 }
 
-fn is_large(left: Value, right: Value) -> bool {
+fn is_large(left: Value, right: Value, limits: &Limits) -> bool {
     let [rows, terms, columns] = product_size(&left.shape(), &right.shape());
-    rows * columns >= 4 && rows * terms * columns >= LARGE_PRODUCT
+    if limits.in_order {
+        return rows * columns >= 4 && rows * terms * columns >= LARGE_PRODUCT;
+    }
+    // With fewer entries, a GPU does better to share out the terms.
+    let entries = left.ty().len() / terms * columns;
+    rows.min(terms).min(columns) >= LEAST_TILED && entries >= 16 * terms && terms <= limits.trips
 }
 
 fn product_size(left: &[usize], right: &[usize]) -> [usize; 3] {
@@ -101,6 +109,8 @@ fn product_size(left: &[usize], right: &[usize]) -> [usize; 3] {
 
 pub(super) struct Planner<'l> {
     pub limits: &'l Limits<'l>,
+    /// The slots of the inputs and the outputs, which come first.
+    pub fixed: usize,
     pub slots: Vec<Slot>,
     pub kernels: Vec<Kernel>,
     transforms: Vec<(Fourier, Type)>,

@@ -3,7 +3,8 @@
 //! A *sum* here is any reduction. Without sums, every axis is a lane. With them, the longest summed
 //! axis is the loop. A long one is cut into lanes, whose partial sums a further kernel adds in the
 //! same way. That keeps the work parallel, the loops short and the rounding error logarithmic, in an
-//! order that depends on neither the threads nor the instruction set.
+//! order that depends on neither the threads nor the instruction set. On a GPU, the lanes of a team add
+//! up their own partial sums first.
 
 use super::affine::coalesce;
 use super::draft::{Code, Draft, Scalar};
@@ -16,36 +17,53 @@ use crate::ir::{Reduction, Shape, Type};
 const BLOCK: usize = 128;
 const LONGEST_BLOCK: usize = 4096;
 const MOST_PARTIALS: usize = 1 << 22;
-/// The lanes of a run on a processor: some vectors of the widest kind.
-const RUN_WIDTH: usize = 32;
+/// The size of a run on a processor: some vectors of the widest kind.
+const RUN_BYTES: usize = 256;
+/// A team's lanes take at least so many terms each, and more once there would be more lanes than this.
+const TEAM_BLOCK: usize = 16;
+const MOST_LANES: usize = 1 << 18;
 
-/// Sums some consecutive terms. Lane `l` of run `r` takes term `(r·trips + t)·width + l` on trip `t`.
+/// Sums some consecutive terms. Lane `l` of run `r` takes term `(r·trips + t)·width + l` on trip `t`,
+/// if there are so many.
 struct Pass {
     runs: usize,
     width: usize,
     trips: usize,
+    /// Whether the lanes of a run go on to add up their sums.
+    is_team: bool,
+}
+
+impl Pass {
+    fn new(runs: usize, width: usize, trips: usize) -> Self {
+        Self { runs, width, trips, is_team: false }
+    }
+
+    fn partials(&self) -> usize {
+        if self.is_team { self.runs } else { self.runs * self.width }
+    }
 }
 
 /// For a GPU: one run, as wide as can be, so that neighbouring lanes read neighbouring terms.
-fn interleaved(terms: usize, block: usize) -> Vec<Pass> {
-    let trips = block.min(terms);
-    let rest = Pass { runs: 1, width: 1, trips: terms % trips };
-    [Pass { runs: 1, width: terms / trips, trips }, rest]
-        .into_iter()
-        .filter(|pass| pass.trips > 0)
-        .collect()
+fn interleaved(terms: usize, block: usize) -> Pass {
+    let width = terms.div_ceil(block);
+    Pass::new(1, width, terms.div_ceil(width))
 }
 
-/// For a processor: narrow runs, so that it streams through memory. If the terms are not `dense`, its
-/// vectors lie along another axis.
-fn in_runs(terms: usize, block: usize, dense: bool) -> Vec<Pass> {
-    let width =
-        if dense && terms >= RUN_WIDTH { RUN_WIDTH.min(1 << (terms / 8).ilog2()) } else { 1 };
+/// For a GPU, if the terms are neighbours in memory. One team takes them all, if that is not too slow.
+fn in_teams(terms: usize, block: usize, team: usize) -> Pass {
+    let rows = terms.div_ceil(team);
+    let runs = if rows <= BLOCK { 1 } else { rows.div_ceil(block) };
+    Pass { runs, width: team, trips: rows.div_ceil(runs), is_team: true }
+}
+
+/// For a processor: narrow runs, so that it streams through memory.
+fn in_runs(terms: usize, block: usize, widest: usize) -> Vec<Pass> {
+    let width = if terms >= 32 { widest.min(1 << (terms / 8).ilog2()) } else { 1 };
     let rows = terms / width;
     let passes = [
-        Pass { runs: rows / block, width, trips: block },
-        Pass { runs: 1, width, trips: rows % block },
-        Pass { runs: 1, width: terms % width, trips: 1 },
+        Pass::new(rows / block, width, block),
+        Pass::new(1, width, rows % block),
+        Pass::new(1, terms % width, 1),
     ];
     passes.into_iter().filter(|pass| pass.runs * pass.width * pass.trips > 0).collect()
 }
@@ -67,13 +85,9 @@ impl Planner<'_> {
         let result = &code.instructions[first].op.access().expect("a store").index;
         let summed: Shape = (0..extents.len()).filter(|&axis| result.stride(axis) == 0).collect();
         let axis = *summed.iter().max_by_key(|&&axis| extents[axis]).expect("a summed axis");
-        let block = (extents.iter().product::<usize>() / MOST_PARTIALS).clamp(BLOCK, LONGEST_BLOCK);
-        let passes = match self.limits.in_order {
-            true => in_runs(extents[axis], block, code.is_dense_along(axis, extents.len())),
-            false => interleaved(extents[axis], block.min(self.limits.trips)),
-        };
+        let passes = self.passes(&code, &extents, axis);
         let mut partials = extents.clone();
-        partials[axis] = passes.iter().map(|pass| pass.runs * pass.width).sum();
+        partials[axis] = passes.iter().map(Pass::partials).sum();
         let finish = (summed.len() > 1 || partials[axis] > 1).then(|| {
             let draft = Draft::default();
             for (&store, &reduction) in sums.iter().zip(reductions) {
@@ -93,30 +107,62 @@ impl Planner<'_> {
         });
 
         let (mut tasks, mut start, mut first_partial) = (Vec::new(), 0, 0);
-        for Pass { runs, width, trips } in passes {
-            // The summed axis becomes two: the runs, and the lanes of each.
-            let mut lanes = extents.clone();
-            lanes[axis] = width;
-            lanes.insert(axis, runs);
-            let lane = |a: usize| Affine::along(a + usize::from(a >= axis), 1);
+        for pass in passes {
+            // The summed axis becomes two: the runs, and the lanes of each. Those of a team come last.
+            let Pass { runs, width, trips, is_team } = pass;
+            let (mut lanes, within) =
+                (extents.clone(), if is_team { extents.len() } else { axis + 1 });
+            lanes[axis] = runs;
+            lanes.insert(within, width);
+            let lane = |a: usize| Affine::along(a + usize::from(a >= within), 1);
             let mut coordinates: Vec<_> = (0..extents.len()).map(lane).collect();
-            let (mut partial, run) = (coordinates.clone(), Affine::along(axis, width as isize));
-            partial[axis] = partial[axis].plus(1, &run).shifted(first_partial as isize);
+            let (mut partial, own) = (coordinates.clone(), Affine::along(within, 1));
+            if !is_team {
+                partial[axis] =
+                    own.plus(width as isize, &lane(axis)).shifted(first_partial as isize);
+            }
             let trip = Affine::along(lanes.len(), width as isize).shifted(start as isize);
-            coordinates[axis] = coordinates[axis].plus(trips as isize, &run).plus(1, &trip);
+            coordinates[axis] = own.plus((trips * width) as isize, &lane(axis)).plus(1, &trip);
             let mut code = code.substitute(&coordinates);
             for &store in sums.iter().filter(|_| finish.is_some()) {
                 if let Op::Store(access) = &mut code.instructions[store].op {
                     access.index = Affine::row_major(&partials).substitute(&partial);
                 }
             }
-            tasks.push(self.launch_coalesced(&lanes, trips, &code));
             start += runs * width * trips;
-            first_partial += runs * width;
+            first_partial += pass.partials();
+            if start > extents[axis] {
+                code.extend(|draft| {
+                    draft.stop_at(coordinates[axis].shifted(-(extents[axis] as isize)))
+                });
+            }
+            for (&store, &reduction) in sums.iter().zip(reductions).filter(|_| is_team) {
+                code.total_in_teams(store, reduction, width);
+            }
+            tasks.push(self.launch_coalesced(&lanes, trips, &code));
         }
         tasks
             .extend(finish.into_iter().flat_map(|code| self.schedule(code, &partials, reductions)));
         tasks
+    }
+
+    fn passes(&self, code: &Code, extents: &[usize], axis: usize) -> Vec<Pass> {
+        let (terms, elements) = (extents[axis], extents.iter().product::<usize>());
+        let block = (elements / MOST_PARTIALS).clamp(BLOCK, LONGEST_BLOCK).min(self.limits.trips);
+        let is_dense = code.is_dense_along(axis, extents.len());
+        if self.limits.in_order {
+            // Unless the terms are dense, its vectors lie along another axis.
+            let size = code.instructions.iter().map(|own| own.dtype.bytes()).fold(4, usize::max);
+            in_runs(terms, block, if is_dense { RUN_BYTES / size } else { 1 })
+        } else if is_dense && terms > block && block >= BLOCK {
+            vec![in_teams(
+                terms,
+                (elements / MOST_LANES).clamp(TEAM_BLOCK, block),
+                self.limits.team,
+            )]
+        } else {
+            vec![interleaved(terms, block)]
+        }
     }
 
     /// Launches `code`, whose accesses are over `lanes` and then the loop, on the fewest lane axes.
@@ -147,6 +193,27 @@ impl Code {
             accesses().filter(|own| is_apart(&own.index)).count()
         };
         (0..axes).all(|other| gathered(axis) <= gathered(other))
+    }
+
+    fn extend(&mut self, write: impl FnOnce(&Draft)) {
+        let draft = Draft::after(std::mem::take(&mut self.instructions));
+        write(&draft);
+        self.instructions = draft.finish().instructions;
+    }
+
+    /// Makes a store of each lane's sum one of its team's.
+    fn total_in_teams(&mut self, store: usize, reduction: Reduction, team: usize) {
+        let Op::Store(access) = std::mem::replace(&mut self.instructions[store].op, Op::Copy)
+        else {
+            unreachable!("`sum_stores` finds stores")
+        };
+        let own = self.instructions[store].args[0];
+        self.extend(|draft| {
+            let total = (0..team.ilog2()).fold(draft.value(own), |total, power| {
+                lower::binary(reduction.op(), total, total.rotated(1 << power))
+            });
+            total.store_at(access);
+        });
     }
 
     fn substitute(&self, coordinates: &[Affine]) -> Code {

@@ -26,10 +26,10 @@ const TILES_EACH: usize = 4;
 type Strides = BTreeMap<usize, usize>;
 
 impl Planner<'_> {
-    /// The slots after the first `fixed` are scratch space, and have not yet been merged.
-    pub(super) fn tile(&mut self, tasks: &mut Vec<Task>, fixed: usize) {
+    /// Tiles `tasks`, whose slots have not yet been merged.
+    pub(super) fn tile(&mut self, tasks: &mut Vec<Task>) {
         let mut uses = vec![0; self.slots.len()];
-        uses[..fixed].fill(1);
+        uses[..self.fixed].fill(1);
         tasks.iter_mut().flat_map(Task::slots).for_each(|slot| uses[slot] += 1);
         self.tile_list(tasks, &uses);
     }

@@ -42,6 +42,11 @@ pub(crate) enum Primitive {
     Scatter(Indexing, usize),
     /// The `i32` positions that sort the last axis. It is stable, and NaN comes last.
     Argsort,
+    /// Moves each element so far on, round its run of `team` elements. Only the compiler makes it.
+    Rotate {
+        by: usize,
+        team: usize,
+    },
     /// `[.., m, k] × [.., k, n]`, with equal leading axes. `absorbing` is as in [`Binary::MulAbsorbing`].
     MatMul {
         absorbing: bool,
@@ -272,7 +277,7 @@ impl Primitive {
             Self::Named(Named { body, .. }) => return body.types_of(&body.outputs).into(),
             Self::Host(host) => return host.results[..].into(),
             Self::Constant(literal) => Type::new(literal.dtype, &[]),
-            Self::Unary(_) | Self::StopGradient { .. } => operands[0].clone(),
+            Self::Unary(_) | Self::StopGradient { .. } | Self::Rotate { .. } => operands[0].clone(),
             Self::Binary(_) => common(operands).clone(),
             Self::Compare(_) => Type::new(DType::Bool, &common(operands).shape),
             Self::Select => common(&operands[1..]).clone(),

@@ -42,15 +42,22 @@ impl DType {
 }
 
 /// It is `pub` only to appear in the sealed part of `HostArguments`.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Type {
     pub(crate) dtype: DType,
     pub(crate) shape: Shape,
 }
 
+/// A `SmallVec` clones one element at a time, and types are cloned all the time.
+impl Clone for Type {
+    fn clone(&self) -> Self {
+        Self::new(self.dtype, &self.shape)
+    }
+}
+
 impl Type {
     pub fn new(dtype: DType, shape: &[usize]) -> Self {
-        Self { dtype, shape: shape.into() }
+        Self { dtype, shape: Shape::from_slice(shape) }
     }
 
     /// The number of elements.

@@ -1,13 +1,27 @@
 //! Where an entry is in a tree.
 
 use std::fmt::{self, Debug, Display, Formatter};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 /// The keys that lead to an entry, from the outermost group in.
 ///
 /// It prints them joined by dots, with quotes around any that could be misread.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Default, Eq, PartialOrd, Ord)]
 pub struct Path(Arc<[Box<str>]>);
+
+/// Trees that come from one another share their paths.
+impl PartialEq for Path {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.keys().rev().eq(other.keys().rev())
+    }
+}
+
+impl Hash for Path {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
+    }
+}
 
 impl Path {
     /// Its keys.

@@ -36,6 +36,7 @@ const LIMITS: Limits = Limits {
     bindings: u32::MAX as usize,
     bindings_of: &|_| 0,
     in_order: true,
+    team: 1,
     threads: 1,
 };
 

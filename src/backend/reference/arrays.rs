@@ -81,6 +81,7 @@ pub(super) fn apply(
                 sums
             }
         }
+        Primitive::Rotate { .. } => unreachable!("only the compiler rotates"),
         Primitive::Argsort => {
             let order = |a: Word, b: Word| match from.is_integer() {
                 true => a.integer().cmp(&b.integer()),

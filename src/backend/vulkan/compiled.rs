@@ -2,15 +2,17 @@
 
 use super::memory::{MOST_ELEMENTS, element_bytes};
 use super::pipeline::Pipeline;
-use super::stream::{Bundle, Position, Stream};
-use super::wgsl::{Signature, shader};
-use super::{DeviceArray, Gpu};
+use super::replay::Key;
+use super::source::Signature;
+use super::stream::{Bundle, Dispatch, Position, Stream};
+use super::{DeviceArray, Gpu, product, wgsl};
 use crate::backend::{Storage, lock, profile, usage};
-use crate::compile::{Executor, Launch, Limits, Location, Plan, Slot, Work, compile};
+use crate::compile::{Executor, Launch, Limits, Location, MatMul, Plan, Slot, Work, compile};
 use crate::error::{Error, Result};
 use crate::ir::{DType, Host, Program, Stored};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 /// An array of up to this many elements lives in a frame during a run.
@@ -28,16 +30,41 @@ pub(crate) struct Compiled {
     frame_lengths: [usize; DType::ALL.len()],
     /// Why the device cannot run it, if its types are the reason.
     refusal: Option<Error>,
-    prepared: Mutex<FxHashMap<(Members, Signature), Arc<Prepared>>>,
+    prepared: Mutex<FxHashMap<(Job, Signature), Arc<Prepared>>>,
+    /// What its recordings are kept under, if it can have any. None is made of its first run.
+    number: Option<u64>,
+    has_run: AtomicBool,
 }
 
-/// A kernel, or those of a bundle.
-type Members = SmallVec<[usize; 1]>;
+/// What a shader is written from.
+#[derive(PartialEq, Eq, Hash)]
+enum Job {
+    /// A kernel, or those of a bundle.
+    Kernels(SmallVec<[usize; 1]>),
+    Product(MatMul),
+}
+
+impl Job {
+    fn of(work: &Work) -> Self {
+        match work {
+            Work::Kernel(kernel) => Self::Kernels([*kernel].into()),
+            Work::Bundle(members) => Self::Kernels(members[..].into()),
+            Work::MatMul(product) => Self::Product(product.clone()),
+            _ => unreachable!("other routines were planned as kernels"),
+        }
+    }
+
+    fn members(&self) -> usize {
+        if let Self::Kernels(members) = self { members.len() } else { 1 }
+    }
+}
 
 /// A pipeline, and the columns of numbers in which its members differ.
 struct Prepared {
     pipeline: Arc<Pipeline>,
     columns: Vec<Vec<u32>>,
+    /// The most that any member has.
+    lanes: usize,
 }
 
 impl Compiled {
@@ -55,6 +82,7 @@ impl Compiled {
             bindings: abilities.bindings.saturating_sub(RESERVED_BINDINGS),
             bindings_of: &bindings_of,
             in_order: false,
+            team: abilities.team.lanes(),
             threads: 1,
         };
         let plan = compile(program, &limits, in_place);
@@ -65,15 +93,20 @@ impl Compiled {
         };
         let in_frame =
             plan.slots.iter().map(|slot| (slot.len <= SMALL).then(|| place(slot))).collect();
-        let mut instructions = plan.kernels.iter().flat_map(|kernel| &kernel.instructions);
-        let refusal = instructions.find_map(|instruction| match instruction.dtype {
+        let instructions = plan.kernels.iter().flat_map(|kernel| &kernel.instructions);
+        let results = plan.slots[plan.inputs..].iter().filter(|slot| slot.len > 0);
+        let mut dtypes = instructions.map(|own| own.dtype).chain(results.map(|slot| slot.dtype));
+        let refusal = dtypes.find_map(|dtype| match dtype {
             DType::F64 if !abilities.float64 => Some(Error::NoFloat64 { device: gpu.name.clone() }),
             DType::I64 if !abilities.integer64 => {
                 Some(Error::NoInteger64 { device: gpu.name.clone() })
             }
             _ => None,
         });
-        Self { gpu, plan, in_frame, frame_lengths, refusal, prepared: Mutex::default() }
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let number = plan.is_fixed().then(|| COUNT.fetch_add(1, Ordering::Relaxed));
+        let (prepared, has_run) = Default::default();
+        Self { gpu, plan, in_frame, frame_lengths, refusal, prepared, number, has_run }
     }
 
     /// The most memory that a run takes, if no input is on the device yet.
@@ -129,14 +162,23 @@ impl Compiled {
             small.filter_map(|slot| Some((arrays[slot].as_deref()?, position(slot))))
         };
 
+        let is_repeated = self.has_run.swap(true, Ordering::Relaxed) && !profile::is_open();
+        let key = self.number.filter(|_| is_repeated).map(|number| {
+            let large = arrays.iter().zip(&self.in_frame).filter(|(_, start)| start.is_none());
+            let large = large.filter_map(|(array, _)| array.as_deref());
+            Key::new(number, frames.iter().map(Arc::as_ref).chain(large))
+        });
+        let recording = key.as_ref().and_then(|key| gpu.recordings.get(key));
+
         let mut stream = Stream::new(gpu);
         uploads.iter().try_for_each(|&(slot, data)| stream.upload(data, position(slot)))?;
         framed(residents)
             .try_for_each(|(array, frame)| stream.copy((array, 0), frame, array.slot.len))?;
         let starts: Vec<_> = (0..plan.slots.len()).map(position).collect();
-        let mut run = Run { compiled: self, stream: Some(stream), starts: &starts };
-        profile::walk(plan, &mut run)?;
-        let mut stream = run.stream.take().unwrap_or_else(|| Stream::new(gpu));
+        match &recording {
+            Some(recording) => stream.replay(recording)?,
+            None => stream = self.record(stream, &starts, key)?,
+        }
         framed(outputs.clone().collect())
             .try_for_each(|(array, frame)| stream.copy(frame, (array, 0), array.slot.len))?;
         stream.submit()?;
@@ -152,15 +194,34 @@ impl Compiled {
             .collect())
     }
 
-    /// The pipeline for `members`, whose `operands` come in turn, and the arrays that they all lie in.
+    /// Walks the plan, whose slots have these `starts`. With a `key`, its commands are kept.
+    fn record<'a>(
+        &self,
+        mut stream: Stream<'a>,
+        starts: &[Position<'a>],
+        key: Option<Key>,
+    ) -> Result<Stream<'a>> {
+        if key.is_some() {
+            stream.start_keeping()?;
+        }
+        let mut run = Run { compiled: self, stream: Some(stream), starts };
+        profile::walk(&self.plan, &mut run)?;
+        let mut stream = run.stream.take().unwrap_or_else(|| Stream::new(self.gpu));
+        if let Some((key, recording)) = key.zip(stream.kept()?) {
+            self.gpu.recordings.put(key, recording);
+        }
+        Ok(stream)
+    }
+
+    /// The pipeline for a job, whose members' `operands` come in turn, and the arrays that they all lie in.
     fn bind<'a>(
         &self,
-        members: &[usize],
+        job: Job,
         operands: &[Position<'a>],
     ) -> Result<(Arc<Prepared>, Vec<&'a DeviceArray>)> {
         let mut arrays: Vec<&DeviceArray> = Vec::new();
         let mut signature = Signature::default();
-        for &(array, _) in &operands[..operands.len() / members.len()] {
+        for &(array, _) in &operands[..operands.len() / job.members()] {
             let bound = arrays.iter().position(|&other| std::ptr::eq(other, array));
             signature.operands.push(bound.unwrap_or(arrays.len()));
             if bound.is_none() {
@@ -168,50 +229,57 @@ impl Compiled {
                 signature.arrays.push((array.slot.dtype, array.pieces.len()));
             }
         }
-        Ok((self.prepare((members.into(), signature))?, arrays))
+        Ok((self.prepare((job, signature))?, arrays))
     }
 
     fn launch<'a>(
         &self,
         stream: &mut Stream<'a>,
-        members: &[usize],
+        job: Job,
         operands: &[Position<'a>],
     ) -> Result<()> {
-        let (first, kernels) = (&operands[..operands.len() / members.len()], &self.plan.kernels);
-        let (prepared, arrays) = self.bind(members, operands)?;
-        let bundle = (members.len() > 1).then(|| {
+        let (members, first) = (job.members(), &operands[..operands.len() / job.members()]);
+        let kernel =
+            if let Job::Kernels(all) = &job { Some(&self.plan.kernels[all[0]]) } else { None };
+        let (prepared, arrays) = self.bind(job, operands)?;
+        let bundle = (members > 1).then(|| {
             let offsets = |i| operands[i..].iter().step_by(first.len()).map(|own| own.1 as u32);
             let numbers = prepared.columns.iter().rev().flatten().copied();
             Bundle {
-                members: members.len(),
-                lanes: members.iter().map(|&own| kernels[own].lane_count()).max().unwrap_or(0),
+                members,
                 columns: numbers.chain((0..first.len()).rev().flat_map(offsets)).collect(),
             }
         });
-        let (pipeline, offsets) = (prepared.pipeline.clone(), first.iter().map(|own| own.1));
-        stream.dispatch(&kernels[members[0]], pipeline, &arrays, offsets, bundle)
+        let dispatch =
+            Dispatch { pipeline: prepared.pipeline.clone(), lanes: prepared.lanes, kernel, bundle };
+        stream.dispatch(dispatch, &arrays, first.iter().map(|own| own.1))
     }
 
-    fn prepare(&self, key: (Members, Signature)) -> Result<Arc<Prepared>> {
+    fn prepare(&self, key: (Job, Signature)) -> Result<Arc<Prepared>> {
         let mut known = lock(&self.prepared);
         if let Some(prepared) = known.get(&key) {
             return Ok(prepared.clone());
         }
-        let (gpu, members) =
-            (self.gpu, Vec::from_iter(key.0.iter().map(|&k| &self.plan.kernels[k])));
-        if members[0].lane_count() > MOST_ELEMENTS {
-            return Err(gpu.error(format!(
-                "a kernel of {} lanes passes the limit of 2³¹",
-                members[0].lane_count()
-            )));
+        let (gpu, piece_bytes) = (self.gpu, self.gpu.abilities.piece_bytes);
+        let (lanes, (shader, columns)) = match &key.0 {
+            Job::Kernels(members) => {
+                let members = Vec::from_iter(members.iter().map(|&own| &self.plan.kernels[own]));
+                let lanes = members.iter().map(|own| own.lane_count()).max().unwrap_or(0);
+                (lanes, wgsl::shader(&members, &key.1, piece_bytes, gpu.abilities.team))
+            }
+            Job::Product(own) => {
+                (product::invocations(own), (product::shader(own, &key.1, piece_bytes), Vec::new()))
+            }
+        };
+        if lanes > MOST_ELEMENTS {
+            return Err(gpu.error(format!("a kernel of {lanes} lanes passes the limit of 2³¹")));
         }
-        let (shader, columns) = shader(&members, &key.1, gpu.abilities.piece_bytes);
         if shader.bindings > gpu.abilities.bindings {
             let (needed, most, bytes) =
                 (shader.bindings, gpu.abilities.bindings, gpu.abilities.piece_bytes);
             return Err(gpu.error(format!("a kernel needs {needed} buffers of up to {bytes} bytes, and the device binds {most}")));
         }
-        let prepared = Prepared { pipeline: gpu.pipelines.get(gpu, shader)?, columns };
+        let prepared = Prepared { pipeline: gpu.pipelines.get(gpu, shader)?, columns, lanes };
         Ok(known.entry(key).or_insert(Arc::new(prepared)).clone())
     }
 }
@@ -250,19 +318,15 @@ impl Executor for Run<'_, '_> {
     fn launch(&mut self, launch: &Launch, operands: &[Location]) -> Result<()> {
         let operands: Vec<_> = operands.iter().map(|&operand| self.position(operand)).collect();
         match &launch.work {
-            Work::Kernel(kernel) => self.compiled.launch(self.stream(), &[*kernel], &operands),
-            Work::Bundle(members) => self.compiled.launch(self.stream(), members, &operands),
             Work::Host(host, sizes) => self.call(host, sizes, &operands),
-            _ => unreachable!("routines were planned as kernels"),
+            work => self.compiled.launch(self.stream(), Job::of(work), &operands),
         }
     }
 
     fn prepare(&mut self, launch: &Launch, operands: &[Location]) -> Result<()> {
         let operands: Vec<_> = operands.iter().map(|&operand| self.position(operand)).collect();
-        match &launch.work {
-            Work::Kernel(kernel) => _ = self.compiled.bind(&[*kernel], &operands)?,
-            Work::Bundle(members) => _ = self.compiled.bind(members, &operands)?,
-            _ => {}
+        if !matches!(launch.work, Work::Host(..)) {
+            self.compiled.bind(Job::of(&launch.work), &operands)?;
         }
         self.wait()
     }

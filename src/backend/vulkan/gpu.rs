@@ -1,18 +1,23 @@
 //! An open Vulkan device, and what it can do.
 
+use super::disk::chosen_folder;
 use super::instance::{compute_family, devices};
 use super::memory::Pool;
 use super::pipeline::Pipelines;
+use super::replay::Recordings;
+use super::source::WORKGROUP;
 use super::stream::Channel;
 use crate::backend::lock;
 use crate::error::{Error, Result};
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use vulkano::device::physical::{PhysicalDevice, PhysicalDeviceType};
+use vulkano::device::physical::{PhysicalDevice, PhysicalDeviceType, SubgroupFeatures};
 use vulkano::device::{Device, DeviceCreateInfo, DeviceFeatures, QueueCreateInfo};
 use vulkano::memory::MemoryHeapFlags;
 use vulkano::memory::allocator::StandardMemoryAllocator;
+use vulkano::shader::ShaderStages;
 
 /// Devices stay open until the process ends.
 pub(crate) struct Gpu {
@@ -22,6 +27,7 @@ pub(crate) struct Gpu {
     pub(super) device: Arc<Device>,
     pub(super) pool: Pool,
     pub(super) pipelines: Pipelines,
+    pub(super) recordings: Recordings,
     pub(super) channel: Mutex<Channel>,
 }
 
@@ -44,6 +50,35 @@ pub(super) struct Abilities {
     pub trips: usize,
     /// Software drivers allocate until the process is killed, so covector keeps its own count.
     pub budget: u64,
+    pub team: Team,
+    /// Where to keep compiled shaders.
+    pub cache: Option<PathBuf>,
+}
+
+/// The invocations that exchange values in sums and scans.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Team {
+    /// Through its memory, between barriers.
+    Workgroup,
+    /// By shuffles, among so many.
+    Subgroup(usize),
+}
+
+impl Team {
+    /// A smaller subgroup would leave too many partial sums.
+    const LEAST: usize = 16;
+
+    pub fn lanes(self) -> usize {
+        if let Self::Subgroup(size) = self { size } else { WORKGROUP }
+    }
+}
+
+/// The size of a device's subgroups, if they can shuffle, and divide a workgroup.
+pub(super) fn subgroup_size(device: &PhysicalDevice) -> Option<usize> {
+    let properties = device.properties();
+    let shuffles = properties.subgroup_supported_stages?.contains(ShaderStages::COMPUTE)
+        && properties.subgroup_supported_operations?.contains(SubgroupFeatures::SHUFFLE);
+    Some(properties.subgroup_size? as usize).filter(|&size| shuffles && size <= WORKGROUP)
 }
 
 impl Abilities {
@@ -73,6 +108,10 @@ impl Abilities {
             loop_instructions: 12_000,
             trips: 1 << 14,
             budget: chosen_budget()?.unwrap_or(memory / 10 * 9),
+            team: subgroup_size(device)
+                .filter(|&size| size >= Team::LEAST)
+                .map_or(Team::Workgroup, Team::Subgroup),
+            cache: chosen_folder(is_software),
         })
     }
 }
@@ -143,10 +182,11 @@ impl Gpu {
         Ok(Box::leak(Box::new(Self {
             index,
             name,
+            pipelines: Pipelines::new(abilities.cache.clone()),
             abilities,
             device,
             pool: Pool::new(allocator),
-            pipelines: Pipelines::new(),
+            recordings: Recordings::new(),
             channel: Mutex::new(channel),
         })))
     }

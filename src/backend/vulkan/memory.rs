@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::ir::{DType, Data};
 use ash::vk::Handle;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use vulkano::buffer::{AllocateBufferError, Buffer, BufferCreateInfo, BufferUsage, Subbuffer};
 use vulkano::memory::allocator::{
@@ -24,6 +25,11 @@ const MOST_IDLE: u64 = 256 << 20;
 pub(super) const MOST_ELEMENTS: usize = 1 << 31;
 
 type Block = Subbuffer<[u8]>;
+
+/// A block's slab, and its offset there.
+fn whereabouts(block: &Block) -> (u64, u64) {
+    (block.buffer().handle().as_raw(), block.offset())
+}
 
 /// Booleans take 32 bits, the least that every device can store.
 pub(super) fn element_bytes(dtype: DType) -> usize {
@@ -62,10 +68,13 @@ impl DeviceArray {
         self.pieces[start / piece].clone().slice((start % piece) as u64..)
     }
 
+    pub(super) fn blocks(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.pieces.iter().map(whereabouts)
+    }
+
     /// Its slab's handle plus its offset there, which stands for an address.
     pub(in crate::backend) fn address(&self) -> usize {
-        let start = |block: &Block| block.buffer().handle().as_raw().wrapping_add(block.offset());
-        self.pieces.first().map_or(0, start) as usize
+        self.blocks().next().map_or(0, |(slab, offset)| slab.wrapping_add(offset)) as usize
     }
 
     pub(in crate::backend) fn is_on(&self, index: usize) -> bool {
@@ -82,7 +91,7 @@ impl Drop for DeviceArray {
         let mut state = lock(&self.gpu.pool.state);
         for block in self.pieces.drain(..) {
             state.used -= block.len();
-            state.idle.entry(block.len()).or_default().push(block);
+            state.idle.entry(block.len()).or_default().insert(whereabouts(&block), block);
         }
     }
 }
@@ -95,7 +104,8 @@ pub(super) struct Pool {
 
 #[derive(Default)]
 struct State {
-    idle: FxHashMap<u64, Vec<Block>>,
+    /// Of each size, in an order that does not depend on when they were freed.
+    idle: FxHashMap<u64, BTreeMap<(u64, u64), Block>>,
     /// The bytes taken from the driver, and those of them that arrays hold.
     held: u64,
     used: u64,
@@ -110,10 +120,11 @@ impl Pool {
         // Four sizes to each doubling waste a fifth at most.
         let size = bytes.next_multiple_of((bytes.next_power_of_two() / 8).max(SMALLEST_BLOCK));
         let mut state = lock(&self.state);
-        if state.idle.get(&size).is_none_or(Vec::is_empty) {
+        if state.idle.get(&size).is_none_or(BTreeMap::is_empty) {
             let budget = gpu.abilities.budget;
             let blocks = (LARGEST_SLAB.min(budget / 64) / size).clamp(1, 1024);
             if state.held - state.used > MOST_IDLE || state.held + blocks * size > budget {
+                gpu.recordings.clear();
                 state.release_idle_slabs();
             }
             let slab = match state.held + blocks * size <= budget {
@@ -122,13 +133,11 @@ impl Pool {
             };
             let slab = slab.ok_or_else(|| out_of_memory(gpu, bytes, &state))?;
             state.held += slab.len();
-            state.idle.insert(
-                size,
-                (0..blocks).map(|i| slab.clone().slice(i * size..(i + 1) * size)).collect(),
-            );
+            let blocks = (0..blocks).map(|i| slab.clone().slice(i * size..(i + 1) * size));
+            state.idle.insert(size, blocks.map(|block| (whereabouts(&block), block)).collect());
         }
         state.used += size;
-        Ok(state.idle.get_mut(&size).and_then(Vec::pop).expect("just refilled"))
+        Ok(state.idle.get_mut(&size).and_then(BTreeMap::pop_first).expect("just refilled").1)
     }
 
     /// `None` if the driver is out of memory.
@@ -161,13 +170,13 @@ impl State {
     fn release_idle_slabs(&mut self) {
         for blocks in self.idle.values_mut() {
             let mut idle_bytes: FxHashMap<*const Buffer, u64> = FxHashMap::default();
-            for block in blocks.iter() {
+            for block in blocks.values() {
                 *idle_bytes.entry(Arc::as_ptr(block.buffer())).or_default() += block.len();
             }
-            let unused = |block: &mut Block| {
+            let unused = |_: &(u64, u64), block: &mut Block| {
                 idle_bytes[&Arc::as_ptr(block.buffer())] == block.buffer().size()
             };
-            self.held -= blocks.extract_if(.., unused).map(|block| block.len()).sum::<u64>();
+            self.held -= blocks.extract_if(.., unused).map(|(_, block)| block.len()).sum::<u64>();
         }
     }
 }

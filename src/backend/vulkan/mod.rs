@@ -6,10 +6,14 @@
 
 mod columns;
 mod compiled;
+mod disk;
 mod gpu;
 mod instance;
 mod memory;
 mod pipeline;
+mod product;
+mod replay;
+mod source;
 mod spirv;
 mod stream;
 #[cfg(test)]

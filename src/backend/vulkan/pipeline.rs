@@ -1,15 +1,20 @@
-//! Compiled shaders, cached by their text.
+//! Compiled shaders, cached by their text in memory and on disk.
 
-use super::wgsl::{PUSHED_WORDS, Shader};
+use super::disk::Disk;
+use super::source::{PUSHED_WORDS, Shader};
 use super::{Gpu, spirv};
 use crate::backend::lock;
 use crate::error::Result;
 use lru::LruCache;
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use vulkano::descriptor_set::layout::{
     DescriptorSetLayout, DescriptorSetLayoutBinding, DescriptorSetLayoutCreateInfo, DescriptorType,
 };
+use vulkano::pipeline::cache::{PipelineCache, PipelineCacheCreateInfo};
 use vulkano::pipeline::compute::ComputePipelineCreateInfo;
 use vulkano::pipeline::layout::{PipelineLayoutCreateInfo, PushConstantRange};
 use vulkano::pipeline::{ComputePipeline, PipelineLayout, PipelineShaderStageCreateInfo};
@@ -24,30 +29,33 @@ pub(super) struct Pipeline {
     pub constants: Vec<u32>,
 }
 
-pub(super) struct Pipelines(Mutex<LruCache<Shader, Arc<Pipeline>>>);
+pub(super) struct Pipelines {
+    known: Mutex<LruCache<Shader, Arc<Pipeline>>>,
+    disk: Option<Disk>,
+}
 
 impl Pipelines {
-    pub fn new() -> Self {
-        Self(Mutex::new(LruCache::new(CACHED_PIPELINES)))
+    pub fn new(folder: Option<PathBuf>) -> Self {
+        Self { known: Mutex::new(LruCache::new(CACHED_PIPELINES)), disk: folder.map(Disk::open) }
     }
 
     pub fn get(&self, gpu: &Gpu, shader: Shader) -> Result<Arc<Pipeline>> {
-        if let Some(pipeline) = lock(&self.0).get(&shader) {
+        if let Some(pipeline) = lock(&self.known).get(&shader) {
             return Ok(pipeline.clone());
         }
-        let compute = build(gpu, &shader)?;
+        let compute = build(gpu, &shader, self.disk.as_ref())?;
         let pipeline = Arc::new(Pipeline {
             compute,
             checks: shader.checks.clone(),
             constants: shader.constants.clone(),
         });
-        lock(&self.0).put(shader, pipeline.clone());
+        lock(&self.known).put(shader, pipeline.clone());
         Ok(pipeline)
     }
 }
 
 #[expect(unsafe_code)]
-fn build(gpu: &Gpu, shader: &Shader) -> Result<Arc<ComputePipeline>> {
+fn build(gpu: &Gpu, shader: &Shader, disk: Option<&Disk>) -> Result<Arc<ComputePipeline>> {
     let mut widths = gpu.abilities.strict_widths.clone();
     widths.retain(|&width| width == 32 || shader.float64);
     let words = spirv::compile(&shader.text, &widths).map_err(|problem| gpu.error(problem))?;
@@ -74,5 +82,23 @@ fn build(gpu: &Gpu, shader: &Shader) -> Result<Arc<ComputePipeline>> {
     let layout = gpu.check(PipelineLayout::new(gpu.device.clone(), layout))?;
     let info =
         ComputePipelineCreateInfo::stage_layout(PipelineShaderStageCreateInfo::new(entry), layout);
-    gpu.check(ComputePipeline::new(gpu.device.clone(), None, info))
+    let Some(disk) = disk else {
+        return gpu.check(ComputePipeline::new(gpu.device.clone(), None, info));
+    };
+
+    let driver = gpu.device.physical_device().properties();
+    let driver =
+        (driver.vendor_id, driver.device_id, driver.driver_version, driver.pipeline_cache_uuid);
+    let key = FxBuildHasher.hash_one((driver, &words));
+    let stored = disk.read(key);
+    let is_stored = stored.is_some();
+    let initial =
+        PipelineCacheCreateInfo { initial_data: stored.unwrap_or_default(), ..Default::default() };
+    // SAFETY: the bytes are none, or by their checksum those that this driver gave for this shader.
+    let cache = unsafe { PipelineCache::new(gpu.device.clone(), initial) }.ok();
+    let pipeline = gpu.check(ComputePipeline::new(gpu.device.clone(), cache.clone(), info))?;
+    if let Some(Ok(data)) = cache.filter(|_| !is_stored).map(|cache| cache.get_data()) {
+        disk.write(key, &data);
+    }
+    Ok(pipeline)
 }

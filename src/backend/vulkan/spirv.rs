@@ -7,8 +7,10 @@ use spirv::{Capability, Decoration, ExecutionMode, Op};
 /// `strict_widths` are the float widths for which to ask that NaNs, infinities and −0 be kept.
 pub(super) fn compile(wgsl: &str, strict_widths: &[u32]) -> Result<Vec<u32>, String> {
     let module = naga::front::wgsl::parse_str(wgsl).map_err(|error| error.emit_to_string(wgsl))?;
-    let capabilities =
-        Capabilities::IMMEDIATES | Capabilities::FLOAT64 | Capabilities::SHADER_INT64;
+    let capabilities = Capabilities::IMMEDIATES
+        | Capabilities::FLOAT64
+        | Capabilities::SHADER_INT64
+        | Capabilities::SUBGROUP;
     let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
     let info = info.map_err(|error| error.emit_to_string(wgsl))?;
     let options = spv::Options {

@@ -8,13 +8,13 @@
 //! 2. A [`Stream`] holds the device's only channel, and every submission is waited for. So the
 //!    host touches the mapped buffers, and arrays are freed, only while the device is idle.
 //! 3. Whatever a command refers to lives until it has run: arrays are borrowed for as long as the
-//!    stream, and pipelines and descriptor sets are kept in it.
+//!    stream, and pipelines and descriptor sets are kept in it, or in a [`Recording`].
 #![expect(unsafe_code)]
 
 use super::instance::take_complaints;
 use super::memory::element_bytes;
 use super::pipeline::Pipeline;
-use super::wgsl::{PUSHED_WORDS, WORKGROUP};
+use super::source::{PUSHED_WORDS, WORKGROUP};
 use super::{DeviceArray, Gpu};
 use crate::backend::{lock, usage};
 use crate::compile::{Kernel, Op};
@@ -25,9 +25,11 @@ use std::marker::PhantomData;
 use std::sync::{Arc, MutexGuard};
 use vulkano::VulkanObject;
 use vulkano::buffer::{Buffer, BufferContents, BufferCreateInfo, BufferUsage, Subbuffer};
-use vulkano::command_buffer::allocator::StandardCommandBufferAllocator;
+use vulkano::command_buffer::allocator::{
+    StandardCommandBufferAllocator, StandardCommandBufferAllocatorCreateInfo,
+};
 use vulkano::command_buffer::{
-    CommandBufferBeginInfo, CommandBufferLevel, CommandBufferUsage, CopyBufferInfo,
+    CommandBuffer, CommandBufferBeginInfo, CommandBufferLevel, CommandBufferUsage, CopyBufferInfo,
     RecordingCommandBuffer,
 };
 use vulkano::descriptor_set::allocator::StandardDescriptorSetAllocator;
@@ -45,13 +47,19 @@ const MOST_DISPATCHES: usize = 1 << 15;
 /// Every device takes 65,535 workgroups along an axis. More make a second axis.
 const GRID_WIDTH: usize = 1 << 15;
 
+/// What a shader writes to word 0 of the table if the driver has not done as it should.
+pub(super) const LOOP_CUT_SHORT: u32 = 1;
+pub(super) const UNEXPECTED_SUBGROUP: u32 = 2;
+
 /// A device's queue, and the two buffers that the host can see.
 pub(super) struct Channel {
     queue: Arc<Queue>,
     commands: Arc<StandardCommandBufferAllocator>,
+    /// For those that are kept. Each has a pool to itself, since a pool is freed only as a whole.
+    kept_commands: Arc<StandardCommandBufferAllocator>,
     descriptors: Arc<StandardDescriptorSetAllocator>,
     staging: Subbuffer<[u8]>,
-    /// Word 0 is set by a loop that was cut short, and word 1 by a check that failed. Each
+    /// Word 0 is set by a driver's fault, and word 1 by a check that failed. Each
     /// dispatch's offsets follow, then a flag and a detail for each of its checks, then constants.
     /// A bundle's columns come before its offsets.
     table: Subbuffer<[u32]>,
@@ -82,6 +90,13 @@ impl Channel {
                 device.clone(),
                 Default::default(),
             )),
+            kept_commands: Arc::new(StandardCommandBufferAllocator::new(
+                device.clone(),
+                StandardCommandBufferAllocatorCreateInfo {
+                    primary_buffer_count: 1,
+                    ..Default::default()
+                },
+            )),
             descriptors: Arc::new(StandardDescriptorSetAllocator::new(
                 device.clone(),
                 Default::default(),
@@ -96,7 +111,11 @@ impl Channel {
 /// Commands for one device, on arrays that live for `'a`. Nothing is sure to run until `submit`.
 pub(super) struct Stream<'a> {
     gpu: &'static Gpu,
+    /// The commands that come before those that are being recorded.
+    ended: Vec<Arc<CommandBuffer>>,
     recording: Option<RecordingCommandBuffer>,
+    /// Whether these are to be kept.
+    is_keeping: bool,
     staged: usize,
     table: Vec<u32>,
     /// The checks that have been recorded, and where their words are in the table.
@@ -110,11 +129,28 @@ pub(super) struct Stream<'a> {
     channel: MutexGuard<'static, Channel>,
 }
 
+/// Dispatches that can be submitted again, with what a stream knows of them.
+pub(super) struct Recording {
+    commands: Arc<CommandBuffer>,
+    table: Vec<u32>,
+    checks: Vec<(Fault, usize)>,
+    dispatches: usize,
+    _resources: (Vec<Arc<Pipeline>>, Vec<Arc<DescriptorSet>>),
+}
+
+/// What one dispatch runs.
+pub(super) struct Dispatch<'k> {
+    pub pipeline: Arc<Pipeline>,
+    /// The most that any member of a bundle has.
+    pub lanes: usize,
+    /// What the shader was written from, unless it is a matrix product.
+    pub kernel: Option<&'k Kernel>,
+    pub bundle: Option<Bundle>,
+}
+
 /// The kernels that share a dispatch, one to each row of its grid.
 pub(super) struct Bundle {
     pub members: usize,
-    /// The most that any of them has.
-    pub lanes: usize,
     /// As the shader reads them, the last column first.
     pub columns: Vec<u32>,
 }
@@ -126,7 +162,9 @@ impl<'a> Stream<'a> {
     pub fn new(gpu: &'static Gpu) -> Self {
         Self {
             gpu,
+            ended: Vec::new(),
             recording: None,
+            is_keeping: false,
             staged: 0,
             table: vec![0; 2],
             checks: Vec::new(),
@@ -141,17 +179,62 @@ impl<'a> Stream<'a> {
 
     fn commands(&mut self) -> Result<&mut RecordingCommandBuffer> {
         if self.recording.is_none() {
-            let (allocator, family) =
-                (self.channel.commands.clone(), self.channel.queue.queue_family_index());
-            let info = CommandBufferBeginInfo {
-                usage: CommandBufferUsage::OneTimeSubmit,
-                ..Default::default()
+            let (allocator, usage) = match self.is_keeping {
+                true => (self.channel.kept_commands.clone(), CommandBufferUsage::MultipleSubmit),
+                false => (self.channel.commands.clone(), CommandBufferUsage::OneTimeSubmit),
             };
+            let family = self.channel.queue.queue_family_index();
+            let info = CommandBufferBeginInfo { usage, ..Default::default() };
             let commands =
                 RecordingCommandBuffer::new(allocator, family, CommandBufferLevel::Primary, info);
             self.recording = Some(self.gpu.check(commands)?);
         }
         Ok(self.recording.as_mut().expect("just begun"))
+    }
+
+    /// Ends the commands that are being recorded, if there are any.
+    fn end(&mut self) -> Result<()> {
+        if self.copying {
+            self.barrier()?;
+        }
+        if let Some(recording) = self.recording.take() {
+            // SAFETY: no query or render pass was begun.
+            self.ended.push(Arc::new(self.gpu.check(unsafe { recording.end() })?));
+        }
+        Ok(())
+    }
+
+    /// Starts on dispatches that are to be kept. There must have been none yet.
+    pub fn start_keeping(&mut self) -> Result<()> {
+        self.end()?;
+        self.is_keeping = true;
+        Ok(())
+    }
+
+    /// Those dispatches, unless there were none, or too many for one submission.
+    pub fn kept(&mut self) -> Result<Option<Arc<Recording>>> {
+        if !std::mem::take(&mut self.is_keeping) || self.recording.is_none() {
+            return Ok(None);
+        }
+        self.end()?;
+        Ok(Some(Arc::new(Recording {
+            commands: self.ended.last().expect("just ended").clone(),
+            table: self.table.clone(),
+            checks: self.checks.clone(),
+            dispatches: self.dispatches,
+            _resources: (self.pipelines.clone(), self.sets.values().cloned().collect()),
+        })))
+    }
+
+    /// Runs kept dispatches, as the first of this stream. The arrays that they were recorded for must
+    /// have been in the same blocks as some that live as long as the stream.
+    pub fn replay(&mut self, recording: &'a Recording) -> Result<()> {
+        self.end()?;
+        self.ended.push(recording.commands.clone());
+        (self.table, self.checks) = (recording.table.clone(), recording.checks.clone());
+        self.dispatches = recording.dispatches;
+        usage::count(|usage| usage.replays += 1);
+        Ok(())
     }
 
     /// Makes everything so far visible to later commands, and to the host.
@@ -266,14 +349,12 @@ impl<'a> Stream<'a> {
         Ok(data)
     }
 
-    /// Runs `kernel`, compiled as `pipeline` for `arrays`, with its operands at `offsets` in them.
+    /// Runs a pipeline that was compiled for `arrays`, with its operands at `offsets` in them.
     pub fn dispatch(
         &mut self,
-        kernel: &Kernel,
-        pipeline: Arc<Pipeline>,
+        Dispatch { pipeline, lanes, kernel, bundle }: Dispatch,
         arrays: &[&'a DeviceArray],
         offsets: impl ExactSizeIterator<Item = usize>,
-        bundle: Option<Bundle>,
     ) -> Result<()> {
         let columns = bundle.as_ref().map_or(&[][..], |bundle| &bundle.columns);
         let words =
@@ -287,20 +368,20 @@ impl<'a> Stream<'a> {
         self.table.extend(columns);
         let start = self.table.len();
         self.table.extend(offsets.map(|offset| offset as u32));
-        let header = [start, kernel.lane_count(), kernel.trips, 0].map(|word| word as u32);
+        let header = [start, lanes, kernel.map_or(1, |own| own.trips), 0].map(|word| word as u32);
         let mut pushed = header.iter().chain(&self.table[start..]).copied();
         let launch: [u32; PUSHED_WORDS] = std::array::from_fn(|_| pushed.next().unwrap_or(0));
         for &position in &pipeline.checks {
-            let Op::Check(fault) = kernel.instructions[position].op else {
+            let Some(&Op::Check(fault)) = kernel.map(|own| &own.instructions[position].op) else {
                 unreachable!("a check")
             };
             self.checks.push((fault, self.table.len()));
             self.table.extend([0, 0]);
         }
         self.table.extend(&pipeline.constants);
-        let groups = kernel.lane_count().div_ceil(WORKGROUP);
+        let groups = lanes.div_ceil(WORKGROUP);
         let grid = match bundle {
-            Some(Bundle { members, lanes, .. }) => [lanes.div_ceil(WORKGROUP), members, 1],
+            Some(Bundle { members, .. }) => [groups, members, 1],
             None => [groups.min(GRID_WIDTH), groups.div_ceil(GRID_WIDTH), 1],
         };
         let (gpu, set, layout) =
@@ -352,18 +433,19 @@ impl<'a> Stream<'a> {
 
     /// Runs what has been recorded, and waits for it.
     pub fn submit(&mut self) -> Result<()> {
-        if self.copying {
-            self.barrier()?;
+        self.end()?;
+        self.is_keeping = false;
+        let (gpu, commands) = (self.gpu, std::mem::take(&mut self.ended));
+        if commands.is_empty() {
+            return Ok(());
         }
-        let (gpu, Some(recording)) = (self.gpu, self.recording.take()) else { return Ok(()) };
         let table = self.channel.table.clone().slice(..self.table.len() as u64);
         gpu.check(table.write())?.copy_from_slice(&self.table);
-        // SAFETY: no query or render pass was begun.
-        let commands = gpu.check(unsafe { recording.end() })?;
         let fence = gpu.check(Fence::from_pool(gpu.device.clone()))?;
-        let (queue, handles) = (&self.channel.queue, [commands.handle()]);
+        let (queue, handles) =
+            (&self.channel.queue, Vec::from_iter(commands.iter().map(|own| own.handle())));
         let submission = ash::vk::SubmitInfo::default().command_buffers(&handles);
-        // SAFETY: the queue is locked, the commands are complete and new, and the fence is
+        // SAFETY: the queue is locked, the commands are complete and not running, and the fence is
         // unsignalled. All three outlive the wait below.
         gpu.check(queue.with(|_locked| unsafe {
             (gpu.device.fns().v1_0.queue_submit)(queue.handle(), 1, &submission, fence.handle())
@@ -379,8 +461,10 @@ impl<'a> Stream<'a> {
         self.table.truncate(2);
         self.pipelines.clear();
         let (words, checks) = (gpu.check(table.read())?, std::mem::take(&mut self.checks));
-        if words[0] != 0 {
-            return Err(gpu.error("its driver ended a loop early"));
+        match words[0] {
+            0 => {}
+            LOOP_CUT_SHORT => return Err(gpu.error("its driver ended a loop early")),
+            _ => return Err(gpu.error("its subgroups are not of the size that its driver reports")),
         }
         if words[1] != 0
             && let Some(&(fault, at)) = checks.iter().find(|(_, at)| words[*at] != 0)

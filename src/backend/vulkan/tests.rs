@@ -1,13 +1,14 @@
 //! The Vulkan back end on a device with smaller limits, or fewer features, than it really has.
 
-use super::gpu::Abilities;
+use super::gpu::{Abilities, Team, subgroup_size};
 use super::instance::devices;
-use super::wgsl::{Signature, shader};
+use super::source::Signature;
+use super::wgsl::shader;
 use super::{Compiled, Gpu, spirv};
 use crate::backend::{Storage, reference};
 use crate::compile::{Limits, Plan, compile, simplify};
 use crate::error::{Error, Result};
-use crate::ir::{Builder, Compare, DType, Data, Loop, Program, Sweep, Type, Value};
+use crate::ir::{Builder, Compare, DType, Data, Loop, Program, Reduction, Sweep, Type, Value};
 use ::spirv::{Decoration, ExecutionMode, Op};
 use std::io::Write;
 
@@ -124,6 +125,105 @@ fn the_budget_is_kept_and_freed_memory_serves_other_sizes() {
     assert_matches_reference(gpu, &mebibytes(3));
 }
 
+#[test]
+fn teams_of_either_kind_sum_and_scan() {
+    for by_subgroups in [false, true] {
+        let Some(gpu) = gpu_with(|abilities| {
+            let size = subgroup_size(&devices().unwrap()[0]).filter(|_| by_subgroups);
+            abilities.team = size.map_or(Team::Workgroup, Team::Subgroup);
+        }) else {
+            return;
+        };
+        for dtype in [DType::F32, DType::F64, DType::I64] {
+            let types = [Type::new(dtype, &[3, 131]), Type::new(dtype, &[20_011])];
+            let program = Program::build(&types, |builder, x| {
+                let ramp = x[1] * builder.iota(20_011).cast(dtype);
+                let mut results =
+                    vec![x[0].sum(&[1]), x[1].sum(&[0]), ramp.reduce(Reduction::Max, &[0])];
+                // The sum since the last flag, which does not commute.
+                let (carries, streams) = (
+                    &[x[1].row(1).equal(0.0), x[1].row(1)],
+                    &[x[1].equal(0.0) & ramp.less(0.5), x[1]],
+                );
+                let operands = Loop { carries, streams, captured: &[] };
+                results.extend(builder.associative(dtype == DType::F64, operands, |_, step| {
+                    let (restart, own) = (step.streams[0], step.streams[1]);
+                    vec![step.carries[0] | restart, restart.select(own, step.carries[1] + own)]
+                }));
+                results
+            });
+            assert_matches_reference(gpu, &program);
+        }
+    }
+}
+
+#[test]
+fn a_tiled_product_has_ragged_edges_and_arrays_in_pieces() {
+    let Some(gpu) = gpu_with(|abilities| abilities.piece_bytes = 32 << 10) else { return };
+    for (dtype, absorbing) in [(DType::F32, false), (DType::F64, true)] {
+        let types = [Type::new(dtype, &[2, 19, 67]), Type::new(dtype, &[2, 19, 45])];
+        let program = Program::build(&types, |_, x| {
+            vec![x[0].adjoint().flip(1).matmul(x[1].flip(0), absorbing)]
+        });
+        let (_, profile) = crate::profile(|| assert_matches_reference(gpu, &program));
+        let kernels = Vec::from_iter(profile.kernels.iter().map(|own| own.description.as_str()));
+        assert_eq!(kernels, ["product of [2, 67, 19] and [19, 45]"]);
+    }
+}
+
+#[test]
+fn a_damaged_cache_is_ignored_and_written_again() {
+    let folder = std::env::temp_dir().join(format!("covector-cache-{}", std::process::id()));
+    // Each opening of the device stands for a new process.
+    let run_afresh = || {
+        let gpu = gpu_with(|abilities| abilities.cache = Some(folder.clone()))?;
+        assert_matches_reference(gpu, &doubling(DType::F32, 100));
+        let files =
+            Vec::from_iter(std::fs::read_dir(&folder).unwrap().map(|own| own.unwrap().path()));
+        assert_eq!(files.len(), 1);
+        Some((files[0].clone(), files[0].metadata().unwrap().modified().unwrap()))
+    };
+    let Some((file, written)) = run_afresh() else { return };
+    assert_eq!(run_afresh().unwrap().1, written);
+    let sound = std::fs::read(&file).unwrap();
+    let flipped = Vec::from_iter(sound.iter().enumerate().map(|(i, byte)| byte ^ u8::from(i == 9)));
+    for damaged in [&[][..], &sound[..3], &sound[..sound.len() - 1], &flipped] {
+        std::fs::write(&file, damaged).unwrap();
+        run_afresh();
+        assert_ne!(std::fs::read(&file).unwrap(), damaged);
+    }
+    std::fs::remove_dir_all(&folder).unwrap();
+
+    // A file is in the way of the folder.
+    std::fs::write(&folder, "").unwrap();
+    let gpu = gpu_with(|abilities| abilities.cache = Some(folder.clone())).unwrap();
+    assert_matches_reference(gpu, &doubling(DType::F32, 100));
+    std::fs::remove_file(&folder).unwrap();
+}
+
+#[test]
+fn commands_are_replayed_on_new_numbers_and_still_check_them() {
+    let Some(gpu) = gpu_with(|_| {}) else { return };
+    let types = [Type::new(DType::F32, &[5000]), Type::new(DType::I32, &[])];
+    let program = Program::build(&types, |_, x| {
+        vec![x[0] + x[0].take(0, x[1].checked_index("take", 5000, false)), x[0].sum(&[0])]
+    });
+    let compiled = Compiled::new(gpu, &simplify(&program), false);
+    let call = |step: f64, index: f64| {
+        let x = Data::from_f64s(DType::F32, (0..5000).map(|i| step * f64::from(i % 7)));
+        let inputs = [x.into(), Data::from_f64s(DType::I32, [index]).into()];
+        let inputs = Vec::from_iter(&inputs);
+        let (results, usage) = crate::measure(|| compiled.run(&inputs));
+        let got = numbers(&results?);
+        assert!(got == numbers(&reference::run(&program, &inputs).unwrap()));
+        Ok::<_, Error>((usage.replays, usage.submissions))
+    };
+    let counts = [1.0, 2.0, 3.0, 4.0].map(|n| call(n, n).unwrap());
+    assert_eq!(counts, [(0, 1), (0, 1), (1, 1), (1, 1)]);
+    assert!(call(1.0, 5000.0).unwrap_err().to_string().contains("5000"));
+    assert_eq!(call(5.0, 6.0).unwrap(), (1, 1));
+}
+
 fn plan(program: &Program) -> Plan {
     let limits = Limits {
         instructions: 500,
@@ -133,6 +233,7 @@ fn plan(program: &Program) -> Plan {
         bindings: 24,
         bindings_of: &|_| 1,
         in_order: false,
+        team: 64,
         threads: 1,
     };
     compile(&simplify(program), &limits, false)
@@ -144,7 +245,7 @@ fn a_generated_shader() {
     let plan = plan(&Program::build(&types, |_, x| vec![(x[0] * x[1].flip(0)).sqrt().sum(&[1])]));
     let signature =
         Signature { arrays: vec![(DType::F64, 2), (DType::F64, 1)], operands: vec![1, 0, 1] };
-    let text = shader(&[&plan.kernels[0]], &signature, 2048).0.text;
+    let text = shader(&[&plan.kernels[0]], &signature, 2048, Team::Workgroup).0.text;
     insta::with_settings!({ snapshot_path => "../../../snapshots", prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!("shader_row_sums", text);
     });

@@ -5,42 +5,21 @@
 //! they differ in from columns of the table: their offsets first.
 
 use super::columns::Columns;
+use super::gpu::Team;
 use super::memory::element_bytes;
+use super::source::{PUSHED_OFFSETS, Shader, Signature, Source, WORKGROUP};
+use super::source::{constant, from_words, words};
+use super::stream::{LOOP_CUT_SHORT, UNEXPECTED_SUBGROUP};
 use crate::compile::{Access, Affine, Instruction, Kernel, Op, Reg, Table};
 use crate::ir::{DType, Literal};
 use std::ops::Range;
-
-pub(super) const WORKGROUP: usize = 64;
-/// Every device has 32 words of push constants. Four describe the launch, and the rest are the first
-/// operands' offsets, which are far quicker to compile there than as loads from the table.
-pub(super) const PUSHED_WORDS: usize = 32;
-pub(super) const PUSHED_OFFSETS: usize = PUSHED_WORDS - 4;
-
-/// How a kernel's operands are bound.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Signature {
-    /// The element type of each array, and the number of pieces that it is in.
-    pub arrays: Vec<(DType, usize)>,
-    /// For each operand, the array that holds it.
-    pub operands: Vec<usize>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-pub(super) struct Shader {
-    pub text: String,
-    /// The instructions that are checks. Each has two words in the table, after the operands' offsets.
-    pub checks: Vec<usize>,
-    /// The words that it expects after those.
-    pub constants: Vec<u32>,
-    pub bindings: usize,
-    pub float64: bool,
-}
 
 /// The shader for a kernel or a bundle, and the columns that it reads after those of the offsets.
 pub(super) fn shader(
     members: &[&Kernel],
     signature: &Signature,
     piece_bytes: usize,
+    team: Team,
 ) -> (Shader, Vec<Vec<u32>>) {
     let kernel = members[0];
     let mut last_use = vec![0; kernel.instructions.len()];
@@ -55,30 +34,28 @@ pub(super) fn shader(
         signature,
         last_use,
         checks,
-        text: String::new(),
-        depth: 0,
+        team,
+        source: Source::default(),
         tables: Vec::new(),
     };
     let float64 = kernel.instructions.iter().any(|instruction| instruction.dtype == DType::F64)
         || signature.arrays.iter().any(|(dtype, _)| *dtype == DType::F64);
-    if float64 {
-        writer.line("enable wgpu_f64;");
+    let is_written = |array: usize| {
+        let mut ops = kernel.instructions.iter().map(|own| &own.op);
+        ops.any(|op| matches!(op, Op::Store(access) if signature.operands[access.operand] == array))
+    };
+    let bindings = writer.source.declare(signature, float64, &is_written, piece_bytes);
+    if team == Team::Workgroup {
+        writer.rings();
     }
-    let pushed = (0..signature.operands.len().min(PUSHED_OFFSETS)).map(|i| format!(", o{i}: u32"));
-    let pushed: String = pushed.collect();
-    writer
-        .line(format!("struct Launch {{ table: u32, lanes: u32, trips: u32, zero: u32{pushed} }}"));
-    writer.line("var<immediate> launch: Launch;");
-    writer.line("@group(0) @binding(0) var<storage, read_write> table: array<u32>;");
-    let bindings = writer.arrays(piece_bytes);
     writer.main();
     let constants = writer
         .tables
         .iter()
         .flat_map(|table| table.iter().flat_map(|&entry| words(entry)))
         .collect();
-    let Writer { text, checks, columns, .. } = writer;
-    (Shader { text, checks, constants, bindings, float64 }, columns.finish())
+    let Writer { source, checks, columns, .. } = writer;
+    (Shader { text: source.text, checks, constants, bindings, float64 }, columns.finish())
 }
 
 struct Writer<'a> {
@@ -87,69 +64,81 @@ struct Writer<'a> {
     signature: &'a Signature,
     last_use: Vec<usize>,
     checks: Vec<usize>,
-    text: String,
-    depth: usize,
+    team: Team,
+    source: Source,
     tables: Vec<Table>,
 }
 
 impl Writer<'_> {
     fn line(&mut self, line: impl AsRef<str>) {
-        self.text += &"    ".repeat(self.depth);
-        self.text += line.as_ref();
-        self.text.push('\n');
+        self.source.line(line);
     }
 
     fn block(&mut self, head: impl AsRef<str>, body: impl FnOnce(&mut Self)) {
-        self.line(format!("{} {{", head.as_ref()));
-        self.depth += 1;
+        self.source.open(head);
         body(self);
-        self.depth -= 1;
-        self.line("}");
+        self.source.close();
     }
 
-    /// Declares the bindings and returns their number. An array in pieces gets functions that
-    /// choose the piece.
-    fn arrays(&mut self, piece_bytes: usize) -> usize {
-        let mut binding = 1;
-        for (array, &(dtype, pieces)) in self.signature.arrays.iter().enumerate() {
-            let writes = |i: &Instruction| matches!(&i.op, Op::Store(a) if self.signature.operands[a.operand] == array);
-            let written = self.kernel.instructions.iter().any(writes);
-            let mode = if written { "read_write" } else { "read" };
-            let ty = if dtype == DType::Bool { "u32".into() } else { dtype.to_string() };
-            for piece in 0..pieces {
-                self.line(format!("@group(0) @binding({binding}) var<storage, {mode}> a{array}_{piece}: array<{ty}>;"));
-                binding += 1;
-            }
-            let length = piece_bytes / element_bytes(dtype);
-            let mut choose = |head: String, action: &dyn Fn(String) -> String| {
-                self.block(head, |w| {
-                    for piece in (1..pieces).rev() {
-                        let (start, element) =
-                            (piece * length, format!("a{array}_{piece}[i % {length}u]"));
-                        w.line(format!("if i >= {start}u {{ {} }}", action(element)));
-                    }
-                    w.line(action(format!("a{array}_0[i]")));
-                });
-            };
-            if pieces > 1 {
-                choose(format!("fn load{array}(i: u32) -> {ty}"), &|element| {
-                    format!("return {element};")
-                });
-            }
-            if pieces > 1 && written {
-                choose(format!("fn store{array}(i: u32, x: {ty})"), &|element| {
-                    format!("{element} = x; return;")
-                });
+    /// Declares the memory through which a workgroup rotates values.
+    fn rings(&mut self) {
+        let rotated = |dtype: &DType| {
+            let mut instructions = self.kernel.instructions.iter();
+            instructions.any(|own| matches!(own.op, Op::Rotate(_)) && own.dtype == *dtype)
+        };
+        for dtype in Vec::from_iter(DType::ALL.into_iter().filter(rotated)) {
+            self.line(format!("var<workgroup> ring_{dtype}: array<{dtype}, {WORKGROUP}>;"));
+        }
+    }
+
+    /// Finds the invocation's lane. Those of a team must all get to each rotation, so a team that has no
+    /// lanes does the same as the last one, unless its whole workgroup has none.
+    fn lane(&mut self, lane: &str, count: &str) {
+        if !self.kernel.has_teams() {
+            self.line(format!("let lane = {lane};"));
+            return self.line(format!("if lane >= {count} {{ return; }}"));
+        }
+        self.line(format!("let first = {lane} - local;"));
+        self.line(format!("if first >= {count} {{ return; }}"));
+        let Team::Subgroup(size) = self.team else { return self.line("let lane = first + local;") };
+        self.line(format!("if size != {size}u {{ table[0] = {UNEXPECTED_SUBGROUP}u; }}"));
+        self.line(format!(
+            "let lane = min(first + subgroup * {size}u, {count} - {size}u) + member % {size}u;"
+        ));
+    }
+
+    fn rotate(&mut self, x: &str, dtype: DType, by: usize) -> String {
+        let Team::Subgroup(size) = self.team else {
+            self.line("workgroupBarrier();");
+            self.line(format!("ring_{dtype}[local] = {x};"));
+            self.line("workgroupBarrier();");
+            return format!("ring_{dtype}[(local - {by}u) % {WORKGROUP}u]");
+        };
+        // Only 32 bits are sure to be shuffled.
+        let shuffle = |x: String| format!("subgroupShuffle({x}, (member - {by}u) % {size}u)");
+        match dtype {
+            DType::Bool => shuffle(format!("u32({x})")) + " != 0u",
+            DType::F32 | DType::I32 => shuffle(x.into()),
+            DType::F64 | DType::I64 => {
+                let [low, high] =
+                    [0, 32].map(|bits| shuffle(format!("u32(bitcast<u64>({x}) >> {bits}u)")));
+                format!("bitcast<{dtype}>(u64({low}) | (u64({high}) << 32u))")
             }
         }
-        binding
     }
 
     fn main(&mut self) {
         let Kernel { lanes, body, instructions, .. } = self.kernel;
         self.line(format!("@compute @workgroup_size({WORKGROUP})"));
-        let head = "fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) grid: vec3u)";
-        self.block(head, |w| {
+        let mut head = "fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) grid: vec3u".to_owned();
+        if self.kernel.has_teams() {
+            head += ", @builtin(local_invocation_index) local: u32";
+        }
+        if self.kernel.has_teams() && self.team != Team::Workgroup {
+            head += ", @builtin(subgroup_id) subgroup: u32, @builtin(subgroup_size) size: u32";
+            head += ", @builtin(subgroup_invocation_id) member: u32";
+        }
+        self.block(head + ")", |w| {
             let (lane, count, trips) = match w.columns.is_bundle() {
                 true => (
                     "id.x".into(),
@@ -162,8 +151,7 @@ impl Writer<'_> {
                     "launch.trips".into(),
                 ),
             };
-            w.line(format!("let lane = {lane};"));
-            w.line(format!("if lane >= {count} {{ return; }}"));
+            w.lane(&lane, &count);
             for axis in 0..lanes.len() {
                 let inner = |own: &Kernel| own.lanes[axis + 1..].iter().product::<usize>() as isize;
                 let mut position = String::from("lane");
@@ -198,7 +186,10 @@ impl Writer<'_> {
                 }
                 w.line("var trip = 0u;");
                 w.block(format!("for (; trip < {trips}; trip++)"), |w| w.section(body.clone()));
-                w.line(format!("if trip != {trips} {{ table[0] = 1u; }}"));
+                let stops = body.clone().find(|&own| matches!(instructions[own].op, Op::Stop(_)));
+                let more =
+                    stops.map_or(String::new(), |stop| format!(" && {} < 0", w.position(stop)));
+                w.line(format!("if trip != {trips}{more} {{ table[0] = {LOOP_CUT_SHORT}u; }}"));
             }
             w.section(body.end..instructions.len());
         });
@@ -240,7 +231,8 @@ impl Writer<'_> {
             format!("select({value}, {}, {absorbed})", constant(Literal::new(*dtype, 0.0)))
         };
         // Vulkan promises an `f32` quotient only for divisors up to 2¹²⁶. NVIDIA gives 0 past that.
-        let quotient = || match (dtype, &self.kernel.instructions[args[1].index()].op) {
+        let kernel = self.kernel;
+        let quotient = || match (dtype, &kernel.instructions[args[1].index()].op) {
             (_, Op::Constant(divisor)) if divisor.value().abs() < 1e37 => infix("/"),
             (DType::F32, _) => {
                 let scale = format!("select(1f, 0.25f, abs({}) > 1e37f)", x[1]);
@@ -267,7 +259,11 @@ impl Writer<'_> {
             Op::Constant(_) => unreachable!("constants are written first"),
             Op::Store(access) => return self.store(position, access, *dtype, &x[0]),
             Op::Update => return self.line(format!("c{} = {};", args[0].0, x[1])),
-            Op::Index(_) => format!("i32(launch.zero{})", self.index(position)),
+            Op::Stop(_) => {
+                return self.line(format!("if {} >= 0 {{ break; }}", self.position(position)));
+            }
+            Op::Rotate(by) => self.rotate(&x[0], *dtype, *by),
+            Op::Index(_) => self.position(position),
             Op::Load(access) => self.load(position, access, *dtype, ""),
             Op::Gather { access, stride, length } => self.load(
                 position,
@@ -348,26 +344,21 @@ impl Writer<'_> {
         strides + &self.columns.term(|own| index_of(own, position).offset, "")
     }
 
-    /// The array that an access is in, whether that is in pieces, and the position there.
-    fn locate(&self, position: usize, Access { operand, .. }: &Access) -> (usize, bool, String) {
-        let array = self.signature.operands[*operand];
-        (array, self.signature.arrays[array].1 > 1, format!("o{operand}{}", self.index(position)))
+    /// That index, as an `i32`.
+    fn position(&self, position: usize) -> String {
+        format!("i32(launch.zero{})", self.index(position))
     }
 
     fn load(&self, position: usize, access: &Access, dtype: DType, further: &str) -> String {
-        let element = match self.locate(position, access) {
-            (array, true, position) => format!("load{array}({position}{further})"),
-            (array, false, position) => format!("a{array}_0[{position}{further}]"),
-        };
+        let at = format!("o{}{}{further}", access.operand, self.index(position));
+        let element = self.signature.load(access.operand, &at);
         if dtype == DType::Bool { element + " != 0u" } else { element }
     }
 
     fn store(&mut self, position: usize, access: &Access, dtype: DType, value: &str) {
         let value = if dtype == DType::Bool { format!("u32({value})") } else { value.into() };
-        let statement = match self.locate(position, access) {
-            (array, true, position) => format!("store{array}({position}, {value});"),
-            (array, false, position) => format!("a{array}_0[{position}] = {value};"),
-        };
+        let at = format!("o{}{}", access.operand, self.index(position));
+        let statement = self.signature.store(access.operand, &at, &value);
         let ignored = (0..self.kernel.lanes.len()).filter(|&axis| access.index.stride(axis) == 0);
         match ignored.map(|axis| format!("i{axis} == 0u")).collect::<Vec<_>>().join(" && ").as_str()
         {
@@ -404,33 +395,4 @@ fn index_of(kernel: &Kernel, position: usize) -> &Affine {
 
 fn name(reg: Reg) -> String {
     format!("v{}", reg.0)
-}
-
-/// The bits of a float, the low word first.
-fn words(literal: Literal) -> Vec<u32> {
-    let bits = literal.value().to_bits();
-    match literal.dtype {
-        DType::F64 => vec![bits as u32, (bits >> 32) as u32],
-        _ => vec![(literal.value() as f32).to_bits()],
-    }
-}
-
-fn from_words(dtype: DType, word: impl Fn(usize) -> String) -> String {
-    match dtype {
-        DType::F64 => format!("bitcast<f64>(u64({}) | (u64({}) << 32u))", word(0), word(1)),
-        _ => format!("bitcast<f32>({})", word(0)),
-    }
-}
-
-/// Zeros, infinities and NaN are hidden behind a run-time zero, or compilers fold them wrongly.
-fn constant(literal: Literal) -> String {
-    let value = literal.value();
-    match literal.dtype {
-        DType::Bool => (value != 0.0).to_string(),
-        DType::I64 if literal.integer() == i64::MIN => format!("i64({} - 1)", i64::MIN + 1),
-        DType::I32 | DType::I64 => format!("{}({})", literal.dtype, literal.integer()),
-        DType::F32 if (value as f32).is_normal() => format!("{:?}f", value as f32),
-        DType::F64 if value.is_normal() => format!("{value:?}lf"),
-        dtype => from_words(dtype, |i| format!("launch.zero | {:#x}u", words(literal)[i])),
-    }
 }

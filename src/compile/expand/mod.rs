@@ -6,9 +6,9 @@
 mod fourier;
 mod indexing;
 mod recurrence;
+mod teams;
 
 use super::Limits;
-use crate::autodiff::in_blocks;
 use crate::composite::solve_by_elimination;
 use crate::ir::{Builder, Call, Primitive, Program, Scan, Value};
 
@@ -29,7 +29,8 @@ pub(super) fn expand(program: &Program, limits: &Limits) -> Option<Program> {
     };
     program.contains(&|primitive| !is_plain(primitive)).then(|| {
         Program::build(&program.types_of(&program.inputs), |builder, inputs| {
-            Expander { in_order: limits.in_order, in_loop: false }.program(builder, program, inputs)
+            Expander { in_order: limits.in_order, team: limits.team, in_loop: false }
+                .program(builder, program, inputs)
         })
     })
 }
@@ -37,6 +38,7 @@ pub(super) fn expand(program: &Program, limits: &Limits) -> Option<Program> {
 #[derive(Clone, Copy)]
 struct Expander {
     in_order: bool,
+    team: usize,
     in_loop: bool,
 }
 
@@ -69,7 +71,7 @@ impl Expander {
                 builder.nested(&types, |b, x| sweep.in_order(b, x))
             }
             Primitive::Associative(ref sweep) => {
-                builder.nested(&types, |b, x| in_blocks(b, sweep, x))
+                builder.nested(&types, |b, x| teams::in_parallel(b, sweep, x, self.team))
             }
             Primitive::Recurrence(linear) if in_order => {
                 builder.nested(&types, |b, x| linear.in_order(b, x))

@@ -3,8 +3,7 @@
 //! A product of many slopes can overflow where the recurrence itself does not, as on any chaotic
 //! map. So each column of a composed `a` is kept near 1, with a separate exponent.
 
-use crate::autodiff::in_blocks;
-use crate::ir::{Associative, Binary, Builder, DType, Loop, Recurrence, Value};
+use crate::ir::{Associative, Binary, Builder, DType, Loop, Primitive, Recurrence, Value};
 
 /// A recurrence of fewer steps than this is run in order.
 const SHORT: usize = 128;
@@ -26,7 +25,7 @@ pub(super) fn in_parallel<'b>(
         let operands = Loop { carries, streams, captured: &[] };
         let sums =
             builder.body(linear.sweep, operands, |_, step| Total::add(step.carries, step.streams));
-        let states = in_blocks(builder, &Associative(sums), &operands.all());
+        let states = builder.push(Primitive::Associative(Associative(sums)), &operands.all());
         return vec![states[0], states[carries.len()]];
     }
     let zeros = |like: Value<'b>, count| vec![like.full_like(0.0); count];

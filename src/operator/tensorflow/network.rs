@@ -111,12 +111,7 @@ impl Network {
     }
 
     /// `Σₒ grad_i_o` for each input. Where the file lacks a term, the graph is differentiated.
-    fn adjoint(
-        &self,
-        backward: &Backward,
-        x: &Vec<Signal>,
-        cotangents: &[Signal],
-    ) -> Vec<Signal> {
+    fn adjoint(&self, backward: &Backward, x: &Vec<Signal>, cotangents: &[Signal]) -> Vec<Signal> {
         let mut terms = vec![Vec::new(); x.len()];
         let mut is_supplied = vec![vec![false; x.len()]; cotangents.len()];
         let supplied = self.or_fail(self.supplied(backward, x, cotangents));

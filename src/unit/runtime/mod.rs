@@ -35,7 +35,8 @@ type Dimension = [Exponent; 7];
 pub struct RuntimeUnit {
     /// No atom comes twice, and no exponent is zero.
     powers: Vec<(Arc<Atom>, Exponent)>,
-    dimension: Dimension,
+    /// That of a plain number takes no room, since every leaf of a tree has a unit.
+    dimension: Option<Arc<Dimension>>,
 }
 
 /// A name or a number. Its size in SI base units is `factor · 10^decade`, so that prefixes cancel
@@ -57,7 +58,10 @@ impl Atom {
 
 impl From<Atom> for RuntimeUnit {
     fn from(atom: Atom) -> Self {
-        Self { dimension: atom.dimension, powers: vec![(Arc::new(atom), Exponent::one())] }
+        Self {
+            dimension: Some(Arc::new(atom.dimension)),
+            powers: vec![(Arc::new(atom), Exponent::one())],
+        }
     }
 }
 
@@ -87,7 +91,7 @@ impl RuntimeUnit {
     pub fn define(name: &str, unit: impl IntoUnit) -> Result<()> {
         let unit = unit.into_unit()?;
         let (symbol, factor) = (name.into(), unit.si_value());
-        let atom = Atom { symbol, factor, decade: 0, dimension: unit.dimension };
+        let atom = Atom { symbol, factor, decade: 0, dimension: unit.dimension() };
         let outcome = match parse::is_name(name) {
             true => unit.check_size().and_then(|()| names::define(atom)),
             false => Err("a name has no digits, spaces, brackets or operators".into()),
@@ -147,13 +151,17 @@ impl RuntimeUnit {
     /// If they measure different things, or the factor is outside the range of `f64`.
     #[track_caller]
     pub fn factor_to(&self, other: &Self) -> Result<f64> {
-        if self.dimension != other.dimension {
+        if self.dimension() != other.dimension() {
             let (from, to) = (self.describe(), other.describe());
             return Err(Error::UnitMismatch { from, to, at: Location::caller() });
         }
         let ratio = self.times(other, -Exponent::one())?;
         ratio.check_size().map_err(|problem| Error::Unit { text: ratio.to_string(), problem })?;
         Ok(ratio.si_value())
+    }
+
+    fn dimension(&self) -> Dimension {
+        self.dimension.as_deref().copied().unwrap_or_default()
     }
 
     fn check_size(&self) -> Result<(), String> {
@@ -183,13 +191,15 @@ impl RuntimeUnit {
             add(&mut product.powers[position].1, exponent)?;
         }
         product.powers.retain(|(_, exponent)| !exponent.is_zero());
-        product.dimension.iter_mut().zip(&other.dimension).try_for_each(|(a, b)| add(a, b))?;
+        let mut dimension = self.dimension();
+        dimension.iter_mut().zip(&other.dimension()).try_for_each(|(a, b)| add(a, b))?;
+        product.dimension = (!product.powers.is_empty()).then(|| Arc::new(dimension));
         Ok(product)
     }
 
     /// For a message: its symbol, and what that is in base units.
     fn describe(&self) -> String {
-        let (own, base) = (self.to_string(), spell(BASES.into_iter().zip(self.dimension)));
+        let (own, base) = (self.to_string(), spell(BASES.into_iter().zip(self.dimension())));
         match (own.as_str(), base.as_str()) {
             ("", _) => "a plain number".into(),
             (_, "") => format!("`{own}` (a plain number)"),
@@ -211,7 +221,7 @@ impl Eq for RuntimeUnit {}
 
 impl Hash for RuntimeUnit {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.dimension.hash(state);
+        self.dimension().hash(state);
     }
 }
 

@@ -11,7 +11,7 @@
 use super::arithmetic::{Comparison, Test};
 use super::assembler::{Address, Condition, Operand};
 use super::frame::{self, FRAME, LINE};
-use super::layout::{Layout, REACH, Stream};
+use super::layout::{Layout, Stream};
 use super::listing::{Arg, Home, Line, Listing, Value, bits_of};
 use super::memory::Elements;
 use super::registers::assemble;
@@ -30,9 +30,6 @@ const CALLER_SAVED: usize = 4;
 const BORROWED: Register = RDX;
 /// Counts the innermost loop.
 const COUNTER: Register = RCX;
-/// A loop that strides this many bytes is not followed by the processor, and prefetches some trips ahead.
-const LONG_STRIDE: isize = 1024;
-const TRIPS_AHEAD: isize = 8;
 
 pub(super) struct Function {
     pub code: Vec<u8>,
@@ -325,7 +322,7 @@ impl<'k> Emitter<'k> {
         })
     }
 
-    /// What an access touches. If that is far from what it did on the last trip, it prefetches.
+    /// What an access touches. It may prefetch what it will touch later.
     fn elements(&mut self, position: usize, vector: usize, count: usize) -> Elements {
         let Self { kernel, layout, .. } = *self;
         let Instruction { op, dtype, .. } = &kernel.instructions[position];
@@ -335,13 +332,10 @@ impl<'k> Emitter<'k> {
             index.offset - stream.index.offset + stride * (vector * layout.width()) as isize;
         let first = Address::new(self.pointer(number), 0).plus(offset * stream.element_bytes);
 
-        let per_trip = index.stride(kernel.lanes.len()) * stream.element_bytes;
-        if stride.abs() == 1
-            && (LONG_STRIDE..REACH / TRIPS_AHEAD).contains(&per_trip.abs())
+        if let Some(ahead) = layout.prefetches[position]
             && (vector * layout.bytes).is_multiple_of(LINE)
-            && kernel.trips as isize > TRIPS_AHEAD
         {
-            self.listing.push(Prefetcht0, &[first.plus(TRIPS_AHEAD * per_trip).into()]);
+            self.listing.push(Prefetcht0, &[first.plus(ahead).into()]);
         }
         Elements { dtype: *dtype, first, stride, count }
     }

@@ -6,7 +6,7 @@
 
 use super::arithmetic::is_supported;
 use super::frame::LINE;
-use crate::compile::{Affine, Kernel, Op};
+use crate::compile::{Access, Affine, Instruction, Kernel, Op};
 use crate::ir::{DType, Shape};
 use rustc_hash::FxHashMap;
 
@@ -15,9 +15,14 @@ const MOST_VECTORS: usize = 4;
 const BLOCK_OPERATIONS: usize = 1024;
 /// The bytes by which an access may be from its stream's pointer, for each of three reasons: its offset,
 /// its lane, and a prefetch.
-pub(super) const REACH: isize = 1 << 28;
+const REACH: isize = 1 << 28;
 /// What a call costs, in operations.
 const CALL: usize = 60;
+/// An access that spans this many bytes waits for memory, unless it prefetches so many bytes ahead.
+const LONG_SPAN: isize = 256 << 10;
+const BYTES_AHEAD: isize = 1024;
+/// One that takes longer strides than that looks so many trips ahead.
+const TRIPS_AHEAD: isize = 8;
 
 /// A pointer that moves with the loops. Accesses that differ only in their offsets share one.
 pub(super) struct Stream {
@@ -45,6 +50,8 @@ pub(super) struct Layout {
     pub stream_of: Vec<usize>,
     /// For each instruction, whether it differs along the vectors.
     pub varies: Vec<bool>,
+    /// For each instruction, the bytes further on that it prefetches.
+    pub prefetches: Vec<Option<isize>>,
 }
 
 impl Layout {
@@ -83,6 +90,9 @@ impl Layout {
             vectors: 1,
             streams,
             stream_of,
+            prefetches: (0..instructions.len())
+                .map(|own| prefetch(kernel, own, vector_axis))
+                .collect(),
             varies: kernel.varying(|index| index.stride(vector_axis) != 0),
         };
         layout.vectors = layout.side_by_side(kernel);
@@ -128,6 +138,33 @@ impl Layout {
                 && (vectors - 1) * self.width() < self.row_len
         };
         [MOST_VECTORS, 2].into_iter().find(fits).filter(|_| !scatters).unwrap_or(1)
+    }
+}
+
+fn prefetch(kernel: &Kernel, position: usize, vector_axis: usize) -> Option<isize> {
+    let Instruction { op: Op::Load(access) | Op::Store(access), dtype, .. } =
+        &kernel.instructions[position]
+    else {
+        return None;
+    };
+    let (index, size) = (&access.index, dtype.bytes() as isize);
+    let extents: Shape = kernel.lanes.iter().copied().chain([kernel.trips]).collect();
+    let ((least, greatest), along) = (index.range(&extents), index.stride(vector_axis));
+    if (greatest - least) * size < LONG_SPAN || along.abs() > 1 {
+        return None;
+    }
+    // Of a stencil's accesses, only the foremost meets new lines.
+    let leads = |other: &Access| {
+        (other.operand, other.index.strides()) == (access.operand, index.strides())
+            && (1..LONG_SPAN / 8).contains(&((other.index.offset - index.offset) * size))
+    };
+    if kernel.instructions.iter().filter_map(|own| own.op.access()).any(leads) {
+        return None;
+    }
+    match size * if kernel.trips > 1 { index.stride(kernel.lanes.len()) } else { along } {
+        0 => None,
+        step if step.abs() < BYTES_AHEAD => Some(step.signum() * BYTES_AHEAD),
+        step => (step.abs() < REACH / TRIPS_AHEAD).then_some(step * TRIPS_AHEAD),
     }
 }
 
