@@ -5,7 +5,7 @@ mod workloads;
 
 use clap::Parser;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser};
-use covector::{Device, measure, profile};
+use covector::{Array, Device, jit, measure, profile};
 use inputs::Inputs;
 use std::time::Instant;
 use workloads::{ALL, Workload};
@@ -26,6 +26,12 @@ struct Arguments {
     /// Print each workload's kernels too.
     #[arg(long, conflicts_with = "json")]
     profile: bool,
+    /// Give only results and counts.
+    #[arg(long, requires = "json")]
+    untimed: bool,
+    /// Time a copy of 256 MiB too.
+    #[arg(long, requires = "json")]
+    bandwidth: bool,
     /// Multiply the work by K.
     #[arg(long, value_name = "K", default_value_t = 1)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=1000))]
@@ -56,11 +62,20 @@ fn median(calls: u32, mut call: impl FnMut()) -> f64 {
     f64::midpoint(samples[(samples.len() - 1) / 2], samples[samples.len() / 2])
 }
 
+/// What a copy of a large array reads and writes, in GB/s.
+fn copy_bandwidth() -> f64 {
+    const ELEMENTS: usize = 1 << 26;
+    let (negate, x) = (jit(|x: &Array<f32>| -x), Array::<f32>::arange(ELEMENTS));
+    8e-6 * ELEMENTS as f64 / median(1, || drop(negate(&x)))
+}
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let Arguments { names, json, scale, seed, profile: is_profiled, .. } = Arguments::parse();
+    let Arguments { names, json, scale, seed, profile: is_profiled, untimed, bandwidth, .. } =
+        Arguments::parse();
     let inputs = Inputs { scale, seed };
     let threads = std::thread::available_parallelism()?.get();
-    Device::current()?.open()?;
+    let name_of_device = Device::current()?.open()?;
+    let copy_gb_per_s = bandwidth.then(copy_bandwidth);
     if !json {
         println!("{:<12}{:>12}{:>12}{:>16}", "", "first, ms", "median, ms", "value alone, ms");
     }
@@ -69,30 +84,38 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             continue;
         }
         let Workload { mut call, primal, calls_per_sample } = make(inputs);
-        let (first_ms, (results, usage)) = milliseconds(|| measure(&mut call));
+        let (first_ms, results) = milliseconds(&mut call);
         let mut numbers = results.numbers();
         let (value, checksum) = (numbers.remove(0)[0], inputs.checksums(&numbers));
         drop((results, numbers));
-        let median_ms = median(calls_per_sample, || drop(call()));
-        let primal_ms = median(calls_per_sample, primal);
+        let median_ms = (!untimed).then(|| median(calls_per_sample, || drop(call())));
+        let primal_ms = (!untimed).then(|| median(calls_per_sample, primal));
+        let (usage, kernels) = (measure(&mut call).1, profile(call).1);
         if json {
             let record = serde_json::json!({
                 "workload": name,
                 "variant": "plain",
                 "device": if usage.dispatches > 0 { "gpu" } else { "cpu" },
+                "name_of_device": name_of_device,
                 "threads": threads,
-                "first_ms": first_ms,
+                "first_ms": median_ms.and(Some(first_ms)),
                 "median_ms": median_ms,
                 "primal_ms": primal_ms,
                 "value": value,
                 "checksum": checksum,
+                "dispatches": usage.dispatches,
+                "submissions": usage.submissions,
+                "bytes_transferred": usage.bytes_uploaded + usage.bytes_downloaded,
+                "bytes_moved": kernels.kernels.iter().map(|own| own.bytes).sum::<u64>(),
+                "bytes_allocated": usage.bytes_allocated,
+                "copy_gb_per_s": copy_gb_per_s,
             });
             println!("{record}");
-        } else {
+        } else if let Some((median_ms, primal_ms)) = median_ms.zip(primal_ms) {
             println!("{name:<12}{first_ms:>12.3}{median_ms:>12.4}{primal_ms:>16.4}");
         }
         if is_profiled {
-            println!("\n{}", profile(call).1);
+            println!("\n{kernels}");
         }
     }
     Ok(())

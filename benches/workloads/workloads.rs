@@ -1,4 +1,5 @@
 //! The eleven workloads, each the value and gradient of a scalar, written the obvious way.
+#![allow(clippy::reversed_empty_ranges, reason = "in a slice, a negative end counts from the back")]
 
 use crate::inputs::{Inputs, array};
 use covector::{Along, Array, Float, Lower, Segments, Tree, fold1, iterate, jit, s};
@@ -6,7 +7,9 @@ use covector::{segment_reduce, value_and_grad};
 use std::hint::black_box;
 use std::rc::Rc;
 
-pub const ALL: [(&str, fn(Inputs) -> Workload); 11] = [
+type Maker = fn(Inputs) -> Workload;
+
+pub const ALL: [(&str, Maker); 11] = [
     ("fold", fold),
     ("cumprod", cumprod),
     ("recurrence", recurrence),

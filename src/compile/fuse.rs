@@ -26,6 +26,9 @@ const FEW_LANES: usize = 16;
 /// An array of this many elements repays more code, and a little more arithmetic, to stay out of memory.
 const LARGE: usize = 1 << 14;
 const MOST_COPIES_OF_LARGE: usize = 128;
+/// A group of this many lanes repays the time to compile a kernel that is so many times longer.
+const HUGE: usize = 1 << 18;
+const LONGER: usize = 3;
 /// A [spread](super::spread) array is computed up to so many times over, rather than stored.
 const MOST_REPEATS: usize = 6;
 /// The sums of one along an axis up to this long are written out, and share what their terms have in common.
@@ -291,8 +294,12 @@ impl<'p> Fuser<'p, '_> {
         let group = &self.groups[group];
         let new = vars.iter().filter(|var| !group.buffers.contains_key(var));
         let added: usize = new.map(|var| self.read_bindings[var.index()]).sum();
-        let is_short = group.instructions + instructions <= self.limits.instructions
-            && group.accesses < self.limits.accesses;
+        let most = match group.extents.iter().product() {
+            ..HUGE => self.limits.instructions,
+            _ => self.limits.loop_instructions.min(LONGER * self.limits.instructions),
+        };
+        let is_short =
+            group.instructions + instructions <= most && group.accesses < self.limits.accesses;
         (instructions == 0 || is_short)
             && (group.bindings + added) as isize + more <= self.limits.bindings as isize
     }

@@ -5,10 +5,14 @@ use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
-/// `cargo test --test api` does not build examples, so this does, in the same profile.
 pub fn example(name: &str) -> PathBuf {
+    executable("--example", name)
+}
+
+/// `cargo test --test api` builds no other target, so this does, in the same profile.
+pub fn executable(kind: &str, name: &str) -> PathBuf {
     let profile = if cfg!(debug_assertions) { "test" } else { "release" };
-    let arguments = ["build", "--example", name, "--message-format", "json", "--profile", profile];
+    let arguments = ["build", kind, name, "--message-format", "json", "--profile", profile];
     let build = Command::new(env!("CARGO")).args(arguments).output().unwrap();
     assert!(build.status.success(), "{}", text(&build.stderr));
     let executable = |line: &str| Some(json(line)["executable"].as_str()?.into());

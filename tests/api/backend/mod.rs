@@ -1,2 +1,4 @@
 mod fusion;
+mod large;
 mod vulkan;
+mod workloads;

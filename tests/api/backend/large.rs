@@ -1,0 +1,179 @@
+//! The rewrites that only large arrays get: each must happen, and must agree with the reference.
+#![allow(clippy::reversed_empty_ranges, reason = "in a slice, a negative end counts from the back")]
+
+use crate::harness::{Random, assert_near, compiled_devices, numbers};
+use covector::*;
+
+type Arrays = Vec<Array>;
+
+/// Checks `f` and the gradient of a weighted sum of it, and returns the CPU's profile of both.
+#[track_caller]
+fn check_gradient(f: impl Fn(&Arrays) -> Array, x: &Arrays) -> Profile {
+    let shape = with_device(Device::Reference, || f(x));
+    let weights = Random(99).array(shape.shape(), 0.5, 1.5);
+    let both = jit(|x: &Arrays| {
+        let (y, pullback) = vjp(&f, x);
+        [vec![y], pullback.pull(&weights)].concat()
+    });
+    let expected = with_device(Device::Reference, || both(x));
+    for device in compiled_devices() {
+        for (i, (got, expected)) in
+            with_device(device, || both(x)).iter().zip(&expected).enumerate()
+        {
+            assert_near(
+                &numbers(got),
+                &numbers(expected),
+                1e-11,
+                &format!("result {i} on {device}"),
+            );
+        }
+    }
+    with_device(Device::Cpu, || profile(|| both(x))).1
+}
+
+/// The elements that were read and written, in arrays of so many.
+fn passes(profile: &Profile, len: usize) -> f64 {
+    profile.kernels.iter().map(|kernel| kernel.bytes).sum::<u64>() as f64 / (8 * len) as f64
+}
+
+fn is_tiled(profile: &Profile) -> bool {
+    profile.kernels.iter().any(|kernel| kernel.description.contains("tiles of"))
+}
+
+fn arrays(shapes: &[&[usize]]) -> Arrays {
+    let mut random = Random(7);
+    shapes.iter().map(|shape| random.array(shape, -1.0, 1.0)).collect()
+}
+
+#[test]
+fn a_stencil_does_not_copy_its_padding() {
+    let laplacian = |x: &Arrays| {
+        let padded = x[0].pad([(1, 1), (2, 1)]);
+        padded.slice(s![..-2, 2..-1]) + padded.slice(s![2.., 2..-1]) * &x[1]
+            - padded.slice(s![1..-1, ..-3]) * padded.slice(s![1..-1, 3..])
+    };
+    let profile = check_gradient(laplacian, &arrays(&[&[141, 133], &[]]));
+    assert!(passes(&profile, 141 * 133) < 10.0, "{profile}");
+}
+
+#[test]
+fn seeded_pads_rolls_and_slices_of_large_arrays() {
+    for seed in 0..8 {
+        let shape: &[usize] = [&[17_000][..], &[135, 131], &[27, 26, 28]][seed % 3];
+        let f = |x: &Arrays| {
+            let (mut random, mut values) = (Random(seed as u64), x.clone());
+            for _ in 0..5 {
+                let [a, b] = [(); 2].map(|()| values[random.below(values.len())].clone());
+                let axis = random.below(shape.len());
+                let mut widths = vec![(0, 0); shape.len()];
+                widths[axis] = (random.below(3), random.below(3));
+                let start = random.below(widths[axis].0 + widths[axis].1 + 1);
+                let moved = match random.below(2) {
+                    0 => a.roll(axis, random.below(7) as isize - 3),
+                    _ => a.pad(widths).slice_axis(axis, start..start + shape[axis]),
+                };
+                values.push(if random.below(2) == 0 { moved * b } else { moved.sin() - b });
+            }
+            let last = values.pop().unwrap();
+            if seed % 2 == 0 { last } else { (last * values.pop().unwrap()).sum() }
+        };
+        check_gradient(f, &arrays(&[shape, shape]));
+    }
+}
+
+#[test]
+fn a_sum_over_pairs_stores_no_pairs() {
+    let n = 301;
+    let energy = |x: &Arrays| {
+        let distances = (x[0].insert_axis(1) - &x[0]).square().sum_axis(2).sqrt();
+        let i = Array::<i32>::arange(n);
+        // The terms that the mask hides are infinite, and their slopes are NaN.
+        i.insert_axis(1).less(&i).select(x[1].outer(&x[1]) / distances, 0.0).sum()
+    };
+    let profile = check_gradient(energy, &arrays(&[&[n, 3], &[n]]));
+    assert!(passes(&profile, n * n) < 1.0, "{profile}");
+
+    let within_reach = |x: &Arrays| {
+        let squares = (x[0].insert_axis(1) - &x[1]).square().sum_axis(2);
+        squares.less(0.05).select((-&squares).exp() * squares.cos(), 0.0).sum_axis(1)
+    };
+    let profile = check_gradient(within_reach, &arrays(&[&[290, 2], &[333, 2]]));
+    assert!(passes(&profile, 290 * 333) < 1.0, "{profile}");
+}
+
+#[test]
+fn a_loop_takes_in_the_steps_around_it() {
+    let n = 33_001;
+    let x = arrays(&[&[n], &[n]]);
+    let weighted = |x: &Arrays| (&x[1] * (1.0 + 0.01 * &x[0]).cumprod(0)).sum();
+    let profile = check_gradient(weighted, &x);
+    assert!(passes(&profile, n) < 12.0, "{profile}");
+    check_gradient(|x| fold1(|c, x| 0.9 * c + (c * x).tanh() + x, &x[0]), &x);
+    let from_the_end = Along::axis(0).reversed();
+    check_gradient(
+        |x| from_the_end.scan(|h: &Array, a| 0.5 * h * a + 1.0, &x[1].mean(), &x[0]) * &x[1],
+        &x,
+    );
+}
+
+#[test]
+fn a_sum_that_a_loop_takes_in_stays_accurate() {
+    let n = 1 << 20;
+    with_device(Device::Cpu, || {
+        let singles =
+            jit(|x: &Array<f32>| scan(|_: &Array<f32>, x| x.clone(), &Array::zeros([]), x).sum());
+        assert_eq!(singles(&(Array::ones([n]) * 0.1)).item(), 0.1 * n as f32);
+        let doubles = jit(|x: &Array| scan(|_: &Array, x| x.clone(), &Array::zeros([]), x).sum());
+        assert_eq!(doubles(&(Array::ones([n]) * 0.1)).item(), 0.1 * n as f64);
+        assert_eq!(doubles(&(Array::ones([n]) * f64::INFINITY)).item(), f64::INFINITY);
+    });
+}
+
+#[test]
+fn loops_along_any_axis_and_their_gradients_share_tiles() {
+    for (axis, shape) in
+        [(1, &[131, 1050][..]), (0, &[1050, 131]), (1, &[67, 700, 3]), (2, &[3, 45, 1001])]
+    {
+        let filtered = |x: &Arrays| {
+            let first = x[1].index_axis(axis, 0);
+            Along::axis(axis).scan(
+                |h: &Array, (a, b)| a * h + b,
+                &first,
+                &(x[0].clone(), x[1].clone()),
+            )
+        };
+        let x = arrays(&[shape, shape]);
+        check_gradient(filtered, &x);
+        let profile = check_gradient(|x| filtered(x).square().sum(), &x);
+        assert!(shape.len() > 2 || is_tiled(&profile), "{profile}");
+    }
+}
+
+#[test]
+fn an_ensemble_that_shares_parameters_is_two_loops() {
+    let swung = |x: &Arrays| {
+        let (stiffness, drag) = (x[2].slice(s![0]), x[2].slice(s![1]));
+        let step = |(q, v, t): &(Array, Array, Array)| {
+            let v = v - 0.1 * &stiffness * q.sin() - 0.01 * &drag * v + 0.01 * t.cos();
+            ((q + 0.1 * &v, v, t + 0.1), ())
+        };
+        let ((q, v, _), ()) = iterate(step, &(x[0].clone(), x[1].clone(), Array::scalar(0.0)), 70);
+        (q * v).mean()
+    };
+    let profile = check_gradient(swung, &arrays(&[&[1111], &[1111], &[2]]));
+    assert!(is_tiled(&profile) && profile.kernels.iter().all(|own| own.launches < 5), "{profile}");
+}
+
+#[test]
+fn a_loop_over_a_grid_keeps_its_states_where_it_makes_them() {
+    for steps in [1, 4, 5] {
+        let diffused = |x: &Arrays| {
+            let step = |(u, v): &(Array, Array)| {
+                ((u + &x[1] * (u.roll(0, 1) * v - u.roll(1, -1)), u.clone()), u.sum_axis(0))
+            };
+            let ((u, v), sums) = iterate(step, &(x[0].clone(), x[0].square()), steps);
+            u * v + sums.transpose().sum_axis(1)
+        };
+        check_gradient(diffused, &arrays(&[&[130, 129], &[]]));
+    }
+}
