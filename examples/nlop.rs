@@ -62,7 +62,8 @@ fn run(model: &Model, from: &Path, to: &Path) -> Result<()> {
 
 fn demonstrate() -> Result<()> {
     let model = Model::load(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/mri/denoiser"))?;
-    println!("input_0: {:?}", model.input_shapes()[0]);
+    let length = |own: &Option<usize>| own.map_or("batch".into(), |length| length.to_string());
+    println!("input_0: {}", Vec::from_iter(model.input_shapes()[0].iter().map(length)).join(" × "));
 
     let [image, tangent, cotangent] = Key::new(0).split().map(|key| {
         let [re, im] = key.split().map(|key| key.normal::<f32>([64, 64]));

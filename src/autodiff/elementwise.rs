@@ -1,7 +1,7 @@
 //! The table of derivatives of element-wise functions.
 
 use super::Tangent;
-use crate::ir::{Binary, Compare, Unary, Value};
+use crate::ir::{Binary, Compare, Primitive, Unary, Value};
 use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E, PI};
 
 /// The tangent of `y = op(x)`.
@@ -11,7 +11,7 @@ pub(super) fn unary<'b>(op: Unary, x: Value<'b>, y: Value<'b>, dx: Tangent<'b>) 
         Unary::Abs => dx * x.sign(),
         Unary::Sign | Unary::Floor | Unary::Round | Unary::Not => Tangent::ZERO,
         Unary::Exponent | Unary::Pow2 => Tangent::ZERO,
-        Unary::Sqrt => dx * (0.5 / y),
+        Unary::Sqrt => dx * (0.5 * (1.0 / y)),
         Unary::Cbrt => dx / (3.0 * y * y),
         Unary::Exp => dx * y,
         Unary::Expm1 => dx * x.exp(),
@@ -50,6 +50,10 @@ pub(super) fn binary<'b>(
         Binary::Add => da + db,
         Binary::Sub | Binary::Gap => da - db,
         Binary::Mul => da * b + db * a,
+        // A square root's slope has this reciprocal too, and it cannot overflow.
+        Binary::Div if matches!(b.definition(), Some((Primitive::Unary(Unary::Sqrt), _))) => {
+            (da - db * y) * (1.0 / b)
+        }
         Binary::Div => (da - db * y) / b,
         Binary::MulAbsorbing => da.masked_if(true) * b + db.masked_if(true) * a,
         Binary::DivAbsorbing => (da.masked_if(true) - db.masked_if(true) * y) / b,

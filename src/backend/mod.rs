@@ -13,6 +13,7 @@ mod vulkan;
 
 pub use device::{Device, with_device};
 pub(crate) use executable::Executable;
+pub(crate) use pool::without_pooling;
 pub use profile::{KernelProfile, Profile, profile};
 pub use reference::find_nan;
 pub(crate) use reference::is_finding_nan;

@@ -3,8 +3,9 @@
 //! The system clears fresh pages one fault at a time, which takes longer than most kernels.
 
 use super::lock;
-use crate::error::Result;
+use crate::error::{Result, scoped};
 use crate::ir::{DType, Data};
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
@@ -79,8 +80,17 @@ fn prefer_huge_pages(data: &Data) {
     }
 }
 
+thread_local! {
+    static IS_KEEPING: Cell<bool> = const { Cell::new(true) };
+}
+
+/// Runs `f`, and frees the arrays that it drops. That is for work that promises a low peak.
+pub(crate) fn without_pooling<T>(f: impl FnOnce() -> T) -> T {
+    scoped(&IS_KEEPING, false, f)
+}
+
 pub(super) fn give(data: Data) {
-    if (LEAST_BYTES..=MOST_BYTES).contains(&bytes(&data)) {
+    if (LEAST_BYTES..=MOST_BYTES).contains(&bytes(&data)) && IS_KEEPING.get() {
         let mut pool = lock(&POOL);
         pool.bytes += bytes(&data);
         pool.arrays.push_back(data);

@@ -180,7 +180,8 @@ impl<'k> Scalar<'k> {
 
     /// NaN passes through.
     pub fn clamp(self, low: f64, high: f64) -> Self {
-        self.unless(self.less(low), low).unless(self.greater(high), high)
+        let raised = self.unless(self.less(low), low);
+        raised.unless(raised.greater(high), high)
     }
 
     pub fn cast(self, dtype: DType) -> Self {

@@ -13,7 +13,7 @@ use super::group::{Group, Job};
 use super::spread::spread;
 use super::strands::strands;
 use super::{Affine, Limits, lower};
-use crate::ir::{Binary, DType, Primitive, Program, Reduction, Shape, Step, Var};
+use crate::ir::{Binary, DType, Primitive, Program, Reduction, Shape, Step, Unary, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -247,13 +247,12 @@ impl<'p> Fuser<'p, '_> {
     fn place(&mut self, step: &'p Step) {
         let var = step.outputs[0];
         let required = self.stored_from[var.index()].is_some();
-        let layout = || Affine::row_major(&self.program[var].shape);
-        if required && step.primitive.is_view() && self.stack_result_in(step, var, var, &layout()) {
-            return;
-        }
         let stays = required || matches!(step.primitive, Primitive::Rotate { .. });
         let inlined = (self.is_free(step) || !stays) && self.inline(step);
-        if inlined && !required {
+        let layout = || Affine::row_major(&self.program[var].shape);
+        if inlined && !required
+            || step.primitive.is_view() && self.stack_result_in(step, var, var, &layout())
+        {
             return;
         }
         match &step.primitive {
@@ -307,7 +306,10 @@ impl<'p> Fuser<'p, '_> {
     /// Whether the step is one quick operation, on a single array that is in memory anyway.
     fn is_slight(&self, step: &Step) -> bool {
         use Binary::{Add, Mul, MulAbsorbing, Sub};
-        let is_quick = matches!(step.primitive, Primitive::Binary(Add | Sub | Mul | MulAbsorbing));
+        let is_quick = matches!(
+            step.primitive,
+            Primitive::Binary(Add | Sub | Mul | MulAbsorbing) | Primitive::Unary(Unary::Neg)
+        );
         let mut arrays = step.inputs.iter().filter(|var| !self.uniform[var.index()]);
         let is_stored = |var: &Var| {
             self.origins[var.index()].is_none_or(|origin| stands_alone(&origin.primitive))

@@ -53,7 +53,7 @@ struct Grid<'b> {
     ends: Vec<Shape>,
     /// In row-major order.
     cells: Vec<Value<'b>>,
-    /// The longest chain of steps that led to it in pieces.
+    /// The longest chain of steps that computed its cells.
     steps: usize,
 }
 
@@ -69,7 +69,7 @@ fn by_cells<'b>(primitive: &Primitive, x: &[Array<'b>], whole: Value<'b>) -> Opt
                 ends[axis].extend(part.ends(axis).iter().map(|end| start + end));
                 starts.push(start);
             }
-            let grid = Grid::new(ends, steps.unwrap_or(0), |mut cell| {
+            let grid = Grid::new(ends, steps.map_or(0, |steps| steps - 1), |mut cell| {
                 let part = starts.partition_point(|&start| start <= cell[axis].start) - 1;
                 cell[axis] = cell[axis].start - starts[part]..cell[axis].end - starts[part];
                 x[part].within(&cell)
@@ -87,7 +87,11 @@ fn by_cells<'b>(primitive: &Primitive, x: &[Array<'b>], whole: Value<'b>) -> Opt
             };
             match cells(&ends).as_slice() {
                 [only] => Some(Array::plain(part(only.clone()))),
-                _ => Some(Array { whole, grid: Some(Grid::new(ends, steps?, part)?) }),
+                // A view of parts that are only joined is better than a copy of them.
+                _ if steps == Some(1) => {
+                    Some(Array { whole, grid: Some(Grid::new(ends, 0, part)?) })
+                }
+                _ => Grid::new(ends, steps?, part).map(Array::joined),
             }
         }
         Primitive::Reduce(Reduction::Sum, ref axes) if whole.rank() == 0 => {
@@ -101,7 +105,7 @@ fn by_cells<'b>(primitive: &Primitive, x: &[Array<'b>], whole: Value<'b>) -> Opt
                 let operands: Vec<_> = x.iter().map(|x| x.within(&cell)).collect();
                 whole.builder.apply(primitive.clone(), &operands)
             })?;
-            Some(Array { whole: grid.joined(), grid: Some(grid) })
+            Some(Array::joined(grid))
         }
         _ => None,
     }
@@ -132,6 +136,14 @@ fn cells(ends: &[Shape]) -> Vec<Vec<Range<usize>>> {
 impl<'b> Array<'b> {
     fn plain(whole: Value<'b>) -> Self {
         Self { whole, grid: None }
+    }
+
+    fn joined(grid: Rc<Grid<'b>>) -> Self {
+        let join = |cells: Vec<Value<'b>>, (axis, ends): (usize, &Shape)| {
+            cells.chunks(ends.len()).map(|row| Value::concat(row, axis)).collect()
+        };
+        let whole = grid.ends.iter().enumerate().rev().fold(grid.cells.clone(), join)[0];
+        Self { whole, grid: Some(grid) }
     }
 
     fn ends(&self, axis: usize) -> Shape {
@@ -167,12 +179,5 @@ impl<'b> Grid<'b> {
         (len >= LARGE && 2 * largest >= len && count <= MOST_CELLS && steps <= MOST_STEPS).then(
             || Rc::new(Self { cells: cells(&ends).into_iter().map(cell).collect(), ends, steps }),
         )
-    }
-
-    fn joined(&self) -> Value<'b> {
-        let join = |cells: Vec<Value<'b>>, (axis, ends): (usize, &Shape)| {
-            cells.chunks(ends.len()).map(|row| Value::concat(row, axis)).collect()
-        };
-        self.ends.iter().enumerate().rev().fold(self.cells.clone(), join)[0]
     }
 }

@@ -1,6 +1,6 @@
 //! Which axes of a group are lanes, and which one is the loop.
 //!
-//! A *sum* here is any reduction. Without sums, every axis is a lane. With them, the longest summed
+//! A *sum* here is any reduction. Without sums, every axis is a lane. With them, one summed
 //! axis is the loop. A long one is cut into lanes, whose partial sums a further kernel adds in the
 //! same way. That keeps the work parallel, the loops short and the rounding error logarithmic, in an
 //! order that depends on neither the threads nor the instruction set. On a GPU, the lanes of a team add
@@ -19,6 +19,9 @@ const LONGEST_BLOCK: usize = 4096;
 const MOST_PARTIALS: usize = 1 << 22;
 /// The size of a run on a processor: some vectors of the widest kind.
 const RUN_BYTES: usize = 256;
+/// Fewer terms than this are not worth vectors, and a row of up to this many makes few runs.
+const LEAST_RUN: usize = 32;
+const SHORT_ROW: usize = 256;
 /// A team's lanes take at least so many terms each, and more once there would be more lanes than this.
 const TEAM_BLOCK: usize = 16;
 const MOST_LANES: usize = 1 << 18;
@@ -58,7 +61,7 @@ fn in_teams(terms: usize, block: usize, team: usize) -> Pass {
 
 /// For a processor: narrow runs, so that it streams through memory.
 fn in_runs(terms: usize, block: usize, widest: usize) -> Vec<Pass> {
-    let width = if terms >= 32 { widest.min(1 << (terms / 8).ilog2()) } else { 1 };
+    let width = if terms >= LEAST_RUN { widest.min(1 << (terms / 8).ilog2()) } else { 1 };
     let rows = terms / width;
     let passes = [
         Pass::new(rows / block, width, block),
@@ -84,7 +87,17 @@ impl Planner<'_> {
 
         let result = &code.instructions[first].op.access().expect("a store").index;
         let summed: Shape = (0..extents.len()).filter(|&axis| result.stride(axis) == 0).collect();
-        let axis = *summed.iter().max_by_key(|&&axis| extents[axis]).expect("a summed axis");
+        let axis = match summed[..] {
+            // Short rows would each leave many partial sums, so they are added to each other first.
+            [rows, row]
+                if self.limits.in_order
+                    && extents[rows] >= LEAST_RUN
+                    && extents[row] <= SHORT_ROW =>
+            {
+                rows
+            }
+            _ => *summed.iter().max_by_key(|&&axis| extents[axis]).expect("a summed axis"),
+        };
         let passes = self.passes(&code, &extents, axis);
         let mut partials = extents.clone();
         partials[axis] = passes.iter().map(Pass::partials).sum();
@@ -149,11 +162,11 @@ impl Planner<'_> {
     fn passes(&self, code: &Code, extents: &[usize], axis: usize) -> Vec<Pass> {
         let (terms, elements) = (extents[axis], extents.iter().product::<usize>());
         let block = (elements / MOST_PARTIALS).clamp(BLOCK, LONGEST_BLOCK).min(self.limits.trips);
-        let is_dense = code.is_dense_along(axis, extents.len());
+        let is_dense = code.is_dense_along(axis, extents);
         if self.limits.in_order {
             // Unless the terms are dense, its vectors lie along another axis.
             let size = code.instructions.iter().map(|own| own.dtype.bytes()).fold(4, usize::max);
-            in_runs(terms, block, if is_dense { RUN_BYTES / size } else { 1 })
+            in_runs(terms, block, if is_dense && elements > BLOCK { RUN_BYTES / size } else { 1 })
         } else if is_dense && terms > block && block >= BLOCK {
             vec![in_teams(
                 terms,
@@ -184,15 +197,18 @@ impl Code {
         self.instructions.iter().filter_map(|instruction| instruction.op.index()).collect()
     }
 
-    /// Whether vectors along the summed `axis` would gather no more of each term than along another.
-    fn is_dense_along(&self, axis: usize, axes: usize) -> bool {
+    /// Whether vectors along the summed `axis` would gather less of each term than along another, or
+    /// no more than along a short one.
+    fn is_dense_along(&self, axis: usize, extents: &[usize]) -> bool {
         let accesses = || self.instructions.iter().filter_map(|own| own.op.access());
         let gathered = |along: usize| {
             let is_apart =
                 |index: &Affine| index.stride(axis) != 0 && index.stride(along).abs() > 1;
             accesses().filter(|own| is_apart(&own.index)).count()
         };
-        (0..axes).all(|other| gathered(axis) <= gathered(other))
+        let mut others = (0..extents.len()).filter(|&other| other != axis);
+        others
+            .all(|other| gathered(axis) < gathered(other) + usize::from(extents[other] < LEAST_RUN))
     }
 
     fn extend(&mut self, write: impl FnOnce(&Draft)) {

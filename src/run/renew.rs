@@ -5,7 +5,7 @@
 //! can be undone, so whatever could fail is tried first.
 
 use super::{Closure, Function, Leaf};
-use crate::backend::{Device, is_finding_nan};
+use crate::backend::{Device, is_finding_nan, without_pooling};
 use crate::error::{Error, Result};
 use crate::ir::{Primitive, Program, Shape, Var, kept};
 use rustc_hash::FxHashMap;
@@ -126,7 +126,7 @@ impl Renewal<'_> {
             for ((batch, function), freed) in batches.iter().zip(&functions).zip(&freed[1..]) {
                 let leaves = function.call(batch.arrays.iter().map(|&i| &*self.arrays[i]))?;
                 batch.outputs.iter().zip(leaves).for_each(|(&i, leaf)| results[i] = Some(leaf));
-                freed.iter().for_each(|&i| _ = self.arrays[i].take());
+                without_pooling(|| freed.iter().for_each(|&i| _ = self.arrays[i].take()));
                 is_fatal |= !freed.is_empty();
             }
             self.overwrite(last, heirs, &mut results)

@@ -19,7 +19,7 @@ impl Triangle {
     pub fn add(&mut self, equation: &mut [f64]) {
         for (i, row) in self.rows.iter_mut().enumerate() {
             if equation[i] != 0.0 {
-                let radius = libm::hypot(row[0], equation[i]);
+                let radius = hypot(row[0], equation[i]);
                 let (cos, sin) = (row[0] / radius, equation[i] / radius);
                 for (upper, lower) in row.iter_mut().zip(&mut equation[i..]) {
                     (*upper, *lower) = (cos * *upper + sin * *lower, cos * *lower - sin * *upper);
@@ -51,6 +51,12 @@ impl Triangle {
         };
         self.rows.iter().enumerate().map(term).sum()
     }
+}
+
+/// The careful way is slow, and is needed only near the ends of the range.
+fn hypot(a: f64, b: f64) -> f64 {
+    let squares = a * a + b * b;
+    if (1e-280..1e280).contains(&squares) { squares.sqrt() } else { libm::hypot(a, b) }
 }
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {

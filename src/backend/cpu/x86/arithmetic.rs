@@ -1,7 +1,7 @@
 //! The instructions for each operation that does not touch memory.
 
 use super::assembler::Masking;
-use super::listing::{Arg, Line, Listing, Value};
+use super::listing::{Arg, Args, Line, Listing, Value};
 use crate::compile::Op;
 use crate::ir::DType::{self, Bool, F32, F64, I32, I64};
 use iced_x86::Mnemonic::{self, *};
@@ -123,6 +123,22 @@ impl Listing {
                 let comparison = Comparison::of(op).expect("the rest touch memory");
                 self.mask(Test { comparison, dtype, operands: [x[0], x[1]] })
             }
+        }
+    }
+
+    /// A quotient, or a square root of one operand, that is the same in all lanes. The divider takes
+    /// longer over a wider vector.
+    pub fn divide_once(&mut self, dtype: DType, x: &[Value]) -> Value {
+        let forms = if x.len() == 1 { [Vsqrtps, Vsqrtpd] } else { [Vdivps, Vdivpd] };
+        let args: Args = x.iter().map(|&x| Arg::Read(x, 16)).collect();
+        let narrow = self.make(by_size(dtype, forms[0], forms[1]), 16, &args);
+        match self.bytes {
+            16 => narrow,
+            bytes => self.make(
+                by_size(dtype, Vbroadcastss, Vbroadcastsd),
+                bytes,
+                &[Arg::Read(narrow, 16)],
+            ),
         }
     }
 

@@ -30,6 +30,7 @@ const CALLER_SAVED: usize = 4;
 const BORROWED: Register = RDX;
 /// Counts the innermost loop.
 const COUNTER: Register = RCX;
+const LONG_BODY: usize = 256;
 
 pub(super) struct Function {
     pub code: Vec<u8>,
@@ -130,25 +131,22 @@ impl<'k> Emitter<'k> {
         let Self { kernel, layout, .. } = *self;
         let (blocks, block_len) = (layout.blocks(), layout.block_len());
         let along = |stream: &Stream| stream.index.stride(layout.vector_axis) * block_len as isize;
+        let tail = layout.row_len % block_len;
+        let has_both = blocks > 0 && tail > 0;
         if blocks > 0 {
             let has_loop = kernel.trips > 1 && !kernel.body.is_empty();
             let counter = if has_loop { frame::BLOCKS_LEFT.into() } else { COUNTER.into() };
-            self.listing.push(Mov, &[RAX.into(), frame::BLOCKS.into()]);
-            self.listing.push(Mov, &[counter, RAX.into()]);
-            self.repeat((blocks > 1).then_some(counter), |emitter| {
-                emitter.block(block_len);
-                emitter.advance(along);
+            self.unless_zero(has_both.then_some(frame::BLOCKS), |emitter| {
+                emitter.listing.push(Mov, &[RAX.into(), frame::BLOCKS.into()]);
+                emitter.listing.push(Mov, &[counter, RAX.into()]);
+                emitter.repeat((blocks > 1).then_some(counter), |emitter| {
+                    emitter.block(block_len);
+                    emitter.advance(along);
+                });
             });
         }
-        let tail = layout.row_len % block_len;
-        if tail > 0 && blocks > 1 {
-            let end = self.listing.label();
-            self.listing.push(Cmp, &[frame::WITH_TAIL.into(), integer(0)]);
-            self.listing.lines.push(Line::Jump(Condition::Zero, end));
-            self.block(tail);
-            self.listing.lines.push(Line::Label(end));
-        } else if tail > 0 {
-            self.block(tail);
+        if tail > 0 {
+            self.unless_zero(has_both.then_some(frame::WITH_TAIL), |emitter| emitter.block(tail));
         }
         // A call that takes only part of a row takes no other row.
         if layout.rows > 1 {
@@ -165,8 +163,9 @@ impl<'k> Emitter<'k> {
         self.section((0..body.start).filter(|&position| layout.varies[position]));
 
         let is_carry = |&position: &usize| kernel.instructions[position].op == Op::Carry;
-        // Carries take up to half the registers, from the top.
-        let mut registers = (self.listing.registers() / 2..self.listing.registers()).rev();
+        // Carries take up to half the registers, from the top, unless a long body has more use for them.
+        let all = self.listing.registers();
+        let mut registers = (if body.len() < LONG_BODY { all / 2 } else { all }..all).rev();
         for carry in body.clone().filter(is_carry) {
             self.values[carry] = (0..self.copies(carry))
                 .map(|vector| {
@@ -193,6 +192,16 @@ impl<'k> Emitter<'k> {
             self.section(steps);
         }
         self.section(body.end..kernel.instructions.len());
+    }
+
+    /// Runs `body` unless there is a field, and that is zero.
+    fn unless_zero(&mut self, field: Option<Address>, body: impl FnOnce(&mut Self)) {
+        let Some(field) = field else { return body(self) };
+        let end = self.listing.label();
+        self.listing.push(Cmp, &[field.into(), integer(0)]);
+        self.listing.lines.push(Line::Jump(Condition::Zero, end));
+        body(self);
+        self.listing.lines.push(Line::Label(end));
     }
 
     /// Runs `body` until the counter is down to zero, or once if there is none.
@@ -307,6 +316,9 @@ impl<'k> Emitter<'k> {
             Op::Update => {
                 self.listing.lines.push(Line::Assign { to: x[0], from: x[1] });
                 x[0]
+            }
+            Op::Div | Op::Sqrt if !self.layout.varies[position] => {
+                self.listing.divide_once(*dtype, &x)
             }
             Op::Last => x[0],
             Op::Cast => self.listing.cast(dtype_of(&args[0]), *dtype, x[0]),

@@ -6,13 +6,15 @@
 
 use super::arithmetic::is_supported;
 use super::frame::LINE;
+use super::threads;
 use crate::compile::{Access, Affine, Instruction, Kernel, Op};
 use crate::ir::{DType, Shape};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 const MOST_VECTORS: usize = 4;
-/// A block has no more vectors than keep it within this many operations.
-const BLOCK_OPERATIONS: usize = 1024;
+/// A block has no more vectors than keep it within this many operations, unless they share much.
+const BLOCK_OPERATIONS: usize = 1536;
 /// The bytes by which an access may be from its stream's pointer, for each of three reasons: its offset,
 /// its lane, and a prefetch.
 const REACH: isize = 1 << 28;
@@ -113,31 +115,32 @@ impl Layout {
         self.row_len / self.block_len()
     }
 
-    /// Independent vectors hide each other's latency, as long as most of their values fit in registers.
+    pub fn blocks_and_tail(&self) -> usize {
+        self.row_len.div_ceil(self.block_len())
+    }
+
+    /// Independent vectors hide each other's latency, which is worth more than the spills that they cause.
+    /// They also share what does not vary, such as the values in a loop over a Jacobian's columns.
     fn side_by_side(&self, kernel: &Kernel) -> usize {
         let instructions = &kernel.instructions;
-        let is_usual =
-            |&position: &usize| self.varies[position] && instructions[position].guard.is_none();
-        let usual: Vec<_> = (0..instructions.len()).filter(is_usual).collect();
+        let count = |positions: Range<usize>, varies: bool| {
+            positions
+                .filter(|&own| self.varies[own] == varies && instructions[own].guard.is_none())
+                .count()
+        };
+        let (each, shared) =
+            (count(0..instructions.len(), true), count(kernel.body.clone(), false));
         // Each lane of such an access streams through memory apart, and a processor follows few.
         let scatters = instructions[kernel.body.clone()].iter().any(|own| {
             own.op.access().is_some_and(|access| access.index.stride(self.vector_axis).abs() > 1)
         });
-        let (mut is_live, mut live, mut most_live) = (vec![false; instructions.len()], 0, 1);
-        for &position in usual.iter().rev() {
-            live -= usize::from(is_live[position]);
-            for arg in instructions[position].args.iter().filter(|arg| is_usual(&arg.index())) {
-                live += usize::from(!std::mem::replace(&mut is_live[arg.index()], true));
-            }
-            most_live = most_live.max(live);
-        }
-        let registers = if self.bytes == LINE { 32 } else { 16 };
-        let fits = |&vectors: &usize| {
-            vectors * most_live <= 2 * registers
-                && vectors * usual.len() <= BLOCK_OPERATIONS
-                && (vectors - 1) * self.width() < self.row_len
-        };
-        [MOST_VECTORS, 2].into_iter().find(fits).filter(|_| !scatters).unwrap_or(1)
+        let fits = |&vectors: &usize| vectors * each <= BLOCK_OPERATIONS || 4 * shared >= each;
+        let most = [MOST_VECTORS, 2].into_iter().find(fits).filter(|_| !scatters).unwrap_or(1);
+        // Each thread should have a block.
+        let (in_row, rows) =
+            (self.row_len.div_ceil(self.width()), kernel.lane_count() / self.row_len);
+        let threads = threads::pieces(in_row * rows, kernel.operations(), 1);
+        most.min(in_row).min((in_row * rows).div_ceil(threads))
     }
 }
 

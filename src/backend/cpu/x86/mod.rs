@@ -170,13 +170,15 @@ impl Native {
         held.into_inner()
     }
 
-    /// Those of all rows. A row's tail goes with its last block, or else counts as one.
+    /// Those of all rows, with their tails.
     fn blocks(&self) -> usize {
-        self.layout.outer.iter().product::<usize>() * self.layout.rows * self.layout.blocks().max(1)
+        self.layout.outer.iter().product::<usize>()
+            * self.layout.rows
+            * self.layout.blocks_and_tail()
     }
 
     fn run_blocks(&self, addresses: &[usize], part: Range<usize>) -> bool {
-        let (layout, per_row) = (&self.layout, self.layout.blocks().max(1));
+        let (layout, per_row) = (&self.layout, self.layout.blocks_and_tail());
         FRAME.with_borrow_mut(|frame| {
             let frame = frame.at_least(self.frame_bytes);
             frame[word(frame::FAILED)..][..LINE / 8].fill(0);
@@ -238,8 +240,8 @@ impl Native {
                 start.wrapping_add_signed(stream.index.at(&at) * stream.element_bytes) as u64;
         }
         frame[word(frame::ROWS)] = rows.len() as u64;
-        frame[word(frame::BLOCKS)] = blocks.len() as u64;
-        frame[word(frame::WITH_TAIL)] = (blocks.end >= layout.blocks()).into();
+        frame[word(frame::BLOCKS)] = (blocks.end.min(layout.blocks()) - blocks.start) as u64;
+        frame[word(frame::WITH_TAIL)] = (blocks.end > layout.blocks()).into();
 
         type Entry = unsafe extern "sysv64" fn(*mut u64, *const u64);
         // SAFETY: `compile` put a function of this signature at `entry`, in instructions that this

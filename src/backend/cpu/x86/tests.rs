@@ -6,8 +6,6 @@ use super::{compile, widest_vector};
 use crate::compile::{Access, Affine, Instruction, Kernel, Op, Reg};
 use crate::ir::DType::{self, Bool, F32, F64, I32, I64};
 use crate::ir::{Data, Fault, Literal, Problem, Shape};
-use proptest::prelude::Rng;
-use proptest::test_runner::{RngAlgorithm, TestRng};
 use std::borrow::Cow;
 
 const EDGES: [f64; 10] =
@@ -15,7 +13,8 @@ const EDGES: [f64; 10] =
 
 /// A kernel under construction, with a buffer for each access that is just long enough.
 struct Maker {
-    random: TestRng,
+    /// The state of a linear congruential generator.
+    random: u64,
     dtypes: &'static [DType],
     /// The lanes, then the trips.
     extents: Shape,
@@ -27,8 +26,13 @@ struct Maker {
 }
 
 impl Maker {
+    fn bits(&mut self) -> u64 {
+        self.random = self.random.wrapping_mul(0x5851_F42D_4C95_7F2D).wrapping_add(1);
+        self.random
+    }
+
     fn below(&mut self, limit: usize) -> usize {
-        self.random.next_u32() as usize % limit
+        (self.bits() >> 33) as usize % limit
     }
 
     fn one_of<T: Clone>(&mut self, choices: &[T]) -> T {
@@ -39,7 +43,7 @@ impl Maker {
         match (dtype, self.below(8)) {
             (Bool, n) => Literal::new(Bool, (n % 2) as f64),
             (_, 0) => Literal::new(dtype, self.one_of(&EDGES)),
-            (I32 | I64, 1) => Literal::from_integer(dtype, self.random.next_u64() as i64),
+            (I32 | I64, 1) => Literal::from_integer(dtype, self.bits() as i64),
             _ => Literal::new(dtype, self.below(801) as f64 / 40.0 - 10.0),
         }
     }
@@ -188,10 +192,8 @@ impl Maker {
 
 /// A kernel whose last axis has this length, and its buffers.
 fn random_kernel(seed: u64, row_len: usize) -> (Kernel, Vec<Data>) {
-    let mut bytes = [0; 32];
-    bytes[..8].copy_from_slice(&seed.to_le_bytes());
     let (extents, instructions, values, buffers, guard) = Default::default();
-    let random = TestRng::from_seed(RngAlgorithm::ChaCha, &bytes);
+    let random = seed.wrapping_mul(0x9E37_79B9_7F4A_7C15);
     let mut maker = Maker { random, dtypes: &[], extents, instructions, values, buffers, guard };
     maker.dtypes = maker.one_of(&[&[F32, F32, I32, Bool][..], &[F32, F64, F64, I32, I64, Bool]]);
     let outer = maker.one_of(&[&[][..], &[], &[3], &[2, 2, 3]]);
