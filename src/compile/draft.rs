@@ -17,6 +17,7 @@ pub(super) struct Draft {
 }
 
 /// A finished draft: its instructions, and where each of its operands is.
+#[derive(Clone)]
 pub(super) struct Code {
     pub instructions: Vec<Instruction>,
     pub places: Vec<Place>,
@@ -215,6 +216,10 @@ impl<'k> Scalar<'k> {
         let results = f();
         self.draft.guard.set(outer);
         results
+    }
+
+    pub fn doubt(self) {
+        self.draft.emit(Op::Doubt, &[self], self.dtype);
     }
 
     pub fn rotated(self, by: usize) -> Self {

@@ -15,7 +15,7 @@ use super::strands::strands;
 use super::{Affine, Limits, lower};
 use crate::ir::{Binary, DType, Primitive, Program, Reduction, Shape, Step, Unary, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 /// A sum of up to this many terms is written out, and fuses as an element-wise step does.
 pub(super) const UNROLLED_TERMS: usize = 8;
@@ -33,6 +33,8 @@ const LONGER: usize = 3;
 const MOST_REPEATS: usize = 6;
 /// The sums of one along an axis up to this long are written out, and share what their terms have in common.
 const SHORT_AXIS: usize = 4;
+/// Sums along either axis of one share a kernel, if both are this long.
+const LEAST_CROSSED: usize = 256;
 /// Large groups start at multiples of this level. Small steps then fit between, and keep fewer of them apart.
 const LARGE_LEVELS: usize = 8;
 /// The strand of the first carries of loops with large streams.
@@ -429,11 +431,19 @@ impl<'p> Fuser<'p, '_> {
         };
         // Even a small result may have many partial sums.
         self.write_bindings[var.index()] = copies * self.write_bindings[var.index()].max(1);
-        let summed = (0..long.len()).filter(|&axis| axes.contains(&long[axis])).collect();
+        let summed: Shape = (0..long.len()).filter(|&axis| axes.contains(&long[axis])).collect();
 
-        let kind = (self.strands[var.index()], long.iter().map(|&axis| shape[axis]).collect());
+        let kind: Kind =
+            (self.strands[var.index()], long.iter().map(|&axis| shape[axis]).collect());
         let level = self.level_for_readers(var);
-        let group = self.open(kind, level, Some(summed), 6 * copies, var, &step.inputs);
+        let may_cross = self.limits.in_order
+            && is_spread
+            && summed.len() == 1
+            && matches!(kind.1[..], [rows, columns] if rows.min(columns) >= LEAST_CROSSED);
+        // It passes for a sum along the first axis, so that it meets those.
+        let passes_for = if may_cross { smallvec![0] } else { summed.clone() };
+        let group = self.open(kind, level, Some(passes_for), 6 * copies, var, &step.inputs);
+        self.groups[group].sums_along.insert(summed);
         self.groups[group].sites.push(step.source.site);
         for copy in 0..copies {
             let value = (operand, in_group(&Affine::row_major(shape), copy));

@@ -70,6 +70,8 @@ pub(crate) enum Op {
     Stop(Affine),
     /// The value in the lane so many before this one, round its team. Only a GPU has it.
     Rotate(usize),
+    /// Fails the run of a [hopeful](Kernel::hopeful) kernel if the value is NaN. Only machine code has it.
+    Doubt,
     Copy,
     Cast,
     Neg,
@@ -171,18 +173,26 @@ impl Kernel {
 
     /// For each instruction, whether it depends on an index that `moves`.
     pub fn varying(&self, moves: impl Fn(&Affine) -> bool) -> Vec<bool> {
-        let mut varies = vec![false; self.instructions.len()];
+        self.reached(|own| own.op.index().is_some_and(&moves), |_| true)
+    }
+
+    /// For each instruction, whether it is a `source`, or reads one through instructions that `pass` it on.
+    pub(super) fn reached(
+        &self,
+        source: impl Fn(&Instruction) -> bool,
+        pass: impl Fn(&Instruction) -> bool,
+    ) -> Vec<bool> {
+        let mut reached: Vec<_> = self.instructions.iter().map(source).collect();
         loop {
             let mut settled = true;
-            for (position, instruction) in self.instructions.iter().enumerate() {
-                varies[position] |= instruction.op.index().is_some_and(&moves)
-                    || instruction.reads().any(|reg| varies[reg.index()]);
-                if instruction.op == Op::Update && varies[position] {
-                    settled &= std::mem::replace(&mut varies[instruction.args[0].index()], true);
+            for (position, own) in self.instructions.iter().enumerate() {
+                reached[position] |= pass(own) && own.reads().any(|reg| reached[reg.index()]);
+                if own.op == Op::Update && reached[position] {
+                    settled &= std::mem::replace(&mut reached[own.args[0].index()], true);
                 }
             }
             if settled {
-                return varies;
+                return reached;
             }
         }
     }
@@ -200,7 +210,9 @@ impl Kernel {
         }
         let mut live = vec![false; instructions.len()];
         for (position, instruction) in instructions.iter().enumerate().rev() {
-            if live[position] || matches!(instruction.op, Op::Store(_) | Op::Update | Op::Stop(_)) {
+            if live[position]
+                || matches!(instruction.op, Op::Store(_) | Op::Update | Op::Stop(_) | Op::Doubt)
+            {
                 live[position] = true;
                 instruction.reads().for_each(|reg| live[reg.index()] = true);
             }

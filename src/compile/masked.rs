@@ -2,7 +2,7 @@
 //!
 //! The gradient of such a sum has the same mask, which it passes on through absorbing products.
 
-use super::{Instruction, Kernel, Op, Reg};
+use super::{Access, Instruction, Kernel, Op, Reg};
 use crate::ir::{DType, Literal};
 
 /// With fewer operations than this to skip, the test costs more than it saves.
@@ -10,7 +10,7 @@ const WORTH_SKIPPING: usize = 24;
 /// What a division or a square root counts for.
 const SLOW: usize = 12;
 
-/// `None` unless every carry is a sum from zero, and one mask covers all their terms.
+/// `None` unless all that it accumulates are sums from zero, and one mask covers all their terms.
 pub(super) fn skip_masked_terms(kernel: &Kernel) -> Option<Kernel> {
     let (all, body) = (&kernel.instructions, kernel.body.clone());
     let is_zero = |reg: Reg| matches!(all[reg.index()].op, Op::Constant(x) if x.is(0.0));
@@ -27,13 +27,29 @@ pub(super) fn skip_masked_terms(kernel: &Kernel) -> Option<Kernel> {
             _ => None,
         });
     }
-    let sum = |update: &Instruction| {
-        let (carry, next) = (update.args[0], &all[update.args[1].index()]);
-        let is_sum = next.op == Op::Add && next.args[0] == carry;
-        (is_sum && is_zero(all[carry.index()].args[0])).then_some(update.args[1].index())
+    // A sum is in a carry, or in an element that is loaded and stored again.
+    let is_loaded =
+        |store: &Access| all.iter().any(|own| matches!(&own.op, Op::Load(load) if load == store));
+    let ends_sum = |own: &Instruction| match &own.op {
+        Op::Store(access) => is_loaded(access),
+        other => *other == Op::Update,
     };
-    let updates = all[body.clone()].iter().filter(|own| own.op == Op::Update);
-    let sums: Vec<_> = updates.map(sum).collect::<Option<_>>()?;
+    let sum = |end: &Instruction| {
+        let next = end.args.last()?.index();
+        let so_far = *all[next].args.first().filter(|_| all[next].op == Op::Add)?;
+        let is_sum = match &all[so_far.index()] {
+            Instruction { op: Op::Carry, args, .. } => end.args[0] == so_far && is_zero(args[0]),
+            load => load.op.access().is_some() && load.op.access() == end.op.access(),
+        };
+        is_sum.then_some(next)
+    };
+    if masks.iter().all(Option::is_none) {
+        return None;
+    }
+    let is_end: Vec<_> =
+        all.iter().enumerate().map(|(p, own)| body.contains(&p) && ends_sum(own)).collect();
+    let sums: Vec<_> =
+        body.clone().filter(|&p| is_end[p]).map(|p| sum(&all[p])).collect::<Option<_>>()?;
     let mask = masks[all[*sums.first()?].args[1].index()]?;
     if sums.iter().any(|&sum| masks[all[sum].args[1].index()] != Some(mask)) {
         return None;
@@ -44,22 +60,21 @@ pub(super) fn skip_masked_terms(kernel: &Kernel) -> Option<Kernel> {
     is_needed[mask.index()] = true;
     for (position, own) in all.iter().enumerate().rev() {
         is_needed[position] |= !body.contains(&position)
-            || matches!(
-                own.op,
-                Op::Store(_) | Op::Check(_) | Op::Carry | Op::Load(_) | Op::Index(_)
-            );
+            || !is_end[position]
+                && matches!(
+                    own.op,
+                    Op::Store(_) | Op::Check(_) | Op::Carry | Op::Load(_) | Op::Index(_)
+                );
         if is_needed[position] && body.contains(&position) {
             own.reads().for_each(|reg| is_needed[reg.index()] = true);
         }
     }
-    let is_skipped = |p: usize| !is_needed[p] && !sums.contains(&p) && all[p].op != Op::Update;
+    let is_skipped = |p: usize| !is_needed[p] && !sums.contains(&p) && !is_end[p];
     let work = body.clone().filter(|&p| is_skipped(p) && all[p].guard.is_none());
     let work = work
         .map(|p| if matches!(all[p].op, Op::Div | Op::DivAbsorbing | Op::Sqrt) { SLOW } else { 1 });
     let reads_sum = |p: usize| all[p].reads().any(|reg| sums.contains(&reg.index()));
-    if work.sum::<usize>() < WORTH_SKIPPING
-        || body.clone().any(|p| all[p].op != Op::Update && reads_sum(p))
-    {
+    if work.sum::<usize>() < WORTH_SKIPPING || body.clone().any(|p| !is_end[p] && reads_sum(p)) {
         return None;
     }
 

@@ -11,7 +11,7 @@ use super::masked::skip_masked_terms;
 use super::plan::{Launch, Lines, Place, Task, lines};
 use super::restructure::restructure;
 use super::schedule::reduced;
-use super::{Kernel, Limits, MatMul, Plan, Scatter, Slot, Work, slots};
+use super::{Instruction, Kernel, Limits, MatMul, Plan, Scatter, Slot, Work, slots};
 use crate::ir::{
     Binary, Builder, Call, Fourier, Indexing, Loop, Primitive, Program, Shape, Step, Type, Value,
     Var,
@@ -137,10 +137,14 @@ impl Planner<'_> {
     }
 
     pub fn launch(&mut self, lanes: Shape, trips: usize, code: Code) -> Task {
-        let kernel = Kernel::new(lanes, trips, &code.instructions);
-        let skipping = self.limits.in_order.then(|| skip_masked_terms(&kernel)).flatten();
-        let work = Work::Kernel(self.intern(skipping.unwrap_or(kernel)));
+        let work = Work::Kernel(self.kernel_of(lanes, trips, &code.instructions));
         Task::Launch(Launch { work, places: code.places, lines: self.lines.clone() })
+    }
+
+    pub fn kernel_of(&mut self, lanes: Shape, trips: usize, instructions: &[Instruction]) -> usize {
+        let kernel = Kernel::new(lanes, trips, instructions);
+        let skipping = self.limits.in_order.then(|| skip_masked_terms(&kernel)).flatten();
+        self.intern(skipping.unwrap_or(kernel))
     }
 
     /// The position of a kernel in the plan.
@@ -295,6 +299,9 @@ impl Planner<'_> {
                 }
             }
         }
-        self.schedule(draft.finish(), &group.extents, &reductions)
+        match group.sums_along.len() > 1 {
+            true => self.schedule_crossed(&draft.finish(), &group.extents, &reductions),
+            false => self.schedule(draft.finish(), &group.extents, &reductions),
+        }
     }
 }

@@ -159,14 +159,18 @@ impl Planner<'_> {
         tasks
     }
 
+    /// The terms in a partial sum, among so many in all.
+    pub(super) fn block(&self, elements: usize) -> usize {
+        (elements / MOST_PARTIALS).clamp(BLOCK, LONGEST_BLOCK).min(self.limits.trips)
+    }
+
     fn passes(&self, code: &Code, extents: &[usize], axis: usize) -> Vec<Pass> {
         let (terms, elements) = (extents[axis], extents.iter().product::<usize>());
-        let block = (elements / MOST_PARTIALS).clamp(BLOCK, LONGEST_BLOCK).min(self.limits.trips);
+        let block = self.block(elements);
         let is_dense = code.is_dense_along(axis, extents);
         if self.limits.in_order {
             // Unless the terms are dense, its vectors lie along another axis.
-            let size = code.instructions.iter().map(|own| own.dtype.bytes()).fold(4, usize::max);
-            in_runs(terms, block, if is_dense && elements > BLOCK { RUN_BYTES / size } else { 1 })
+            in_runs(terms, block, if is_dense && elements > BLOCK { code.run_width() } else { 1 })
         } else if is_dense && terms > block && block >= BLOCK {
             vec![in_teams(
                 terms,
@@ -211,6 +215,10 @@ impl Code {
             .all(|other| gathered(axis) < gathered(other) + usize::from(extents[other] < LEAST_RUN))
     }
 
+    pub(super) fn run_width(&self) -> usize {
+        RUN_BYTES / self.instructions.iter().map(|own| own.dtype.bytes()).fold(4, usize::max)
+    }
+
     fn extend(&mut self, write: impl FnOnce(&Draft)) {
         let draft = Draft::after(std::mem::take(&mut self.instructions));
         write(&draft);
@@ -232,7 +240,7 @@ impl Code {
         });
     }
 
-    fn substitute(&self, coordinates: &[Affine]) -> Code {
+    pub(super) fn substitute(&self, coordinates: &[Affine]) -> Code {
         let mut instructions = self.instructions.clone();
         for instruction in &mut instructions {
             if let Some(index) = instruction.op.index_mut() {
@@ -244,7 +252,7 @@ impl Code {
 }
 
 /// The positions of the instructions that store a finished sum.
-fn sum_stores(instructions: &[Instruction]) -> Vec<usize> {
+pub(super) fn sum_stores(instructions: &[Instruction]) -> Vec<usize> {
     let stores_sum = |&position: &usize| {
         let Instruction { op, args, .. } = &instructions[position];
         matches!(op, Op::Store(_)) && instructions[args[0].index()].op == Op::Last

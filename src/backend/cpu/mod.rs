@@ -9,24 +9,23 @@ mod matmul;
 #[cfg_attr(target_arch = "x86_64", path = "x86/mod.rs")]
 #[cfg_attr(not(target_arch = "x86_64"), path = "no_emitter.rs")]
 mod native;
+mod prepared;
 mod real;
 mod settings;
 mod threads;
 mod tile;
 
 use super::{Storage, pool, profile, usage};
-use crate::compile::{
-    Executor, Kernel, Launch, Limits, Location, Op, Plan, Slot, Tiles, Work, compile,
-};
+use crate::compile::{Executor, Launch, Limits, Location, Plan, Slot, Tiles, Work, compile};
 use crate::error::Result;
 use crate::ir::{DType, Data, Host, Program, Stored, with_element};
 use code::{Code, WIDE};
 use fourier::Planned;
 use machine::Machine;
-use native::Native;
-use settings::{no_executable_memory, settings};
+use prepared::Prepared;
+use settings::settings;
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 const LIMITS: Limits = Limits {
     instructions: 1 << 10,
@@ -42,10 +41,8 @@ const LIMITS: Limits = Limits {
 
 pub(super) struct Compiled {
     plan: Plan,
-    /// For each kernel, its machine code, and the interpreter's once that is needed.
-    kernels: Vec<(Option<Native>, OnceLock<Code>)>,
-    /// Whether multiply-adds round once. Every kernel must agree, or a value that is computed twice
-    /// could differ from itself.
+    kernels: Vec<Prepared>,
+    /// Whether multiply-adds round once.
     fuses: bool,
     transforms: Vec<Planned>,
 }
@@ -121,22 +118,35 @@ impl Interpreter {
 impl Run<'_> {
     fn kernel(&mut self, kernel: usize, places: &[Location]) -> Result<()> {
         let Compiled { plan, kernels, fuses, .. } = self.compiled;
-        let ((native, code), mut operands) =
+        let (own, mut operands) =
             (&kernels[kernel], Operands { buffers: &mut self.buffers, places });
+        match own.hopeful().map(|hopeful| hopeful.run(&mut operands)) {
+            Some(true) => return Ok(()),
+            Some(false) => own.give_up_hope(),
+            None => {}
+        }
         // Machine code only knows that a check has failed. The interpreter finds which.
-        if native.as_ref().is_some_and(|native| native.run(&mut operands)) {
+        if own.exact.as_ref().is_some_and(|exact| exact.run(&mut operands)) {
             return Ok(());
         }
-        let code = code.get_or_init(|| Code::new(&plan.kernels[kernel], *fuses));
+        let code = own.code.get_or_init(|| Code::new(&plan.kernels[kernel], *fuses));
         self.interpreter.get_or_insert_default().run(code, operands)
     }
 
     fn tiles(&mut self, tiles: &Tiles, places: &[Location]) -> Result<()> {
-        let native = |&(kernel, _): &(usize, _)| self.compiled.kernels[kernel].0.as_ref();
-        if let Some(natives) = tiles.kernels.iter().map(native).collect::<Option<Vec<_>>>() {
-            native::run_tiles(&natives, tiles, &mut self.buffers, places);
-            return Ok(());
+        let members = tiles.kernels.iter().map(|&(kernel, _)| &self.compiled.kernels[kernel]);
+        let quickest = || -> Option<Vec<_>> {
+            members.clone().map(|own| own.hopeful().or(own.exact.as_ref())).collect()
+        };
+        // They have no checks, so only hope can fail.
+        while let Some(natives) = quickest() {
+            if native::run_tiles(&natives, tiles, &mut self.buffers, places) {
+                return Ok(());
+            }
+            members.clone().for_each(Prepared::give_up_hope);
         }
+        // A kernel may add to what another has left, so none of them can be run twice.
+        members.for_each(Prepared::give_up_hope);
         for tile in 0..tiles.count {
             let moved = places.iter().zip(&tiles.steps);
             let moved: Vec<_> =
@@ -175,20 +185,9 @@ impl Compiled {
     pub fn new(program: &Program, in_place: bool) -> Result<Self> {
         let settings = settings()?;
         let plan = compile(program, &Limits { threads: settings.threads, ..LIMITS }, in_place);
-        let natives = settings.vector_bytes.and_then(|bytes| native::compile(&plan.kernels, bytes));
-        if natives.is_none() && settings.is_required {
-            return Err(no_executable_memory());
-        }
-        let fuses = natives.is_some() || cfg!(any(target_feature = "fma", target_arch = "aarch64"));
-        let mut natives = natives.into_iter().flatten();
-        // One that overwrites its input cannot run again to find a failed check.
-        let can_repeat = |kernel: &Kernel| {
-            !in_place || !kernel.instructions.iter().any(|own| matches!(own.op, Op::Check(_)))
-        };
-        let prepare =
-            |kernel| (natives.next().flatten().filter(|_| can_repeat(kernel)), OnceLock::new());
+        let (kernels, fuses) = Prepared::all(&plan.kernels, in_place, settings)?;
         let transforms = plan.transforms.iter().map(|(f, ty)| Planned::new(*f, ty)).collect();
-        Ok(Self { kernels: plan.kernels.iter().map(prepare).collect(), fuses, transforms, plan })
+        Ok(Self { kernels, fuses, transforms, plan })
     }
 
     /// The most memory that a run takes.

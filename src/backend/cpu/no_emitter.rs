@@ -15,7 +15,9 @@ pub(super) fn compile(_: &[Kernel], _: usize) -> Option<Vec<Option<Native>>> {
     None
 }
 
-pub(super) fn run_tiles(_: &[&Native], _: &Tiles, _: &mut [Cow<Data>], _: &[Location]) {}
+pub(super) fn run_tiles(_: &[&Native], _: &Tiles, _: &mut [Cow<Data>], _: &[Location]) -> bool {
+    unreachable!("there is no machine code")
+}
 
 impl Native {
     pub fn run(&self, _: &mut Operands) -> bool {

@@ -257,6 +257,7 @@ impl Writer<'_> {
         };
         let value = match op {
             Op::Constant(_) => unreachable!("constants are written first"),
+            Op::Doubt => unreachable!("only the CPU has hopeful kernels"),
             Op::Store(access) => return self.store(position, access, *dtype, &x[0]),
             Op::Update => return self.line(format!("c{} = {};", args[0].0, x[1])),
             Op::Stop(_) => {

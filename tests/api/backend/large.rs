@@ -36,6 +36,10 @@ fn passes(profile: &Profile, len: usize) -> f64 {
     profile.kernels.iter().map(|kernel| kernel.bytes).sum::<u64>() as f64 / (8 * len) as f64
 }
 
+fn bytes_allocated(f: impl Fn(&Arrays) -> Array, x: &Arrays) -> usize {
+    with_device(Device::Cpu, || measure(|| grad(|x| f(x).sum(), x)).1.bytes_allocated as usize)
+}
+
 fn is_tiled(profile: &Profile) -> bool {
     profile.kernels.iter().any(|kernel| kernel.description.contains("tiles of"))
 }
@@ -91,14 +95,28 @@ fn a_sum_over_pairs_stores_no_pairs() {
         i.insert_axis(1).less(&i).select(x[1].outer(&x[1]) / distances, 0.0).sum()
     };
     let profile = check_gradient(energy, &arrays(&[&[n, 3], &[n]]));
-    assert!(passes(&profile, n * n) < 1.0, "{profile}");
+    assert!(
+        is_tiled(&profile) && bytes_allocated(energy, &arrays(&[&[n, 3], &[n]])) < 8 * n * n,
+        "{profile}"
+    );
 
     let within_reach = |x: &Arrays| {
         let squares = (x[0].insert_axis(1) - &x[1]).square().sum_axis(2);
         squares.less(0.05).select((-&squares).exp() * squares.cos(), 0.0).sum_axis(1)
     };
-    let profile = check_gradient(within_reach, &arrays(&[&[290, 2], &[333, 2]]));
-    assert!(passes(&profile, 290 * 333) < 1.0, "{profile}");
+    for [rows, columns] in [[290, 333], [70, 1001]] {
+        let x = arrays(&[&[rows, 2], &[columns, 2]]);
+        check_gradient(within_reach, &x);
+        assert!(bytes_allocated(within_reach, &x) < 8 * rows * columns);
+    }
+
+    let extremes = |x: &Arrays| {
+        let table = (x[0].insert_axis(1) * &x[1]).sin();
+        let flipped = (x[0].flip(0).insert_axis(1) - &x[1]).square();
+        table.max_axis(0).sum() * table.sum_axis(1)
+            + flipped.sum_axis(0).mean() * flipped.min_axis(1)
+    };
+    check_gradient(extremes, &arrays(&[&[300], &[257]]));
 }
 
 #[test]

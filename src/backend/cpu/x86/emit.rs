@@ -307,11 +307,14 @@ impl<'k> Emitter<'k> {
                 self.listing.gather(elements, index, [1, table.len()])
             }
             Op::Check(_) => {
-                let real = self.listing.first_words(count * self.layout.lane_bytes / 4);
-                let failed = self.listing.binary(Vandps, x[0], real);
-                let from = self.listing.binary(Vorps, failed, self.failed);
-                self.listing.lines.push(Line::Assign { to: self.failed, from });
+                self.fail_where(x[0], count);
                 self.listing.unary(Vmovups, x[2])
+            }
+            Op::Doubt => {
+                let is_number = self.listing.operate(&Op::Equal, *dtype, &[x[0], x[0]]);
+                let is_nan = self.listing.operate(&Op::Not, DType::Bool, &[is_number]);
+                self.fail_where(is_nan, count);
+                x[0]
             }
             Op::Update => {
                 self.listing.lines.push(Line::Assign { to: x[0], from: x[1] });
@@ -324,6 +327,14 @@ impl<'k> Emitter<'k> {
             Op::Cast => self.listing.cast(dtype_of(&args[0]), *dtype, x[0]),
             _ => self.listing.operate(op, args.last().map_or(*dtype, dtype_of), &x),
         }
+    }
+
+    /// Records a failure if any of the first `count` lanes is true.
+    fn fail_where(&mut self, mask: Value, count: usize) {
+        let real = self.listing.first_words(count * self.layout.lane_bytes / 4);
+        let failed = self.listing.binary(Vandps, mask, real);
+        let from = self.listing.binary(Vorps, failed, self.failed);
+        self.listing.lines.push(Line::Assign { to: self.failed, from });
     }
 
     /// A register that holds the pointer of a stream.

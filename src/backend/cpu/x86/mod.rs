@@ -122,13 +122,13 @@ thread_local! {
     static FRAME: RefCell<Aligned> = RefCell::default();
 }
 
-/// Runs the kernels of `tiles`, which have no checks.
+/// Returns whether every check held.
 pub(super) fn run_tiles(
     natives: &[&Native],
     tiles: &Tiles,
     buffers: &mut [Cow<Data>],
     places: &[Location],
-) {
+) -> bool {
     // Each operand's address, and the bytes that it moves by with each tile and with each worker.
     let mut operands = Vec::new();
     for (native, (_, own)) in natives.iter().zip(&tiles.kernels) {
@@ -143,7 +143,7 @@ pub(super) fn run_tiles(
             operands.push((start, steps.map(|step| step * buffers[slot].dtype().bytes())));
         }
     }
-    let next = AtomicUsize::new(0);
+    let (next, held) = (AtomicUsize::new(0), AtomicBool::new(true));
     threads::each(tiles.workers, &|worker| {
         let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for tile in claims.take_while(|&tile| tile < tiles.count) {
@@ -151,10 +151,13 @@ pub(super) fn run_tiles(
                 operands.iter().map(|(start, steps)| start + tile * steps[0] + worker * steps[1]);
             let addresses: SmallVec<[_; 64]> = moved.collect();
             for (native, (_, own)) in natives.iter().zip(&tiles.kernels) {
-                native.run_blocks(&addresses[own.clone()], 0..native.blocks());
+                if !native.run_blocks(&addresses[own.clone()], 0..native.blocks()) {
+                    held.store(false, Ordering::Relaxed);
+                }
             }
         }
     });
+    held.into_inner()
 }
 
 impl Native {

@@ -1,0 +1,53 @@
+//! The forms in which a kernel can run, the quickest first.
+
+use super::code::Code;
+use super::native::{self, Native};
+use super::settings::{Settings, no_executable_memory};
+use crate::compile::{Kernel, Op};
+use crate::error::Result;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub(super) struct Prepared {
+    /// Its [hopeful](Kernel::hopeful) form, which is not tried again once it has failed.
+    hopeful: Option<Native>,
+    has_failed: AtomicBool,
+    pub exact: Option<Native>,
+    /// The interpreter's, once that is needed.
+    pub code: OnceLock<Code>,
+}
+
+impl Prepared {
+    /// Also says whether multiply-adds round once. Every kernel must agree, or a value that is computed
+    /// twice could differ from itself.
+    pub fn all(
+        kernels: &[Kernel],
+        in_place: bool,
+        settings: Settings,
+    ) -> Result<(Vec<Self>, bool)> {
+        let compile = |kernels: &[Kernel]| native::compile(kernels, settings.vector_bytes?);
+        let natives = compile(kernels);
+        if natives.is_none() && settings.is_required {
+            return Err(no_executable_memory());
+        }
+        let fuses = natives.is_some() || cfg!(any(target_feature = "fma", target_arch = "aarch64"));
+        let mut natives = natives.into_iter().flatten();
+        // A kernel that overwrites its input cannot run again.
+        let prepare = |kernel: &Kernel| {
+            let has_checks = kernel.instructions.iter().any(|own| matches!(own.op, Op::Check(_)));
+            let exact = natives.next().flatten().filter(|_| !(in_place && has_checks));
+            let is_promising = exact.is_some() && !in_place && kernel.absorbs_much();
+            let hopeful = is_promising.then(|| compile(&[kernel.hopeful()?])?.pop()?).flatten();
+            Self { hopeful, has_failed: false.into(), exact, code: OnceLock::new() }
+        };
+        Ok((kernels.iter().map(prepare).collect(), fuses))
+    }
+
+    pub fn hopeful(&self) -> Option<&Native> {
+        self.hopeful.as_ref().filter(|_| !self.has_failed.load(Ordering::Relaxed))
+    }
+
+    pub fn give_up_hope(&self) {
+        self.has_failed.store(true, Ordering::Relaxed);
+    }
+}
