@@ -18,7 +18,9 @@ impl Plan {
             ),
             Work::Tiles(Tiles { kernels, count, .. }) => {
                 let kernels = kernels.iter().map(|(kernel, _)| &self.kernels[*kernel]);
-                let each = Vec::from_iter(kernels.clone().map(describe)).join("; ");
+                let mut each = Vec::from_iter(kernels.clone().map(describe));
+                each.dedup();
+                let each = each.join("; ");
                 (format!("{count} tiles of {each}"), count * kernels.map(traffic).sum::<usize>())
             }
             Work::MatMul(MatMul { batch, size: [rows, terms, columns], .. }) => {

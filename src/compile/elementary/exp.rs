@@ -16,8 +16,12 @@ fn reduce<'k>(x: Scalar<'k>, tail: Option<Scalar<'k>>) -> (Scalar<'k>, Scalar<'k
 fn remainder<'k>(x: Scalar<'k>, k: Scalar<'k>, tail: Option<Scalar<'k>>) -> Scalar<'k> {
     let (high, low) = ln2(x);
     let rough = k.mul_add(-high, x);
-    let r = tail.map_or(k.mul_add(-low, rough), |tail| rough + k.mul_add(-low, tail));
-    (r * r).mul_add(r.shallow_series(x.by_width(6, 12), |n| 1.0 / factorial(n + 2)), r)
+    near_zero(tail.map_or(k.mul_add(-low, rough), |tail| rough + k.mul_add(-low, tail)))
+}
+
+/// `exp(r) − 1`, for an `r` within about ln 2 / 2 of zero.
+fn near_zero(r: Scalar) -> Scalar {
+    (r * r).mul_add(r.shallow_series(r.by_width(6, 12), |n| 1.0 / factorial(n + 2)), r)
 }
 
 pub fn exp(x: Scalar) -> Scalar {
@@ -68,7 +72,8 @@ pub fn cosh(x: Scalar) -> Scalar {
 pub fn tanh(x: Scalar) -> Scalar {
     let a = x.abs();
     let k = a.round_times(2.0 * LOG2_E);
-    let (power, p) = (k.pow2(), remainder(a + a, k, None));
+    // One part of ln 2 is enough, since the slope falls much faster than the error grows with `k`.
+    let (power, p) = (k.pow2(), near_zero(k.mul_add(-LN_2, a + a)));
     let near = power.mul_add(p, power - 1.0) / power.mul_add(p, power + 1.0);
     near.unless(a.greater(lopsided(x) / 2.0), 1.0).copysign(x)
 }

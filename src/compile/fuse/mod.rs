@@ -8,37 +8,31 @@
 //! A group's *level* counts back from the end. Groups of one level are independent. Steps of
 //! different [strands](super::strands) never join one group.
 
+mod inline;
+mod whole;
+
 use super::access::{Element, sources};
 use super::group::{Group, Job};
 use super::spread::spread;
 use super::strands::strands;
 use super::{Affine, Limits, lower};
-use crate::ir::{Binary, DType, Primitive, Program, Reduction, Shape, Step, Unary, Var};
+use crate::ir::{DType, Primitive, Program, Reduction, Shape, Step, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 /// A sum of up to this many terms is written out, and fuses as an element-wise step does.
 pub(super) const UNROLLED_TERMS: usize = 8;
-/// A value is computed at no more than this many places in the code.
-const MOST_COPIES: usize = 16;
-/// In a group of up to this many lanes, repeating work costs less than another kernel.
-const FEW_LANES: usize = 16;
 /// An array of this many elements repays more code, and a little more arithmetic, to stay out of memory.
 const LARGE: usize = 1 << 14;
-const MOST_COPIES_OF_LARGE: usize = 128;
 /// A group of this many lanes repays the time to compile a kernel that is so many times longer.
 const HUGE: usize = 1 << 18;
 const LONGER: usize = 3;
-/// A [spread](super::spread) array is computed up to so many times over, rather than stored.
-const MOST_REPEATS: usize = 6;
-/// The sums of one along an axis up to this long are written out, and share what their terms have in common.
+/// The sums of a spread array along an axis up to this long are written out, and share what their terms have in common.
 const SHORT_AXIS: usize = 4;
 /// Sums along either axis of one share a kernel, if both are this long.
 const LEAST_CROSSED: usize = 256;
 /// Large groups start at multiples of this level. Small steps then fit between, and keep fewer of them apart.
 const LARGE_LEVELS: usize = 8;
-/// The strand of the first carries of loops with large streams.
-const CARRIES: usize = usize::MAX;
 
 pub(super) enum Stage<'p> {
     Group(Group<'p>),
@@ -167,85 +161,6 @@ impl<'p> Fuser<'p, '_> {
         readers.chain(self.stored_from[var.index()]).max().unwrap_or(0)
     }
 
-    fn whole(&mut self, step: &'p Step) -> (usize, Stage<'p>) {
-        let level = step.outputs.iter().map(|&var| self.level_for_readers(var)).max().unwrap_or(0);
-        let strided = match &step.primitive {
-            Primitive::MatMul { .. } => 0..2,
-            Primitive::Scan(scan)
-                if !scan.body.contains(&|own| matches!(own, Primitive::Gather(_))) =>
-            {
-                scan.carries..scan.carries + scan.streams
-            }
-            _ => 0..0,
-        };
-        // A loop overwrites its first carries. Other operands are read where they already lie, if
-        // they are in one piece there, or if the step can follow strides.
-        let own = if let Primitive::Scan(scan) = &step.primitive { scan.carries } else { 0 };
-        // In a kernel with a sum they would not have the loop's lanes, and could not share its tiles.
-        let streams = step.inputs.iter().skip(own);
-        if self.limits.in_order
-            && streams.map(|&var| self.program[var].len()).any(|len| len >= LARGE)
-        {
-            step.inputs[..own].iter().for_each(|var| self.strands[var.index()] = CARRIES);
-        }
-        let operand = |(position, &var): (usize, &Var)| {
-            let shape = &self.program[var].shape;
-            let mut element = (var, Affine::row_major(shape));
-            while let Some(view) = self.origins[element.0.index()]
-                && (position >= own && view.primitive.is_view() && !shape.contains(&0))
-                && let Some(mut source) = sources(self.program, view, &element.1, shape)
-                && (strided.contains(&position) || source[0].1.is_contiguous(shape))
-            {
-                element = source.remove(0);
-            }
-            element
-        };
-        let mut arrays: Vec<_> = step.inputs.iter().enumerate().map(operand).collect();
-        for (var, _) in &arrays {
-            self.stored_from[var.index()] = self.stored_from[var.index()].max(Some(level + 1));
-        }
-        arrays.extend(step.outputs.iter().map(|&var| {
-            let own = || (var, Affine::row_major(&self.program[var].shape));
-            self.stacked_in.remove(&var).unwrap_or_else(own)
-        }));
-        (level, Stage::Whole(step, arrays))
-    }
-
-    /// The step that makes `var`, if only one other reads it.
-    fn private_origin(&self, var: Var) -> Option<&'p Step> {
-        let is_private = self.readers[var.index()] == 1 && self.stored_from[var.index()].is_none();
-        self.origins[var.index()].filter(|_| is_private)
-    }
-
-    /// Has a loop write `part` where `layout` says in `var`, if it is a loop's rows, in any order of axes.
-    fn stack_in(&mut self, part: Var, var: Var, layout: &Affine) -> bool {
-        match self.private_origin(part) {
-            Some(step) => self.stack_result_in(step, part, var, layout),
-            None => false,
-        }
-    }
-
-    fn stack_result_in(&mut self, step: &Step, part: Var, var: Var, layout: &Affine) -> bool {
-        match &step.primitive {
-            Primitive::Scan(scan)
-                if !scan.sweep.conditional && step.outputs[scan.carries..].contains(&part) =>
-            {
-                self.stored_from[part.index()] = Some(self.level_for_readers(var));
-                self.stacked_in.insert(part, (var, layout.clone()));
-                true
-            }
-            Primitive::Permute(axes) => {
-                let coordinates: Vec<_> = axes.iter().map(|&axis| Affine::along(axis, 1)).collect();
-                self.stack_in(step.inputs[0], var, &layout.substitute(&coordinates))
-            }
-            Primitive::Reshape(shape) if layout.is_contiguous(shape) => {
-                let dense = Affine::row_major(&self.program[step.inputs[0]].shape);
-                self.stack_in(step.inputs[0], var, &dense.shifted(layout.offset))
-            }
-            _ => false,
-        }
-    }
-
     fn place(&mut self, step: &'p Step) {
         let var = step.outputs[0];
         let required = self.stored_from[var.index()].is_some();
@@ -303,72 +218,6 @@ impl<'p> Fuser<'p, '_> {
             group.instructions + instructions <= most && group.accesses < self.limits.accesses;
         (instructions == 0 || is_short)
             && (group.bindings + added) as isize + more <= self.limits.bindings as isize
-    }
-
-    /// Whether the step is one quick operation, on a single array that is in memory anyway.
-    fn is_slight(&self, step: &Step) -> bool {
-        use Binary::{Add, Mul, MulAbsorbing, Sub};
-        let is_quick = matches!(
-            step.primitive,
-            Primitive::Binary(Add | Sub | Mul | MulAbsorbing) | Primitive::Unary(Unary::Neg)
-        );
-        let mut arrays = step.inputs.iter().filter(|var| !self.uniform[var.index()]);
-        let is_stored = |var: &Var| {
-            self.origins[var.index()].is_none_or(|origin| stands_alone(&origin.primitive))
-        };
-        is_quick && arrays.next().is_some_and(is_stored) && arrays.next().is_none()
-    }
-
-    /// Computes the step wherever it is read, if that is possible and worthwhile.
-    fn inline(&mut self, step: &'p Step) -> bool {
-        let var = step.outputs[0];
-        let demands = &self.demands[var.index()];
-        let lanes = |demand: &Demand| self.groups[demand.group].extents.iter().product::<usize>();
-        let evaluations: usize = demands.iter().map(lanes).sum();
-        let only_moves = step.primitive.is_view()
-            || matches!(step.primitive, Primitive::Concat { .. } | Primitive::Iota(_));
-        let len = self.program[var].len();
-        let repeats = len >= LARGE
-            && (self.spread[var.index()] || self.is_slight(step))
-            && demands.iter().all(|demand| lanes(demand) <= len);
-        let most_copies = if len >= LARGE { MOST_COPIES_OF_LARGE } else { MOST_COPIES };
-        let most_evaluations = len.saturating_mul(if repeats { MOST_REPEATS } else { 1 });
-        let thrifty = match demands.len() {
-            1 => evaluations <= len.max(FEW_LANES),
-            copies => copies <= most_copies && evaluations <= most_evaluations,
-        };
-        let free = self.is_free(step);
-        if !(free || only_moves || thrifty && self.terms(step) <= UNROLLED_TERMS) {
-            return false;
-        }
-        let find =
-            |d: &Demand| sources(self.program, step, &d.index, &self.groups[d.group].extents);
-        let Some(found) = demands.iter().map(find).collect::<Option<Vec<_>>>() else {
-            return false;
-        };
-
-        let cost = self.cost(step);
-        let mut needs: FxHashMap<usize, (usize, SmallVec<[Var; 4]>)> = FxHashMap::default();
-        for (demand, sources) in self.demands[var.index()].iter().zip(&found) {
-            let (instructions, vars) = needs.entry(demand.group).or_default();
-            *instructions += cost;
-            vars.extend(sources.iter().map(|(var, _)| *var));
-            vars.dedup();
-        }
-        let freed = self.read_bindings[var.index()] as isize;
-        let fits =
-            |(&group, (n, vars)): (_, &(_, SmallVec<_>))| self.has_room(group, *n, vars, -freed);
-        if !free && !needs.iter().all(fits) {
-            return false;
-        }
-        for (demand, sources) in
-            std::mem::take(&mut self.demands[var.index()]).into_iter().zip(found)
-        {
-            self.groups[demand.group].forget(var);
-            self.groups[demand.group].cancel_load();
-            self.compute(demand.group, step, demand.index, sources, cost);
-        }
-        true
     }
 
     /// Computes the step once for each of its elements, in a group of its own shape.

@@ -1,0 +1,83 @@
+//! Whether to compute a value wherever it is read, and not to store it.
+
+use super::{Demand, Fuser, LARGE, UNROLLED_TERMS, stands_alone};
+use crate::compile::access::sources;
+use crate::ir::{Binary, Primitive, Step, Unary, Var};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// A value is computed at no more than this many places in the code.
+const MOST_COPIES: usize = 16;
+const MOST_COPIES_OF_LARGE: usize = 128;
+/// In a group of up to this many lanes, repeating work costs less than another kernel.
+const FEW_LANES: usize = 16;
+/// A [spread](crate::compile::spread) array is computed up to so many times over, rather than stored.
+const MOST_REPEATS: usize = 6;
+
+impl<'p> Fuser<'p, '_> {
+    /// Whether the step is one quick operation, on a single array that is in memory anyway.
+    fn is_slight(&self, step: &Step) -> bool {
+        use Binary::{Add, Mul, MulAbsorbing, Sub};
+        let is_quick = matches!(
+            step.primitive,
+            Primitive::Binary(Add | Sub | Mul | MulAbsorbing) | Primitive::Unary(Unary::Neg)
+        );
+        let mut arrays = step.inputs.iter().filter(|var| !self.uniform[var.index()]);
+        let is_stored = |var: &Var| {
+            self.origins[var.index()].is_none_or(|origin| stands_alone(&origin.primitive))
+        };
+        is_quick && arrays.next().is_some_and(is_stored) && arrays.next().is_none()
+    }
+
+    /// Computes the step wherever it is read, if that is possible and worthwhile.
+    pub(super) fn inline(&mut self, step: &'p Step) -> bool {
+        let var = step.outputs[0];
+        let demands = &self.demands[var.index()];
+        let lanes = |demand: &Demand| self.groups[demand.group].extents.iter().product::<usize>();
+        let evaluations: usize = demands.iter().map(lanes).sum();
+        let only_moves = step.primitive.is_view()
+            || matches!(step.primitive, Primitive::Concat { .. } | Primitive::Iota(_));
+        let len = self.program[var].len();
+        let repeats = len >= LARGE
+            && (self.spread[var.index()] || self.is_slight(step))
+            && demands.iter().all(|demand| lanes(demand) <= len);
+        let most_copies = if len >= LARGE { MOST_COPIES_OF_LARGE } else { MOST_COPIES };
+        let most_evaluations = len.saturating_mul(if repeats { MOST_REPEATS } else { 1 });
+        let thrifty = match demands.len() {
+            1 => evaluations <= len.max(FEW_LANES),
+            copies => copies <= most_copies && evaluations <= most_evaluations,
+        };
+        let free = self.is_free(step);
+        if !(free || only_moves || thrifty && self.terms(step) <= UNROLLED_TERMS) {
+            return false;
+        }
+        let find =
+            |d: &Demand| sources(self.program, step, &d.index, &self.groups[d.group].extents);
+        let Some(found) = demands.iter().map(find).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+
+        let cost = self.cost(step);
+        let mut needs: FxHashMap<usize, (usize, SmallVec<[Var; 4]>)> = FxHashMap::default();
+        for (demand, sources) in self.demands[var.index()].iter().zip(&found) {
+            let (instructions, vars) = needs.entry(demand.group).or_default();
+            *instructions += cost;
+            vars.extend(sources.iter().map(|(var, _)| *var));
+            vars.dedup();
+        }
+        let freed = self.read_bindings[var.index()] as isize;
+        let fits =
+            |(&group, (n, vars)): (_, &(_, SmallVec<_>))| self.has_room(group, *n, vars, -freed);
+        if !free && !needs.iter().all(fits) {
+            return false;
+        }
+        for (demand, sources) in
+            std::mem::take(&mut self.demands[var.index()]).into_iter().zip(found)
+        {
+            self.groups[demand.group].forget(var);
+            self.groups[demand.group].cancel_load();
+            self.compute(demand.group, step, demand.index, sources, cost);
+        }
+        true
+    }
+}

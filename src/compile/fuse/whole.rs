@@ -1,0 +1,96 @@
+//! Where a step that stands alone reads its operands, and writes its results.
+
+use super::{Fuser, LARGE, Stage};
+use crate::compile::Affine;
+use crate::compile::access::sources;
+use crate::ir::{Primitive, Step, Var};
+
+/// The strand of the first carries of loops with large streams.
+const CARRIES: usize = usize::MAX;
+
+impl<'p> Fuser<'p, '_> {
+    pub(super) fn whole(&mut self, step: &'p Step) -> (usize, Stage<'p>) {
+        let level = step.outputs.iter().map(|&var| self.level_for_readers(var)).max().unwrap_or(0);
+        let strided = match &step.primitive {
+            Primitive::MatMul { .. } => 0..2,
+            Primitive::Scan(scan)
+                if !scan.body.contains(&|own| matches!(own, Primitive::Gather(_))) =>
+            {
+                scan.carries..scan.carries + scan.streams
+            }
+            _ => 0..0,
+        };
+        // A loop overwrites its first carries. Other operands are read where they already lie, if
+        // they are in one piece there, or if the step can follow strides.
+        let own = if let Primitive::Scan(scan) = &step.primitive { scan.carries } else { 0 };
+        // In a kernel with a sum they would not have the loop's lanes, and could not share its tiles.
+        let streams = step.inputs.iter().skip(own);
+        if self.limits.in_order
+            && streams.map(|&var| self.program[var].len()).any(|len| len >= LARGE)
+        {
+            step.inputs[..own].iter().for_each(|var| self.strands[var.index()] = CARRIES);
+        }
+        let operand = |(position, &var): (usize, &Var)| {
+            let shape = &self.program[var].shape;
+            let mut element = (var, Affine::row_major(shape));
+            while let Some(view) = self.origins[element.0.index()]
+                && (position >= own && view.primitive.is_view() && !shape.contains(&0))
+                && let Some(mut source) = sources(self.program, view, &element.1, shape)
+                && (strided.contains(&position) || source[0].1.is_contiguous(shape))
+            {
+                element = source.remove(0);
+            }
+            element
+        };
+        let mut arrays: Vec<_> = step.inputs.iter().enumerate().map(operand).collect();
+        for (var, _) in &arrays {
+            self.stored_from[var.index()] = self.stored_from[var.index()].max(Some(level + 1));
+        }
+        arrays.extend(step.outputs.iter().map(|&var| {
+            let own = || (var, Affine::row_major(&self.program[var].shape));
+            self.stacked_in.remove(&var).unwrap_or_else(own)
+        }));
+        (level, Stage::Whole(step, arrays))
+    }
+
+    /// The step that makes `var`, if only one other reads it.
+    pub(super) fn private_origin(&self, var: Var) -> Option<&'p Step> {
+        let is_private = self.readers[var.index()] == 1 && self.stored_from[var.index()].is_none();
+        self.origins[var.index()].filter(|_| is_private)
+    }
+
+    /// Has a loop write `part` where `layout` says in `var`, if it is a loop's rows, in any order of axes.
+    pub(super) fn stack_in(&mut self, part: Var, var: Var, layout: &Affine) -> bool {
+        match self.private_origin(part) {
+            Some(step) => self.stack_result_in(step, part, var, layout),
+            None => false,
+        }
+    }
+
+    pub(super) fn stack_result_in(
+        &mut self,
+        step: &Step,
+        part: Var,
+        var: Var,
+        layout: &Affine,
+    ) -> bool {
+        match &step.primitive {
+            Primitive::Scan(scan)
+                if !scan.sweep.conditional && step.outputs[scan.carries..].contains(&part) =>
+            {
+                self.stored_from[part.index()] = Some(self.level_for_readers(var));
+                self.stacked_in.insert(part, (var, layout.clone()));
+                true
+            }
+            Primitive::Permute(axes) => {
+                let coordinates: Vec<_> = axes.iter().map(|&axis| Affine::along(axis, 1)).collect();
+                self.stack_in(step.inputs[0], var, &layout.substitute(&coordinates))
+            }
+            Primitive::Reshape(shape) if layout.is_contiguous(shape) => {
+                let dense = Affine::row_major(&self.program[step.inputs[0]].shape);
+                self.stack_in(step.inputs[0], var, &dense.shifted(layout.offset))
+            }
+            _ => false,
+        }
+    }
+}
