@@ -12,6 +12,7 @@ import statistics
 import subprocess
 import sys
 import time
+from operator import itemgetter
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -60,7 +61,19 @@ def measure(name: str, options: argparse.Namespace, with_jax: bool) -> tuple[Rec
         peer = [record for record in stored if record["workload"] == name]
     if found := problems(ours, peer):
         sys.exit(f"{name}: " + "; ".join(found))
-    return ours[0], min(peer, key=lambda own: own["median_ms"]) if with_jax else None
+    return ours[0], min(peer, key=itemgetter("median_ms")) if with_jax else None
+
+
+def quickest(
+    name: str, options: argparse.Namespace, with_jax: bool
+) -> tuple[Record, Record | None]:
+    """Each side's best round, which is the one that other load disturbed least."""
+    ours, peer = zip(
+        *(measure(name, options, with_jax) for _ in range(options.rounds)), strict=True
+    )
+    return min(ours, key=itemgetter("median_ms")), min(
+        peer, key=itemgetter("median_ms")
+    ) if with_jax else None
 
 
 def speedups(ours: Record, peer: Record) -> list[float]:
@@ -112,6 +125,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--scale", type=int, default=1, metavar="K")
     parser.add_argument("--seed", type=int, default=0, metavar="S")
+    parser.add_argument("--rounds", type=int, choices=range(1, 100), default=1, metavar="N")
     parser.add_argument("--neptune", action="store_true", help="time that example too")
     parser.add_argument("--executable", help="the benchmark, if it is built already")
     options = parser.parse_intermixed_args()
@@ -131,7 +145,7 @@ def main() -> None:
     if options.threads == "1":
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
-    results = {name: measure(name, options, with_jax) for name in options.names or TOLERANCE}
+    results = {name: quickest(name, options, with_jax) for name in options.names or TOLERANCE}
     rows = [cells(*pair) for pair in results.values()]
     pairs = [results.get(name, ({}, None)) for name in ARRAY_WORKLOADS]
     ratios = [speedups(ours, peer) for ours, peer in pairs if peer]

@@ -13,7 +13,6 @@ pub(super) struct Transform<T> {
     plan: Arc<dyn Fft<T>>,
     origin: usize,
     inner: usize,
-    len: usize,
 }
 
 impl<T: FftNum> Transform<T> {
@@ -24,16 +23,20 @@ impl<T: FftNum> Transform<T> {
             plan: FftPlanner::new().plan_fft(length, direction),
             origin: fourier.origin(length),
             inner: shape[fourier.axis + 1..].iter().product(),
-            len: shape.iter().product(),
         }
     }
 
-    /// From a real and an imaginary plane to another two, each of which may run on past its end.
+    /// The elements in a slab: one position along the outer axes.
+    pub fn slab(&self) -> usize {
+        self.plan.len() * self.inner
+    }
+
+    /// From some slabs of a real and an imaginary plane to those of another two.
     pub fn run(&self, from: [&[T]; 2], [re, im]: [&mut [T]; 2]) {
         let (length, zero) = (self.plan.len(), Complex::new(T::zero(), T::zero()));
         let mut lines = vec![zero; length * LINES.min(self.inner)];
         let mut scratch = vec![zero; self.plan.get_inplace_scratch_len()];
-        for slab in (0..self.len).step_by(length * self.inner) {
+        for slab in (0..re.len()).step_by(self.slab()) {
             for first in (0..self.inner).step_by(LINES) {
                 let count = LINES.min(self.inner - first);
                 let lines = &mut lines[..count * length];

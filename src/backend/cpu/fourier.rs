@@ -1,34 +1,44 @@
 //! The Fourier transforms of a plan.
 
-use super::Operands;
+use super::{Operands, threads};
 use crate::backend::fourier::Transform;
 use crate::ir::{DType, Fourier, Stored, Type};
 use rustfft::FftNum;
 
+/// About so many vector operations take as long as one element.
+const OPERATIONS: usize = 8;
+
+/// Each with the elements in a plane.
 pub(super) enum Planned {
-    Single(Transform<f32>),
-    Double(Transform<f64>),
+    Single(Transform<f32>, usize),
+    Double(Transform<f64>, usize),
 }
 
 impl Planned {
     pub fn new(fourier: Fourier, ty: &Type) -> Self {
         match ty.dtype {
-            DType::F32 => Self::Single(Transform::new(fourier, &ty.shape)),
-            _ => Self::Double(Transform::new(fourier, &ty.shape)),
+            DType::F32 => Self::Single(Transform::new(fourier, &ty.shape), ty.len()),
+            _ => Self::Double(Transform::new(fourier, &ty.shape), ty.len()),
         }
     }
 
     pub fn run(&self, operands: Operands) {
         match self {
-            Self::Single(transform) => run(transform, operands),
-            Self::Double(transform) => run(transform, operands),
+            Self::Single(transform, len) => run(transform, *len, operands),
+            Self::Double(transform, len) => run(transform, *len, operands),
         }
     }
 }
 
-fn run<T: FftNum + Stored>(transform: &Transform<T>, operands: Operands) {
+fn run<T: FftNum + Stored>(transform: &Transform<T>, len: usize, operands: Operands) {
+    let (slab, slabs) = (transform.slab(), len / transform.slab());
+    let each = slab * slabs.div_ceil(threads::pieces(slabs, OPERATIONS * slab, 2));
     operands.writing([2, 3], |operands, results| {
-        let results = results.map(|(data, offset)| &mut T::view_mut(data)[offset..]);
-        transform.run([operands.elements(0), operands.elements(1)], results);
+        let [re, im] =
+            results.map(|(data, offset)| T::view_mut(data)[offset..][..len].chunks_mut(each));
+        let planes = [0, 1].map(|operand| operands.elements::<T>(operand));
+        threads::each_of(re.zip(im).enumerate(), |(piece, (re, im))| {
+            transform.run(planes.map(|plane| &plane[piece * each..]), [re, im]);
+        });
     });
 }

@@ -3,6 +3,7 @@
 
 mod code;
 mod fourier;
+mod helpers;
 mod indexing;
 mod machine;
 mod matmul;

@@ -1,23 +1,15 @@
 //! Sharing independent work among threads.
 
+use super::helpers::Helpers;
 use super::settings::settings;
 use crate::backend::lock;
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
 
-/// A piece of fewer vector operations than this takes less time than waking a thread.
-const LEAST_PIECE: usize = 1 << 16;
+/// A piece of fewer vector operations than this is not worth handing over.
+const LEAST_PIECE: usize = 1 << 15;
 /// Several pieces each let the others make up for a thread that starts late.
 const PIECES_EACH: usize = 8;
-
-/// The threads that help the caller. There are none if the system refuses to start them.
-static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-    let count = Some(count() - 1).filter(|&count| count > 0)?;
-    let builder = ThreadPoolBuilder::new().num_threads(count);
-    builder.thread_name(|number| format!("covector-{number}")).build().ok()
-});
 
 fn count() -> usize {
     settings().map_or(1, |settings| settings.threads)
@@ -48,14 +40,6 @@ pub(super) fn pieces(items: usize, operations: usize, most_each: usize) -> usize
 
 /// Calls `f` once on the number of each piece.
 pub(super) fn each(pieces: usize, f: &(dyn Fn(usize) + Sync)) {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        claims.take_while(|&piece| piece < pieces).for_each(f);
-    };
-    let Some(helpers) = (pieces > 1).then(|| HELPERS.as_ref()).flatten() else { return work() };
-    helpers.in_place_scope(|scope| {
-        (1..pieces.min(count())).for_each(|_| scope.spawn(|_| work()));
-        work();
-    });
+    static HELPERS: LazyLock<Helpers> = LazyLock::new(|| Helpers::start(count() - 1));
+    if pieces > 1 && count() > 1 { HELPERS.run(pieces, f) } else { (0..pieces).for_each(f) }
 }
