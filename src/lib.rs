@@ -90,6 +90,7 @@ pub mod __private {
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/fitting.md")]
 #[doc = include_str!("../docs/operators.md")]
+#[doc = include_str!("../docs/performance.md")]
 #[doc = include_str!("../docs/tensorflow.md")]
 #[doc = include_str!("../docs/transforms.md")]
 #[doc = include_str!("../docs/trees.md")]
