@@ -4,7 +4,7 @@ use super::Affine;
 use super::access::Element;
 use crate::error::Site;
 use crate::ir::{Reduction, Shape, Step, Var};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 /// Jobs over one box of `extents`.
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub(super) struct Group<'p> {
     /// Only reductions over these axes may join it, or those that pass for such.
     pub summed_axes: Option<Shape>,
     /// The axes that they are really over. If those differ, it is [crossed](super::crossed).
-    pub sums_along: FxHashSet<Shape>,
+    pub sums_along: Vec<Shape>,
     /// Instructions include accesses, which are loads and stores.
     pub instructions: usize,
     pub accesses: usize,

@@ -35,7 +35,7 @@ const LEAST_CROSSED: usize = 256;
 const LARGE_LEVELS: usize = 8;
 
 pub(super) enum Stage<'p> {
-    Group(Group<'p>),
+    Group(Box<Group<'p>>),
     /// A step that stands alone, with the stored elements that are its operands, and then its results.
     Whole(&'p Step, Vec<Element>),
 }
@@ -107,7 +107,8 @@ pub(super) fn fuse<'p>(
             fuser.place(step);
         }
     }
-    stages.extend(fuser.groups.into_iter().map(|group| (group.level, Stage::Group(group))));
+    stages
+        .extend(fuser.groups.into_iter().map(|group| (group.level, Stage::Group(Box::new(group)))));
     stages.sort_by_key(|(level, _)| std::cmp::Reverse(*level));
     stages.into_iter().map(|(_, stage)| stage).collect()
 }
@@ -292,7 +293,8 @@ impl<'p> Fuser<'p, '_> {
         // It passes for a sum along the first axis, so that it meets those.
         let passes_for = if may_cross { smallvec![0] } else { summed.clone() };
         let group = self.open(kind, level, Some(passes_for), 6 * copies, var, &step.inputs);
-        self.groups[group].sums_along.insert(summed);
+        let along = &mut self.groups[group].sums_along;
+        along.extend((!along.contains(&summed)).then_some(summed));
         self.groups[group].sites.push(step.source.site);
         for copy in 0..copies {
             let value = (operand, in_group(&Affine::row_major(shape), copy));
