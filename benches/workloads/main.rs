@@ -73,7 +73,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let Arguments { names, json, scale, seed, profile: is_profiled, untimed, bandwidth, .. } =
         Arguments::parse();
     let inputs = Inputs { scale, seed };
-    let threads = std::thread::available_parallelism()?.get();
+    let chosen = std::env::var("COVECTOR_THREADS").ok().and_then(|count| count.trim().parse().ok());
+    let threads = chosen.unwrap_or(std::thread::available_parallelism()?.get());
     let name_of_device = Device::current()?.open()?;
     let copy_gb_per_s = bandwidth.then(copy_bandwidth);
     if !json {

@@ -28,7 +28,7 @@ const CHEAP: usize = 2;
 /// `None` if no loop takes anything in.
 pub(super) fn absorb(program: &Program) -> Option<Program> {
     let bodies = program.steps.iter().rev().filter_map(|step| match &step.primitive {
-        Primitive::Scan(scan) if !scan.sweep.conditional => {
+        Primitive::Scan(scan) if !scan.sweep.conditional && scan.sweep.length > 1 => {
             let arrays = step.inputs.iter().chain(&step.outputs);
             arrays.map(|&var| program[var].len()).any(|len| len >= LARGE).then_some(&scan.body)
         }

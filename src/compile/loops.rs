@@ -7,6 +7,7 @@
 use super::Affine;
 use super::access::Element;
 use super::draft::{Code, Draft};
+use super::fuse::stands_alone;
 use super::lanes::{Lanes, MANY_LANES};
 use super::lower::Elements;
 use super::plan::{Place, Task, lines};
@@ -174,7 +175,9 @@ impl Planner<'_> {
         let result = copies
             .find_map(|copy| (*carries..body.outputs.len()).find(|&i| body.outputs[i] == copy))?;
         let Strided { place, layout } = &placed.arrays[body.inputs.len() + result];
-        let is_own = place.slot >= self.fixed
+        // A routine cannot read the slot that it writes.
+        let is_own = place.slot >= self.given
+            && !body.contains(&stands_alone)
             && *place == Place::start_of(place.slot)
             && layout.stride(0) == body[var].len() as isize
             && self.slots[place.slot].len == sweep.length * body[var].len();

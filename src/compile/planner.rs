@@ -28,8 +28,8 @@ const LEAST_TILED: usize = 16;
 pub(crate) fn compile(program: &Program, limits: &Limits, in_place: bool) -> Plan {
     let program = &*restructure(program, limits);
     let (slots, kernels, transforms, known, lines) = Default::default();
-    let fixed = program.inputs.len() + program.outputs.len();
-    let mut planner = Planner { limits, fixed, slots, kernels, transforms, known, lines };
+    let given = program.inputs.len() + program.outputs.len();
+    let mut planner = Planner { limits, given, slots, kernels, transforms, known, lines };
     let mut places =
         |vars: &[Var]| vars.iter().map(|&var| planner.allocate(&program[var])).collect();
     let (inputs, outputs): (Vec<_>, Vec<_>) = (places(&program.inputs), places(&program.outputs));
@@ -109,8 +109,8 @@ fn product_size(left: &[usize], right: &[usize]) -> [usize; 3] {
 
 pub(super) struct Planner<'l> {
     pub limits: &'l Limits<'l>,
-    /// The slots of the inputs and the outputs, which come first.
-    pub fixed: usize,
+    /// The slots that were there before the program that is being planned, which come first.
+    pub given: usize,
     pub slots: Vec<Slot>,
     pub kernels: Vec<Kernel>,
     transforms: Vec<(Fourier, Type)>,
@@ -180,13 +180,14 @@ impl Planner<'_> {
             (self.limits.bindings_of)(slot)
         });
 
-        let mut tasks = Vec::new();
+        let (mut tasks, outer) = (Vec::new(), std::mem::replace(&mut self.given, self.slots.len()));
         for stage in stages {
             tasks.extend(match stage {
                 Stage::Group(group) => self.group(&group, &mut homes),
                 Stage::Whole(step, arrays) => self.whole(step, &arrays, &mut homes, repeats),
             });
         }
+        self.given = outer;
         tasks
     }
 

@@ -29,7 +29,7 @@ impl Planner<'_> {
     /// Tiles `tasks`, whose slots have not yet been merged.
     pub(super) fn tile(&mut self, tasks: &mut Vec<Task>) {
         let mut uses = vec![0; self.slots.len()];
-        uses[..self.fixed].fill(1);
+        uses[..self.given].fill(1);
         tasks.iter_mut().flat_map(Task::slots).for_each(|slot| uses[slot] += 1);
         self.tile_list(tasks, &uses);
     }

@@ -195,3 +195,28 @@ fn a_loop_over_a_grid_keeps_its_states_where_it_makes_them() {
         check_gradient(diffused, &arrays(&[&[130, 129], &[]]));
     }
 }
+
+#[test]
+fn a_stacked_carry_may_come_from_a_routine_or_fill_an_outer_carry() {
+    let powers = |x: &Arrays| iterate(|u: &Array| (x[0].matmul(u), ()), &x[0], 3).0;
+    check_gradient(powers, &arrays(&[&[32, 32]]));
+
+    let relaxed = |x: &Arrays| {
+        let step = |u: &Array, force: &Array| (u.roll(0, 1) + force * u.mean(), u.clone());
+        iterate(|path: &Array| (scan_map(step, &x[0], path).1, ()), &x[1], 2).0
+    };
+    let x = arrays(&[&[40], &[6, 40]]);
+    check_gradient(relaxed, &x);
+    let [got, expected] =
+        [Device::Cpu, Device::Reference].map(|own| with_device(own, || relaxed(&x)));
+    assert_near(&numbers(&got), &numbers(&expected), 1e-12, "the path");
+}
+
+#[test]
+fn a_large_loop_of_one_step_beside_another_short_axis() {
+    let once = |x: &Arrays| {
+        let rows = Along::axis(1).scan(|h: &Array, a| h * a + 1.0, &x[0].index_axis(1, 0), &x[0]);
+        rows.reshape([1, 40_000]).sin().sum_axis(0)
+    };
+    check_gradient(once, &arrays(&[&[1, 1, 40_000]]));
+}
