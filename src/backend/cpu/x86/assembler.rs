@@ -124,16 +124,19 @@ impl Assembler {
     }
 }
 
-/// The first encoding that takes these operands. iced lists those of AVX2 before those of AVX-512.
+/// An encoding that takes these operands, and that needs AVX-512 only if they all do.
 fn find(mnemonic: Mnemonic, mut instruction: Instruction, operands: usize) -> Code {
-    let mut encoder = Encoder::new(64);
     // No operand tells a return to a 16-bit address from the usual one.
-    let mut candidates =
+    let candidates =
         Code::values().filter(|&code| code.mnemonic() == mnemonic && code != Code::Retnw);
-    let found = candidates.find(|&code| {
+    let encodings = candidates.filter_map(|code| {
+        let mut encoder = Encoder::new(64);
         instruction.set_code(code);
-        instruction.op_count() as usize == operands && encoder.encode(&instruction, 0).is_ok()
+        let fits =
+            instruction.op_count() as usize == operands && encoder.encode(&instruction, 0).is_ok();
+        fits.then(|| (encoder.take_buffer()[0] == EVEX, code))
     });
+    let found = encodings.min_by_key(|&(is_evex, _)| is_evex).map(|(_, code)| code);
     found.unwrap_or_else(|| unreachable!("{mnemonic:?} has no such form"))
 }
 
