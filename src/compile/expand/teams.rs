@@ -1,4 +1,4 @@
-//! A long associative loop over single numbers, for a GPU.
+//! A long associative loop over a few numbers, for a GPU.
 //!
 //! Each lane combines a few neighbouring elements in order, so that a team reads one stretch of memory.
 //! The lanes of a team then scan their totals together, and the teams' totals are scanned in the same way.
@@ -13,6 +13,8 @@ const BLOCK: usize = 8;
 const FEW: usize = 16;
 /// The function is written out once for each doubling of a team, so it must be short.
 const MOST_STEPS: usize = 160;
+/// With more numbers in an element, the scan would not fit one kernel, and would go through memory.
+const MOST_NUMBERS: usize = 4;
 
 pub(super) fn in_parallel<'b>(
     builder: &'b Builder,
@@ -24,6 +26,7 @@ pub(super) fn in_parallel<'b>(
     let steps = scan.body.steps.iter().map(|step| &step.primitive);
     // Lanes past the end run the function on anything, so it must not be able to fail.
     let suits = scan.sweep.length >= LONG
+        && scan.carries <= MOST_NUMBERS
         && operands[..scan.carries].iter().all(|carry| carry.ty().len() == 1)
         && steps.clone().all(|own| own.programs().is_empty() && !own.is_fallible())
         && steps.filter(|own| !own.is_view() && !own.is_generated()).count() <= MOST_STEPS;
