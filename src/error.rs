@@ -101,6 +101,11 @@ pub enum Error {
     #[non_exhaustive]
     File { path: PathBuf, problem: String },
 
+    /// The ranks of an MPI job disagree, or MPI cannot be used.
+    #[error("`{operation}` failed on rank {rank}: {problem} (at {at})")]
+    #[non_exhaustive]
+    Mpi { operation: &'static str, rank: usize, problem: String, at: Site },
+
     /// Text is not a unit, or a name cannot be given to one.
     #[error("{text:?} is not a usable unit: {problem}")]
     #[non_exhaustive]

@@ -32,10 +32,15 @@ mod control;
 mod custom;
 mod error;
 mod hi;
+pub mod integrate;
 pub mod io;
 mod ir;
+#[cfg(feature = "mpi")]
+pub mod mpi;
 pub mod operator;
 mod overload;
+#[cfg(feature = "plot")]
+pub mod plot;
 mod random;
 mod run;
 pub mod solve;
@@ -88,7 +93,10 @@ pub mod __private {
 #[doc = include_str!("../docs/control.md")]
 #[doc = include_str!("../docs/debugging.md")]
 #[doc = include_str!("../docs/devices.md")]
+#[doc = include_str!("../docs/files.md")]
 #[doc = include_str!("../docs/fitting.md")]
+#[cfg_attr(feature = "mpi", doc = include_str!("../docs/mpi.md"))]
+#[doc = include_str!("../docs/odes.md")]
 #[doc = include_str!("../docs/operators.md")]
 #[doc = include_str!("../docs/performance.md")]
 #[doc = include_str!("../docs/tensorflow.md")]

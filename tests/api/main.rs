@@ -12,6 +12,7 @@ mod examples;
 mod files;
 mod harness;
 mod hi;
+mod integrate;
 mod io;
 mod mri;
 mod operator;

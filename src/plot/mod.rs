@@ -1,0 +1,1 @@
+//! Plots with units on their axes.
