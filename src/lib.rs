@@ -81,7 +81,7 @@ pub use {dimensioned, ndarray, num_complex};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::custom::{Definition, copy};
-    pub use crate::hi::{Static, StaticField, other_variant, same_structure};
+    pub use crate::hi::{Labels, Static, StaticField, other_variant, same_structure};
     pub use crate::overload::{Item, RULES, Registration, RuleKey};
     pub use linkme;
 }

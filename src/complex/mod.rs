@@ -13,7 +13,7 @@ pub use operators::ComplexOperand;
 
 use crate::array::{Array, Float, Operand, check_broadcast, print_complex};
 use crate::composite::Planes;
-use crate::hi::{HiType, Linear, Lower, OneUnit, Scalar};
+use crate::hi::{HiType, Labels, Linear, Lower, OneUnit, Scalar};
 use crate::ir::broadcast_shapes;
 use crate::run::{Leaf, apply};
 use crate::unit::{Dimensionless, Named, SameUnit, Unit};
@@ -238,6 +238,11 @@ impl<A: Lower> Lower for Complex<A> {
 
     fn raise((re, im): &Self::Meta, leaves: &mut impl Iterator<Item = Leaf>) -> Self {
         Self { re: A::raise(re, leaves), im: A::raise(im, leaves) }
+    }
+
+    fn label_leaves(&self, labels: &mut Labels) {
+        labels.field("re", &|labels| self.re.label_leaves(labels));
+        labels.field("im", &|labels| self.im.label_leaves(labels));
     }
 }
 

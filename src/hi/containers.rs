@@ -1,6 +1,6 @@
 //! Tuples, fixed arrays, `Vec`, `Option` and `BTreeMap`. Their derivatives are the same containers.
 
-use super::{HiType, Linear, Lower, OneUnit, Scalar, same_structure};
+use super::{HiType, Labels, Linear, Lower, OneUnit, Scalar, same_structure};
 use crate::run::Leaf;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -20,6 +20,10 @@ macro_rules! tuples {
 
                 fn raise(meta: &Self::Meta, leaves: &mut impl Iterator<Item = Leaf>) -> Self {
                     ($($T::raise(&meta.$i, leaves),)*)
+                }
+
+                fn label_leaves(&self, labels: &mut Labels) {
+                    $(labels.field(stringify!($i), &|labels| self.$i.label_leaves(labels));)*
                 }
             }
 
@@ -83,6 +87,7 @@ macro_rules! container {
         [$($generics:tt)*] $Of:ident,
         map: |$mapped:ident, $f:ident| $map:expr,
         items: |$listed:ident| $items:expr,
+        label: |$labelled:ident, $labels:ident| $label:expr,
         $aspect:literal: |$outlined:ident| $outline:expr,
     ) => {
         const _: () = {
@@ -118,6 +123,11 @@ macro_rules! container {
                 fn raise(meta: &Self::Meta, leaves: &mut impl Iterator<Item = Leaf>) -> Self {
                     map!(meta, |meta: &T::Meta| T::raise(meta, leaves))
                 }
+
+                fn label_leaves(&self, $labels: &mut Labels) {
+                    let $labelled = self;
+                    $label
+                }
             }
 
             impl<T: HiType, $($generics)*> HiType for $Of!(T) {
@@ -150,6 +160,13 @@ macro_rules! container {
     };
 }
 
+fn label_each<'t>(
+    labels: &mut Labels,
+    items: impl Iterator<Item = (impl Debug, &'t (impl Lower + 't))>,
+) {
+    items.for_each(|(key, item)| labels.item(&key, &|labels| item.label_leaves(labels)));
+}
+
 macro_rules! list { ($T:ty) => { Vec<$T> }; }
 macro_rules! fixed {
     ($T:ty) => {
@@ -163,6 +180,7 @@ container! {
     [] list,
     map: |list, f| list.iter().map(f).collect(),
     items: |list| list.iter(),
+    label: |list, labels| label_each(labels, list.iter().enumerate()),
     "a list of length": |list| list.len(),
 }
 
@@ -170,6 +188,7 @@ container! {
     [const N: usize] fixed,
     map: |list, f| list.each_ref().map(f),
     items: |list| list.iter(),
+    label: |list, labels| label_each(labels, list.iter().enumerate()),
     "a list of length": |list| list.len(),
 }
 
@@ -177,6 +196,7 @@ container! {
     [] optional,
     map: |option, f| option.as_ref().map(f),
     items: |option| option.iter(),
+    label: |option, labels| option.iter().for_each(|item| item.label_leaves(labels)),
     "the variant": |option| option.as_ref().map(|_| ..),
 }
 
@@ -184,5 +204,6 @@ container! {
     [K: Ord + Clone + Hash + Debug + Send + Sync + 'static] keyed,
     map: |map, f| map.iter().map(|(key, item)| (key.clone(), f(item))).collect(),
     items: |map| map.values(),
+    label: |map, labels| label_each(labels, map.iter()),
     "the keys": |map| map.keys().collect::<Vec<_>>(),
 }

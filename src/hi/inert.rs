@@ -1,6 +1,6 @@
 //! Values that have no tangent: integers and arrays of them, text, flags and static fields.
 
-use super::{HiType, Lower, same_structure};
+use super::{HiType, Labels, Lower, same_structure};
 use crate::array::Array;
 use crate::run::Leaf;
 use std::fmt::{self, Debug, Formatter};
@@ -18,6 +18,10 @@ macro_rules! inert {
 
             fn raise(meta: &Self, _: &mut impl Iterator<Item = Leaf>) -> Self {
                 Clone::clone(meta)
+            }
+
+            fn label_leaves(&self, labels: &mut Labels) {
+                labels.text(self.to_string());
             }
         }
 

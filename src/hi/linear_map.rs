@@ -141,6 +141,10 @@ impl<To: Linear, From: Linear> Lower for LinearMap<To, From> {
     fn raise((blocks, to, from): &Self::Meta, leaves: &mut impl Iterator<Item = Leaf>) -> Self {
         Self { blocks: Lower::raise(blocks, leaves), to: to.clone(), from: from.clone() }
     }
+
+    fn label_leaves(&self, labels: &mut super::Labels) {
+        self.blocks.label_leaves(labels);
+    }
 }
 
 /// A map changes block by block, so derivatives of Jacobians nest.

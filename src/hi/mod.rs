@@ -23,5 +23,8 @@ pub use layout::{other_variant, same_structure};
 pub(crate) use linear_map::block_types;
 pub use linear_map::{Covariance, Hessian, Jacobian, LinearMap};
 pub use metric::{Metric, pair, pair_for};
+pub use names::Labels;
+#[allow(unused_imports)]
+pub(crate) use names::leaf_names;
 pub(crate) use names::{announce, name_of};
 pub use traits::{Cotangent, HiType, Linear, Lower, OneUnit, Rate, Scalar, Scaled, Tangent};

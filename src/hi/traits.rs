@@ -1,6 +1,7 @@
 //! The four traits, the derivative types that follow from them, and the array's place in each.
 
 use super::layout::{flatten, same_shape, scale_leaves, tangent_layout};
+use super::names::{Labels, announce};
 use crate::array::{Array, Element, Float, Quantity};
 use crate::ir::Binary;
 use crate::run::Leaf;
@@ -24,6 +25,12 @@ pub trait Lower: Sized {
 
     /// The inverse of [`lower`](Self::lower).
     fn raise(meta: &Self::Meta, leaves: &mut impl Iterator<Item = Leaf>) -> Self;
+
+    /// Names the arrays in the order of `lower`, and whatever else is here.
+    #[doc(hidden)]
+    fn label_leaves(&self, labels: &mut Labels) {
+        labels.opaque(self);
+    }
 }
 
 /// A differentiable value, with a type for the steps that can be taken from it.
@@ -164,6 +171,7 @@ impl<E: Element, U: Unit> Lower for Array<E, U> {
     type Meta = ();
 
     fn lower(&self, leaves: &mut Vec<Leaf>) {
+        announce(leaves.len(), &RuntimeUnit::of::<U>);
         leaves.push(self.leaf().clone());
     }
 

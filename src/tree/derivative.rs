@@ -9,7 +9,7 @@ use super::dynamic::outline;
 use super::{DynArray, Entry, Keyed, Other, Path, Tree, key_error};
 use crate::array::Array;
 use crate::error::{fail, user_site};
-use crate::hi::{Cotangent, HiType, Linear, Lower, Scalar, announce};
+use crate::hi::{Cotangent, HiType, Labels, Linear, Lower, Scalar};
 use crate::ir::{Shape, Type};
 use crate::run::Leaf;
 use crate::transform::Pullback;
@@ -59,7 +59,6 @@ impl Lower for Tree {
         let entries = self.iter().map(|(path, entry)| {
             let kind = match entry {
                 Entry::Array(array) => {
-                    announce(leaves.len(), || path.quoted());
                     let features = Type::new(array.dtype(), &array.shape()[self.batch.len()..]);
                     Kind::Array { features, unit: array.lower(leaves) }
                 }
@@ -73,6 +72,18 @@ impl Lower for Tree {
 
     fn raise(outline: &Outline, leaves: &mut impl Iterator<Item = Leaf>) -> Self {
         outline.around(leaves)
+    }
+
+    fn label_leaves(&self, labels: &mut Labels) {
+        for (path, entry) in self {
+            labels.path(&Vec::from_iter(path.keys()), &|labels| match entry {
+                Entry::Array(array) => array.label_leaves(labels),
+                Entry::Other(other) => match other.get::<String>() {
+                    Some(text) => text.label_leaves(labels),
+                    None => labels.fixed(other),
+                },
+            });
+        }
     }
 }
 

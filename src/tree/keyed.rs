@@ -4,7 +4,7 @@ use super::convert::Entries;
 use super::keys::{not_found, resolve};
 use super::{DynArray, IntoPath, Path, ToTree, Tree};
 use crate::error::fail;
-use crate::hi::{HiType, Linear, Lower, Scalar};
+use crate::hi::{HiType, Labels, Linear, Lower, Scalar};
 use crate::run::Leaf;
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug, Formatter};
@@ -74,6 +74,12 @@ impl<T: Lower> Lower for Keyed<T> {
 
     fn raise(meta: &Self::Meta, leaves: &mut impl Iterator<Item = Leaf>) -> Self {
         Self(Lower::raise(meta, leaves))
+    }
+
+    fn label_leaves(&self, labels: &mut Labels) {
+        for (path, value) in self.iter() {
+            labels.path(&Vec::from_iter(path.keys()), &|labels| value.label_leaves(labels));
+        }
     }
 }
 

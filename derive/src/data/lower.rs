@@ -3,7 +3,7 @@
 //! Metadata is nested pairs, since the standard traits stop at tuples of twelve. An enum's is the
 //! name of the variant, then an option for each variant.
 
-use super::model::{Field, Model, Role, Variant, binding};
+use super::model::{Field, Model, Role, Style, Variant, binding};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -27,6 +27,7 @@ pub fn lower(model: &Model) -> TokenStream {
     };
     let (lowered, raised) =
         (apart(model, quote!(Lower::lower)), together(model, quote!(Lower::raise)));
+    let labelled = labelled(model);
     quote! {
         #[automatically_derived]
         #[allow(clippy::unused_unit)]
@@ -42,6 +43,10 @@ pub fn lower(model: &Model) -> TokenStream {
                 _pieces: &mut impl ::core::iter::Iterator<Item = ::covector::Leaf>,
             ) -> Self {
                 #raised
+            }
+
+            fn label_leaves(&self, _labels: &mut ::covector::__private::Labels) {
+                #labelled
             }
         }
     }
@@ -75,6 +80,28 @@ pub fn overload(model: &Model) -> TokenStream {
             }
         }
     }
+}
+
+/// Names each field. The one field of a wrapper goes by the wrapper's name.
+fn labelled(model: &Model) -> TokenStream {
+    let arms = model.variants.iter().map(|variant| {
+        let fields = variant.fields.iter().enumerate().map(|(i, field)| {
+            let (own, key) = (binding("own", i), field.key());
+            let label = match field.role {
+                Role::Moving => quote!(::covector::Lower::label_leaves(#own, _labels)),
+                Role::Static(_) => quote!(_labels.fixed(#own)),
+                Role::Marker => return quote!(),
+            };
+            match (variant.style, variant.fields.len()) {
+                (Style::Tuple, 1) => quote!(#label;),
+                _ => quote!(_labels.field(#key, &|_labels| #label);),
+            }
+        });
+        let name = variant.name.iter().map(ToString::to_string);
+        let pattern = variant.pattern(&quote!(Self), "own");
+        quote!(#pattern => { #(_labels.variant(#name);)* #(#fields)* })
+    });
+    quote!(match self { #(#arms)* })
 }
 
 /// The metadata of `self`, where `method` gives that of a moving field.

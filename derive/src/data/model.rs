@@ -3,6 +3,7 @@
 use crate::{bare, gather, is_bare_float};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{
     Attribute, Data, DeriveInput, Error, Expr, Fields, GenericParam, Generics, Ident, Member, Path,
@@ -211,6 +212,14 @@ impl Field {
             _ => return Ok(field),
         };
         Err(Error::new_spanned(&field.ty, problem))
+    }
+
+    /// Its name, or else its position.
+    pub fn key(&self) -> String {
+        match &self.member {
+            Member::Named(name) => name.unraw().to_string(),
+            Member::Unnamed(position) => position.index.to_string(),
+        }
     }
 
     pub fn is_moving(&self) -> bool {

@@ -1,11 +1,10 @@
 //! Conversion to and from a tree, with a key for each field.
 
-use super::model::{Model, Role};
+use super::model::{Field, Model, Role};
 use crate::{bare, gather};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
-use syn::ext::IdentExt;
-use syn::{Attribute, Data, DeriveInput, Error, LitInt, Member, Result, Type};
+use syn::{Attribute, Data, DeriveInput, Error, LitInt, Result, Type};
 
 pub fn record(input: &DeriveInput, mut model: Model) -> Result<TokenStream> {
     let Data::Struct(data) = &input.data else {
@@ -16,11 +15,7 @@ pub fn record(input: &DeriveInput, mut model: Model) -> Result<TokenStream> {
     for field in model.variants[0].fields.iter_mut().filter(|field| is_inert(&field.ty)) {
         field.role = Role::Static(None);
     }
-    let key = |member: &Member| match member {
-        Member::Named(name) => name.unraw().to_string(),
-        Member::Unnamed(position) => position.index.to_string(),
-    };
-    let keys: Vec<_> = model.fields().map(|field| key(&field.member)).collect();
+    let keys: Vec<_> = model.fields().map(Field::key).collect();
     let values = model.fields().map(|field| match (&field.member, field.is_moving()) {
         (member, true) => quote!(&self.#member),
         (member, false) => {

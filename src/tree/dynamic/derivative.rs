@@ -3,7 +3,7 @@
 use super::{DynArray, with_float};
 use crate::array::{Array, Float};
 use crate::error::{blaming, user_site, wrong_argument};
-use crate::hi::{HiType, Linear, Lower, Scalar};
+use crate::hi::{HiType, Labels, Linear, Lower, Scalar, announce};
 use crate::run::Leaf;
 use crate::types::Unitful;
 use crate::unit::{RuntimeUnit, Unit};
@@ -12,6 +12,7 @@ impl Lower for DynArray {
     type Meta = RuntimeUnit;
 
     fn lower(&self, leaves: &mut Vec<Leaf>) -> RuntimeUnit {
+        announce(leaves.len(), &|| self.unit.clone());
         leaves.push(self.leaf.clone());
         self.unit.clone()
     }
@@ -19,6 +20,10 @@ impl Lower for DynArray {
     fn raise(unit: &RuntimeUnit, leaves: &mut impl Iterator<Item = Leaf>) -> Self {
         let leaf = leaves.next().expect("`raise` must take as many leaves as `lower` gave");
         Self { leaf, unit: unit.clone() }
+    }
+
+    fn label_leaves(&self, labels: &mut Labels) {
+        labels.array(self.unit.clone());
     }
 }
 
