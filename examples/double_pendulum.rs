@@ -3,8 +3,9 @@
 //! The Euler-Lagrange equations are `∂²L/∂ω² · ω̇ = ∂L/∂θ − ∂²L/∂ω∂θ · ω`. The Hessian's blocks
 //! carry their units, so the accelerations come out in s⁻², or this would not compile.
 
+use covector::integrate::rk4;
 use covector::units::{constants::STANDARD_GRAVITY, *};
-use covector::{Array, HiType, Linear, Rate, grad, hessian, iterate};
+use covector::{Array, HiType, Rate, grad, hessian};
 
 /// Each rod's angle from the vertical, and its rate.
 #[derive(HiType)]
@@ -36,17 +37,9 @@ fn motion(state: &State) -> Rate<State, Second> {
     StateParts { angle: state.rate.clone(), rate: curvature.rate.rate.solve(torque) }
 }
 
-fn runge_kutta(state: &State, dt: &Time) -> State {
-    let a = motion(state);
-    let b = motion(&state.advance(dt / 2.0, &a));
-    let c = motion(&state.advance(dt / 2.0, &b));
-    let d = motion(&state.advance(dt, &c));
-    state.advance(dt / 6.0, &(a + d + (b + c).scale(2.0)))
-}
-
 /// The state a second later.
 fn swing(state: &State) -> State {
-    iterate(|state| (runge_kutta(state, &(1.0 * MS)), ()), state, 1000).0
+    rk4(|_, state| motion(state), state, &(Array::from([0.0, 1.0]) * S), 1000).end
 }
 
 fn main() {

@@ -1,8 +1,9 @@
-//! The only physics here is Newton's potential energy. Forces are its gradient, and orbits are a loop
-//! over those. The compiler checks every unit on the way.
+//! The only physics here is Newton's potential energy. Forces are its gradient, and orbits follow
+//! from those. The compiler checks every unit on the way.
 
+use covector::integrate::rk4;
 use covector::units::{constants::G, *};
-use covector::{Array, HiType, Linear, Rate, grad, iterate};
+use covector::{Array, HiType, Rate, grad};
 
 const STEPS_PER_YEAR: f64 = 20.0;
 
@@ -51,15 +52,6 @@ fn rate(masses: &[Mass], quadrupole: &Quadrupole, motion: &Motion) -> Rate<Motio
     }
 }
 
-/// One step of the classical Runge-Kutta method, for any state.
-fn rk4<X: HiType>(rate: impl Fn(&X) -> Rate<X, Second>, x: &X, dt: &Time) -> X {
-    let a = rate(x);
-    let b = rate(&x.advance(dt / 2.0, &a));
-    let c = rate(&x.advance(dt / 2.0, &b));
-    let d = rate(&x.advance(dt, &c));
-    x.advance(dt / 6.0, &a.add(&d).add(&b.add(&c).scale(2.0)))
-}
-
 impl System {
     /// Each planet's position relative to the Sun, at `count` epochs that are `interval` apart.
     pub fn orbits(&self, count: usize, interval: &Time) -> Vec<Length> {
@@ -76,13 +68,9 @@ impl System {
         };
 
         let steps = (interval.value_in(YEAR).item().abs() * STEPS_PER_YEAR).ceil().max(1.0);
-        let rate = |motion: &Motion| rate(&masses, &self.quadrupole, motion);
-        let step = |motion: &Motion| (rk4(rate, motion, &(interval / steps)), ());
-        let observe_and_advance = |motion: &Motion| {
-            let (sun, planets) = (&motion.positions[0], &motion.positions[1..]);
-            let (later, ()) = iterate(step, motion, steps as usize);
-            (later, planets.iter().map(|planet| planet - sun).collect())
-        };
-        iterate(observe_and_advance, &start, count).1
+        let rate = |_: &Time, motion: &Motion| rate(&masses, &self.quadrupole, motion);
+        let epochs = interval * <Array>::arange(count);
+        let positions = rk4(rate, &start, &epochs, steps as usize).states.positions;
+        positions[1..].iter().map(|planet| planet - &positions[0]).collect()
     }
 }

@@ -27,4 +27,5 @@ pub use names::Labels;
 #[allow(unused_imports)]
 pub(crate) use names::leaf_names;
 pub(crate) use names::{announce, name_of};
+pub(crate) use traits::scaled;
 pub use traits::{Cotangent, HiType, Linear, Lower, OneUnit, Rate, Scalar, Scaled, Tangent};

@@ -163,7 +163,7 @@ pub type Scaled<X, U> = <<X as Linear>::Dual<Array> as Linear>::Dual<Array<f64, 
 pub type Rate<X, T> = Scaled<Tangent<X>, Inverse<T>>;
 
 /// The same arrays, with their units multiplied by `U`: `U / (1 / u)` is `U · u`.
-fn scaled<X: Linear, U: Unit>(x: &X) -> Scaled<X, U> {
+pub(crate) fn scaled<X: Linear, U: Unit>(x: &X) -> Scaled<X, U> {
     x.dual(&<Array>::zeros([])).dual(&Array::<f64, U>::zeros([]))
 }
 

@@ -1,1 +1,37 @@
-//! Differential equations, integrals and splines.
+//! Differential equations, integrals and splines, with units, under every transform.
+//!
+//! - [`rk4`] and [`leapfrog`] take steps of a fixed length, and [`DormandPrince`] chooses its own.
+//! - [`trapezoid`] and [`cumulative_trapezoid`] integrate samples, and [`gauss_legendre`] a function.
+//! - [`CubicSpline`] passes smoothly through samples.
+//!
+//! ```
+//! use covector::integrate::DormandPrince;
+//! use covector::units::*;
+//! use covector::{Array, grad};
+//!
+//! let times = Array::from([0.0, 2.0]) * S;
+//! let left = |lifetime: &Time| {
+//!     let solver = DormandPrince::new(&(1e-9 * COULOMB));
+//!     solver.solve(|_, charge| -charge / lifetime, &(1.0 * COULOMB), &times).end
+//! };
+//! assert_eq!(format!("{:.5}", left(&(2.0 * S))), "0.36788 C");
+//! assert_eq!(format!("{:.5}", grad(left, &(2.0 * S))), "0.18394 A");
+//! ```
+
+mod adaptive;
+mod fixed;
+mod gauss;
+mod interval;
+mod samples;
+mod solution;
+mod space;
+mod spline;
+mod tolerance;
+mod trapezoid;
+
+pub use adaptive::DormandPrince;
+pub use fixed::{leapfrog, rk4};
+pub use gauss::gauss_legendre;
+pub use solution::{Report, Solution, Status};
+pub use spline::CubicSpline;
+pub use trapezoid::{cumulative_trapezoid, trapezoid};
