@@ -63,9 +63,9 @@ const LEAST_ROUNDINGS: f64 = 4.0;
 /// assert_eq!(solution.report.status(), Status::Finished);
 /// assert_eq!(format!("{:.6}", solution.states.0), "[0.000000, 0.841471, 0.909297] m");
 /// ```
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 #[must_use]
-pub struct DormandPrince<V, E = f64, T = One> {
+pub struct DormandPrince<V, E: Float = f64, T: Unit = One> {
     absolute: V,
     relative: f64,
     max_steps: i32,

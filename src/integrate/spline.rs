@@ -34,7 +34,7 @@ const NAME: &str = "CubicSpline";
 /// assert_eq!(format!("{:.3}", height.at(&(1.5 * S))), "3.375 m");
 /// assert_eq!(format!("{:.3}", height.slope(&(1.5 * S))), "6.750 m/s");
 /// ```
-#[derive(Clone, Lower)]
+#[derive(Debug, Clone, Lower)]
 pub struct CubicSpline<Y: Linear, E: Float = f64, U: Unit = One> {
     knots: Array<E, U>,
     values: Y,

@@ -19,7 +19,7 @@ fn each_method_has_its_order() {
     on_cpu(|| {
         let error = |states: Array| (states - &exact).norm();
         let order = |coarse, fine| (error(coarse) / error(fine)).log2().to_vec();
-        assert_near(&order(by_rk4(32), by_rk4(64)), &[4.0], 0.01, "the order of rk4");
+        assert_near(&order(by_rk4(128), by_rk4(256)), &[4.0], 0.01, "the order of rk4");
         assert_near(&order(by_leapfrog(32), by_leapfrog(64)), &[2.0], 0.01, "that of leapfrog");
     });
 }
@@ -76,6 +76,55 @@ fn leapfrog_keeps_the_energy_and_retraces_its_steps() {
         assert_near(&back.0.to_vec(), &[1.0, 0.0], 1e-8, "the position on returning");
         assert_eq!(there.report.steps.item(), 60_000);
     });
+}
+
+/// The arithmetic in the most deeply nested loop of `f`, and in that of its Jacobian.
+fn innermost(f: impl Fn(&Array) -> Array) -> [Vec<String>; 2] {
+    let x = Array::from([1.0, 2.0, 3.0]);
+    [listing(&f, &x).to_string(), listing(|x| jacfwd(&f, x), &x).to_string()].map(|text| {
+        let depth = |line: &str| line.len() - line.trim_start().len();
+        let deepest = text.lines().map(depth).max();
+        let lines = text.lines().filter(|line| Some(depth(line)) == deepest);
+        // A constant has no operands.
+        let names = lines.filter_map(|line| Some(line.split_once(" = ")?.1.split_once(' ')?.0));
+        let computes = |name: &&str| !["reshape", "broadcast"].contains(name);
+        let mut operations: Vec<_> = names.filter(computes).map(String::from).collect();
+        operations.sort();
+        operations
+    })
+}
+
+#[test]
+fn a_step_is_no_more_work_than_one_written_by_hand() {
+    type State = (Array, Array);
+    let (dt, times) = (Array::scalar(0.05), <Array>::linspace(0.0, 3.0, 4));
+    let pull = |x: &Array| x / x.norm().powi::<3>();
+    let rate = |(x, v): &State| (v.clone(), pull(x));
+    let runge_kutta = |x: &State| {
+        let a = rate(x);
+        let b = rate(&x.advance(&dt / 2.0, &a));
+        let c = rate(&x.advance(&dt / 2.0, &b));
+        let d = rate(&x.advance(&dt, &c));
+        x.advance(&dt / 6.0, &a.add(&d).add(&b.add(&c).scale(2.0)))
+    };
+    let drift_kick_drift = |(x, v): &State| {
+        let halfway = x + &dt / 2.0 * v;
+        let v = v + &dt * pull(&halfway);
+        (halfway + &dt / 2.0 * &v, v)
+    };
+    let start = |x: &Array| (x.clone(), x.flip(0));
+    let by_hand = |step: &dyn Fn(&State) -> State| {
+        let cross = |x: &State| (iterate(|x| (step(x), ()), x, 20).0, x.0.clone());
+        innermost(|x| iterate(cross, &start(x), 4).1)
+    };
+    let by_rk4 = innermost(|x| rk4(|_, x| rate(x), &start(x), &times, 20).states.0);
+    let by_leapfrog = innermost(|x| leapfrog(|_, x| pull(x), &start(x), &times, 20).states.0);
+    for (own, plain) in [(by_rk4, by_hand(&runge_kutta)), (by_leapfrog, by_hand(&drift_kick_drift))]
+    {
+        for (own, plain) in own.iter().zip(&plain) {
+            assert!((10..=plain.len()).contains(&own.len()), "{own:?}\n{plain:?}");
+        }
+    }
 }
 
 #[test]
