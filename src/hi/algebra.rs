@@ -3,10 +3,10 @@
 use super::layout::scale_leaves;
 use super::linear_map::{block_type, block_types};
 use super::{Cotangent, Layout, Linear, LinearMap, Lower};
-use super::{flatten, map_leaves, same_structure, with_starts};
+use super::{Floats, flatten, map_leaves, numbers, same_structure, with_starts};
 use crate::array::Array;
 use crate::composite::equilibrated_solve;
-use crate::error::wrong_argument;
+use crate::error::{Site, wrong_argument};
 use crate::ir::{Binary, Builder, DType, Type, Value};
 use crate::run::{Leaf, apply};
 use std::ops::{Add, Mul, Neg, Sub};
@@ -134,6 +134,13 @@ impl<To: Linear, From: Linear> LinearMap<To, From> {
         self.leaves(operation)
     }
 
+    /// The space that the map leads to, and the numbers in each of its rows.
+    pub(crate) fn rows(&self, operation: &'static str, at: Site) -> (Layout<To::Meta>, Vec<Vec<f64>>) {
+        let matrix = apply(&self.leaves(operation), |builder, blocks| vec![self.matrix(builder, blocks)]);
+        let numbers = numbers(&Floats(matrix), at).concat();
+        (self.to.clone(), numbers.chunks(self.from.len().max(1)).map(<[f64]>::to_vec).collect())
+    }
+
     /// The whole map, in the greater of its precisions.
     fn matrix<'b>(&self, builder: &'b Builder, blocks: &[Value<'b>]) -> Value<'b> {
         let single = self.to.types.iter().chain(&self.from.types).all(|ty| ty.dtype == DType::F32);
@@ -180,6 +187,13 @@ impl<X: Linear> LinearMap<X, Cotangent<X>> {
             diagonal_blocks(builder, &layout.types, &layout.types, |i| x[i] * x[i])
         });
         Self::from_leaves(layout.clone(), dual::<X>(&layout), blocks)
+    }
+
+    /// The covariance with these blocks, of a vector with the structure and shapes of `like`. For
+    /// one array, that is one matrix.
+    #[track_caller]
+    pub fn from_covariances(blocks: X::Blocks<Cotangent<X>>, like: &X) -> Self {
+        Self::new(blocks, like, &like.dual(&<Array>::zeros([])))
     }
 
     /// The standard deviations of a covariance: the roots of its diagonal.

@@ -1,12 +1,19 @@
-//! Fitting, and linear systems.
+//! Fitting, minimising, root finding, and linear systems.
+//!
+//! - [`least_squares`] and [`LeastSquares`] fit a model to data, with standard errors.
+//! - [`ConjugateGradient`] solves a linear system that is given as a function.
 
 mod conjugate;
-mod least_squares;
-mod marquardt;
-mod problem;
+mod dense;
+mod fit;
+mod monitor;
+mod peers;
 mod report;
-mod triangle;
+mod space;
 
 pub use conjugate::ConjugateGradient;
-pub use least_squares::{LeastSquares, least_squares};
-pub use report::{Fit, Report, Stop};
+pub use fit::{Fit, FitReport, LeastSquares, Noise, Robust, least_squares};
+pub use monitor::Iteration;
+#[allow(unused_imports)]
+pub(crate) use peers::Peers;
+pub use report::{Report, Solution, Stop};

@@ -1,47 +1,53 @@
-//! What a fit returns.
+//! What the iterative methods return.
 
 use crate::array::Array;
 use crate::unit::{One, Unit};
 use std::fmt::{self, Debug, Display, Formatter};
 
-/// The outcome of a fit whose residuals have the unit `U`.
+/// Where a minimiser or a root finder ended. `U` is the unit of what it watched.
 #[non_exhaustive]
-pub struct Fit<X, U = One> {
-    /// The best parameters found, whether or not the fit converged.
+pub struct Solution<X, U = One> {
+    /// The best point found, whether or not the method converged.
     pub parameters: X,
     /// Whether it did, and what it took.
     pub report: Report<U>,
 }
 
-/// Why a fit stopped, and where.
+/// Why a minimiser or a root finder stopped.
 #[non_exhaustive]
 pub struct Report<U = One> {
     /// The reason.
     pub stop: Stop,
     /// The number of steps taken.
     pub iterations: usize,
-    /// The number of times that the residuals were evaluated, without their Jacobian.
+    /// The number of points that were tried, with the start.
     pub evaluations: usize,
-    /// The root mean square of the residuals, each over its σ if those were given.
-    pub rms: Array<f64, U>,
+    /// The loss. For a root, the length of Newton's step, in scales.
+    pub value: Array<f64, U>,
+    /// That value at the start and after each step.
+    pub history: Array<f64, U>,
+    /// The names of the parameters that the problem leaves free.
+    pub undetermined: Vec<String>,
 }
 
-/// Why a fit stopped.
+/// Why a method stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stop {
-    /// No step can lower the sum of squares by more than the tolerance, or than rounding error.
+    /// It is at a solution, to within the tolerance or rounding error.
     Converged,
     /// It took the most steps allowed.
     IterationLimit,
-    /// No step lowered the sum of squares, yet this is not a minimum that the derivatives confirm.
+    /// No step helped, yet this is not a solution that the derivatives confirm.
     Stalled,
-    /// The Jacobian has a NaN or an infinity.
+    /// The derivative at the start has a NaN or an infinity.
     NotDifferentiable,
+    /// The callback asked it to stop.
+    Interrupted,
 }
 
 impl<U> Report<U> {
-    /// Whether the parameters are at a minimum.
+    /// Whether the parameters are at a solution.
     pub fn converged(&self) -> bool {
         self.stop == Stop::Converged
     }
@@ -52,33 +58,54 @@ impl Display for Stop {
         f.write_str(match self {
             Self::Converged => "converged",
             Self::IterationLimit => "reached the iteration limit without converging",
-            Self::Stalled => "stalled where the residuals are flat, discontinuous or not finite",
-            Self::NotDifferentiable => "stopped at a NaN or an infinity in the Jacobian",
+            Self::Stalled => "stalled where the function is flat, discontinuous or not finite",
+            Self::NotDifferentiable => "stopped at a NaN or an infinity in the derivative",
+            Self::Interrupted => "was interrupted",
         })
+    }
+}
+
+/// The first words of every report.
+pub(super) fn write_stop(f: &mut Formatter, stop: Stop, iterations: usize) -> fmt::Result {
+    write!(f, "{stop} after {iterations} iteration{}", if iterations == 1 { "" } else { "s" })
+}
+
+/// A line that names the `undetermined` parameters, if there are any.
+pub(super) fn write_warning(f: &mut Formatter, by: &str, undetermined: &[String]) -> fmt::Result {
+    const MOST: usize = 12;
+    for (i, name) in undetermined.iter().take(MOST).enumerate() {
+        match i {
+            0 => write!(f, "\nwarning: {by} cannot determine `{name}`")?,
+            _ => write!(f, ", `{name}`")?,
+        }
+    }
+    match undetermined.len().saturating_sub(MOST) {
+        0 => Ok(()),
+        more => write!(f, " and {more} more"),
     }
 }
 
 impl<U: Unit> Display for Report<U> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        write!(f, "{} after {} iterations, with an RMS residual of ", self.stop, self.iterations)?;
-        Display::fmt(&self.rms, f)
+        write_stop(f, self.stop, self.iterations)?;
+        f.write_str(", at a value of ")?;
+        Display::fmt(&self.value, f)?;
+        write_warning(f, "the problem", &self.undetermined)
     }
 }
 
 impl<U: Unit> Debug for Report<U> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Self { stop, iterations, evaluations, rms } = self;
         let mut report = f.debug_struct("Report");
-        report.field("stop", stop).field("iterations", iterations);
-        report.field("evaluations", evaluations).field("rms", rms).finish()
+        report.field("stop", &self.stop).field("iterations", &self.iterations);
+        report.field("evaluations", &self.evaluations).field("value", &self.value);
+        report.field("undetermined", &self.undetermined).finish_non_exhaustive()
     }
 }
 
-impl<X: Debug, U: Unit> Debug for Fit<X, U> {
+impl<X: Debug, U: Unit> Debug for Solution<X, U> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        f.debug_struct("Fit")
-            .field("parameters", &self.parameters)
-            .field("report", &self.report)
-            .finish()
+        let Self { parameters, report } = self;
+        f.debug_struct("Solution").field("parameters", parameters).field("report", report).finish()
     }
 }

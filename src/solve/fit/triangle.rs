@@ -3,6 +3,9 @@
 //! Damping is just more equations, so each trial step reuses the Jacobian's factor. The normal
 //! equations would square its condition number.
 
+use crate::solve::dense::{Pivoted, dot};
+use crate::solve::peers::Peers;
+
 /// The factor `[R | Qᵀb]` of the equations `a · x = b` so far.
 #[derive(Clone)]
 pub(super) struct Triangle {
@@ -26,6 +29,30 @@ impl Triangle {
                 }
             }
         }
+    }
+
+    /// The factor of the equations of all `peers`. The rows of each are equations too.
+    pub fn merged(&self, peers: &dyn Peers) -> Self {
+        let n = self.rows.len();
+        let mut merged = Self::new(n);
+        for rows in peers.gather(&self.rows.concat()) {
+            let mut entries = rows.into_iter();
+            for i in 0..n {
+                let mut equation = vec![0.0; i];
+                equation.extend(entries.by_ref().take(n + 1 - i));
+                merged.add(&mut equation);
+            }
+        }
+        merged
+    }
+
+    /// The same equations with their rank revealed, and with zeros for the `ignored` columns.
+    pub fn pivoted(&self, ignored: &[bool], epsilon: f64) -> Pivoted {
+        let n = self.rows.len();
+        let entry = |i: usize, j: usize| if i > j { 0.0 } else { self.rows[i][j - i] };
+        let column = |j: usize| Vec::from_iter((0..n).map(|i| entry(i, j)));
+        let columns = (0..n).map(|j| if ignored[j] { vec![0.0; n] } else { column(j) });
+        Pivoted::new(columns.collect(), column(n), epsilon)
     }
 
     /// The `x` that minimises `‖Ax − b‖² + Σ (damping[i] · x[i])²`, for positive dampings.
@@ -57,15 +84,4 @@ impl Triangle {
 fn hypot(a: f64, b: f64) -> f64 {
     let squares = a * a + b * b;
     if (1e-280..1e280).contains(&squares) { squares.sqrt() } else { libm::hypot(a, b) }
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
-
-/// The Euclidean norm, free of overflow. It is not finite if any entry is not.
-pub(super) fn norm<'a>(values: impl IntoIterator<Item = &'a f64, IntoIter: Clone>) -> f64 {
-    let values = values.into_iter();
-    let largest = values.clone().fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
-    largest * values.map(|x| (x / largest).powi(2)).sum::<f64>().sqrt()
 }

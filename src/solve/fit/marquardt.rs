@@ -1,0 +1,154 @@
+//! The Levenberg-Marquardt iteration.
+
+use super::model::Model;
+use super::problem::{Point, Problem};
+use crate::hi::HiType;
+use crate::solve::Stop;
+use crate::solve::monitor::Monitor;
+use crate::unit::Unit;
+
+const FIRST_DAMPING: f64 = 1e-4;
+const LEAST_DAMPING: f64 = f64::EPSILON * f64::EPSILON;
+/// This trace of damping ignores the directions that only rounding error determines.
+const RANK_DAMPING: f64 = 1e-20;
+
+pub(super) struct Search<'a, X> {
+    pub problem: &'a Problem<'a, X>,
+    pub point: Point<X>,
+    /// `None` where the Jacobian is not finite: at the start, or where the residuals are zero.
+    pub model: Option<Model>,
+    /// The number of residuals of all peers.
+    pub count: usize,
+    pub evaluations: usize,
+    /// The largest norm that each column has had.
+    pub largest: Vec<f64>,
+    damping: f64,
+}
+
+type Accepted<X> = Option<(Point<X>, Option<Model>)>;
+
+impl<'a, X: HiType> Search<'a, X> {
+    pub fn new(problem: &'a Problem<'a, X>, point: Point<X>, count: usize) -> Self {
+        let model = problem.model(&point, (problem.columns)(&point.x));
+        let largest = model.as_ref().map_or(Vec::new(), |model| model.column_norms.clone());
+        Self { problem, point, model, count, evaluations: 1, largest, damping: FIRST_DAMPING }
+    }
+
+    pub fn rms(&self) -> f64 {
+        self.point.size / (self.count as f64).sqrt()
+    }
+
+    pub fn run<U: Unit>(&mut self, tolerance: f64, monitor: &mut Monitor<X, U>) -> Stop {
+        monitor.begin(self.rms());
+        let mut scales = Vec::new();
+        loop {
+            let norms = match &self.model {
+                _ if self.point.size == 0.0 || !self.problem.free.contains(&true) => {
+                    return Stop::Converged;
+                }
+                None => return Stop::NotDifferentiable,
+                Some(model) if model.column_norms.iter().all(|&norm| norm == 0.0) => {
+                    return Stop::Stalled;
+                }
+                Some(model) => {
+                    if model.gain(&model.step(RANK_DAMPING, &model.column_norms)) <= tolerance {
+                        return Stop::Converged;
+                    }
+                    model.column_norms.clone()
+                }
+            };
+            if monitor.is_spent() {
+                return Stop::IterationLimit;
+            }
+            // A parameter whose effect has faded stays damped as before, so that it cannot run away,
+            // unless the steps have gone so well that this is all the damping there is left.
+            if self.damping == LEAST_DAMPING {
+                scales.clear();
+            }
+            for memory in [&mut self.largest, &mut scales] {
+                memory.resize(norms.len(), 0.0);
+                memory.iter_mut().zip(&norms).for_each(|(old, norm)| *old = norm.max(*old));
+            }
+            let accepted = self.descend(&scales).or_else(|| {
+                // Neither that memory nor the damping so far may be what ends the fit.
+                (scales, self.damping) = (norms, RANK_DAMPING);
+                self.descend(&scales)
+            });
+            let Some(accepted) = accepted else {
+                return self.finish(monitor);
+            };
+            if !self.advance(accepted, monitor) {
+                return Stop::Interrupted;
+            }
+        }
+    }
+
+    fn advance<U: Unit>(&mut self, to: (Point<X>, Option<Model>), monitor: &mut Monitor<X, U>) -> bool {
+        (self.point, self.model) = to;
+        !self.problem.peers.any(!monitor.step(&self.point.x, self.rms()))
+    }
+
+    /// Finds a step that lowers the sum of squares, shortening it until it does or is too short to.
+    fn descend(&mut self, scales: &[f64]) -> Accepted<X> {
+        let (problem, model) = (self.problem, self.model.as_ref()?);
+        let mut growth = 4.0;
+        loop {
+            let step = model.step(self.damping, scales);
+            if let Some((x, taken)) = problem.moved(&self.point.x, &step) {
+                if taken.iter().all(|&change| change == 0.0) {
+                    return None;
+                }
+                self.evaluations += 1;
+                if let Some(trial) = problem.trial(x)
+                    && let quality = problem.gain(&self.point, &trial) / model.gain(&taken).abs()
+                    && quality > 1e-4
+                    && let next = problem.trial_model(&trial)
+                    && (next.is_some() || trial.size == 0.0)
+                {
+                    let factor = (1.0 - (2.0 * quality.min(1.0) - 1.0).powi(3)).max(0.1);
+                    self.damping = (self.damping * factor).max(LEAST_DAMPING);
+                    return Some((trial, next));
+                }
+            }
+            // A step that overflows says nothing about the shorter ones.
+            let overflowed = step.iter().any(|change| change.is_infinite());
+            if !(model.gain(&step) > f64::EPSILON || overflowed) {
+                return None;
+            }
+            (self.damping, growth) = (self.damping * growth, growth * 2.0);
+        }
+    }
+
+    /// Ends a fit in which no step lowers the sum of squares.
+    ///
+    /// That sum is flat at a minimum, so it fixes only half the digits of the parameters. The slopes
+    /// fix the rest: Gauss-Newton steps go on for as long as each is shorter than the last.
+    fn finish<U: Unit>(&mut self, monitor: &mut Monitor<X, U>) -> Stop {
+        let (problem, Some(model)) = (self.problem, &self.model) else {
+            return Stop::NotDifferentiable;
+        };
+        let magnitudes = problem.magnitudes(&self.point.x);
+        let hidden = model.hidden(&magnitudes, problem.epsilon);
+        if !model.is_flat(&self.largest, hidden) {
+            return Stop::Stalled;
+        }
+        let (mut step, mut length) = model.gauss_newton(problem.epsilon);
+        let matters = |(step, size): (&f64, &f64)| step.abs() > 256.0 * problem.epsilon * size;
+        while !monitor.is_spent()
+            && step.iter().zip(&magnitudes).any(matters)
+            && let Some((x, _)) = problem.moved(&self.point.x, &step)
+        {
+            self.evaluations += 1;
+            let trial = problem.trial(x).filter(|trial| problem.gain(&self.point, trial) > -hidden);
+            let Some((model, trial)) = trial.and_then(|t| Some((problem.trial_model(&t)?, t))) else {
+                break;
+            };
+            let last = length;
+            (step, length) = model.gauss_newton(problem.epsilon);
+            if !(length < 0.95 * last && self.advance((trial, Some(model)), monitor)) {
+                break;
+            }
+        }
+        Stop::Converged
+    }
+}

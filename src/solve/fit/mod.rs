@@ -1,0 +1,334 @@
+//! Non-linear least squares: the typed front of [`marquardt`].
+
+mod marquardt;
+mod model;
+mod problem;
+mod report;
+mod robust;
+mod triangle;
+mod uncertainty;
+
+pub use report::{Fit, FitReport, Noise};
+pub use robust::Robust;
+
+use super::dense::Cholesky;
+use super::monitor::{Monitor, monitor_settings, quantity};
+use super::peers::{Alone, Peers};
+use super::space::{check_tolerance, columns, copy, flat, names, refuse};
+use crate::array::Operand;
+use crate::autodiff::Mode;
+use crate::composite::CANCELLATION;
+use crate::error::{Error, Result, Site, blaming, checked, fail};
+use crate::hi::{Covariance, HiType, Linear, OneUnit, flatten, same_structure, tangent_layout};
+use crate::ir::{DType, broadcast_shapes};
+use crate::run::{Leaf, apply};
+use crate::transform::{Chart, Jit};
+use crate::unit::{One, Unit};
+use marquardt::Search;
+use problem::Problem;
+use std::panic::Location;
+use uncertainty::{Spread, Uncertainty};
+
+const NAME: &str = "least_squares";
+
+/// The parameters near `start` that minimise the sum of the squares of `residuals`.
+///
+/// This is [`LeastSquares::fit`] with the default settings.
+///
+/// ```
+/// use covector::Array;
+/// use covector::solve::least_squares;
+/// use covector::units::{Acceleration, M, S};
+///
+/// let time = Array::from([1.0, 2.0, 3.0]) * S;
+/// let fall = Array::from([4.8, 19.8, 44.0]) * M;
+/// let residuals = |g: &Acceleration| 0.5 * g * time.square() - &fall;
+///
+/// let fit = least_squares(residuals, &(1.0 * M / (S * S)))?;
+/// assert!(fit.report.converged());
+/// assert_eq!(format!("{:.2} ± {:.2}", fit.parameters, fit.standard_errors), "9.80 m/s² ± 0.03 m/s²");
+/// # Ok::<(), covector::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [`LeastSquares::fit`].
+#[track_caller]
+pub fn least_squares<X: HiType, R: Linear + OneUnit<U>, U: Unit>(
+    residuals: impl Fn(&X) -> R,
+    start: &X,
+) -> Result<Fit<X, U>> {
+    LeastSquares::new().fit(residuals, start)
+}
+
+/// The Levenberg-Marquardt method, for parameters `X` and residuals of unit `U`.
+///
+/// Each parameter is measured by its effect on the residuals, so the steps do not depend on its
+/// unit or scale. The residuals are traced once, as by [`jit`](crate::jit).
+#[must_use]
+pub struct LeastSquares<'a, X, U = One> {
+    monitor: Monitor<'a, X, U>,
+    tolerance: f64,
+    robust: Option<(Robust, Leaf)>,
+    fixed: Vec<Selection<'a, X>>,
+    peers: &'a dyn Peers,
+}
+
+/// The columns of a selector's Jacobian.
+type Selection<'a, X> = Box<dyn Fn(&X, Site) -> Vec<Vec<f64>> + 'a>;
+
+impl<X: HiType, U: Unit> Default for LeastSquares<'_, X, U> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
+    /// The default settings.
+    pub fn new() -> Self {
+        let monitor = Monitor::new(10_000);
+        Self { monitor, tolerance: 0.0, robust: None, fixed: Vec::new(), peers: &Alone }
+    }
+
+    monitor_settings!('a, U, "10,000");
+
+    /// Stops once no step promises to lower the sum of squares by this fraction of it. The
+    /// default, 0, goes on as far as rounding error allows.
+    pub fn tolerance(mut self, fraction: f64) -> Self {
+        self.tolerance = fraction;
+        self
+    }
+
+    /// Gives less weight to residuals beyond `scale`. Where the noise is given, `scale` is a plain
+    /// number of σ.
+    pub fn robust(mut self, loss: Robust, scale: impl Operand<f64, Unit = U>) -> Self {
+        self.robust = Some((loss, scale.to_leaf(DType::F64)));
+        self
+    }
+
+    /// Holds the parameters that `select` returns at their starting values: a field, a tuple of
+    /// fields, or some elements of an array. Each call adds to those held.
+    pub fn fix<Y: HiType>(mut self, select: impl Fn(&X) -> Y + 'a) -> Self {
+        self.fixed.push(Box::new(move |x, at| {
+            columns(&jacobian(&select, x), tangent_layout(x).len(), at)
+        }));
+        self
+    }
+
+    /// Fits the residuals of all `peers` together. Each gets the same result.
+    #[allow(dead_code)]
+    pub(crate) fn with_peers(self, peers: &'a dyn Peers) -> Self {
+        Self { peers, ..self }
+    }
+
+    /// Fits residuals that all have one unit, and estimates their noise from their scatter.
+    ///
+    /// # Errors
+    /// If an operation in `residuals` fails at `start`, if there are none, or if one is not finite
+    /// there. Failing to converge is not an error: see the [`FitReport`].
+    #[track_caller]
+    pub fn fit<R: Linear + OneUnit<U>>(
+        self,
+        residuals: impl Fn(&X) -> R,
+        start: &X,
+    ) -> Result<Fit<X, U>> {
+        let at = Location::caller();
+        checked(|| self.run(at, &residuals, Noise::Estimated, None, start))
+    }
+
+    fn run<R: Linear>(
+        mut self,
+        at: Site,
+        residuals: &dyn Fn(&X) -> R,
+        noise: Noise,
+        correlation: Option<Cholesky>,
+        start: &X,
+    ) -> Fit<X, U> {
+        check_tolerance(NAME, at, Some(self.tolerance));
+        let (values, slopes) =
+            (Jit::new(NAME, residuals), Jit::new(NAME, |x: &X| jacobian(residuals, x)));
+        let whitened = |mut errors: Vec<f64>| {
+            correlation.iter().for_each(|factor| factor.solve(&mut errors));
+            errors
+        };
+        let tangents = tangent_layout(start);
+        let single = self.peers.any(values.computes_in(DType::F32, start));
+        let problem = Problem {
+            at,
+            epsilon: if single { DType::F32 } else { DType::F64 }.epsilon(),
+            errors: &|x| whitened(flat(&values.call(x), at)),
+            columns: &|x| {
+                columns(&slopes.call(x), tangents.len(), at).into_iter().map(whitened).collect()
+            },
+            free: self.free(start, at),
+            robust: self.robust.as_ref().map(|(loss, scale)| (*loss, robust_scale(scale, at))),
+            peers: self.peers,
+        };
+        let errors = (problem.errors)(start);
+        let count = check_start(&problem, start, &errors, &self);
+        let mut search = Search::new(&problem, problem.point(copy(start), errors), count);
+        let stop = search.run(self.tolerance, &mut self.monitor);
+
+        let Uncertainty { spreads, degrees_of_freedom, sigma } = Uncertainty::of(&search, noise);
+        let standard_errors = tangents.with_numbers(spreads.iter().map(Spread::deviation));
+        let undetermined = spreads.iter().map(|spread| matches!(spread, Spread::Undetermined));
+        let report = FitReport {
+            stop,
+            iterations: self.monitor.iterations(),
+            evaluations: search.evaluations,
+            rms: quantity(search.rms()),
+            history: self.monitor.history(),
+            noise,
+            sigma: quantity(sigma),
+            chi_squared: match noise {
+                Noise::Given => search.point.size.powi(2),
+                Noise::Estimated => degrees_of_freedom as f64,
+            },
+            degrees_of_freedom,
+            undetermined: names(&standard_errors, &Vec::from_iter(undetermined)),
+        };
+        Fit { parameters: search.point.x, standard_errors, report, spreads }
+    }
+
+    /// Whether each parameter is one that no selector depends on.
+    fn free(&self, start: &X, at: Site) -> Vec<bool> {
+        let mut free = vec![true; tangent_layout(start).len()];
+        for columns in self.fixed.iter().map(|selection| selection(start, at)) {
+            let selected = columns.first().map_or(0, Vec::len);
+            let is_used = |&j: &usize| columns[j].iter().any(|&slope| slope != 0.0);
+            let held = Vec::from_iter((0..free.len()).filter(is_used));
+            if held.is_empty() || held.len() > selected {
+                let problem = format!(
+                    "needs a function that returns parameters as they are, but its {selected} \
+                     numbers depend on {} of them",
+                    held.len()
+                );
+                refuse("fix", at, problem);
+            }
+            held.into_iter().for_each(|j| free[j] = false);
+        }
+        free
+    }
+}
+
+impl<X: HiType> LeastSquares<'_, X> {
+    /// Fits residuals of any units, with independent errors whose standard deviations are `sigma`.
+    ///
+    /// `sigma` has the structure of the residuals. Each of its arrays broadcasts to its residual.
+    ///
+    /// # Errors
+    /// As for [`fit`](Self::fit), and if a σ is not positive and finite.
+    #[track_caller]
+    pub fn fit_with_sigma<R: Linear>(
+        self,
+        residuals: impl Fn(&X) -> R,
+        sigma: &R,
+        start: &X,
+    ) -> Result<Fit<X>> {
+        let (at, (layout, sigmas)) = (Location::caller(), flatten(sigma));
+        let weighted = |x: &X| {
+            let (own, leaves) = flatten(&residuals(x));
+            same_structure(NAME, "residuals and σ as", &own.meta, &layout.meta);
+            for (r, s) in leaves.iter().map(Leaf::shape).zip(sigmas.iter().map(Leaf::shape)) {
+                if broadcast_shapes(r, s).as_deref() != Some(r) {
+                    let (shapes, problem) = (
+                        vec![r.to_vec(), s.to_vec()],
+                        "each σ must broadcast to its residual".into(),
+                    );
+                    fail(Error::Shape { operation: NAME, shapes, problem, at });
+                }
+            }
+            own.raise::<R>(apply(leaves.iter().chain(&sigmas), |_, values| {
+                let (residuals, sigmas) = values.split_at(leaves.len());
+                residuals.iter().zip(sigmas).map(|(&residual, &sigma)| residual / sigma).collect()
+            }))
+        };
+        checked(|| {
+            if let Some(bad) = flat(sigma, at).iter().find(|x| !(x.is_finite() && **x > 0.0)) {
+                refuse(NAME, at, format!("needs each σ to be positive and finite, not {bad}"));
+            }
+            self.run(at, &weighted, Noise::Given, None, start)
+        })
+    }
+
+    /// Fits residuals of any units, whose errors have this `covariance`.
+    ///
+    /// # Errors
+    /// As for [`fit`](Self::fit), and if the covariance is not symmetric and positive definite.
+    #[track_caller]
+    pub fn fit_with_covariance<R: Linear>(
+        self,
+        residuals: impl Fn(&X) -> R,
+        covariance: &Covariance<R>,
+        start: &X,
+    ) -> Result<Fit<X>> {
+        let at = Location::caller();
+        checked(|| {
+            let (layout, rows) = blaming(at, || covariance.rows(NAME, at));
+            let converted = |x: &X| {
+                let residuals = residuals(x);
+                layout.raise::<R>(blaming(at, || layout.leaves_of_vector(NAME, &residuals)))
+            };
+            let epsilon = layout.types.iter().map(|ty| ty.dtype.epsilon()).fold(0.0, f64::max);
+            self.run(at, &converted, Noise::Given, Some(factored(&rows, epsilon, at)), start)
+        })
+    }
+}
+
+/// It has the structure of the result, with a leading axis of parameters.
+fn jacobian<X: HiType, Y: HiType>(f: impl FnOnce(&X) -> Y, x: &X) -> Y::Tangent {
+    let chart = Chart::new(NAME, |x| (f(x), ()), x);
+    chart.change.raise(chart.stacks(Mode::Forward, 0..chart.step.len()))
+}
+
+fn factored(rows: &[Vec<f64>], epsilon: f64, at: Site) -> Cholesky {
+    for (i, j) in (0..rows.len()).flat_map(|i| (0..=i).map(move |j| (i, j))) {
+        let (lower, upper) = (rows[i][j], rows[j][i]);
+        let allowed = epsilon.sqrt() * rows[i][i].abs().sqrt() * rows[j][j].abs().sqrt();
+        if !(lower - upper).is_finite() || (lower - upper).abs() > allowed {
+            let problem = format!(
+                "needs a covariance that is finite and symmetric, but entry [{i}, {j}] is {lower} \
+                 and [{j}, {i}] is {upper}"
+            );
+            refuse(NAME, at, problem);
+        }
+    }
+    Cholesky::new(rows.len(), |i, j| rows[i][j], CANCELLATION * epsilon)
+        .unwrap_or_else(|row| fail(Error::NotPositiveDefinite { operation: NAME, row, at }))
+}
+
+fn robust_scale(scale: &Leaf, at: Site) -> f64 {
+    match flat(&crate::Array::<f64>::from_leaf(scale.clone()), at)[..] {
+        [scale] if scale > 0.0 && scale.is_finite() => scale,
+        [bad] => refuse("robust", at, format!("needs a positive, finite scale, not {bad}")),
+        _ => refuse("robust", at, "needs one scale; give each residual its σ instead"),
+    }
+}
+
+/// Refuses a fit that cannot start, on all peers alike. Returns the number of their residuals.
+fn check_start<X: HiType, U>(
+    problem: &Problem<X>,
+    start: &X,
+    errors: &[f64],
+    settings: &LeastSquares<X, U>,
+) -> usize {
+    let (at, peers) = (problem.at, problem.peers);
+    let (loss, scale) = problem.robust.map_or((-1.0, 0.0), |(loss, c)| (f64::from(loss as u8), c));
+    let mut setup = vec![loss, scale, settings.tolerance, settings.monitor.max_iterations as f64];
+    setup.extend(problem.free.iter().map(|&free| f64::from(free)).chain(flat(start, at)));
+    let is_same = |other: &Vec<f64>| other.iter().map(|x| x.to_bits()).eq(setup.iter().map(|x| x.to_bits()));
+    if !peers.gather(&setup).iter().all(is_same) {
+        refuse(NAME, at, "needs the same start and the same settings on every rank");
+    }
+
+    let bad = errors.iter().position(|error| !error.is_finite());
+    let all = peers.gather(&bad.map_or(Vec::new(), |i| vec![i as f64, errors[i]]));
+    if let Some((rank, bad)) = all.iter().enumerate().find(|(_, bad)| !bad.is_empty()) {
+        let place = if all.len() > 1 { format!(" of rank {rank}") } else { String::new() };
+        let (i, value) = (bad[0], bad[1]);
+        refuse(NAME, at, format!("needs finite residuals at the start, but number {i}{place} is {value}"));
+    }
+    match peers.sum(errors.len() as f64) as usize {
+        0 => refuse(NAME, at, "needs at least one residual"),
+        count => count,
+    }
+}

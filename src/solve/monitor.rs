@@ -1,0 +1,130 @@
+//! What every iterative method does between its steps: count them, record them and show them.
+
+use super::{Report, Stop};
+use crate::array::Array;
+use crate::unit::{Named, One, Unit};
+use std::cell::Cell;
+
+/// What a callback sees after each step.
+pub struct Iteration<'a, X, U = One> {
+    /// The number of steps so far, from 1.
+    pub number: usize,
+    /// Where the step led.
+    pub parameters: &'a X,
+    /// The RMS residual of a fit, the loss of a minimiser, or the length of Newton's next step.
+    pub value: Array<f64, U>,
+    stop: Cell<bool>,
+}
+
+impl<X, U> Iteration<'_, X, U> {
+    /// Ends the run here, with [`Stop::Interrupted`].
+    pub fn stop(&self) {
+        self.stop.set(true);
+    }
+}
+
+type Callback<'a, X, U> = Box<dyn FnMut(&Iteration<X, U>) + 'a>;
+
+pub(super) struct Monitor<'a, X, U> {
+    pub max_iterations: usize,
+    pub callback: Callback<'a, X, U>,
+    #[cfg(feature = "progress")]
+    pub bar: Option<indicatif::ProgressBar>,
+    /// The value at the start and after each step.
+    history: Vec<f64>,
+}
+
+impl<X, U: Unit> Monitor<'_, X, U> {
+    pub fn new(max_iterations: usize) -> Self {
+        Self {
+            max_iterations,
+            callback: Box::new(|_| {}),
+            #[cfg(feature = "progress")]
+            bar: None,
+            history: Vec::new(),
+        }
+    }
+
+    pub fn begin(&mut self, value: f64) {
+        self.history = vec![value];
+        #[cfg(feature = "progress")]
+        self.bar.iter().for_each(|bar| bar.set_length(self.max_iterations as u64));
+    }
+
+    pub fn iterations(&self) -> usize {
+        self.history.len() - 1
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.iterations() >= self.max_iterations
+    }
+
+    /// Records a step. Returns whether the callback lets the method go on.
+    pub fn step(&mut self, parameters: &X, value: f64) -> bool {
+        self.history.push(value);
+        let (number, value) = (self.iterations(), quantity(value));
+        #[cfg(feature = "progress")]
+        if let Some(bar) = &self.bar {
+            bar.set_position(number as u64);
+            bar.set_message(format!("{value:.6}"));
+        }
+        let iteration = Iteration { number, parameters, value, stop: Cell::new(false) };
+        (self.callback)(&iteration);
+        !iteration.stop.get()
+    }
+
+    pub fn history(&self) -> Array<f64, U> {
+        Array::<f64>::from(self.history.clone()).retyped()
+    }
+
+    pub fn report(
+        &self,
+        stop: Stop,
+        evaluations: usize,
+        value: f64,
+        undetermined: Vec<String>,
+    ) -> Report<U> {
+        let (iterations, value, history) = (self.iterations(), quantity(value), self.history());
+        Report { stop, iterations, evaluations, value, history, undetermined }
+    }
+}
+
+pub(super) fn quantity<U: Unit>(si: f64) -> Array<f64, U> {
+    si * Named::<U>::SI
+}
+
+/// It draws on standard error, if that is a terminal, and clears itself when it is dropped.
+#[cfg(feature = "progress")]
+pub(super) fn bar() -> indicatif::ProgressBar {
+    use indicatif::{ProgressBar, ProgressStyle};
+    let style = ProgressStyle::with_template("{bar:24} {pos}/{len}  {msg}  {elapsed}");
+    ProgressBar::no_length().with_style(style.expect("the template is valid"))
+}
+
+/// The settings of a method with a `monitor`, for a callback of lifetime `$life` and unit `$unit`.
+macro_rules! monitor_settings {
+    ($life:lifetime, $unit:ty, $default:literal) => {
+        #[doc = concat!("The most steps to take. The default is ", $default, ".")]
+        pub fn max_iterations(mut self, steps: usize) -> Self {
+            self.monitor.max_iterations = steps;
+            self
+        }
+
+        /// Calls `f` after each step.
+        pub fn on_iteration(
+            mut self,
+            f: impl FnMut(&crate::solve::Iteration<X, $unit>) + $life,
+        ) -> Self {
+            self.monitor.callback = Box::new(f);
+            self
+        }
+
+        /// Shows the steps on standard error, if that is a terminal. It needs the feature `progress`.
+        #[cfg(feature = "progress")]
+        pub fn progress_bar(mut self) -> Self {
+            self.monitor.bar = Some(crate::solve::monitor::bar());
+            self
+        }
+    };
+}
+pub(super) use monitor_settings;

@@ -1,0 +1,93 @@
+//! Typed values as the plain numbers that the iterations work on.
+
+use crate::error::{Error, Site, checked, fail};
+use crate::hi::{HiType, Linear, Lower, flatten, leaf_names, numbers, sizes};
+use crate::hi::{tangent_layout, with_starts};
+use crate::ir::Type;
+
+/// Runs a trial step. `None` if the numbers in it made an operation fail, which a shorter step may not.
+pub(super) fn attempt<T>(f: impl FnOnce() -> T) -> Option<T> {
+    fn is_numerical(error: &Error) -> bool {
+        match error {
+            Error::AtKey { cause, .. } => is_numerical(cause),
+            Error::Singular { .. }
+            | Error::NotPositiveDefinite { .. }
+            | Error::Argument { .. }
+            | Error::OutOfRange { .. }
+            | Error::Index { .. }
+            | Error::Nan { .. }
+            | Error::Host { .. } => true,
+            _ => false,
+        }
+    }
+    match checked(f) {
+        Err(error) if !is_numerical(&error) => fail(error),
+        outcome => outcome.ok(),
+    }
+}
+
+/// Fails, for the user's line `at`.
+pub(super) fn refuse(operation: &'static str, at: Site, problem: impl Into<String>) -> ! {
+    fail(Error::Argument { operation, problem: problem.into(), at })
+}
+
+pub(super) fn check_tolerance(operation: &'static str, at: Site, tolerance: Option<f64>) {
+    if let Some(bad) = tolerance.filter(|tolerance| !(0.0..1.0).contains(tolerance)) {
+        refuse(operation, at, format!("needs a tolerance of at least 0 and below 1, not {bad}"));
+    }
+}
+
+pub(super) fn flat(value: &impl Lower, at: Site) -> Vec<f64> {
+    numbers(value, at).concat()
+}
+
+/// The same value, for a type that need not be `Clone`.
+pub(super) fn copy<X: Lower>(x: &X) -> X {
+    let (layout, leaves) = flatten(x);
+    layout.raise(leaves)
+}
+
+/// The magnitude of each parameter, to which its rounding error is proportional.
+pub(super) fn magnitudes(x: &impl HiType, at: Site) -> Vec<f64> {
+    let sizes = sizes(x, 1.0 / 1024.0, at).concat().into_iter();
+    sizes.map(|size| if size.is_finite() { size } else { 0.0 }).collect()
+}
+
+/// The point that `step` leads to, and the step that this is once it has been rounded.
+pub(super) fn retracted<X: HiType>(x: &X, step: &[f64], at: Site) -> (X, Vec<f64>) {
+    let moved = x.retract(&tangent_layout(x).with_numbers(step.iter().copied()));
+    let taken = flat(&x.local(&moved), at);
+    (moved, taken)
+}
+
+/// The columns of a Jacobian that has the structure of its rows, with a leading axis of length `n`.
+pub(super) fn columns(stacks: &impl Lower, n: usize, at: Site) -> Vec<Vec<f64>> {
+    let parts = numbers(stacks, at);
+    let column =
+        |j: usize| parts.iter().flat_map(move |part| &part[j * part.len() / n..][..part.len() / n]);
+    (0..n).map(|j| column(j).copied().collect()).collect()
+}
+
+/// The names of the `chosen` numbers of a vector. An array that is chosen whole is named once.
+pub(super) fn names<T: Linear>(vector: &T, chosen: &[bool]) -> Vec<String> {
+    let mut names = Vec::new();
+    for ((start, ty), name) in with_starts(&flatten(vector).0.types).zip(leaf_names(vector)) {
+        let name = match name.chars().next() {
+            None | Some('[') => format!("parameters{name}"),
+            Some('0'..='9') => format!("parameters.{name}"),
+            Some(_) => name,
+        };
+        let own = Vec::from_iter((0..ty.len()).filter(|i| chosen[start + i]));
+        if own.len() == ty.len() && !own.is_empty() {
+            names.push(name);
+        } else {
+            names.extend(own.into_iter().map(|i| format!("{name}{:?}", index(ty, i))));
+        }
+    }
+    names
+}
+
+fn index(ty: &Type, position: usize) -> Vec<usize> {
+    let stride = |axis: usize| ty.shape[axis + 1..].iter().product::<usize>();
+    (0..ty.shape.len()).map(|axis| position / stride(axis) % ty.shape[axis]).collect()
+}
