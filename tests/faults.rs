@@ -119,7 +119,7 @@ fn a_fit_does_not_depend_on_the_unit() {
     let decay = |rate: Array| (-rate * &time).exp() - (-0.3 * &time).exp();
     fn steps<X: HiType>(residuals: impl Fn(&X) -> Array, start: &X) -> Vec<f64> {
         let mut history = Vec::new();
-        let solver = LeastSquares::new().on_iteration(|_, rms| history.push(rms.item()));
+        let solver = LeastSquares::new().on_iteration(|step| history.push(step.value.item()));
         assert!(solver.fit(residuals, start).unwrap().report.converged());
         history
     }

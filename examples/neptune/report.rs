@@ -1,6 +1,6 @@
 //! What the example prints.
 
-use covector::solve::Report;
+use covector::solve::{FitReport, Iteration};
 use covector::units::*;
 use std::io::{IsTerminal, stderr};
 
@@ -13,15 +13,15 @@ pub struct Discovery {
 }
 
 /// On a terminal, one line that is rewritten as a fit goes on.
-pub fn progress(iteration: usize, rms: &Length) {
+pub fn progress<X>(step: &Iteration<X, Metre>) {
     if stderr().is_terminal() {
-        eprint!("\r\x1b[K  step {iteration}: RMS {:.1}", rms.display_in(KM));
+        eprint!("\r\x1b[K  step {}: RMS {:.1}", step.number, step.value.display_in(KM));
     }
 }
 
-pub fn outcome(report: &Report<Metre>) {
+pub fn outcome(report: &FitReport<Metre>) {
     let erase = if stderr().is_terminal() { "\r\x1b[K" } else { "" };
-    let Report { stop, iterations, rms, .. } = report;
+    let FitReport { stop, iterations, rms, .. } = report;
     eprintln!("{erase}  {stop} after {iterations} steps: RMS {:.1}", rms.display_in(KM));
 }
 
