@@ -30,7 +30,8 @@ impl Dataset {
         if paths.is_empty() {
             return Err(format!("{}: it has no .dat files", dir.display()));
         }
-        let read = |path: &Path| Self::read(path).map_err(|why| format!("{}: {why}", path.display()));
+        let read =
+            |path: &Path| Self::read(path).map_err(|why| format!("{}: {why}", path.display()));
         paths.iter().map(|path| read(path)).collect()
     }
 
@@ -72,7 +73,8 @@ fn numbers(number: usize, text: &str) -> Result<Vec<f64>, String> {
 
 /// The columns of the table under the last `Data:`, by name.
 fn data(lines: &[Line]) -> Result<HashMap<String, Formula>, String> {
-    let last = lines.iter().enumerate().rev().find_map(|(i, line)| Some((i, after(line, "Data:")?)));
+    let last =
+        lines.iter().enumerate().rev().find_map(|(i, line)| Some((i, after(line, "Data:")?)));
     let (header, names) = last.ok_or("no line starts with `Data:`")?;
     let (names, rows) = (Vec::from_iter(names.split_whitespace()), &lines[header + 1..]);
     let mut columns = vec![Vec::new(); names.len()];

@@ -135,8 +135,13 @@ impl<To: Linear, From: Linear> LinearMap<To, From> {
     }
 
     /// The space that the map leads to, and the numbers in each of its rows.
-    pub(crate) fn rows(&self, operation: &'static str, at: Site) -> (Layout<To::Meta>, Vec<Vec<f64>>) {
-        let matrix = apply(&self.leaves(operation), |builder, blocks| vec![self.matrix(builder, blocks)]);
+    pub(crate) fn rows(
+        &self,
+        operation: &'static str,
+        at: Site,
+    ) -> (Layout<To::Meta>, Vec<Vec<f64>>) {
+        let matrix =
+            apply(&self.leaves(operation), |builder, blocks| vec![self.matrix(builder, blocks)]);
         let numbers = numbers(&Floats(matrix), at).concat();
         (self.to.clone(), numbers.chunks(self.from.len().max(1)).map(<[f64]>::to_vec).collect())
     }

@@ -18,8 +18,13 @@ impl Peers for Alone {
 }
 
 impl dyn Peers + '_ {
+    pub(super) fn sums(&self, mine: &[f64]) -> Vec<f64> {
+        let all = self.gather(mine);
+        (0..mine.len()).map(|i| all.iter().map(|terms| terms[i]).sum()).collect()
+    }
+
     pub(super) fn sum(&self, mine: f64) -> f64 {
-        self.gather(&[mine]).concat().iter().sum()
+        self.sums(&[mine])[0]
     }
 
     pub(super) fn any(&self, mine: bool) -> bool {

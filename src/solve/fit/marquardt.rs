@@ -51,7 +51,9 @@ impl<'a, X: HiType> Search<'a, X> {
                     return Stop::Stalled;
                 }
                 Some(model) => {
-                    if model.gain(&model.step(RANK_DAMPING, &model.column_norms)) <= tolerance {
+                    if model.gain(&model.step(&model.damped(RANK_DAMPING, &model.column_norms)))
+                        <= tolerance
+                    {
                         return Stop::Converged;
                     }
                     model.column_norms.clone()
@@ -69,10 +71,10 @@ impl<'a, X: HiType> Search<'a, X> {
                 memory.resize(norms.len(), 0.0);
                 memory.iter_mut().zip(&norms).for_each(|(old, norm)| *old = norm.max(*old));
             }
-            let accepted = self.descend(&scales).or_else(|| {
-                // Neither that memory nor the damping so far may be what ends the fit.
+            let accepted = self.descend(&scales, true).or_else(|| {
+                // Neither that caution nor the damping so far may be what ends the fit.
                 (scales, self.damping) = (norms, RANK_DAMPING);
-                self.descend(&scales)
+                self.descend(&scales, false)
             });
             let Some(accepted) = accepted else {
                 return self.finish(monitor);
@@ -83,27 +85,46 @@ impl<'a, X: HiType> Search<'a, X> {
         }
     }
 
-    fn advance<U: Unit>(&mut self, to: (Point<X>, Option<Model>), monitor: &mut Monitor<X, U>) -> bool {
+    fn advance<U: Unit>(
+        &mut self,
+        to: (Point<X>, Option<Model>),
+        monitor: &mut Monitor<X, U>,
+    ) -> bool {
         (self.point, self.model) = to;
         !self.problem.peers.any(!monitor.step(&self.point.x, self.rms()))
     }
 
     /// Finds a step that lowers the sum of squares, shortening it until it does or is too short to.
-    fn descend(&mut self, scales: &[f64]) -> Accepted<X> {
-        let (problem, model) = (self.problem, self.model.as_ref()?);
+    ///
+    /// If it is `wary`, it also shortens a step onto a plateau, from which no slope would lead back.
+    fn descend(&mut self, scales: &[f64], wary: bool) -> Accepted<X> {
+        let (problem, from, model) = (self.problem, &self.point, self.model.as_ref()?);
+        let is_sound = |next: &Model| !(wary && next.has_lost_a_column(model));
         let mut growth = 4.0;
         loop {
-            let step = model.step(self.damping, scales);
-            if let Some((x, taken)) = problem.moved(&self.point.x, &step) {
+            let damped = model.damped(self.damping, scales);
+            let step = model.step(&damped);
+            if let Some((x, taken)) = problem.moved(&from.x, &step) {
                 if taken.iter().all(|&change| change == 0.0) {
                     return None;
                 }
-                self.evaluations += 1;
-                if let Some(trial) = problem.trial(x)
-                    && let quality = problem.gain(&self.point, &trial) / model.gain(&taken).abs()
-                    && quality > 1e-4
+                let promise = model.gain(&taken).abs();
+                let mut rated = |x| {
+                    self.evaluations += 1;
+                    problem.trial(x).map(|trial| (problem.gain(from, &trial) / promise, trial))
+                };
+                let mut best = rated(x);
+                if let Some((quality, trial)) = best.as_ref().filter(|best| best.0 < 0.75)
+                    && let change = trial.residuals.iter().zip(&from.residuals).map(|(a, b)| a - b)
+                    && let Some(bent) = model.bent(&damped, &taken, change, problem.peers)
+                    && let Some(second) = problem.moved(&from.x, &bent).and_then(|(x, _)| rated(x))
+                    && second.0 > *quality
+                {
+                    best = Some(second);
+                }
+                if let Some((quality, trial)) = best.filter(|best| best.0 > 1e-4)
                     && let next = problem.trial_model(&trial)
-                    && (next.is_some() || trial.size == 0.0)
+                    && (next.as_ref().is_some_and(is_sound) || trial.size == 0.0)
                 {
                     let factor = (1.0 - (2.0 * quality.min(1.0) - 1.0).powi(3)).max(0.1);
                     self.damping = (self.damping * factor).max(LEAST_DAMPING);
@@ -140,7 +161,8 @@ impl<'a, X: HiType> Search<'a, X> {
         {
             self.evaluations += 1;
             let trial = problem.trial(x).filter(|trial| problem.gain(&self.point, trial) > -hidden);
-            let Some((model, trial)) = trial.and_then(|t| Some((problem.trial_model(&t)?, t))) else {
+            let Some((model, trial)) = trial.and_then(|t| Some((problem.trial_model(&t)?, t)))
+            else {
                 break;
             };
             let last = length;

@@ -315,7 +315,8 @@ fn check_start<X: HiType, U>(
     let (loss, scale) = problem.robust.map_or((-1.0, 0.0), |(loss, c)| (f64::from(loss as u8), c));
     let mut setup = vec![loss, scale, settings.tolerance, settings.monitor.max_iterations as f64];
     setup.extend(problem.free.iter().map(|&free| f64::from(free)).chain(flat(start, at)));
-    let is_same = |other: &Vec<f64>| other.iter().map(|x| x.to_bits()).eq(setup.iter().map(|x| x.to_bits()));
+    let is_same =
+        |other: &Vec<f64>| other.iter().map(|x| x.to_bits()).eq(setup.iter().map(|x| x.to_bits()));
     if !peers.gather(&setup).iter().all(is_same) {
         refuse(NAME, at, "needs the same start and the same settings on every rank");
     }
@@ -325,7 +326,11 @@ fn check_start<X: HiType, U>(
     if let Some((rank, bad)) = all.iter().enumerate().find(|(_, bad)| !bad.is_empty()) {
         let place = if all.len() > 1 { format!(" of rank {rank}") } else { String::new() };
         let (i, value) = (bad[0], bad[1]);
-        refuse(NAME, at, format!("needs finite residuals at the start, but number {i}{place} is {value}"));
+        refuse(
+            NAME,
+            at,
+            format!("needs finite residuals at the start, but number {i}{place} is {value}"),
+        );
     }
     match peers.sum(errors.len() as f64) as usize {
         0 => refuse(NAME, at, "needs at least one residual"),

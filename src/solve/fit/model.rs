@@ -4,14 +4,18 @@
 //! pure ratio, and nothing depends on the units of the problem.
 
 use super::triangle::Triangle;
-use crate::solve::dense::{add_multiple, norm, ratio};
+use crate::solve::dense::{add_multiple, dot, norm, ratio};
 use crate::solve::peers::Peers;
+
+const LOST: f64 = 1e-2;
 
 /// Its gains are fractions of the sum of squares.
 pub(super) struct Model {
     pub triangle: Triangle,
     /// The norm of the residuals.
     size: f64,
+    /// This process's part of each.
+    columns: Vec<Vec<f64>>,
     pub column_norms: Vec<f64>,
     /// The cosine of the angle between each column and the residuals.
     cosines: Vec<f64>,
@@ -19,32 +23,67 @@ pub(super) struct Model {
 
 impl Model {
     /// `None` if the Jacobian is not finite.
-    pub fn new(columns: &[Vec<f64>], residuals: &Vec<f64>, peers: &dyn Peers) -> Option<Self> {
+    pub fn new(
+        mut columns: Vec<Vec<f64>>,
+        residuals: &Vec<f64>,
+        peers: &dyn Peers,
+    ) -> Option<Self> {
         let mut column_norms = peers.norms(columns.iter().chain([residuals]));
         let size = column_norms.pop()?;
         if !column_norms.iter().all(|norm| norm.is_finite()) {
             return None;
         }
-        let (mut triangle, mut own) = (Triangle::new(columns.len()), vec![0.0; columns.len()]);
-        let mut equation = Vec::new();
-        for (i, &residual) in residuals.iter().enumerate() {
+        for (column, &norm) in columns.iter_mut().zip(&column_norms) {
+            column.iter_mut().for_each(|entry| *entry = ratio(*entry, norm));
+        }
+        let residuals = Vec::from_iter(residuals.iter().map(|&residual| ratio(residual, size)));
+        let (mut triangle, mut equation) = (Triangle::new(columns.len()), Vec::new());
+        for (i, residual) in residuals.iter().enumerate() {
             equation.clear();
-            equation.extend(
-                columns.iter().zip(&column_norms).map(|(column, &norm)| ratio(column[i], norm)),
-            );
-            add_multiple(&mut own, ratio(residual, size), &equation);
-            equation.push(-ratio(residual, size));
+            equation.extend(columns.iter().map(|column| column[i]).chain([-residual]));
             triangle.add(&mut equation);
         }
-        let mut cosines = vec![0.0; columns.len()];
-        peers.gather(&own).iter().for_each(|share| add_multiple(&mut cosines, 1.0, share));
-        Some(Self { triangle: triangle.merged(peers), size, column_norms, cosines })
+        let cosines = along(&columns, &residuals, peers);
+        Some(Self { triangle: triangle.merged(peers), size, columns, column_norms, cosines })
     }
 
-    /// The best step, when each parameter is damped as if its column had the norm in `scales`.
-    pub fn step(&self, damping: f64, scales: &[f64]) -> Vec<f64> {
+    /// The equations, when each parameter is damped as if its column had the norm in `scales`.
+    pub fn damped(&self, damping: f64, scales: &[f64]) -> Triangle {
         let weight = |(&scale, &norm): (&f64, &f64)| ratio(scale, norm).max(1.0) * damping.sqrt();
-        self.unscaled(&self.triangle.solve(scales.iter().zip(&self.column_norms).map(weight)))
+        self.triangle.damped(scales.iter().zip(&self.column_norms).map(weight))
+    }
+
+    /// The best step under that damping.
+    pub fn step(&self, damped: &Triangle) -> Vec<f64> {
+        self.unscaled(&damped.solution())
+    }
+
+    /// `step`, bent to follow a curved valley, given the `change` that it made to the residuals.
+    ///
+    /// What the model did not predict of that change is undone by a second damped step. `None` if
+    /// that is no small correction.
+    pub fn bent(
+        &self,
+        damped: &Triangle,
+        step: &[f64],
+        change: impl Iterator<Item = f64>,
+        peers: &dyn Peers,
+    ) -> Option<Vec<f64>> {
+        let (mut step, mut surprise) =
+            (self.scaled(step), Vec::from_iter(change.map(|x| x / self.size)));
+        self.columns
+            .iter()
+            .zip(&step)
+            .for_each(|(column, s)| add_multiple(&mut surprise, -s, column));
+        let correction = damped.solve_normal(along(&self.columns, &surprise, peers));
+        let is_small = norm(&correction) <= 0.5 * norm(&step);
+        add_multiple(&mut step, -1.0, &correction);
+        is_small.then(|| self.unscaled(&step))
+    }
+
+    /// Whether some parameter has almost none of the effect that it had a step `earlier`.
+    pub fn has_lost_a_column(&self, earlier: &Self) -> bool {
+        self.column_norms.iter().zip(&earlier.column_norms).any(|(new, old)| *new < LOST * old)
     }
 
     /// The step with no damping, and its effect on the residuals as a fraction of them.
@@ -57,10 +96,12 @@ impl Model {
         step.iter().zip(&self.column_norms).map(|(&s, &norm)| ratio(s * self.size, norm)).collect()
     }
 
+    fn scaled(&self, step: &[f64]) -> Vec<f64> {
+        step.iter().zip(&self.column_norms).map(|(step, norm)| step * norm / self.size).collect()
+    }
+
     pub fn gain(&self, step: &[f64]) -> f64 {
-        let scaled =
-            step.iter().zip(&self.column_norms).map(|(step, norm)| step * norm / self.size);
-        self.triangle.gain(&scaled.collect::<Vec<_>>())
+        self.triangle.gain(&self.scaled(step))
     }
 
     /// The gain that rounding error could hide, for parameters of these `magnitudes`.
@@ -86,4 +127,9 @@ impl Model {
         };
         self.column_norms.iter().zip(largest).zip(magnitudes).map(faded).collect()
     }
+}
+
+/// `Jᵀ·vector`.
+fn along(columns: &[Vec<f64>], vector: &[f64], peers: &dyn Peers) -> Vec<f64> {
+    peers.sums(&Vec::from_iter(columns.iter().map(|column| dot(column, vector))))
 }

@@ -33,7 +33,8 @@ pub(super) struct Point<X> {
 
 impl<X: HiType> Problem<'_, X> {
     pub fn point(&self, x: X, errors: Vec<f64>) -> Point<X> {
-        let shrunk = |&e: &f64| self.robust.map_or(e, |(loss, scale)| e * loss.shrinkage(e / scale));
+        let shrunk =
+            |&e: &f64| self.robust.map_or(e, |(loss, scale)| e * loss.shrinkage(e / scale));
         let residuals = Vec::from_iter(errors.iter().map(shrunk));
         Point { x, errors, size: self.peers.norms([&residuals])[0], residuals }
     }
@@ -68,14 +69,15 @@ impl<X: HiType> Problem<'_, X> {
         factor: impl Fn(Robust, f64) -> f64,
     ) -> Option<Model> {
         let columns = columns.into_iter().zip(&self.free);
-        let mut columns = Vec::from_iter(columns.filter_map(|(column, free)| free.then_some(column)));
+        let mut columns =
+            Vec::from_iter(columns.filter_map(|(column, free)| free.then_some(column)));
         if let Some((loss, scale)) = self.robust {
             let factors = Vec::from_iter(point.errors.iter().map(|e| factor(loss, e / scale)));
             for column in &mut columns {
                 column.iter_mut().zip(&factors).for_each(|(entry, factor)| *entry *= factor);
             }
         }
-        Model::new(&columns, &point.residuals, self.peers)
+        Model::new(columns, &point.residuals, self.peers)
     }
 
     /// The fraction of the sum of squares that is lost between two points, without cancellation.

@@ -2,7 +2,9 @@
 
 use super::uncertainty::Spread;
 use crate::array::Array;
-use crate::hi::{Covariance, HiType, Linear, LinearMap, Tangent, block_types, flatten, with_starts};
+use crate::hi::{
+    Covariance, HiType, Linear, LinearMap, Tangent, block_types, flatten, with_starts,
+};
 use crate::ir::Data;
 use crate::run::Leaf;
 use crate::solve::Stop;
@@ -106,7 +108,9 @@ impl<U: Unit> Display for FitReport<U> {
         if self.sigma.retyped::<One>().item().is_nan() {
             f.write_str(match freedom {
                 0 => "\nwarning: no residual is left to estimate the noise from; give it",
-                _ => "\nwarning: too few residuals are within the robust scale to estimate the noise",
+                _ => {
+                    "\nwarning: too few residuals are within the robust scale to estimate the noise"
+                }
             })?;
         }
         write_warning(f, "the data", &self.undetermined)

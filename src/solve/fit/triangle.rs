@@ -3,7 +3,7 @@
 //! Damping is just more equations, so each trial step reuses the Jacobian's factor. The normal
 //! equations would square its condition number.
 
-use crate::solve::dense::{Pivoted, dot};
+use crate::solve::dense::{Pivoted, add_multiple, dot};
 use crate::solve::peers::Peers;
 
 /// The factor `[R | Qᵀb]` of the equations `a · x = b` so far.
@@ -55,17 +55,36 @@ impl Triangle {
         Pivoted::new(columns.collect(), column(n), epsilon)
     }
 
-    /// The `x` that minimises `‖Ax − b‖² + Σ (damping[i] · x[i])²`, for positive dampings.
-    pub fn solve(&self, damping: impl Iterator<Item = f64>) -> Vec<f64> {
-        let (n, mut damped) = (self.rows.len(), self.clone());
+    /// With the terms `(damping[i] · x[i])²` added to `‖Ax − b‖²`, for positive dampings.
+    pub fn damped(&self, damping: impl Iterator<Item = f64>) -> Self {
+        let mut damped = self.clone();
         for (i, weight) in damping.enumerate() {
-            let mut equation = vec![0.0; n + 1];
+            let mut equation = vec![0.0; self.rows.len() + 1];
             equation[i] = weight;
             damped.add(&mut equation);
         }
-        let mut x = vec![0.0; n];
-        for (i, row) in damped.rows.iter().enumerate().rev() {
-            x[i] = (row[n - i] - dot(&row[1..], &x[i + 1..])) / row[0];
+        damped
+    }
+
+    /// The `x` that minimises `‖Ax − b‖`.
+    pub fn solution(&self) -> Vec<f64> {
+        self.substituted(self.rows.iter().map(|row| row[row.len() - 1]).collect())
+    }
+
+    /// `(AᵀA)⁻¹·x`.
+    pub fn solve_normal(&self, mut x: Vec<f64>) -> Vec<f64> {
+        for (i, row) in self.rows.iter().enumerate() {
+            x[i] /= row[0];
+            let (known, rest) = x.split_at_mut(i + 1);
+            add_multiple(rest, -known[i], &row[1..]);
+        }
+        self.substituted(x)
+    }
+
+    /// `R⁻¹·x`.
+    fn substituted(&self, mut x: Vec<f64>) -> Vec<f64> {
+        for (i, row) in self.rows.iter().enumerate().rev() {
+            x[i] = (x[i] - dot(&row[1..], &x[i + 1..])) / row[0];
         }
         x
     }

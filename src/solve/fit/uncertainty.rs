@@ -57,7 +57,8 @@ impl Uncertainty {
                 Noise::Estimated => 1.0,
             })
         });
-        let models = search.model.as_ref().zip(reweighted.as_ref().unwrap_or(&search.model).as_ref());
+        let models =
+            search.model.as_ref().zip(reweighted.as_ref().unwrap_or(&search.model).as_ref());
         let factor = models.map(|(last, model)| {
             let faded = last.faded(largest, &problem.magnitudes(&point.x), problem.epsilon);
             (model.triangle.pivoted(&faded, problem.epsilon), &model.column_norms)

@@ -53,7 +53,8 @@ fn a_straight_line_has_the_textbook_answer() {
 fn the_steps_do_not_depend_on_any_scale() {
     let history = |parameter: f64, residual: f64| {
         let mut history = Vec::new();
-        let solver = LeastSquares::new().on_iteration(|step| history.push(step.value.item() / residual));
+        let solver =
+            LeastSquares::new().on_iteration(|step| history.push(step.value.item() / residual));
         let fit = solver.fit(
             |(x, y)| rosenbrock(&(x / parameter, y.clone())) * residual,
             &scalars(-1.2 * parameter, 1.0),
