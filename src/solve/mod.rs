@@ -1,11 +1,13 @@
 //! Fitting, minimising, root finding, and linear systems.
 //!
 //! - [`least_squares`] and [`LeastSquares`] fit a model to data, with standard errors.
+//! - [`Lbfgs`], [`Adam`] and [`GradientDescent`] minimise any loss.
 //! - [`ConjugateGradient`] solves a linear system that is given as a function.
 
 mod conjugate;
 mod dense;
 mod fit;
+mod minimize;
 mod monitor;
 mod peers;
 mod report;
@@ -13,6 +15,7 @@ mod space;
 
 pub use conjugate::ConjugateGradient;
 pub use fit::{Fit, FitReport, LeastSquares, Noise, Robust, least_squares};
+pub use minimize::{Adam, DescentState, GradientDescent, Lbfgs};
 pub use monitor::Iteration;
 #[allow(unused_imports)]
 pub(crate) use peers::Peers;

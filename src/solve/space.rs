@@ -1,9 +1,10 @@
 //! Typed values as the plain numbers that the iterations work on.
 
-use crate::error::{Error, Site, checked, fail};
-use crate::hi::{HiType, Linear, Lower, flatten, leaf_names, numbers, sizes};
-use crate::hi::{tangent_layout, with_starts};
-use crate::ir::Type;
+use crate::error::{Error, Site, checked, fail, wrong_shape};
+use crate::hi::{HiType, Layout, Linear, Lower, converted, flatten, leaf_names, numbers};
+use crate::hi::{same_structure, sizes, tangent_layout, with_starts};
+use crate::ir::{Problem, Type, broadcast_shapes};
+use crate::run::{Leaf, apply};
 
 /// Runs a trial step. `None` if the numbers in it made an operation fail, which a shorter step may not.
 pub(super) fn attempt<T>(f: impl FnOnce() -> T) -> Option<T> {
@@ -90,4 +91,28 @@ pub(super) fn names<T: Linear>(vector: &T, chosen: &[bool]) -> Vec<String> {
 fn index(ty: &Type, position: usize) -> Vec<usize> {
     let stride = |axis: usize| ty.shape[axis + 1..].iter().product::<usize>();
     (0..ty.shape.len()).map(|axis| position / stride(axis) % ty.shape[axis]).collect()
+}
+
+/// The arrays of `scales`, in the units and the shapes of the tangents with this `layout`.
+#[track_caller]
+pub(super) fn spread<T: Linear>(
+    operation: &'static str,
+    layout: &Layout<T::Meta>,
+    scales: &T,
+) -> Vec<Leaf> {
+    same_structure(operation, "array count", &layout.types.len(), &flatten(scales).1.len());
+    let scales = converted(layout, scales);
+    for (array, scale) in layout.types.iter().map(|ty| &*ty.shape).zip(scales.iter().map(Leaf::shape)) {
+        if broadcast_shapes(array, scale).as_deref() != Some(array) {
+            wrong_shape(operation, &[array, scale], "each scale must broadcast to its array");
+        }
+    }
+    apply(&scales, |_, scales| {
+        let problem = Problem::Stated("needs scales that are positive and finite");
+        let each = scales.iter().zip(&layout.types).map(|(&scale, ty)| {
+            let is_bad = scale.at_most(0.0) | !scale.less(f64::INFINITY);
+            scale.check(operation, problem, is_bad, None).cast(ty.dtype).broadcast(&ty.shape)
+        });
+        each.collect()
+    })
 }

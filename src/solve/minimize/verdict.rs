@@ -1,0 +1,161 @@
+//! Whether a point is a minimum.
+//!
+//! A small gradient or a short step proves nothing: both are found on plateaus, at saddles and along
+//! narrow valleys. So the distance to the minimum is measured, as the length of Newton's step.
+
+use super::landscape::{Landscape, Place};
+use crate::hi::HiType;
+use crate::solve::dense::{Cholesky, Pivoted, add_multiple, dot, norm, ratio};
+use crate::solve::monitor::Monitor;
+use crate::solve::space::names;
+use crate::solve::{Solution, Stop};
+use crate::unit::Unit;
+
+/// With more parameters than this, the Hessian is not formed.
+const DENSE: usize = 100;
+const CONJUGATE_STEPS: usize = 200;
+
+pub(super) struct Judge<'a, X> {
+    landscape: &'a Landscape<'a, X>,
+    tolerance: f64,
+    /// The last measurement showed that there is no hope until the gradient is this small.
+    hopeful_below: f64,
+    undetermined: Vec<bool>,
+}
+
+impl<'a, X: HiType> Judge<'a, X> {
+    pub fn new(landscape: &'a Landscape<'a, X>, tolerance: f64) -> Self {
+        let undetermined = vec![false; landscape.scales.len()];
+        Self { landscape, tolerance, hopeful_below: f64::INFINITY, undetermined }
+    }
+
+    /// Whether the `step` between two places has arrived. It measures only when that seems likely.
+    pub fn has_arrived(&mut self, from: &Place<X>, to: &Place<X>, step: &[f64]) -> bool {
+        let mut change = to.gradient.clone();
+        add_multiple(&mut change, -1.0, &from.gradient);
+        let slope = norm(&to.gradient);
+        slope < self.hopeful_below
+            && slope * norm(step) < self.tolerance * norm(&change)
+            && self.is_minimum(to, self.tolerance)
+    }
+
+    /// The reason to give when no step helps. Rounding error may then excuse a greater distance.
+    pub fn stuck(&mut self, place: &Place<X>) -> Stop {
+        let excused = self.tolerance.max(self.landscape.epsilon.cbrt());
+        if self.is_minimum(place, excused) { Stop::Converged } else { Stop::Stalled }
+    }
+
+    /// The reason to give when the steps are used up.
+    pub fn spent(&mut self, place: &Place<X>) -> Stop {
+        if self.is_minimum(place, self.tolerance) { Stop::Converged } else { Stop::IterationLimit }
+    }
+
+    pub fn solution<U: Unit>(&self, place: Place<X>, stop: Stop, monitor: &Monitor<X, U>) -> Solution<X, U> {
+        let undetermined = names(&place.x.zero_tangent(), &self.undetermined);
+        let report = monitor.report(stop, self.landscape.evaluations.get(), place.value, undetermined);
+        Solution { parameters: place.x, report }
+    }
+
+    fn is_minimum(&mut self, place: &Place<X>, tolerance: f64) -> bool {
+        let n = place.gradient.len();
+        let step = if n <= DENSE { self.dense_step(place, tolerance) } else { self.conjugate_step(place) };
+        let resolution = self.landscape.resolution(&place.x);
+        let excess = step.as_ref().map_or(f64::INFINITY, |step| {
+            let shares = step.iter().zip(resolution).map(|(x, blur)| ratio(x.abs(), tolerance + blur));
+            shares.fold(0.0, f64::max)
+        });
+        self.hopeful_below = norm(&place.gradient) * excess.recip().clamp(1e-3, 0.5);
+        let flat = step.filter(|step| excess <= 1.0 && norm(step).is_finite()).and_then(|step| {
+            // A valley's floor is level only at the very bottom, so its shape is taken there.
+            let bottom = self.landscape.moved(&place.x, 1.0, &step).map(|(bottom, _)| bottom);
+            let x = &bottom.as_ref().unwrap_or(place).x;
+            if n <= DENSE { self.dense_flats(x, norm(&step)) } else { self.probed_flats(x) }
+        });
+        let Some(flat) = flat.filter(|flat| flat.is_empty() || flat.contains(&false) || self.is_curved(place)) else {
+            return false;
+        };
+        self.undetermined = flat;
+        true
+    }
+
+    fn is_curved(&self, place: &Place<X>) -> bool {
+        let image = self.landscape.curvature(&place.x, &probe(place.gradient.len()));
+        image.is_some_and(|image| norm(&image) > 0.0)
+    }
+
+    fn hessian(&self, x: &X) -> Option<Hessian> {
+        let n = self.landscape.scales.len();
+        let column = |j| self.landscape.curvature(x, &Vec::from_iter((0..n).map(|i| f64::from(i == j))));
+        let columns: Vec<_> = (0..n).map(column).collect::<Option<_>>()?;
+        let root = |(j, column): (usize, &Vec<f64>)| {
+            if column[j] > 0.0 { column[j].sqrt() } else { norm(column).sqrt() }
+        };
+        let roots = Vec::from_iter(columns.iter().enumerate().map(root));
+        let entry = |i: usize, j: usize| ratio(ratio(columns[i][j].midpoint(columns[j][i]), roots[i]), roots[j]);
+        let balanced = (0..n).map(|j| (0..n).map(|i| entry(i, j)).collect()).collect();
+        let exponent = if self.landscape.is_exact.get() { 1.0 } else { 2.0 / 3.0 };
+        Some(Hessian { balanced, roots, epsilon: self.landscape.epsilon.powf(exponent) })
+    }
+
+    /// Newton's step. `None` if the loss slopes in a direction in which it does not curve.
+    fn dense_step(&self, place: &Place<X>, tolerance: f64) -> Option<Vec<f64>> {
+        let Hessian { balanced, roots, epsilon } = self.hessian(&place.x)?;
+        let over_roots = |x: &[f64]| Vec::from_iter(x.iter().zip(&roots).map(|(&x, &root)| ratio(-x, root)));
+        let right = over_roots(&place.gradient);
+        let step = Pivoted::new(balanced.clone(), right, epsilon).solution();
+        let is_level = |((row, root), slope): ((&Vec<f64>, &f64), &f64)| {
+            (slope + root * dot(row, &step)).abs() <= (tolerance * root * root).max(epsilon.sqrt() * slope.abs())
+        };
+        let is_level = balanced.iter().zip(&roots).zip(&place.gradient).all(is_level);
+        is_level.then(|| over_roots(&step).iter().map(|x| -x).collect())
+    }
+
+    /// The parameters that move along a level direction. `None` if the loss curves down in any.
+    fn dense_flats(&self, x: &X, last_step: f64) -> Option<Vec<bool>> {
+        let Hessian { balanced, epsilon, .. } = self.hessian(x)?;
+        let (n, noise) = (balanced.len(), epsilon.sqrt().max(last_step * last_step));
+        Cholesky::new(n, |i, j| balanced[i][j] + f64::from(i == j) * 16.0 * noise, 0.0).ok()?;
+        let factor = Pivoted::new(balanced, vec![0.0; n], epsilon.powf(2.0 / 3.0));
+        Some(factor.inverse().iter().map(Option::is_none).collect())
+    }
+
+    /// Newton's step, by conjugate gradients. `None` if they find no upward curve to follow.
+    fn conjugate_step(&self, place: &Place<X>) -> Option<Vec<f64>> {
+        let slope = norm(&place.gradient);
+        let mut residual = Vec::from_iter(place.gradient.iter().map(|&g| ratio(-g, slope)));
+        let (mut step, mut direction) = (vec![0.0; residual.len()], residual.clone());
+        for _ in 0..CONJUGATE_STEPS {
+            let (square, length) = (dot(&residual, &residual), norm(&direction));
+            if square < 1e-6 {
+                break;
+            }
+            let unit = Vec::from_iter(direction.iter().map(|x| x / length));
+            let image = self.landscape.curvature(&place.x, &unit)?;
+            let distance = Some(dot(&unit, &image)).filter(|&c| c > 0.0).map(|c| square / length / c)?;
+            add_multiple(&mut step, distance * slope, &unit);
+            add_multiple(&mut residual, -distance, &image);
+            let kept = dot(&residual, &residual) / square;
+            direction.iter_mut().zip(&residual).for_each(|(d, r)| *d = r + kept * *d);
+        }
+        Some(step)
+    }
+
+    /// The parameters that have no effect. `None` if the loss curves down along one probe.
+    fn probed_flats(&self, x: &X) -> Option<Vec<bool>> {
+        let probe = probe(self.landscape.scales.len());
+        let image = self.landscape.curvature(x, &probe)?;
+        (dot(&probe, &image) >= 0.0).then(|| image.iter().map(|&entry| entry == 0.0).collect())
+    }
+}
+
+/// `H[i][j]` is `roots[i] · balanced[i][j] · roots[j]`, with the relative error `epsilon`.
+struct Hessian {
+    balanced: Vec<Vec<f64>>,
+    roots: Vec<f64>,
+    epsilon: f64,
+}
+
+/// A direction with no pattern that a loss is likely to share.
+fn probe(n: usize) -> Vec<f64> {
+    (1..=n).map(|i| (i as f64).powi(2).sin()).collect()
+}
