@@ -88,13 +88,19 @@ fn substitute<'b>(
     })[0]
 }
 
-/// What a [`Solve`] computes, with partial pivoting.
-pub(crate) fn solve_by_elimination<'b>(solve: Solve, a: Value<'b>, b: Value<'b>) -> Value<'b> {
+/// The factors of `a` as from [`factor`], its pivots, and which of those are mere rounding error.
+fn pivoted(a: Value) -> [Value; 4] {
     let ((lu, order), row) = (factor(a), a.rank() - 2);
     let ((rows, columns), pivots) = (lu.grid(), lu.diagonal());
     let terms = (lu * lu.adjoint()).abs().unless(rows.at_most(columns), 0.0).sum(&[row + 1]);
     let lost = pivots.abs().at_most(CANCELLATION * a.dtype().epsilon() * terms)
         & terms.less(f64::INFINITY);
+    [lu, order, pivots, lost]
+}
+
+/// What a [`Solve`] computes, with partial pivoting.
+pub(crate) fn solve_by_elimination<'b>(solve: Solve, a: Value<'b>, b: Value<'b>) -> Value<'b> {
+    let ([lu, order, pivots, lost], row) = (pivoted(a), a.rank() - 2);
     let detail = pivots.positions(row).broadcast(&pivots.shape());
     let pivots = a.builder.apply(Primitive::Check(solve.singular), &[lost, detail, pivots]);
     let (pivots, indexing) = (Some(pivots.insert_axis(row + 1)), Indexing::within(row));
@@ -118,6 +124,26 @@ pub(crate) fn equilibrated_solve<'b>(
     a: Value<'b>,
     b: Value<'b>,
 ) -> Value<'b> {
+    equilibrated(a, b, |a, b| {
+        let singular = a.builder.fault(operation, Problem::Singular);
+        a.solve(b, Solve { transposed: false, absorbing: false, singular })
+    })
+}
+
+/// The same, but a singular matrix gives NaNs and no error. It is not meant to be differentiated.
+pub(crate) fn solve_or_nan<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
+    equilibrated(a, b, |a, b| {
+        let [lu, order, pivots, lost] = pivoted(a);
+        let y = substitute(lu, None, false, b.gather(Indexing::within(0), order), false);
+        substitute(lu, Some(pivots.unless(lost, f64::NAN).insert_axis(1)), true, y, false)
+    })
+}
+
+fn equilibrated<'b>(
+    a: Value<'b>,
+    b: Value<'b>,
+    solve: impl Fn(Value<'b>, Value<'b>) -> Value<'b>,
+) -> Value<'b> {
     const SWEEPS: usize = 4;
     if a.ty().len() == 0 {
         return b;
@@ -133,10 +159,8 @@ pub(crate) fn equilibrated_solve<'b>(
         (balanced, scales) = (balanced * rows * columns, [scales[0] * rows, scales[1] * columns]);
     }
     let (a, b) = (a * scales[0] * scales[1], b * scales[0]);
-    let singular = a.builder.fault(operation, Problem::Singular);
-    let solve = |b| a.solve(b, Solve { transposed: false, absorbing: false, singular });
-    let x = solve(b);
-    (x + solve(b - a.matmul(x, false))) * scales[1].adjoint()
+    let x = solve(a, b);
+    (x + solve(a, b - a.matmul(x, false))) * scales[1].adjoint()
 }
 
 /// The lower triangular `L` for which `L·Lᵀ` is the symmetric part of `a`.

@@ -2,6 +2,7 @@
 //!
 //! - [`least_squares`] and [`LeastSquares`] fit a model to data, with standard errors.
 //! - [`Lbfgs`], [`Adam`] and [`GradientDescent`] minimise any loss.
+//! - [`Newton`] finds a root, which can be differentiated.
 //! - [`ConjugateGradient`] solves a linear system that is given as a function.
 
 mod conjugate;
@@ -11,6 +12,7 @@ mod minimize;
 mod monitor;
 mod peers;
 mod report;
+mod root;
 mod space;
 
 pub use conjugate::ConjugateGradient;
@@ -20,3 +22,4 @@ pub use monitor::Iteration;
 #[allow(unused_imports)]
 pub(crate) use peers::Peers;
 pub use report::{Report, Solution, Stop};
+pub use root::Newton;

@@ -1,10 +1,12 @@
 //! Typed values as the plain numbers that the iterations work on.
 
+use crate::autodiff::Mode;
 use crate::error::{Error, Site, checked, fail, wrong_shape};
 use crate::hi::{HiType, Layout, Linear, Lower, converted, flatten, leaf_names, numbers};
 use crate::hi::{same_structure, sizes, tangent_layout, with_starts};
 use crate::ir::{Problem, Type, broadcast_shapes};
 use crate::run::{Leaf, apply};
+use crate::transform::Chart;
 
 /// Runs a trial step. `None` if the numbers in it made an operation fail, which a shorter step may not.
 pub(super) fn attempt<T>(f: impl FnOnce() -> T) -> Option<T> {
@@ -61,7 +63,17 @@ pub(super) fn retracted<X: HiType>(x: &X, step: &[f64], at: Site) -> (X, Vec<f64
     (moved, taken)
 }
 
-/// The columns of a Jacobian that has the structure of its rows, with a leading axis of length `n`.
+/// It has the structure of the result, with a leading axis of parameters.
+pub(super) fn jacobian<X: HiType, Y: HiType>(
+    operation: &'static str,
+    f: impl FnOnce(&X) -> Y,
+    x: &X,
+) -> Y::Tangent {
+    let chart = Chart::new(operation, |x| (f(x), ()), x);
+    chart.change.raise(chart.stacks(Mode::Forward, 0..chart.step.len()))
+}
+
+/// The columns of a [`jacobian`] by `n` parameters.
 pub(super) fn columns(stacks: &impl Lower, n: usize, at: Site) -> Vec<Vec<f64>> {
     let parts = numbers(stacks, at);
     let column =

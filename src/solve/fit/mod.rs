@@ -14,15 +14,14 @@ pub use robust::Robust;
 use super::dense::Cholesky;
 use super::monitor::{Monitor, monitor_settings, quantity};
 use super::peers::{Alone, Peers};
-use super::space::{check_tolerance, columns, copy, flat, names, refuse};
+use super::space::{check_tolerance, columns, copy, flat, jacobian, names, refuse};
 use crate::array::Operand;
-use crate::autodiff::Mode;
 use crate::composite::CANCELLATION;
 use crate::error::{Error, Result, Site, blaming, checked, fail};
 use crate::hi::{Covariance, HiType, Linear, OneUnit, flatten, same_structure, tangent_layout};
 use crate::ir::{DType, broadcast_shapes};
 use crate::run::{Leaf, apply};
-use crate::transform::{Chart, Jit};
+use crate::transform::Jit;
 use crate::unit::{One, Unit};
 use marquardt::Search;
 use problem::Problem;
@@ -109,7 +108,7 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
     /// fields, or some elements of an array. Each call adds to those held.
     pub fn fix<Y: HiType>(mut self, select: impl Fn(&X) -> Y + 'a) -> Self {
         self.fixed.push(Box::new(move |x, at| {
-            columns(&jacobian(&select, x), tangent_layout(x).len(), at)
+            columns(&jacobian(NAME, &select, x), tangent_layout(x).len(), at)
         }));
         self
     }
@@ -145,7 +144,7 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
     ) -> Fit<X, U> {
         check_tolerance(NAME, at, Some(self.tolerance));
         let (values, slopes) =
-            (Jit::new(NAME, residuals), Jit::new(NAME, |x: &X| jacobian(residuals, x)));
+            (Jit::new(NAME, residuals), Jit::new(NAME, |x: &X| jacobian(NAME, residuals, x)));
         let whitened = |mut errors: Vec<f64>| {
             correlation.iter().for_each(|factor| factor.solve(&mut errors));
             errors
@@ -272,12 +271,6 @@ impl<X: HiType> LeastSquares<'_, X> {
             self.run(at, &converted, Noise::Given, Some(factored(&rows, epsilon, at)), start)
         })
     }
-}
-
-/// It has the structure of the result, with a leading axis of parameters.
-fn jacobian<X: HiType, Y: HiType>(f: impl FnOnce(&X) -> Y, x: &X) -> Y::Tangent {
-    let chart = Chart::new(NAME, |x| (f(x), ()), x);
-    chart.change.raise(chart.stacks(Mode::Forward, 0..chart.step.len()))
 }
 
 fn factored(rows: &[Vec<f64>], epsilon: f64, at: Site) -> Cholesky {

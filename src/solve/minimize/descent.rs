@@ -6,7 +6,7 @@ use super::verdict::Judge;
 use crate::array::{Array, Float, Quantity};
 use crate::error::{Result, Site, blaming, checked, user_site, wrong_argument};
 use crate::hi::{Cotangent, HiType, Linear, Metric, Tangent, flatten, tangent_layout};
-use crate::ir::Value;
+use crate::ir::{Binary, Unary, Value};
 use crate::run::apply;
 use crate::solve::dense::norm;
 use crate::solve::monitor::{Monitor, monitor_settings};
@@ -203,9 +203,9 @@ impl<X: HiType, U: Unit> Rule<X, U> {
                 let [mean, rms, ascent, scale] = [0, 1, 2, 3].map(|k| values[k * n + i]);
                 let count = values[4 * n].cast(mean.dtype());
                 // The moments start at zero, so they hold only this share of their full weight.
-                let filled = |decay: f64| -(count * decay.max(1e-30).ln()).expm1();
+                let filled = |decay: f64| -(count * decay.max(1e-30).ln()).unary(Unary::Expm1);
                 let mean = first * mean + (1.0 - first) * ascent;
-                let rms = (second.sqrt() * rms).hypot((1.0 - second).sqrt() * ascent);
+                let rms = (second.sqrt() * rms).binary(Binary::Hypot, (1.0 - second).sqrt() * ascent);
                 let size = rms / filled(second).sqrt() + self.epsilon * scale;
                 [mean, rms, mean / filled(first) / size * scale]
             };
