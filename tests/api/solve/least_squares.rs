@@ -1,7 +1,7 @@
 //! Least squares.
 
 use crate::harness::{assert_near, numbers, on_every_device};
-use covector::solve::{LeastSquares, Stop, least_squares};
+use covector::solve::{Iteration, LeastSquares, Stop, least_squares};
 use covector::units::*;
 use covector::{Array, HiType, stack};
 
@@ -223,4 +223,50 @@ fn a_problem_that_cannot_start_is_an_error() {
     assert!(error(Array::sqrt).contains("finite residuals at the start, but number 1 is NaN"));
     assert!(error(|x| x.slice_axis(0, ..0)).contains("at least one residual"));
     assert!(error(|x| x + <Array>::zeros([3])).contains("shapes [2] and [3]"));
+}
+
+#[test]
+fn a_step_that_fails_is_shortened() {
+    on_every_device(|| {
+        // The first step goes below zero, where there is no factor.
+        let root = |x: &Array| x.reshape([1, 1]).cholesky() - 0.1;
+        let fit = least_squares(root, &Array::scalar(4.0)).unwrap();
+        assert!(fit.report.converged() && (fit.parameters.item() - 0.01).abs() < 1e-15, "{fit:?}");
+    });
+    // Here the value is fine beyond 1, and only the slope is not.
+    let kinked = |x: &Array| x.exp() - 2.0 + 1e-300 * (1.0 - x).maximum(0.0).sqrt().sqrt();
+    let fit = least_squares(kinked, &Array::scalar(-0.1)).unwrap();
+    assert!(fit.report.converged() && (fit.parameters.item() - 2_f64.ln()).abs() < 1e-14, "{fit:?}");
+}
+
+#[test]
+fn a_rate_does_not_run_off_onto_a_plateau() {
+    let t = Array::from([1.0, 2.0, 3.0, 5.0, 7.0, 10.0]);
+    let model = |(a, k): &(Array, Array)| a * (1.0 - (-k * &t).exp());
+    let seen = model(&scalars(300.0, 0.6));
+    let fit = least_squares(|p| model(p) - &seen, &scalars(1.0, 1.0)).unwrap();
+    assert_near(&[fit.parameters.1.item()], &[0.6], 1e-13, "the rate");
+}
+
+#[test]
+fn large_residuals_still_give_every_digit() {
+    // The slopes 2(x + 1) + 2(x²/2 + x − 1)(x + 1) = x(x + 1)(x + 2) vanish at 0.
+    let residuals = |x: &Array| stack(0, [x + 1.0, 0.5 * x.square() + x - 1.0]);
+    let fit = least_squares(|x: &Array| residuals(&(x - 3.0)), &Array::scalar(5.0)).unwrap();
+    assert_near(&[fit.parameters.item()], &[3.0], 1e-13, "the minimum");
+}
+
+#[test]
+fn a_callback_sees_each_step_and_may_stop() {
+    let mut seen = Vec::new();
+    let solver = LeastSquares::new().on_iteration(|step: &Iteration<(Array, Array)>| {
+        seen.push((step.number, step.parameters.0.item(), step.value.item()));
+        if step.number == 3 {
+            step.stop();
+        }
+    });
+    let fit = solver.fit(rosenbrock, &scalars(-1.2, 1.0)).unwrap();
+    assert_eq!((fit.report.stop, seen.len()), (Stop::Interrupted, 3));
+    assert_eq!(seen[2], (3, fit.parameters.0.item(), fit.report.rms.item()));
+    assert_eq!(fit.report.history.to_vec()[1..], Vec::from_iter(seen.iter().map(|step| step.2)));
 }

@@ -1,2 +1,5 @@
 mod conjugate;
 mod least_squares;
+mod minimize;
+mod roots;
+mod uncertainty;
