@@ -12,7 +12,9 @@ mod vectors;
 mod windows;
 
 pub(crate) use determinant::{determinant, log_determinant};
-pub(crate) use elimination::{CANCELLATION, cholesky, equilibrated_solve, solve_by_elimination, solve_or_nan};
+pub(crate) use elimination::{
+    CANCELLATION, cholesky, equilibrated_solve, solve_by_elimination, solve_or_nan,
+};
 pub(crate) use holomorphic::Holomorphic;
 pub(crate) use planes::Planes;
 pub(crate) use random::{normal, threefry, uniform};

@@ -58,6 +58,11 @@ impl Pivoted {
         self.rows.len()
     }
 
+    /// The equations `[a | b]` that are independent, and have the same solutions as all.
+    pub fn into_equations(self) -> impl Iterator<Item = Vec<f64>> {
+        self.rows.into_iter().map(|(_, row)| row)
+    }
+
     fn unknowns(&self) -> usize {
         self.rows.len() + self.dependent.len()
     }

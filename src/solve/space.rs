@@ -114,7 +114,9 @@ pub(super) fn spread<T: Linear>(
 ) -> Vec<Leaf> {
     same_structure(operation, "array count", &layout.types.len(), &flatten(scales).1.len());
     let scales = converted(layout, scales);
-    for (array, scale) in layout.types.iter().map(|ty| &*ty.shape).zip(scales.iter().map(Leaf::shape)) {
+    for (array, scale) in
+        layout.types.iter().map(|ty| &*ty.shape).zip(scales.iter().map(Leaf::shape))
+    {
         if broadcast_shapes(array, scale).as_deref() != Some(array) {
             wrong_shape(operation, &[array, scale], "each scale must broadcast to its array");
         }

@@ -9,7 +9,7 @@ use crate::unit::Unit;
 
 const FIRST_DAMPING: f64 = 1e-4;
 const LEAST_DAMPING: f64 = f64::EPSILON * f64::EPSILON;
-/// This trace of damping ignores the directions that only rounding error determines.
+/// So little that the step is that of Gauss-Newton, but enough to choose one if there are many.
 const RANK_DAMPING: f64 = 1e-20;
 
 pub(super) struct Search<'a, X> {

@@ -26,6 +26,7 @@ impl Model {
     pub fn new(
         mut columns: Vec<Vec<f64>>,
         residuals: &Vec<f64>,
+        epsilon: f64,
         peers: &dyn Peers,
     ) -> Option<Self> {
         let mut column_norms = peers.norms(columns.iter().chain([residuals]));
@@ -44,7 +45,8 @@ impl Model {
             triangle.add(&mut equation);
         }
         let cosines = along(&columns, &residuals, peers);
-        Some(Self { triangle: triangle.merged(peers), size, columns, column_norms, cosines })
+        let triangle = triangle.merged(peers).truncated(epsilon);
+        Some(Self { triangle, size, columns, column_norms, cosines })
     }
 
     /// The equations, when each parameter is damped as if its column had the norm in `scales`.

@@ -77,7 +77,7 @@ impl<X: HiType> Problem<'_, X> {
                 column.iter_mut().zip(&factors).for_each(|(entry, factor)| *entry *= factor);
             }
         }
-        Model::new(columns, &point.residuals, self.peers)
+        Model::new(columns, &point.residuals, self.epsilon, self.peers)
     }
 
     /// The fraction of the sum of squares that is lost between two points, without cancellation.

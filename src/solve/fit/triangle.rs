@@ -55,6 +55,19 @@ impl Triangle {
         Pivoted::new(columns.collect(), column(n), epsilon)
     }
 
+    /// Without what only rounding error determines, which would send a step far along a direction
+    /// that has no effect.
+    pub fn truncated(self, epsilon: f64) -> Self {
+        let n = self.rows.len();
+        let factor = self.pivoted(&vec![false; n], epsilon);
+        if factor.rank() == n {
+            return self;
+        }
+        let mut truncated = Self::new(n);
+        factor.into_equations().for_each(|mut equation| truncated.add(&mut equation));
+        truncated
+    }
+
     /// With the terms `(damping[i] · x[i])²` added to `‖Ax − b‖²`, for positive dampings.
     pub fn damped(&self, damping: impl Iterator<Item = f64>) -> Self {
         let mut damped = self.clone();

@@ -167,7 +167,10 @@ impl<X: HiType, U: Unit> Rule<X, U> {
         rate: impl Quantity<Unit: Dimensionless>,
     ) -> DescentState<X> {
         if !(self.decays.iter().all(|decay| (0.0..1.0).contains(decay)) && self.epsilon > 0.0) {
-            wrong_argument(self.name, "needs decays of at least 0 and below 1, and an epsilon above 0");
+            wrong_argument(
+                self.name,
+                "needs decays of at least 0 and below 1, and an epsilon above 0",
+            );
         }
         if state.moments.len() != self.decays.len() {
             wrong_argument(self.name, "needs a state from its own `init`");
@@ -196,7 +199,8 @@ impl<X: HiType, U: Unit> Rule<X, U> {
         count: &Array<i32>,
     ) -> (Vec<Tangent<X>>, Tangent<X>) {
         let (layout, first, second) = (flatten(scales).0, self.decays[0], self.decays[1]);
-        let arrays = [&moments[0], &moments[1], ascent, scales].map(|x| layout.leaves_of(self.name, x));
+        let arrays =
+            [&moments[0], &moments[1], ascent, scales].map(|x| layout.leaves_of(self.name, x));
         let n = layout.types.len();
         let results = apply(arrays.iter().flatten().chain([count.leaf()]), |_, values| {
             let each = |i: usize| -> [Value; 3] {
@@ -205,7 +209,8 @@ impl<X: HiType, U: Unit> Rule<X, U> {
                 // The moments start at zero, so they hold only this share of their full weight.
                 let filled = |decay: f64| -(count * decay.max(1e-30).ln()).unary(Unary::Expm1);
                 let mean = first * mean + (1.0 - first) * ascent;
-                let rms = (second.sqrt() * rms).binary(Binary::Hypot, (1.0 - second).sqrt() * ascent);
+                let rms =
+                    (second.sqrt() * rms).binary(Binary::Hypot, (1.0 - second).sqrt() * ascent);
                 let size = rms / filled(second).sqrt() + self.epsilon * scale;
                 [mean, rms, mean / filled(first) / size * scale]
             };
@@ -226,7 +231,8 @@ impl<X: HiType, U: Unit> Rule<X, U> {
     ) -> Solution<X, U> {
         check_tolerance(self.name, at, self.tolerance);
         explore(self.name, at, loss, &self.scales, start, |landscape, start| {
-            let mut judge = Judge::new(landscape, self.tolerance.unwrap_or(landscape.epsilon.cbrt()));
+            let mut judge =
+                Judge::new(landscape, self.tolerance.unwrap_or(landscape.epsilon.cbrt()));
             let (stop, place) = self.run(landscape, &mut judge, monitor, start, rate);
             judge.solution(place, stop, monitor)
         })
@@ -247,10 +253,13 @@ impl<X: HiType, U: Unit> Rule<X, U> {
         }
         let at = landscape.at;
         let gradients = flatten(&place.x.zero_tangent().dual(&self.loss)).0;
-        let update = Jit::new(self.name, |(state, gradient, rate): &(DescentState<X>, Gradient<X, U>, Array)| {
-            let next = blaming(at, || self.step(state, gradient, rate));
-            (state.parameters.local(&next.parameters), next)
-        });
+        let update = Jit::new(
+            self.name,
+            |(state, gradient, rate): &(DescentState<X>, Gradient<X, U>, Array)| {
+                let next = blaming(at, || self.step(state, gradient, rate));
+                (state.parameters.local(&next.parameters), next)
+            },
+        );
         let (mut state, mut best) = (self.init(&place.x), place.copy());
         // Bad settings are an error here, and not a step that failed.
         update.call(&(state.clone(), gradients.zeros(), Array::scalar(0.0)));
@@ -260,9 +269,11 @@ impl<X: HiType, U: Unit> Rule<X, U> {
             if !(0.0..f64::INFINITY).contains(&rate) {
                 refuse(self.name, at, format!("needs finite rates of at least 0, not {rate}"));
             }
-            let gradient: Gradient<X, U> = gradients.with_numbers(landscape.unscaled(&place.gradient));
+            let gradient: Gradient<X, U> =
+                gradients.with_numbers(landscape.unscaled(&place.gradient));
             let shortened = |halvings: i32| {
-                let arguments = (state.clone(), copy(&gradient), Array::scalar(rate * 0.5_f64.powi(halvings)));
+                let arguments =
+                    (state.clone(), copy(&gradient), Array::scalar(rate * 0.5_f64.powi(halvings)));
                 let (step, next) = attempt(|| update.call(&arguments))?;
                 let trial = landscape.trial(copy(&next.parameters))?;
                 Some((halvings, landscape.unscaled(&flat(&step, at)), next, trial))
@@ -271,7 +282,8 @@ impl<X: HiType, U: Unit> Rule<X, U> {
             let is_stuck = |halvings: i32, step: &[f64]| {
                 norm(step) == 0.0 && (halvings > 0 || norm(&place.gradient) == 0.0)
             };
-            let Some((_, step, next, trial)) = found.filter(|found| !is_stuck(found.0, &found.1)) else {
+            let Some((_, step, next, trial)) = found.filter(|found| !is_stuck(found.0, &found.1))
+            else {
                 return (judge.stuck(&best), best);
             };
             let last = std::mem::replace(&mut place, trial);

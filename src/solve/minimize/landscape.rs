@@ -53,7 +53,8 @@ pub(super) fn explore<X: HiType, E: Float, U: Unit, T>(
     let layout = tangent_layout(start);
     let landscape = Landscape {
         at,
-        epsilon: if slopes.computes_in(DType::F32, start) { DType::F32 } else { DType::F64 }.epsilon(),
+        epsilon: if slopes.computes_in(DType::F32, start) { DType::F32 } else { DType::F64 }
+            .epsilon(),
         scales: flat(&Floats(blaming(at, || spread(name, &layout, scales))), at),
         evaluations: Cell::new(0),
         is_exact: Cell::new(true),
@@ -113,7 +114,8 @@ impl<X: HiType> Landscape<'_, X> {
         }
         self.is_exact.set(false);
         let length = self.epsilon.cbrt();
-        let (ahead, behind) = (self.moved(x, length, direction)?.0, self.moved(x, -length, direction)?.0);
+        let (ahead, behind) =
+            (self.moved(x, length, direction)?.0, self.moved(x, -length, direction)?.0);
         let changes = ahead.gradient.iter().zip(&behind.gradient);
         Some(changes.map(|(a, b)| (a - b) / (2.0 * length)).collect())
     }

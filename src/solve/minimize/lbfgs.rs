@@ -84,14 +84,21 @@ impl<'a, X: HiType, U: Unit> Lbfgs<'a, X, U> {
         })
     }
 
-    fn run(&mut self, landscape: &Landscape<X>, judge: &mut Judge<X>, place: &mut Place<X>) -> Stop {
+    fn run(
+        &mut self,
+        landscape: &Landscape<X>,
+        judge: &mut Judge<X>,
+        place: &mut Place<X>,
+    ) -> Stop {
         self.monitor.begin(place.value);
         if !place.is_finite() {
             return Stop::NotDifferentiable;
         }
         let mut pairs = VecDeque::new();
         while !self.monitor.is_spent() {
-            let Some((next, step)) = line_search(landscape, place, &direction(&pairs, &place.gradient)) else {
+            let Some((next, step)) =
+                line_search(landscape, place, &direction(&pairs, &place.gradient))
+            else {
                 if pairs.is_empty() {
                     return judge.stuck(place);
                 }
@@ -170,7 +177,8 @@ fn line_search<X: HiType>(
                     best = has_fallen.then_some((place, step)).or(best);
                 } else {
                     long = length;
-                    share = if last > 0.0 { (slope / (slope - last)).clamp(0.1, 0.5) } else { share };
+                    share =
+                        if last > 0.0 { (slope / (slope - last)).clamp(0.1, 0.5) } else { share };
                 }
             }
             None => long = length,

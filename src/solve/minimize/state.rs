@@ -66,6 +66,9 @@ impl<X: HiType> Clone for DescentState<X> {
 impl<X: HiType + Debug> Debug for DescentState<X> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let mut state = f.debug_struct("DescentState");
-        state.field("parameters", &self.parameters).field("count", &self.count).finish_non_exhaustive()
+        state
+            .field("parameters", &self.parameters)
+            .field("count", &self.count)
+            .finish_non_exhaustive()
     }
 }

@@ -50,18 +50,26 @@ impl<'a, X: HiType> Judge<'a, X> {
         if self.is_minimum(place, self.tolerance) { Stop::Converged } else { Stop::IterationLimit }
     }
 
-    pub fn solution<U: Unit>(&self, place: Place<X>, stop: Stop, monitor: &Monitor<X, U>) -> Solution<X, U> {
+    pub fn solution<U: Unit>(
+        &self,
+        place: Place<X>,
+        stop: Stop,
+        monitor: &Monitor<X, U>,
+    ) -> Solution<X, U> {
         let undetermined = names(&place.x.zero_tangent(), &self.undetermined);
-        let report = monitor.report(stop, self.landscape.evaluations.get(), place.value, undetermined);
+        let report =
+            monitor.report(stop, self.landscape.evaluations.get(), place.value, undetermined);
         Solution { parameters: place.x, report }
     }
 
     fn is_minimum(&mut self, place: &Place<X>, tolerance: f64) -> bool {
         let n = place.gradient.len();
-        let step = if n <= DENSE { self.dense_step(place, tolerance) } else { self.conjugate_step(place) };
+        let step =
+            if n <= DENSE { self.dense_step(place, tolerance) } else { self.conjugate_step(place) };
         let resolution = self.landscape.resolution(&place.x);
         let excess = step.as_ref().map_or(f64::INFINITY, |step| {
-            let shares = step.iter().zip(resolution).map(|(x, blur)| ratio(x.abs(), tolerance + blur));
+            let shares =
+                step.iter().zip(resolution).map(|(x, blur)| ratio(x.abs(), tolerance + blur));
             shares.fold(0.0, f64::max)
         });
         self.hopeful_below = norm(&place.gradient) * excess.recip().clamp(1e-3, 0.5);
@@ -71,7 +79,9 @@ impl<'a, X: HiType> Judge<'a, X> {
             let x = &bottom.as_ref().unwrap_or(place).x;
             if n <= DENSE { self.dense_flats(x, norm(&step)) } else { self.probed_flats(x) }
         });
-        let Some(flat) = flat.filter(|flat| flat.is_empty() || flat.contains(&false) || self.is_curved(place)) else {
+        let Some(flat) =
+            flat.filter(|flat| flat.is_empty() || flat.contains(&false) || self.is_curved(place))
+        else {
             return false;
         };
         self.undetermined = flat;
@@ -85,13 +95,16 @@ impl<'a, X: HiType> Judge<'a, X> {
 
     fn hessian(&self, x: &X) -> Option<Hessian> {
         let n = self.landscape.scales.len();
-        let column = |j| self.landscape.curvature(x, &Vec::from_iter((0..n).map(|i| f64::from(i == j))));
+        let column =
+            |j| self.landscape.curvature(x, &Vec::from_iter((0..n).map(|i| f64::from(i == j))));
         let columns: Vec<_> = (0..n).map(column).collect::<Option<_>>()?;
         let root = |(j, column): (usize, &Vec<f64>)| {
             if column[j] > 0.0 { column[j].sqrt() } else { norm(column).sqrt() }
         };
         let roots = Vec::from_iter(columns.iter().enumerate().map(root));
-        let entry = |i: usize, j: usize| ratio(ratio(columns[i][j].midpoint(columns[j][i]), roots[i]), roots[j]);
+        let entry = |i: usize, j: usize| {
+            ratio(ratio(columns[i][j].midpoint(columns[j][i]), roots[i]), roots[j])
+        };
         let balanced = (0..n).map(|j| (0..n).map(|i| entry(i, j)).collect()).collect();
         let exponent = if self.landscape.is_exact.get() { 1.0 } else { 2.0 / 3.0 };
         Some(Hessian { balanced, roots, epsilon: self.landscape.epsilon.powf(exponent) })
@@ -100,11 +113,13 @@ impl<'a, X: HiType> Judge<'a, X> {
     /// Newton's step. `None` if the loss slopes in a direction in which it does not curve.
     fn dense_step(&self, place: &Place<X>, tolerance: f64) -> Option<Vec<f64>> {
         let Hessian { balanced, roots, epsilon } = self.hessian(&place.x)?;
-        let over_roots = |x: &[f64]| Vec::from_iter(x.iter().zip(&roots).map(|(&x, &root)| ratio(-x, root)));
+        let over_roots =
+            |x: &[f64]| Vec::from_iter(x.iter().zip(&roots).map(|(&x, &root)| ratio(-x, root)));
         let right = over_roots(&place.gradient);
         let step = Pivoted::new(balanced.clone(), right, epsilon).solution();
         let is_level = |((row, root), slope): ((&Vec<f64>, &f64), &f64)| {
-            (slope + root * dot(row, &step)).abs() <= (tolerance * root * root).max(epsilon.sqrt() * slope.abs())
+            (slope + root * dot(row, &step)).abs()
+                <= (tolerance * root * root).max(epsilon.sqrt() * slope.abs())
         };
         let is_level = balanced.iter().zip(&roots).zip(&place.gradient).all(is_level);
         is_level.then(|| over_roots(&step).iter().map(|x| -x).collect())
@@ -131,7 +146,8 @@ impl<'a, X: HiType> Judge<'a, X> {
             }
             let unit = Vec::from_iter(direction.iter().map(|x| x / length));
             let image = self.landscape.curvature(&place.x, &unit)?;
-            let distance = Some(dot(&unit, &image)).filter(|&c| c > 0.0).map(|c| square / length / c)?;
+            let distance =
+                Some(dot(&unit, &image)).filter(|&c| c > 0.0).map(|c| square / length / c)?;
             add_multiple(&mut step, distance * slope, &unit);
             add_multiple(&mut residual, -distance, &image);
             let kept = dot(&residual, &residual) / square;

@@ -72,7 +72,11 @@ impl<'a, X: HiType> Newton<'a, X> {
     /// unknowns, or if a scale is not positive. Failing to converge is not an error: see the
     /// [`Report`](super::Report).
     #[track_caller]
-    pub fn find<R: Linear>(mut self, equations: impl Fn(&X) -> R, start: &X) -> Result<Solution<X>> {
+    pub fn find<R: Linear>(
+        mut self,
+        equations: impl Fn(&X) -> R,
+        start: &X,
+    ) -> Result<Solution<X>> {
         let (at, equations) = (Location::caller(), |x: &X| Floats::of(&equations(x)));
         checked(|| {
             let scales = blaming(at, || spread(NAME, &tangent_layout(start), &self.scales));
@@ -96,7 +100,8 @@ impl<'a, X: HiType> Newton<'a, X> {
         let (at, start) = (user_site(), stop_gradient(start));
         let scales = spread(NAME, &tangent_layout(&start), &stop_gradient(&self.scales));
         let layout = flatten(&start).0;
-        let (Closure { program, captured }, _) = trace_function(NAME, |x| Floats::of(&equations(x)), &layout);
+        let (Closure { program, captured }, _) =
+            trace_function(NAME, |x| Floats::of(&equations(x)), &layout);
         let is_single = program.computes_in(DType::F32);
 
         // The rules take a tangent for all of θ. So what does not depend on the unknowns is computed
@@ -107,13 +112,20 @@ impl<'a, X: HiType> Newton<'a, X> {
         let floats = Vec::from_iter(known.iter().map(|x| x.dtype().is_float()));
         let f = |x: &X, theta: &Floats| {
             let known = merged(&floats, &mut theta.0.iter().cloned(), &known);
-            Floats(apply(flatten(x).1.iter().chain(&known), |builder, values| program.inline(builder, values)))
+            Floats(apply(flatten(x).1.iter().chain(&known), |builder, values| {
+                program.inline(builder, values)
+            }))
         };
         let root = |theta: &Floats| {
             let equations = |x: &X| f(x, theta);
-            let (system, limit) = (self.system(at, &equations, &scales, is_single), self.monitor.max_iterations);
+            let (system, limit) =
+                (self.system(at, &equations, &scales, is_single), self.monitor.max_iterations);
             let first = system.begin(copy(&start));
-            converged(while_loop(|state| system.goes_on(state, limit), |state| system.trial(state), &first))
+            converged(while_loop(
+                |state| system.goes_on(state, limit),
+                |state| system.trial(state),
+                &first,
+            ))
         };
         let forward = |theta: &Floats, x: &X, change: &Floats| {
             let change = jvp(|theta| f(x, theta), theta, change).1;
@@ -143,7 +155,11 @@ impl<'a, X: HiType> Newton<'a, X> {
         let mut progress = read(&state);
         if let Some(i) = progress.residual.iter().position(|value| !value.is_finite()) {
             let value = progress.residual[i];
-            refuse(NAME, at, format!("needs finite equations at the start, but number {i} is {value}"));
+            refuse(
+                NAME,
+                at,
+                format!("needs finite equations at the start, but number {i} is {value}"),
+            );
         }
         self.monitor.begin(progress.length[0]);
         let trial = Jit::new(NAME, |state: &State<X>| system.trial(state));
@@ -155,7 +171,8 @@ impl<'a, X: HiType> Newton<'a, X> {
                 Some(next) => (progress, state) = next,
                 None => state = system.refused(state),
             }
-            is_interrupted = progress.iterations[0] > steps && !self.monitor.step(&state.0, progress.length[0]);
+            is_interrupted =
+                progress.iterations[0] > steps && !self.monitor.step(&state.0, progress.length[0]);
         }
         let stop = match () {
             _ if progress.converged[0] == 1.0 => Stop::Converged,
@@ -165,7 +182,8 @@ impl<'a, X: HiType> Newton<'a, X> {
             _ => Stop::Stalled,
         };
         let scales = flat(&Floats(system.scales.to_vec()), at);
-        let undetermined = names(&state.0.zero_tangent(), &free(&progress.jacobian, &scales, system.epsilon));
+        let undetermined =
+            names(&state.0.zero_tangent(), &free(&progress.jacobian, &scales, system.epsilon));
         let report = self.monitor.report(stop, evaluations, progress.length[0], undetermined);
         Solution { parameters: state.0, report }
     }
@@ -192,7 +210,9 @@ fn free(jacobian: &[f64], scales: &[f64], epsilon: f64) -> Vec<bool> {
         let length = norm(&x);
         Vec::from_iter(x.into_iter().map(|entry| ratio(entry, length)))
     };
-    let rows = jacobian.chunks(n).map(|row| unit(row.iter().zip(scales).map(|(x, scale)| x * scale).collect()));
+    let rows = jacobian
+        .chunks(n)
+        .map(|row| unit(row.iter().zip(scales).map(|(x, scale)| x * scale).collect()));
     let rows = Vec::from_iter(rows);
     let columns = (0..n).map(|j| unit(rows.iter().map(|row| row[j]).collect())).collect();
     Pivoted::new(columns, vec![0.0; n], epsilon).inverse().iter().map(Option::is_none).collect()

@@ -236,7 +236,10 @@ fn a_step_that_fails_is_shortened() {
     // Here the value is fine beyond 1, and only the slope is not.
     let kinked = |x: &Array| x.exp() - 2.0 + 1e-300 * (1.0 - x).maximum(0.0).sqrt().sqrt();
     let fit = least_squares(kinked, &Array::scalar(-0.1)).unwrap();
-    assert!(fit.report.converged() && (fit.parameters.item() - 2_f64.ln()).abs() < 1e-14, "{fit:?}");
+    assert!(
+        fit.report.converged() && (fit.parameters.item() - 2_f64.ln()).abs() < 1e-14,
+        "{fit:?}"
+    );
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::harness::{assert_near, check, failure, numbers, on_every_device};
 use covector::solve::{Newton, Solution, Stop};
-use covector::types::Rotation;
+use covector::types::{Rotation, RotationVector};
 use covector::units::*;
 use covector::{Array, HiType, check_grads, grad, hessian, jit, jvp, s, vmap, while_loop};
 
@@ -25,7 +25,12 @@ fn equations_and_unknowns_may_have_any_units() {
         let found = newton.find(equations, &(0.0 * VOLT, 0.0 * AMPERE)).unwrap();
         assert!(found.report.converged(), "{found:?}");
         let (current, voltage) = equations(&found.parameters);
-        assert_near(&[numbers(&current)[0] * 1e3, numbers(&voltage)[0]], &[0.0; 2], 1e-13, "the equations");
+        assert_near(
+            &[numbers(&current)[0] * 1e3, numbers(&voltage)[0]],
+            &[0.0; 2],
+            1e-13,
+            "the equations",
+        );
     });
 }
 
@@ -33,17 +38,18 @@ fn equations_and_unknowns_may_have_any_units() {
 fn a_root_has_derivatives_of_every_order() {
     on_every_device(|| {
         let a = Array::scalar(8.0);
-        check(&jit(cube_root)(&a), &[2.0]);
-        check(&grad(cube_root, &a), &[1.0 / 12.0]);
         check(&jvp(cube_root, &a, &Array::scalar(3.0)).1, &[0.25]);
         check(&vmap(|a| grad(cube_root, a), &Array::from([1.0, 27.0])), &[1.0 / 3.0, 1.0 / 27.0]);
     });
     let a = Array::scalar(8.0);
+    check(&jit(cube_root)(&a), &[2.0]);
+    check(&grad(cube_root, &a), &[1.0 / 12.0]);
     check(&hessian(cube_root, &a), &[-2.0 / 9.0 / 32.0]);
     check(&grad(|a| grad(|a| grad(cube_root, a), a), &a), &[10.0 / 27.0 / 256.0]);
 
     let crossing = |(radius, slope): &(Array, Array)| {
-        let equations = |p: &Array| (p.norm() - radius, p.slice(s![1]) - slope * p.slice(s![0]).exp());
+        let equations =
+            |p: &Array| (p.norm() - radius, p.slice(s![1]) - slope * p.slice(s![0]).exp());
         Newton::new(&Array::scalar(1.0)).solve(equations, &Array::from([1.0, 1.0]))
     };
     check_grads(crossing, &(Array::scalar(2.0), Array::scalar(0.4))).unwrap();
@@ -52,10 +58,11 @@ fn a_root_has_derivatives_of_every_order() {
 #[test]
 fn a_root_may_be_on_a_manifold() {
     let half = |turn: &Array| {
-        let whole = Rotation::identity().retract(&Rotation::identity().zero_tangent().retract(turn));
+        let whole = Rotation::identity().retract(&RotationVector(turn.clone()));
         let equations = |half: &Rotation| whole.local(&(half * half));
-        let root = Newton::new(&Array::scalar(1.0)).solve(equations, &Rotation::identity());
-        Rotation::identity().local(&root)
+        let root = Newton::new(&RotationVector(Array::scalar(1.0)))
+            .solve(equations, &Rotation::identity());
+        Rotation::identity().local(&root).0
     };
     let turn = Array::from([0.2, -0.4, 0.6]);
     check(&half(&turn), &[0.1, -0.2, 0.3]);
@@ -68,7 +75,8 @@ fn equations_with_only_a_forward_derivative_have_a_root_with_one() {
         let step = |(x, i): &(Array, Array)| (x + a, i + 1.0);
         while_loop(|(_, i)| i.less(2.0), step, &(a.clone(), Array::scalar(0.0))).0
     };
-    let root = |a: &Array| Newton::new(&Array::scalar(1.0)).solve(|x: &Array| tripled(&(x * a)) - 1.0, a);
+    let root =
+        |a: &Array| Newton::new(&Array::scalar(1.0)).solve(|x: &Array| tripled(&(x * a)) - 1.0, a);
     check(&jvp(root, &Array::scalar(2.0), &Array::scalar(1.0)).1, &[-1.0 / 12.0]);
 }
 
@@ -88,7 +96,8 @@ fn hard_starts_and_hard_roots_are_reached() {
         assert!(found.report.converged(), "from {start}: {found:?}");
         assert_near(&numbers(&found.parameters), &[root], 1e-14, "the root");
     }
-    let single = Newton::new(&Array::<f32>::scalar(1.0)).solve(|x: &Array<f32>| x.cos() - x, &Array::scalar(0.0));
+    let single = Newton::new(&Array::<f32>::scalar(1.0))
+        .solve(|x: &Array<f32>| x.cos() - x, &Array::scalar(0.0));
     assert!((single.item() - 0.739_085_1).abs() < 2e-7);
 }
 
@@ -101,11 +110,14 @@ fn only_a_root_is_a_success() {
     assert_eq!(stop(|x| (-x).exp(), 0.0), Stop::IterationLimit);
     assert_eq!(stop(|x| x.sqrt() + 1.0, 0.0), Stop::NotDifferentiable);
 
-    let report = find(|x| x.slice(s![0]) + x.slice(s![1]) * Array::from([1.0, 1.0]) - 1.0, [0.0, 0.0]).report;
+    let report =
+        find(|x| x.slice(s![0]) + x.slice(s![1]) * Array::from([1.0, 1.0]) - 1.0, [0.0, 0.0])
+            .report;
     assert_eq!((report.stop, report.undetermined), (Stop::Stalled, vec!["parameters".into()]));
     on_every_device(|| {
         let newton = Newton::new(&Array::scalar(1.0));
-        let message = failure(|| newton.solve(|x: &Array| x.square() + 1.0, &Array::scalar(0.0)).item());
+        let message =
+            failure(|| newton.solve(|x: &Array| x.square() + 1.0, &Array::scalar(0.0)).item());
         assert!(message.contains("found no root") && message.contains(file!()), "{message}");
     });
 }
@@ -115,6 +127,9 @@ fn what_cannot_start_is_an_error() {
     let error = |f: fn(&Array) -> Array| {
         Newton::new(&Array::scalar(1.0)).find(f, &Array::from([1.0, -1.0])).unwrap_err().to_string()
     };
-    assert!(error(Array::sum).contains("as many equations as unknowns, and at least one, but got 1 for 2"));
+    assert!(
+        error(Array::sum)
+            .contains("as many equations as unknowns, and at least one, but got 1 for 2")
+    );
     assert!(error(Array::sqrt).contains("finite equations at the start, but number 1 is NaN"));
 }

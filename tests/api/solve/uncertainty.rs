@@ -40,7 +40,10 @@ fn given_noise_is_never_rescaled() {
     check(&fit.standard_errors.start, &[0.1 * 0.7_f64.sqrt()]);
     check(&fit.covariance().deviations().speed, &[0.1 * 0.2_f64.sqrt()]);
     let report = format!("{:.1}", fit.report);
-    assert!(report.ends_with("with the noise as given, χ² = 270.0 on 2 degrees of freedom"), "{report}");
+    assert!(
+        report.ends_with("with the noise as given, χ² = 270.0 on 2 degrees of freedom"),
+        "{report}"
+    );
 }
 
 #[test]
@@ -83,7 +86,10 @@ fn fixed_parameters_keep_their_bits_and_have_no_error() {
     on_every_device(|| {
         let solver = LeastSquares::new().fix(|line: &Line| line.start.clone());
         let fit = solver.fit(misfit, &Line { start: 0.3 * M, ..rest() }).unwrap();
-        assert_eq!((numbers(&fit.parameters.start), numbers(&fit.standard_errors.start)), (vec![0.3], vec![0.0]));
+        assert_eq!(
+            (numbers(&fit.parameters.start), numbers(&fit.standard_errors.start)),
+            (vec![0.3], vec![0.0])
+        );
         check(&fit.parameters.speed, &[(22.0 - 1.8) / 14.0]);
         check(&fit.standard_errors.speed, &[numbers(&fit.report.sigma)[0] / 14_f64.sqrt()]);
         assert_eq!((fit.report.degrees_of_freedom, fit.report.undetermined.len()), (3, 0));
@@ -110,6 +116,7 @@ fn what_the_data_cannot_determine_is_named() {
     let fit = solver.fit(residuals, &start).unwrap();
     let report = fit.report.to_string();
     assert!(report.ends_with("2 degrees of freedom\nwarning: the data cannot determine `line.start`, `offsets[1]`, `unused`"), "{report}");
+    assert!(fit.parameters.line.start.abs().less(2.0 * M).item(), "{fit:?}");
     check(&fit.standard_errors.offsets, &[0.0, f64::INFINITY]);
     check(&fit.standard_errors.line.speed, &[(1.35_f64 * 0.2).sqrt()]);
 }
@@ -125,8 +132,15 @@ fn a_rate_that_the_data_send_to_infinity_is_undetermined() {
 #[test]
 fn an_exact_fit_says_nothing_of_the_noise() {
     let fit = least_squares(|x: &Array| x - 2.0, &Array::scalar(0.0)).unwrap();
-    assert!(fit.standard_errors.item().is_nan() && fit.report.to_string().contains("warning: no residual"));
-    let fit = LeastSquares::new().fit_with_sigma(|x: &Array| x - 2.0, &Array::scalar(0.5), &Array::scalar(2.0));
+    assert!(
+        fit.standard_errors.item().is_nan()
+            && fit.report.to_string().contains("warning: no residual")
+    );
+    let fit = LeastSquares::new().fit_with_sigma(
+        |x: &Array| x - 2.0,
+        &Array::scalar(0.5),
+        &Array::scalar(2.0),
+    );
     check(&fit.unwrap().standard_errors, &[0.5]);
 }
 
@@ -158,6 +172,7 @@ fn an_outlier_does_not_inflate_robust_errors() {
     let fit = solver().fit_with_sigma(residuals, &Array::scalar(1.0), &Array::scalar(0.0)).unwrap();
     check(&fit.standard_errors, &[(4.0 + 2.0 / 999.25_f64).powf(-0.5)]);
 
-    let refused = LeastSquares::new().robust(Robust::Huber, 0.0).fit(residuals, &Array::scalar(0.0));
+    let refused =
+        LeastSquares::new().robust(Robust::Huber, 0.0).fit(residuals, &Array::scalar(0.0));
     assert!(refused.unwrap_err().to_string().contains("positive, finite scale, not 0"));
 }
