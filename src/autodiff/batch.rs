@@ -1,6 +1,6 @@
 //! Batching: one program for many inputs, stacked along a new leading axis.
 
-use super::{associative, call, named, recurrence, scan};
+use super::{associative, call, collective, named, recurrence, scan};
 use crate::ir::{Builder, Fourier, Indexing, Primitive, Program, Shape, Slice, Value};
 use std::iter::once;
 
@@ -92,6 +92,9 @@ pub(super) fn batch_steps<'b>(
         &Primitive::Fourier(fourier) => {
             let planes = [0, 1].map(|i| operands[i].stacked(size));
             Batched::all(&Fourier { axis: fourier.axis + 1, ..fourier }.of(planes))
+        }
+        primitive if let Some(collective) = primitive.as_collective() => {
+            collective::batch(collective, operands, size)
         }
         Primitive::Host(host) => named::host_batch(builder, host, operands, size),
         primitive => {

@@ -1,6 +1,7 @@
 //! The rules for `cond` and `checkpoint`. Each gives a call of the rewritten branches.
 
 use super::batch::{Batched, batch_stacked};
+use super::collective::agreed;
 use super::jvp::Duals;
 use super::tangent::{Kind, dense, kinds, pack, unpack};
 use super::{Mode, Tangent};
@@ -87,6 +88,7 @@ pub(super) fn batch<'b>(
         if !branch.is_fallible() {
             return batch_stacked(builder, branch, arguments, size);
         }
+        let active = agreed("cond", active, branch);
         let operands = [&[active], &values[..]].concat();
         builder.call(&[active.any(&[0])], &operands, |number, builder, operands| {
             if number == 1 {

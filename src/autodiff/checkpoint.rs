@@ -3,6 +3,7 @@
 //! Reverse mode stores a loop's carries and recomputes its body. So in a loop of √n loops of √n
 //! steps, it stores the outer carries, and the inner ones of one loop at a time.
 
+use super::collective::CHECKPOINTS;
 use crate::ir::{Builder, Loop, Primitive, Program, Scan, Sweep, Type, Value};
 
 /// The bytes of carries that one level of a loop may store.
@@ -14,7 +15,10 @@ const FEWEST_CHECKPOINTS: usize = 16;
 pub(super) fn nested(builder: &Builder, scan: &Scan, types: &[Type]) -> Option<Program> {
     let Sweep { length, reverse, .. } = scan.sweep;
     let bytes: usize = types[..scan.carries].iter().map(Type::bytes).sum();
-    let most = (BUDGET / bytes.max(1)).max(FEWEST_CHECKPOINTS);
+    let most = match scan.body.communicates() {
+        true => CHECKPOINTS,
+        false => (BUDGET / bytes.max(1)).max(FEWEST_CHECKPOINTS),
+    };
     if length <= most {
         return None;
     }

@@ -1,6 +1,6 @@
 //! Forward mode: each step is followed by the steps that compute its tangent.
 
-use super::{Tangent, associative, call, elementwise, named, recurrence, scan};
+use super::{Tangent, associative, call, collective, elementwise, named, recurrence, scan};
 use crate::ir::{Builder, Pass, Primitive, Program, Reduction, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,6 +47,9 @@ pub(crate) fn jvp<'b>(
             &Primitive::Fourier(fourier) => {
                 let dy = builder.during(Pass::Tangent, || Tangent::transformed(fourier, &dx));
                 pairs((fourier.of([x[0], x[1]]).into(), dy))
+            }
+            primitive if let Some(collective) = primitive.as_collective() => {
+                pairs(collective::jvp(builder, collective, &x, &dx))
             }
             Primitive::Host(host) => pairs(named::host_jvp(builder, host, &x, &dx)),
             primitive => {

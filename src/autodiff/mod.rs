@@ -7,6 +7,7 @@ mod associative;
 mod batch;
 mod call;
 mod checkpoint;
+mod collective;
 mod custom;
 mod elementwise;
 mod jvp;

@@ -1,6 +1,7 @@
 //! The rules for `scan`. Each turns a loop into one or two loops; nothing is unrolled.
 
 use super::batch::{Batched, batch_stacked, batch_steps};
+use super::collective::agreed;
 use super::jvp::Duals;
 use super::slopes::SmallCarry;
 use super::tangent::{Kind, kinds, pack, unpack};
@@ -82,7 +83,9 @@ pub(super) fn jvp<'b>(
         [&scan.body.inline(builder, &step.all()), step.carries].concat()
     });
     let before = values.split_off(scan.body.outputs.len());
+    // Each rank would judge by its own shapes, and then some would exchange all steps at once.
     match SmallCarry::of(scan, dx)
+        .filter(|_| !scan.body.communicates())
         .filter(|carry| carry.lanes() <= MANY_LANES && carry.maps_cheaply())
     {
         Some(carry) => (values, carry.tangents(builder, &before, x, dx).0),
@@ -268,7 +271,7 @@ fn until_all_end<'b>(
         captured: &Batched::values(captured),
     };
     let mut results = builder.scan(scan.sweep, operands, |builder, step| {
-        let (old, active) = (&step.carries[1..], step.carries[1]);
+        let (old, active) = (&step.carries[1..], agreed("while_loop", step.carries[1], &scan.body));
         let mut inputs =
             [Batched::all(old), Batched::zip(step.captured, &Batched::flags(captured))].concat();
         if scan.body.is_fallible() {

@@ -1,6 +1,6 @@
 //! The transpose of a linear program: its linear steps, run backwards on cotangents.
 
-use super::{Tangent, call, named, recurrence, scan, unwind};
+use super::{Tangent, call, collective, named, recurrence, scan, unwind};
 use crate::ir::{
     Binary, Builder, Pass, Primitive, Program, Reduction, Shape, Slice, Solve, Source,
 };
@@ -127,6 +127,9 @@ fn rule<'b>(
         (Primitive::Call(call), _) => call::transpose(builder, call, known, cotangents),
         (Primitive::Named(Named { role: Role::Deferred(deferred), .. }), _) => {
             named::transpose(builder, deferred, known, cotangents)
+        }
+        (primitive, _) if let Some(collective) = primitive.as_collective() => {
+            collective::transpose(builder, collective, cotangents, &program.types_of(&step.outputs))
         }
         (primitive, _) => unreachable!("no forward rule applies `{primitive}` to a tangent so"),
     }

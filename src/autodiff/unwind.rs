@@ -14,6 +14,7 @@
 //! These are conditional loops again, so they can be transposed in their turn.
 
 use super::Tangent;
+use super::collective::CHECKPOINTS;
 use super::scan::reached;
 use super::tangent::{dense, kinds, pack, unpack};
 use crate::ir::{Builder, Loop, Problem, Program, Scan, Sweep, Type, Value, kept, merged};
@@ -73,7 +74,8 @@ pub(super) fn transpose<'b>(
     });
 
     let bytes: usize = Value::types(state).iter().map(Type::bytes).sum();
-    let slots = (BUDGET / bytes).clamp(SLOTS.0, SLOTS.1).min(scan.sweep.length);
+    let slots = if body.communicates() { CHECKPOINTS } else { BUDGET / bytes };
+    let slots = slots.clamp(SLOTS.0, SLOTS.1).min(scan.sweep.length);
     let reversal = Reversal { forward, backward, slots, captured: captured.len() };
     let steps = reversal.count(builder, scan.sweep, state, captured);
     let span = Span { state, first: builder.index(0), steps };

@@ -44,9 +44,13 @@ impl Executable {
                 let wanted = self.is_large || inputs(targets, others).any(|x| !x.is_on_host());
                 let gpu = wanted.then(Gpu::hardware).flatten();
                 match gpu.map(|gpu| self.on_gpu(gpu, targets, others)) {
-                    None
-                    | Some(Err(Error::NoFloat64 { .. } | Error::OutOfDeviceMemory { .. }))
-                    | Some(Err(Error::NoInteger64 { .. } | Error::Device { .. })) => {
+                    None | Some(Err(Error::NoFloat64 { .. } | Error::NoInteger64 { .. })) => {
+                        self.for_cpu()?.run(targets, others)
+                    }
+                    // These may come midway, and the other ranks would not start again.
+                    Some(Err(Error::OutOfDeviceMemory { .. } | Error::Device { .. }))
+                        if !self.program.communicates() =>
+                    {
                         self.for_cpu()?.run(targets, others)
                     }
                     Some(result) => result,

@@ -1,6 +1,6 @@
 //! Rust code as a step of a program.
 
-use super::{Builder, Data, Primitive, Type, Value};
+use super::{Builder, Collective, Data, Exchange, Primitive, Type, Value};
 use crate::error::{Result, Site};
 use std::any::TypeId;
 use std::fmt::{self, Debug, Formatter};
@@ -12,7 +12,7 @@ const FEW_CONSTANTS: usize = 64;
 
 type Function = dyn Fn(Vec<Data>) -> Result<Vec<Data>> + Send + Sync;
 
-/// A pure function that the host runs between kernels. It may be dropped, merged or repeated.
+/// A function that the host runs between kernels. It may be dropped, merged or repeated, like any step.
 #[derive(Clone)]
 pub(crate) struct Host {
     pub results: Arc<[Type]>,
@@ -20,13 +20,14 @@ pub(crate) struct Host {
     identity: Identity,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Identity {
     /// Code that captures nothing is the same each time, so its programs are compiled once. The
     /// site is the one that its errors name.
     Code(TypeId, Site),
     /// The step keeps this address alive.
     Address(usize),
+    Collective(Arc<Collective>),
 }
 
 impl Host {
@@ -44,6 +45,15 @@ impl Host {
             0 => Self { identity: Identity::Code(TypeId::of::<F>(), site), ..self },
             _ => self,
         }
+    }
+
+    /// For a step that does nothing but this.
+    pub(super) fn carrying_out(self, collective: Arc<Collective>) -> Self {
+        Self { identity: Identity::Collective(collective), ..self }
+    }
+
+    pub(super) fn collective(&self) -> Option<&Collective> {
+        if let Identity::Collective(collective) = &self.identity { Some(collective) } else { None }
     }
 }
 
@@ -63,7 +73,14 @@ impl Hash for Host {
 
 impl Debug for Host {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        f.write_str("on_host")
+        match self.collective().map(|collective| collective.exchange) {
+            None => f.write_str("on_host"),
+            Some(Exchange::Sum) => f.write_str("mpi_sum"),
+            Some(Exchange::Mean) => f.write_str("mpi_mean"),
+            Some(Exchange::Broadcast(root)) => write!(f, "mpi_broadcast[from {root}]"),
+            Some(Exchange::Collect(root)) => write!(f, "mpi_sum[to {root}]"),
+            Some(Exchange::Agree(_)) => f.write_str("mpi_agree"),
+        }
     }
 }
 

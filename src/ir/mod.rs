@@ -5,6 +5,7 @@
 
 mod axes;
 mod builder;
+mod collective;
 mod control;
 mod data;
 mod fault;
@@ -13,6 +14,7 @@ mod host;
 mod indexing;
 mod named;
 mod norm;
+mod order;
 mod primitive;
 mod print;
 mod product;
@@ -24,6 +26,9 @@ mod value;
 
 pub(crate) use axes::Axes;
 pub(crate) use builder::Builder;
+pub(crate) use collective::{Collective, Derivative, Exchange, network};
+#[cfg(feature = "mpi")]
+pub(crate) use collective::{NETWORK, Network};
 pub(crate) use control::{Associative, Call, Loop, Recurrence, Scan, Sweep};
 pub(crate) use data::{Data, Stored, with_element};
 pub(crate) use fault::{Fault, Problem};

@@ -70,6 +70,7 @@ impl Hash for Step {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Program {
     fingerprint: u64,
+    communicates: bool,
     pub types: Vec<Type>,
     pub inputs: Vec<Var>,
     pub steps: Vec<Step>,
@@ -97,7 +98,13 @@ impl Program {
         outputs: Vec<Var>,
     ) -> Self {
         let fingerprint = FxBuildHasher.hash_one((&types, &inputs, &steps, &outputs));
-        Self { fingerprint, types, inputs, steps, outputs }
+        let communicates = steps.iter().any(|step| step.primitive.communicates());
+        Self { fingerprint, communicates, types, inputs, steps, outputs }
+    }
+
+    /// Whether any step, at any depth, is one that all ranks of a job take together.
+    pub fn communicates(&self) -> bool {
+        self.communicates
     }
 
     /// The program whose outputs `f` computes from inputs of the given types.

@@ -3,7 +3,7 @@
 use super::leaf::{Leaf, State};
 use crate::backend::{Device, Executable, Storage, is_finding_nan, lock};
 use crate::error::Result;
-use crate::ir::{Primitive, Program, Type, Var};
+use crate::ir::{Primitive, Program, Type, Var, network};
 use lru::LruCache;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::sync::{Arc, LazyLock, Mutex};
@@ -37,6 +37,7 @@ pub(crate) struct Function {
     /// plainly zero has none.
     outputs: Vec<(Type, Option<usize>)>,
     executable: Option<Executable>,
+    communicates: bool,
 }
 
 impl Function {
@@ -54,7 +55,13 @@ impl Function {
             true => Self {
                 outputs: Vec::new(),
                 executable: Some(Executable::new(program.clone(), true)),
+                communicates: false,
             },
+            false if program.communicates() => {
+                let mut function = Self::new(&program.sequenced());
+                function.outputs.pop();
+                function
+            }
             false => Self::new(program),
         };
         // A cached program has the source lines of whichever call came first.
@@ -105,7 +112,8 @@ impl Function {
         let rest = || {
             Program::extract(&program.types, &program.inputs, &program.steps, &computed).pruned()
         };
-        Self { outputs, executable: (!computed.is_empty()).then(|| Executable::new(rest(), false)) }
+        let executable = (!computed.is_empty()).then(|| Executable::new(rest(), false));
+        Self { outputs, executable, communicates: program.communicates() }
     }
 
     /// Fails as a call would for want of an element type, or of memory once so many more `bytes` of it
@@ -116,7 +124,11 @@ impl Function {
 
     /// Runs on inputs that are not traced.
     pub fn call<'a>(&self, inputs: impl IntoIterator<Item = &'a Leaf>) -> Result<Vec<Leaf>> {
-        self.call_over(&mut [], inputs)
+        let results = self.call_over(&mut [], inputs);
+        if let (Err(error), true) = (&results, self.communicates) {
+            network().abandon(error);
+        }
+        results
     }
 
     /// The same, with `targets` before the inputs if it runs in place.

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
+use std::panic::Location;
 use std::sync::{Arc, Weak};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +25,8 @@ struct Taint {
     /// The transform whose argument makes it unknown.
     unknown: Option<&'static str>,
     differentiated: bool,
+    /// The transform in which it comes from other ranks. They would not be reading it too.
+    communicated: Option<&'static str>,
 }
 
 /// What one trace knows about its variables.
@@ -52,6 +55,16 @@ impl Leaf {
         let taint = self.taint(at)?;
         if let Some(transform) = taint.unknown {
             return Err(Error::Unreadable { transform, at });
+        }
+        if let Some(transform) = taint.communicated {
+            let problem = "cannot read an array that comes from other ranks until its function has \
+                           returned; return the array, and read it outside";
+            return Err(match purpose {
+                Purpose::Compute => {
+                    Error::Argument { operation: transform, problem: problem.into(), at }
+                }
+                Purpose::Print => Error::Unreadable { transform, at },
+            });
         }
         if taint.differentiated && purpose == Purpose::Compute {
             return Err(Error::LostDerivative { at });
@@ -89,13 +102,15 @@ impl Trace {
                     Taint {
                         unknown: operands().find_map(|taint| taint.unknown),
                         differentiated: !stops && operands().any(|taint| taint.differentiated),
+                        communicated: (operands().find_map(|taint| taint.communicated))
+                            .or(steps[position].primitive.communicates().then_some(self.transform)),
                     }
                 }
                 (None, _) if let Some(leaf) = self.source(next) => leaf.taint(at)?,
                 (None, Arguments::Unknown | Arguments::Absent) => {
-                    Taint { unknown: Some(self.transform), differentiated: false }
+                    Taint { unknown: Some(self.transform), ..Taint::default() }
                 }
-                (None, Arguments::Steps) => Taint { unknown: None, differentiated: true },
+                (None, Arguments::Steps) => Taint { differentiated: true, ..Taint::default() },
             };
             taints.push(taint);
         }
@@ -110,6 +125,10 @@ impl Trace {
                 all.into_iter().filter_map(move |own| Some((var, Leaf(own.upgrade()?))))
             })
             .collect();
+        if !self.communicated.borrow().is_empty() {
+            let at = Location::caller();
+            held.retain(|(var, _)| self.taint(*var, at).is_ok_and(|own| own.communicated.is_none()));
+        }
         if held.is_empty() {
             return Ok(());
         }

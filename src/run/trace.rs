@@ -6,7 +6,7 @@
 use super::Function;
 use super::leaf::{Leaf, Node, State};
 use super::read::Evaluator;
-use crate::error::{Error, Result, Site, checked, or_fail, user_site};
+use crate::error::{Error, Result, Site, checked, or_fail, user_site, wrong_argument};
 use crate::ir::{Builder, Literal, Program, Type, Value, Var, kept};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -42,6 +42,8 @@ pub(super) struct Trace {
     /// In the order of their variables.
     pub captured: RefCell<Vec<(Var, Leaf)>>,
     pub evaluator: RefCell<Evaluator>,
+    /// The results of the operations that communicate, which must run even if nothing uses them.
+    pub communicated: RefCell<Vec<Var>>,
 }
 
 /// What makes two uses of an outside value one input. `captured` keeps the addresses alive.
@@ -151,7 +153,11 @@ fn apply_boxed(operands: &mut dyn Iterator<Item = &Leaf>, f: Steps) -> Vec<Leaf>
     let open = STACK.with_borrow(|stack| stack.last().cloned());
     let trace = open.clone().unwrap_or_else(|| Rc::new(Trace::new("", Arguments::Unknown)));
     let operands = or_fail(trace.import(operands, at));
+    let earlier = trace.builder.steps().len();
     let results = trace.builder.at(at, || f(&trace.builder, &operands));
+    if trace.builder.steps()[earlier..].iter().any(|step| step.primitive.communicates()) {
+        trace.communicated.borrow_mut().extend(results.iter().map(|value| value.var));
+    }
     if open.is_some() {
         return results.into_iter().map(|value| trace.export(value)).collect();
     }
@@ -186,6 +192,7 @@ impl Trace {
             imports: RefCell::default(),
             captured: RefCell::default(),
             evaluator: RefCell::default(),
+            communicated: RefCell::default(),
         }
     }
 
@@ -227,8 +234,19 @@ impl Trace {
         }))
     }
 
+    #[track_caller]
     fn finish(&self, outputs: &[Value], arguments: usize) -> Closure {
-        let program = self.builder.finish(outputs.iter().map(|value| value.var).collect());
+        let needed = outputs.iter().map(|value| value.var).chain(self.communicated.take());
+        let mut program = self.builder.finish(needed.collect());
+        if program.outputs.len() > outputs.len() {
+            let by_arguments = matches!(self.arguments, Arguments::Steps);
+            if outputs.is_empty() || (by_arguments && arguments == 0) {
+                let problem = "needs a function that communicates to take and return some array";
+                wrong_argument(self.transform, problem);
+            }
+            // The rules leave dead steps behind, which must not join the chain.
+            program = program.pruned().chained(arguments, outputs.len(), by_arguments);
+        }
         let (program, used) = program.pruned_after(arguments);
         let captured: Vec<_> = self.captured.take().into_iter().map(|(_, leaf)| leaf).collect();
         Closure { program, captured: kept(&captured, &used[arguments..]) }

@@ -19,7 +19,7 @@ pub use conjugate::ConjugateGradient;
 pub use fit::{Fit, FitReport, LeastSquares, Noise, Robust, least_squares};
 pub use minimize::{Adam, DescentState, GradientDescent, Lbfgs};
 pub use monitor::Iteration;
-#[allow(unused_imports)]
+#[cfg(feature = "mpi")]
 pub(crate) use peers::Peers;
 pub use report::{Report, Solution, Stop};
 pub use root::Newton;

@@ -114,7 +114,7 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
     }
 
     /// Fits the residuals of all `peers` together. Each gets the same result.
-    #[allow(dead_code)]
+    #[cfg(feature = "mpi")]
     pub(crate) fn with_peers(self, peers: &'a dyn Peers) -> Self {
         Self { peers, ..self }
     }
