@@ -1,0 +1,96 @@
+//! Fits whose data are spread over the ranks, and the `ensemble` example.
+
+use crate::harness::{Random, assert_near, snapshot};
+use crate::launch::{ends, mpirun, passes, text};
+use covector::solve::{Fit, LeastSquares, Robust};
+use covector::*;
+use std::path::PathBuf;
+use std::process::Command;
+
+/// Some of twenty readings of a decay, one of which is far off.
+fn residuals(rows: std::ops::Range<usize>) -> impl Fn(&Array) -> Array {
+    let times = <Array>::linspace(0.0, 3.0, 20);
+    let noise = Random(3).array(&[20], -0.02, 0.02) + <Array>::arange(20).equal(4.0).cast::<f64>();
+    let seen = (2.0 * (-0.7 * &times).exp() + noise).slice_axis(0, rows.clone());
+    let times = times.slice_axis(0, rows);
+    move |x| x.slice(s![0]) * (-x.slice(s![1]) * &times).exp() - &seen
+}
+
+/// Rank 1 has none.
+fn share(rank: usize) -> std::ops::Range<usize> {
+    [0..19, 19..19, 19..20][rank].clone()
+}
+
+#[test]
+fn a_fit_across_the_ranks_is_that_of_one_process() {
+    passes(3, |world| {
+        let start = Array::from([1.0, 1.0]);
+        let summary = |fit: Fit<Array>| {
+            assert!(fit.report.converged(), "{}", fit.report);
+            assert_eq!(fit.report.degrees_of_freedom, 18);
+            concat(0, [fit.parameters, fit.standard_errors, fit.report.sigma.reshape([1])])
+        };
+        let settings = [LeastSquares::new, || LeastSquares::new().robust(Robust::Huber, 0.05)];
+        for settings in settings {
+            let whole = summary(settings().fit(residuals(0..20), &start).unwrap());
+            let own = residuals(share(world.rank()));
+            let shared = summary(settings().across(world).fit(own, &start).unwrap());
+            assert_near(&shared.to_vec(), &whole.to_vec(), 1e-9, "the fit");
+            assert_eq!(shared.to_vec(), world.broadcast(&shared, 0).to_vec());
+        }
+    });
+}
+
+#[test]
+fn a_fit_that_cannot_start_on_one_rank_ends_the_job() {
+    ends(&["rank 2 failed", "needs each σ to be positive"], |world| {
+        let (own, sigma) = (residuals(share(world.rank())), 2.0 - world.rank() as f64);
+        let solver = LeastSquares::new().across(world);
+        solver.fit_with_sigma(own, &Array::scalar(sigma), &Array::from([1.0, 1.0]))?;
+        Ok(())
+    });
+    ends(&["needs the same start and the same settings on every rank"], |world| {
+        let start = <Array>::ones([2 + world.rank()]);
+        LeastSquares::new().across(world).fit(residuals(share(world.rank())), &start)?;
+        Ok(())
+    });
+}
+
+/// `cargo test --test mpi` builds no example, so this does, in the same profile.
+fn ensemble() -> PathBuf {
+    let profile = if cfg!(debug_assertions) { "test" } else { "release" };
+    let mut build = Command::new(env!("CARGO"));
+    build.args(["build", "--features", "mpi", "--example", "ensemble", "--profile", profile]);
+    let build = build.args(["--message-format", "json"]).output().unwrap();
+    assert!(build.status.success(), "{}", text(&build));
+    let executable = |line: &str| {
+        Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into())
+    };
+    text(&build).lines().rev().find_map(executable).unwrap()
+}
+
+#[test]
+fn ensemble_gives_the_same_parameters_on_any_number_of_ranks() {
+    let ensemble = ensemble();
+    let run = |ranks, arguments: &[&str]| {
+        let output = mpirun(ranks).arg(&ensemble).args(arguments).output().unwrap();
+        assert!(output.status.success(), "{}", text(&output));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let parameters = |ranks, more: &[&str]| {
+        let json: serde_json::Value =
+            serde_json::from_str(&run(ranks, &[&["--json"], more].concat())).unwrap();
+        serde_json::from_value::<[f64; 3]>(json["parameters"].clone()).unwrap()
+    };
+    let agree = |found: [f64; 3], expected: [f64; 3], tolerance| {
+        let ratios = [0, 1, 2].map(|i| found[i] / expected[i]);
+        assert_near(&ratios, &[1.0; 3], tolerance, &format!("{found:?} over {expected:?}"));
+    };
+    let alone = parameters(1, &[]);
+    agree(alone, [0.8, 0.15, 0.04], 0.05);
+    agree(parameters(2, &[]), alone, 1e-9);
+    agree(parameters(3, &[]), alone, 1e-9);
+    let few = ["--experiments", "2"];
+    agree(parameters(3, &few), parameters(1, &few), 1e-9);
+    snapshot("example_ensemble", run(2, &[]));
+}
