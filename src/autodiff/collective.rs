@@ -5,7 +5,7 @@ use super::Tangent;
 use super::batch::Batched;
 use super::jvp::Duals;
 use super::tangent::dense;
-use crate::ir::{Builder, Collective, Derivative, Exchange, Pass, Program, Type, Value};
+use crate::ir::{Builder, Collective, Derivative, Pass, Program, Type, Value};
 use crate::ir::{kept, merged};
 
 /// A loop that communicates stores this many states at each level of its checkpoints. A budget of bytes
@@ -57,13 +57,7 @@ pub(super) fn batch<'b>(
 ///
 /// Otherwise a lane would be summed with whatever an idle lane of another rank had borrowed.
 pub(super) fn agreed<'b>(operation: &'static str, active: Value<'b>, body: &Program) -> Value<'b> {
-    if !body.communicates() {
-        return active;
-    }
-    let exchange = Exchange::Agree(
-        "it communicates, so each row of the `vmap` must choose as it does on every other rank",
-    );
-    let (builder, subject, derivatives) = (active.builder, "".into(), Vec::new());
-    let check = Collective { operation, at: builder.source().site, exchange, subject, derivatives };
-    check.of(&[builder.token(), active])[1]
+    let problem =
+        "it communicates, so each row of the `vmap` must choose as it does on every other rank";
+    if body.communicates() { active.agreed(operation, problem) } else { active }
 }

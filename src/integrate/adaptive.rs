@@ -10,9 +10,9 @@ use super::tolerance::{Tolerance, worst_ratio};
 use crate::array::{Array, Float, Operand};
 use crate::control::{scan_map, while_loop};
 use crate::custom::copy;
-use crate::error::{wrong_argument, wrong_shape};
+use crate::error::{blaming, wrong_argument, wrong_shape};
 use crate::hi::{Floats, HiType, Linear, Rate, flatten};
-use crate::run::apply;
+use crate::run::{apply, apply_one, has_communicated};
 use crate::transform::stop_gradient;
 use crate::unit::{One, Unit};
 use covector::Lower;
@@ -232,6 +232,11 @@ impl<X: HiType, E: Float, T: Unit> Stepper<'_, X, E, T> {
         let reach: Array<E> = is_last.select(1.0, (&done + &wanted / &whole).minimum(1.0));
 
         let trial = self.trial(interval, now, &done, &reach);
+        if has_communicated() {
+            let problem = "its rate communicates, so every rank must take the same steps; give all \
+                           the same state, or use `rk4`";
+            blaming(self.space.site, || apply_one([reach.leaf()], |[x]| x.agreed(NAME, problem)));
+        }
         let allowance = self.tolerance.between(&now.state, &trial.state);
         let error = worst_ratio::<E>(&trial.error, &allowance);
         let is_finite = all_finite(&trial.state) & all_finite(&trial.slope) & !error.is_nan();

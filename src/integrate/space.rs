@@ -15,7 +15,7 @@ use crate::unit::{Inverse, Unit};
 /// The tangents of states like one `X`. A *slope* is the arrays of such a tangent per SI unit of time.
 pub(super) struct Space<X: HiType> {
     operation: &'static str,
-    site: Site,
+    pub site: Site,
     pub tangent: Layout<<X::Tangent as Lower>::Meta>,
 }
 

@@ -87,6 +87,15 @@ impl Builder {
     }
 }
 
+impl Value<'_> {
+    /// The same value, if every rank has it. Otherwise the job ends, because of this `problem`.
+    pub fn agreed(self, operation: &'static str, problem: &'static str) -> Self {
+        let (at, exchange) = (self.builder.source().site, Exchange::Agree(problem));
+        let check = Collective { operation, at, exchange, subject: "".into(), derivatives: vec![] };
+        check.of(&[self.builder.token(), self])[1]
+    }
+}
+
 impl Primitive {
     pub fn as_collective(&self) -> Option<&Collective> {
         if let Self::Host(host) = self { host.collective() } else { None }

@@ -1,6 +1,7 @@
 //! Rust code as a step of a program.
 
-use super::{Builder, Collective, Data, Exchange, Primitive, Type, Value};
+use super::collective::{Collective, Exchange};
+use super::{Builder, Data, Primitive, Type, Value};
 use crate::error::{Result, Site};
 use std::any::TypeId;
 use std::fmt::{self, Debug, Formatter};

@@ -26,9 +26,9 @@ mod value;
 
 pub(crate) use axes::Axes;
 pub(crate) use builder::Builder;
-pub(crate) use collective::{Collective, Derivative, Exchange, network};
+pub(crate) use collective::{Collective, Derivative, network};
 #[cfg(feature = "mpi")]
-pub(crate) use collective::{NETWORK, Network};
+pub(crate) use collective::{Exchange, NETWORK, Network};
 pub(crate) use control::{Associative, Call, Loop, Recurrence, Scan, Sweep};
 pub(crate) use data::{Data, Stored, with_element};
 pub(crate) use fault::{Fault, Problem};

@@ -22,7 +22,8 @@ pub(super) struct Purpose<'a> {
 
 /// Returns once every rank is here with this purpose. If any has another, it ends the job.
 pub(super) fn meet(purpose: &Purpose) {
-    let (world, Purpose { operation, at, action, subject }) = (SimpleCommunicator::world(), purpose);
+    let (world, Purpose { operation, at, action, subject }) =
+        (SimpleCommunicator::world(), purpose);
     let own = BuildHasherDefault::<DefaultHasher>::new().hash_one((action, subject));
     let mut all = vec![0_u64; world.size() as usize];
     world.all_gather_into(&own, &mut all[..]);

@@ -21,7 +21,8 @@ impl Structure {
         let mut order = Vec::from_iter(0..leaves.len());
         order.sort_by_key(|&i| &arrays[i].0.keys);
 
-        let named = |name: &str| if name.is_empty() { String::new() } else { format!("`{name}` as ") };
+        let named =
+            |name: &str| if name.is_empty() { String::new() } else { format!("`{name}` as ") };
         let array = |&i: &usize| {
             let (place, unit) = (&arrays[i].0, arrays[i].1.to_string());
             let unit = if unit.is_empty() { unit } else { format!(" in {unit}") };

@@ -3,7 +3,9 @@
 use super::job::{abort, give_up, is_running, rank};
 use super::meeting::{Purpose, meet};
 use crate::error::{Error, Result};
-use crate::ir::{Collective, DType, Data, Derivative, Exchange, Network, Stored, Type, with_element};
+use crate::ir::{
+    Collective, DType, Data, Derivative, Exchange, Network, Stored, Type, with_element,
+};
 use mpi::collective::SystemOperation;
 use mpi::datatype::PartitionMut;
 use mpi::topology::SimpleCommunicator;
@@ -17,7 +19,8 @@ pub(super) struct Transport;
 impl Network for Transport {
     fn exchange(&self, collective: &Collective, types: &[Type], arrays: &mut [Data]) -> Result<()> {
         let &Collective { operation, at, exchange, ref subject, .. } = collective;
-        let error = |problem: &str| Error::Mpi { operation, rank: rank(), problem: problem.into(), at };
+        let error =
+            |problem: &str| Error::Mpi { operation, rank: rank(), problem: problem.into(), at };
         if !is_running() {
             return Err(error("only the thread that is inside `mpi::run` can reach other ranks"));
         }

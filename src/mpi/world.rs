@@ -90,7 +90,8 @@ impl World {
     #[track_caller]
     pub fn data_parallel<X: Lower, Y: HiType>(&self, f: impl FnOnce(&X) -> Y, x: &X) -> Y {
         const NAME: &str = "data_parallel";
-        let shared = Exchange::Agree("its argument must be the same on every rank, but is not rank 0's");
+        let shared =
+            Exchange::Agree("its argument must be the same on every rank, but is not rank 0's");
         let own = f(&exchanged(NAME, shared, x, &|x| x));
         check_additive(NAME, &own);
         exchanged(NAME, Exchange::Sum, &own, &|y| y)

@@ -14,5 +14,6 @@ pub use leaf::Leaf;
 pub(crate) use read::Purpose;
 pub(crate) use renew::{Failure, renew};
 pub(crate) use trace::{
-    Arguments, Closure, apply, apply_one, is_overloading, is_tracing, trace, untraced,
+    Arguments, Closure, apply, apply_one, has_communicated, is_overloading, is_tracing, trace,
+    untraced,
 };

@@ -102,8 +102,11 @@ impl Trace {
                     Taint {
                         unknown: operands().find_map(|taint| taint.unknown),
                         differentiated: !stops && operands().any(|taint| taint.differentiated),
-                        communicated: (operands().find_map(|taint| taint.communicated))
-                            .or(steps[position].primitive.communicates().then_some(self.transform)),
+                        communicated: (operands().find_map(|taint| taint.communicated)).or(steps
+                            [position]
+                            .primitive
+                            .communicates()
+                            .then_some(self.transform)),
                     }
                 }
                 (None, _) if let Some(leaf) = self.source(next) => leaf.taint(at)?,
@@ -127,7 +130,9 @@ impl Trace {
             .collect();
         if !self.communicated.borrow().is_empty() {
             let at = Location::caller();
-            held.retain(|(var, _)| self.taint(*var, at).is_ok_and(|own| own.communicated.is_none()));
+            held.retain(|(var, _)| {
+                self.taint(*var, at).is_ok_and(|own| own.communicated.is_none())
+            });
         }
         if held.is_empty() {
             return Ok(());

@@ -66,6 +66,13 @@ pub(crate) fn is_overloading() -> bool {
     STACK.with_borrow(|stack| stack.iter().any(|open| open.transform == "overload"))
 }
 
+/// Whether the innermost trace has recorded an exchange with other ranks.
+pub(crate) fn has_communicated() -> bool {
+    STACK.with_borrow(|stack| {
+        stack.last().is_some_and(|open| !open.communicated.borrow().is_empty())
+    })
+}
+
 /// Runs `f` as if no trace were open.
 pub(crate) fn untraced<T>(f: impl FnOnce() -> T) -> T {
     struct Suspended(Vec<Rc<Trace>>);

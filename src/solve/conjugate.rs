@@ -292,7 +292,11 @@ impl System {
                     [0, 1, 2].map(|i| &step.carries[4 + i * right.len()..][..right.len()]);
                 let image = self.image(builder, direction, &step.captured[1..]);
                 let curvature = inner_product(direction, &image);
-                let length = (square / curvature).unless(curvature.at_most(0.0), 0.0);
+                let mut length = (square / curvature).unless(curvature.at_most(0.0), 0.0);
+                if self.program.communicates() {
+                    let problem = "its function communicates, so all ranks need the same vectors";
+                    length = length.agreed(NAME, problem);
+                }
                 let (x, residual) =
                     (stepped(x, length, direction), stepped(residual, -length, &image));
                 let next = inner_product(&residual, &residual);

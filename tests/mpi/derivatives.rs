@@ -96,15 +96,21 @@ fn branches_and_rules_obey_the_laws() {
             let is_low = world.broadcast(&x.sum(), 0).less(1.3);
             cond(&is_low, || uneven(world, x), || checkpoint(|| world.broadcast(&x.cos(), 2)))
         };
-        let implicit = |x: &Array| {
-            let image = |v: &Array| v + world.sum(&(x * (x * v).sum()));
-            ConjugateGradient::new().solve(image, &Array::ones([2]), &Array::zeros([2]))
-        };
         obeys_the_laws(world, "`cond`", &branches);
-        obeys_the_laws(world, "conjugate gradients", &implicit);
+
+        // With the ranks' weights adding up to 3, this solves (1 + 3·k)·v = 1.
+        let solved = |k: &Array| {
+            let part = |(k, v): &(Array, Array)| world.rank() as f64 * k * v;
+            let image = |v: &Array| v + world.data_parallel(part, &(k.clone(), v.clone()));
+            ConjugateGradient::new().solve(image, &Array::ones([2]), &Array::zeros([2])).sum()
+        };
+        let k = Array::from([1.0, 3.0]);
+        check(&grad(solved, &k), &[-3.0 / 16.0, -0.03]);
+        check(&jacfwd(solved, &k), &[-3.0 / 16.0, -0.03]);
 
         let own = |x: &Array| if world.rank() == 1 { Array::ones([2]) } else { x.clone() };
-        let ruled = |x: &Array| custom_vjp(|x| world.sum(x), |_, _, g| 10.0 * world.sum(g), &own(x));
+        let ruled =
+            |x: &Array| custom_vjp(|x| world.sum(x), |_, _, g| 10.0 * world.sum(g), &own(x));
         let slope = grad(|x| ruled(x).sum(), &<Array>::ones([2]));
         check(&slope, &[if world.rank() == 1 { 0.0 } else { 30.0 }; 2]);
     });
@@ -149,7 +155,9 @@ fn an_equation_may_couple_the_ranks() {
 
         let solver = DormandPrince::new(&Array::scalar(1e-11)).relative_tolerance(1e-11);
         let decayed = |k: &Array| {
-            let rate = |_: &Array, x: &Array| world.data_parallel(|(k, x)| -k * x * &start, &(k.clone(), x.clone()));
+            let rate = |_: &Array, x: &Array| {
+                world.data_parallel(|(k, x)| -k * x * &start, &(k.clone(), x.clone()))
+            };
             solver.solve(rate, &Array::scalar(1.0), &times).end
         };
         let slope = grad(decayed, &Array::scalar(0.5));
@@ -169,7 +177,8 @@ fn data_parallel_derivatives_are_those_of_one_process() {
         let points = Random(5).array(&[5, 3], -1.0, 1.0);
         let own = points.slice_axis(0, [0..4, 4..4, 4..5][world.rank()].clone());
         let misfit = |points: &Array, camera: &Camera| {
-            let error = |point: &Array| (camera.attitude.apply(point) * &camera.zoom - 0.3 * M).square();
+            let error =
+                |point: &Array| (camera.attitude.apply(point) * &camera.zoom - 0.3 * M).square();
             vmap(error, points).sum()
         };
         let penalty = |camera: &Camera| 0.1 * camera.zoom.square();

@@ -67,15 +67,21 @@ fn calls_that_differ_are_named() {
         }
         Ok(())
     });
-    ends(&["rank 1 is in `broadcast` from rank 1", "rank 0 is in `broadcast` from rank 0"], |world| {
-        world.broadcast(&one(), world.rank());
-        Ok(())
-    });
-    ends(&["rank 2 is in `sum`", "rank 0 is in the transpose of the derivative of `sum`"], |world| {
-        let total = |x: &Array| world.sum(x);
-        _ = if world.rank() == 2 { total(&total(&one())) } else { grad(total, &one()) };
-        Ok(())
-    });
+    ends(
+        &["rank 1 is in `broadcast` from rank 1", "rank 0 is in `broadcast` from rank 0"],
+        |world| {
+            world.broadcast(&one(), world.rank());
+            Ok(())
+        },
+    );
+    ends(
+        &["rank 2 is in `sum`", "rank 0 is in the transpose of the derivative of `sum`"],
+        |world| {
+            let total = |x: &Array| world.sum(x);
+            _ = if world.rank() == 2 { total(&total(&one())) } else { grad(total, &one()) };
+            Ok(())
+        },
+    );
 }
 
 #[test]
@@ -93,6 +99,22 @@ fn what_all_ranks_must_share_is_compared() {
     ends(&["`while_loop` failed on rank 1", "each row of the `vmap` must choose"], |world| {
         let limits = Array::from([if world.rank() == 1 { 2.0 } else { 5.0 }, 20.0]);
         vmap(|limit| while_loop(|x| x.less(limit), |x| world.sum(x), &one()), &limits);
+        Ok(())
+    });
+}
+
+/// Each rank would read the others' states at other times than its own, or along other directions.
+#[test]
+fn solvers_that_communicate_must_keep_in_step() {
+    ends(&["`DormandPrince` failed", "every rank must take the same steps", file!()], |world| {
+        let (start, times) = (Array::scalar(world.rank() as f64), Array::from([0.0, 1.0]));
+        let solver = integrate::DormandPrince::new(&Array::scalar(1e-9));
+        solver.solve(|_, x| world.sum(x) - 9.0 * x, &start, &times);
+        Ok(())
+    });
+    ends(&["`conjugate_gradient` failed", "all ranks need the same vectors"], |world| {
+        let right = Array::from([1.0, world.rank() as f64]);
+        solve::ConjugateGradient::new().solve(|x| 9.0 * x + world.sum(x), &right, &(0.0 * &right));
         Ok(())
     });
 }

@@ -50,8 +50,10 @@ fn a_fit_that_cannot_start_on_one_rank_ends_the_job() {
         Ok(())
     });
     ends(&["needs the same start and the same settings on every rank"], |world| {
-        let start = <Array>::ones([2 + world.rank()]);
-        LeastSquares::new().across(world).fit(residuals(share(world.rank())), &start)?;
+        let key = ["decay", "decay", "growth"][world.rank()];
+        let start = Tree::from_entries([], [(key, <Array>::ones([2]))])?;
+        let own = residuals(share(world.rank()));
+        LeastSquares::new().across(world).fit(|x: &Tree| own(&x.get(key).unwrap()), &start)?;
         Ok(())
     });
 }

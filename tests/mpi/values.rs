@@ -40,10 +40,14 @@ fn every_element_type_is_summed_and_broadcast_on_every_device() {
     passes(3, |world| {
         let own = tally(world.rank() as i32);
         on_mixed_devices(world, || {
-            let total = "[3, 3] m; 1.5 J; [3, -3]; 3458764513820540931; [true, true, false]; [0, 2]; run";
+            let total =
+                "[3, 3] m; 1.5 J; [3, -3]; 3458764513820540931; [true, true, false]; [0, 2]; run";
             assert_eq!(shown(&world.sum(&own)), total);
             assert_eq!(shown(&jit(|x| world.broadcast(x, 2))(&own)), shown(&tally(2)));
-            assert_eq!(shown(&world.all_reduce(|_, next| stop_gradient(next), &own)), shown(&tally(2)));
+            assert_eq!(
+                shown(&world.all_reduce(|_, next| stop_gradient(next), &own)),
+                shown(&tally(2))
+            );
         });
     });
 }
@@ -105,7 +109,8 @@ fn exchanges_keep_their_places_whatever_a_rank_does_with_them() {
         let (rank, zero) = (world.rank(), <Array>::zeros([]));
         let own = |value: Array| if rank == 1 { zero.clone() } else { value };
         on_mixed_devices(world, || {
-            let one_of = jit(|x: &Array| [1.0, 2.0, 3.0].map(|k| world.sum(&own(k * x)))[rank].clone());
+            let one_of =
+                jit(|x: &Array| [1.0, 2.0, 3.0].map(|k| world.sum(&own(k * x)))[rank].clone());
             check(&one_of(&Array::scalar(1.0)), &[2.0 * (rank + 1) as f64]);
 
             let sums = scan(|_, x| world.sum(&own(x.clone())), &zero, &<Array>::arange(3));
@@ -129,7 +134,10 @@ fn what_would_run_an_exchange_on_one_rank_alone_is_refused() {
         let (_, pullback) = vjp(|x| world.sum(x), &x);
         let elsewhere = || failure(|| pullback.pull(&Array::scalar(1.0)));
         for (message, expected) in [
-            (failure(|| grad(reads, &x)), "`grad` cannot read an array that comes from other ranks"),
+            (
+                failure(|| grad(reads, &x)),
+                "`grad` cannot read an array that comes from other ranks",
+            ),
             (failure(|| jit(returns_nothing)(&x)), "to take and return some array"),
             (failure(|| grad(|()| world.sum(&x), &())), "to take and return some array"),
             (std::thread::scope(|scope| scope.spawn(elsewhere).join().unwrap()), "only the thread"),

@@ -18,7 +18,9 @@ use super::space::{check_tolerance, columns, copy, flat, jacobian, names, refuse
 use crate::array::Operand;
 use crate::composite::CANCELLATION;
 use crate::error::{Error, Result, Site, blaming, checked, fail};
-use crate::hi::{Covariance, HiType, Linear, OneUnit, flatten, same_structure, tangent_layout};
+use crate::hi::{
+    Covariance, HiType, Labels, Linear, OneUnit, flatten, same_structure, tangent_layout,
+};
 use crate::ir::{DType, broadcast_shapes};
 use crate::run::{Leaf, apply};
 use crate::transform::Jit;
@@ -308,6 +310,10 @@ fn check_start<X: HiType, U>(
     let (loss, scale) = problem.robust.map_or((-1.0, 0.0), |(loss, c)| (f64::from(loss as u8), c));
     let mut setup = vec![loss, scale, settings.tolerance, settings.monitor.max_iterations as f64];
     setup.extend(problem.free.iter().map(|&free| f64::from(free)).chain(flat(start, at)));
+    // Equal numbers mean something else under another key, or in another unit.
+    for ((place, unit), ty) in Labels::of(start).arrays.iter().zip(flatten(start).0.types) {
+        setup.extend(format!("{} {ty} {unit};", place.name).bytes().map(f64::from));
+    }
     let is_same =
         |other: &Vec<f64>| other.iter().map(|x| x.to_bits()).eq(setup.iter().map(|x| x.to_bits()));
     if !peers.gather(&setup).iter().all(is_same) {
