@@ -78,7 +78,8 @@ fn fit(world: &mpi::World, options: &Options) -> Result<(), Box<dyn Error>> {
         }
         (0, false) => {
             let (chi_squared, freedom) = (fit.report.chi_squared, fit.report.degrees_of_freedom);
-            println!("length    {length:.5} ± {:.5}", errors.length);
+            let [length, error] = [length, errors.length].map(|x| x.value_in(MM));
+            println!("length    {length:.2} mm ± {error:.2} mm");
             println!("friction  {friction:.4} ± {:.4}", errors.friction);
             println!("drag      {drag:.4} ± {:.4}", errors.drag);
             println!("χ² = {chi_squared:.0} on {freedom} degrees of freedom");

@@ -39,7 +39,8 @@ pub fn jit<X: Lower, Y: Lower, F: Fn(&X) -> Y>(f: F) -> impl Fn(&X) -> Y + use<X
 /// The format `{:#}` adds each step's source line. The text may change between releases.
 #[track_caller]
 pub fn listing<X: Lower, Y: Lower, F: FnOnce(&X) -> Y>(f: F, x: &X) -> impl Display + use<X, Y, F> {
-    simplify(&Traced::<Y>::new::<X>("listing", f, &flatten(x).0).closure.program)
+    let program = Traced::<Y>::new::<X>("listing", f, &flatten(x).0).closure.program;
+    simplify(&if program.communicates() { program.sequenced() } else { program })
 }
 
 /// Records `f` on arguments like `input`. Returns the layout of its result too.

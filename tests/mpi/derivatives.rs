@@ -197,3 +197,14 @@ fn data_parallel_derivatives_are_those_of_one_process() {
         assert_near(&results(&shared), &results(&whole), 1e-13, "the derivatives");
     });
 }
+
+/// Not every device has `f64`.
+#[test]
+fn single_precision_stays_single() {
+    passes(1, |world| {
+        let step = |y: &Array<f32>| (world.data_parallel(|y| y.sin(), y), ());
+        let loss = |x: &Array<f32>| iterate(step, x, 3).0.sum();
+        let text = listing(|x| hvp(loss, x, x), &Array::from([1.0_f32, 2.0])).to_string();
+        assert!(text.contains("mpi_mean") && !text.contains("f64"), "{text}");
+    });
+}

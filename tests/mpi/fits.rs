@@ -2,7 +2,7 @@
 
 use crate::harness::{Random, assert_near, snapshot};
 use crate::launch::{ends, mpirun, passes, text};
-use covector::solve::{Fit, LeastSquares, Robust};
+use covector::solve::{Fit, Lbfgs, LeastSquares, Robust};
 use covector::*;
 use std::path::PathBuf;
 use std::process::Command;
@@ -38,6 +38,31 @@ fn a_fit_across_the_ranks_is_that_of_one_process() {
             assert_near(&shared.to_vec(), &whole.to_vec(), 1e-9, "the fit");
             assert_eq!(shared.to_vec(), world.broadcast(&shared, 0).to_vec());
         }
+    });
+}
+
+/// The first step from 1 overshoots to below zero, where rank 1 alone has no Cholesky factor.
+#[test]
+fn a_step_that_fails_on_one_rank_is_shortened_on_all() {
+    passes(2, |world| {
+        let root = |x: &Array| match world.rank() {
+            0 => x.abs().sqrt(),
+            _ => x.reshape([1, 1]).cholesky().sum(),
+        };
+        let fit = LeastSquares::new().across(world).fit(|x| root(x) - 0.1, &Array::scalar(1.0));
+        assert_near(&fit.unwrap().parameters.to_vec(), &[0.01], 1e-12, "the square");
+    });
+}
+
+#[test]
+fn a_minimiser_takes_a_data_parallel_loss() {
+    passes(3, |world| {
+        let (start, own) = (Array::from([1.0, 1.0]), residuals(share(world.rank())));
+        let loss = |x: &Array| world.data_parallel(|x| own(x).square().sum(), x);
+        let found = Lbfgs::new(&start).minimize(loss, &start).unwrap();
+        assert!(found.report.converged(), "{}", found.report);
+        let whole = LeastSquares::new().fit(residuals(0..20), &start).unwrap();
+        assert_near(&found.parameters.to_vec(), &whole.parameters.to_vec(), 1e-7, "the minimum");
     });
 }
 

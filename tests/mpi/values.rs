@@ -86,7 +86,10 @@ fn trees_are_paired_by_key() {
         let mut entries = [("a", Array::scalar(1.0)), ("b", Array::scalar(10.0))];
         entries.rotate_left(world.rank());
         let tree = Tree::from_entries([], entries).unwrap();
-        for total in [world.sum(&tree), world.all_reduce(|a, b| a.add(b), &tree)] {
+        let sorted =
+            Tree::from_entries([], [("a", Array::scalar(1.0)), ("b", Array::scalar(10.0))]);
+        let by_leaf = sorted.unwrap().map(|leaf| world.sum(leaf));
+        for total in [world.sum(&tree), by_leaf, world.all_reduce(|a, b| a.add(b), &tree)] {
             assert_eq!(format!("{} {}", total["a"], total["b"]), "2 20");
         }
     });
@@ -131,6 +134,9 @@ fn what_would_run_an_exchange_on_one_rank_alone_is_refused() {
         let x = Array::scalar(1.0);
         let reads = |x: &Array| x * world.sum(&Array::scalar(2.0)).item();
         let returns_nothing = |x: &Array| drop(world.sum(x));
+        let overloaded = || -> Unitful {
+            overload(|x: &Array| world.sum(x), &"1 m".parse::<Unitful>().unwrap())
+        };
         let (_, pullback) = vjp(|x| world.sum(x), &x);
         let elsewhere = || failure(|| pullback.pull(&Array::scalar(1.0)));
         for (message, expected) in [
@@ -141,6 +147,7 @@ fn what_would_run_an_exchange_on_one_rank_alone_is_refused() {
             (failure(|| jit(returns_nothing)(&x)), "to take and return some array"),
             (failure(|| grad(|()| world.sum(&x), &())), "to take and return some array"),
             (std::thread::scope(|scope| scope.spawn(elsewhere).join().unwrap()), "only the thread"),
+            (failure(overloaded), "`overload` has no rule for `mpi_sum`"),
             (failure(|| mpi::run(|_| Ok(()))), "MPI can be started only once"),
         ] {
             assert!(message.contains(expected), "{message}");
