@@ -50,8 +50,8 @@ pub fn derive_linear(input: TokenStream) -> TokenStream {
 
 /// Converts a struct to and from a `Tree`, with a key for each field.
 ///
-/// A field is an array, another `Record`, a `Tree`, or an `Option` or a `Vec` of those. Text, integers,
-/// flags and `#[hi(static)]` fields ride along.
+/// A field is an array, another `Record`, a `Tree`, or an `Option` or a `Vec` of those. A `Vec` of numbers
+/// is one array. Text, lists of texts, integers, flags and `#[hi(static)]` fields ride along.
 ///
 /// With `#[tree(batched)]` the struct is also `Batched`, and has `+ - * / %` and negation. The shape
 /// of each field is then the batch shape, followed by as many axes as its `#[tree(features = N)]` says.

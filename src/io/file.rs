@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -18,6 +18,14 @@ pub(crate) trait Refusal {
 impl Refusal for Path {
     fn error(&self, problem: impl Display) -> Error {
         Error::File { path: self.into(), problem: problem.to_string() }
+    }
+}
+
+/// For a message: the start of some text from a file, in quotes.
+pub(super) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
     }
 }
 
@@ -71,6 +79,11 @@ impl Input {
         read.map_err(|error| self.path.error(error)).map(|()| bytes)
     }
 
+    /// For a format that is read from start to end, or by a library.
+    pub(super) fn reader(&self) -> BufReader<&File> {
+        BufReader::new(&self.file)
+    }
+
     pub fn whole(&self, limit: u64) -> Result<Vec<u8>> {
         if self.len > limit {
             return Err(self
@@ -92,6 +105,8 @@ impl Input {
 /// A file that has been written in full beside the place that it is meant for.
 pub(super) struct Staged {
     draft: PathBuf,
+    /// Where `path` leads, so that a link stays a link.
+    target: PathBuf,
     path: PathBuf,
 }
 
@@ -103,17 +118,27 @@ impl Staged {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let suffix =
             format!(".{}-{}.part", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
-        let staged = Self { draft: suffixed(&path, &suffix), path };
+        let target = path.canonicalize().unwrap_or_else(|_| path.clone());
+        let old = fs::metadata(&target).ok();
+        if old.as_ref().is_some_and(|old| !old.is_file()) {
+            return Err(path.error("it is not a regular file"));
+        }
+        let staged = Self { draft: suffixed(&target, &suffix), target, path };
         let written = File::create(&staged.draft).map(BufWriter::new).and_then(|mut file| {
+            if let Some(old) = old {
+                // Some file systems have no permissions to keep.
+                _ = file.get_ref().set_permissions(old.permissions());
+            }
             write(&mut file)?;
-            file.into_inner().map(drop).map_err(io::Error::from)
+            // Otherwise a crash could keep the new name and lose the bytes.
+            file.into_inner()?.sync_all()
         });
         written.map_err(|error| staged.path.error(error))?;
         Ok(staged)
     }
 
     pub fn commit(self) -> Result<()> {
-        fs::rename(&self.draft, &self.path).map_err(|error| self.path.error(error))
+        fs::rename(&self.draft, &self.target).map_err(|error| self.path.error(error))
     }
 }
 

@@ -1,6 +1,24 @@
-//! Reading and writing arrays.
+//! Reading and writing tables, arrays and whole values.
+//!
+//! | module | holds | units |
+//! |---|---|---|
+//! | [`csv`] | columns of numbers and text | in the header |
+//! | [`safetensors`] | any [`HiType`](trait@crate::HiType) | in the metadata |
+//! | [`npy`], [`npz`] | NumPy's arrays, one or several | none |
+//! | [`cfl`] | BART's complex arrays | none |
+//!
+//! A file that is there already is replaced only once the new one is whole. Whatever is wrong with a
+//! file is an [`Error::File`](crate::Error::File).
 
 pub mod cfl;
+mod contents;
+pub mod csv;
+mod elements;
 mod file;
+pub mod npy;
+pub mod npz;
+mod numbers;
+mod numpy;
+pub mod safetensors;
 
 pub(crate) use file::{Input, Refusal, suffixed};

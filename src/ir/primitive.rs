@@ -283,7 +283,11 @@ impl Primitive {
             Self::Select => common(&operands[1..]).clone(),
             Self::Cast(dtype) => Type::new(*dtype, &operands[0].shape),
             Self::Reshape(shape) => {
-                assert_eq!(operands[0].len(), shape.iter().product(), "a reshape keeps the size");
+                assert_eq!(
+                    operands[0].len(),
+                    shape.iter().product::<usize>(),
+                    "a reshape keeps the size"
+                );
                 reshaped(shape.clone())
             }
             Self::Broadcast(shape) => reshaped(shape.clone()),

@@ -111,7 +111,7 @@ impl Tree {
         if broadcast_shapes(&self.batch, batch).as_deref() != Some(batch) {
             wrong_shape("expand", &[&self.batch, batch], "only batch axes of length 1 can stretch");
         }
-        self.each("expand", batch, &|x| x.broadcast([batch, &x.shape()[rank..]].concat()))
+        self.moved("expand", batch, &|x| x.broadcast([batch, &x.shape()[rank..]].concat()))
     }
 
     /// Batch axis `i` of the result is batch axis `axes[i]` of this tree.
@@ -223,7 +223,7 @@ impl Tree {
         let bare = Array::full(&self.batch, false).into();
         let shape = |_| (Vec::new(), Shape::from(f(&bare).shape()));
         let (_, batch) = blaming(user_site(), || trace(operation, Arguments::Unknown, &[], shape));
-        self.each(operation, &batch, f)
+        self.moved(operation, &batch, f)
     }
 
     #[track_caller]

@@ -3,16 +3,20 @@
 use super::dynamic::ToTerm;
 use super::keys::not_found;
 use super::launch::for_key;
+use super::needs::{Form, Needs};
 use super::record::Fields;
 use super::{DynArray, Entry, IntoPath, Other, Path, Tree, key_error};
 use crate::array::{Array, Element, Float};
+use crate::complex::Complex;
 use crate::error::{Result, checked};
+use crate::hi::Lower;
 use crate::types::Unitful;
-use crate::unit::Unit;
+use crate::unit::{RuntimeUnit, Unit};
 use std::marker::PhantomData;
 
 /// What can be put in a tree. A number becomes a scalar, text and an [`Other`] ride along, and a
-/// [`Tree`], a [`Record`](super::Record) or a `Vec` of arrays becomes a group. `None` puts nothing.
+/// [`Tree`], a [`Record`](super::Record) or a `Vec` of arrays becomes a group. So does a [`Complex`],
+/// with the keys `re` and `im`. A `Vec` of numbers is one array, and `None` puts nothing.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be put in a tree",
     note = "derive `Record` for a struct of arrays; to let any other value ride along, wrap it in `Other::new`, or mark its field `#[hi(static)]`"
@@ -51,6 +55,43 @@ pub trait FromTree: Sized {
     fn load_field(tree: &Tree, at: &Path) -> Result<Self> {
         Self::load(tree, at)
     }
+
+    /// The inverse of [`ToTree::store_list`].
+    #[doc(hidden)]
+    fn load_list(tree: &Tree, at: &Path) -> Result<Vec<Self>> {
+        by_position(tree, at)
+    }
+
+    /// Tells what `load` takes.
+    #[doc(hidden)]
+    fn describe(at: &Path, needs: &mut Needs) {
+        needs.add(at, Form::Single);
+    }
+
+    /// Tells what `load_list` takes.
+    #[doc(hidden)]
+    fn describe_list(at: &Path, needs: &mut Needs) {
+        needs.add(at, Form::Group);
+    }
+}
+
+/// The items of a group whose keys are their positions.
+fn by_position<T: FromTree>(tree: &Tree, at: &Path) -> Result<Vec<T>> {
+    let names = (0_usize..).map(|i| i.to_string());
+    let names: Vec<_> = names.take_while(|name| tree.has(&at.join([name]))).collect();
+    let fields = Fields::new(tree, at, &names)?;
+    let item = |name: &String| match tree.entry(at.join([name])).and_then(Entry::as_other) {
+        Some(()) => T::load_field(&Tree::new(&tree.batch), &at.join([name])),
+        None => fields.field(name),
+    };
+    names.iter().map(item).collect()
+}
+
+/// What `value` puts in a tree, in the order of its fields.
+pub(crate) fn entries_of(value: &(impl ToTree + ?Sized)) -> Vec<(Path, Entry)> {
+    let mut entries = Entries::default();
+    value.store(&Path::default(), &mut entries);
+    entries.into_vec()
 }
 
 /// The entries for a tree.
@@ -117,10 +158,19 @@ entries! {
     [] Entry, |entry| entry.clone();
     [] Other, |other| Entry::Other(other.clone());
     [] str, |text| Entry::Other(Other::new(text.to_owned()));
-    [] String, |text| Entry::Other(Other::new(text.clone()));
     [] DynArray, |array| Entry::Array(array.clone());
     [E: Element, U: Unit] Array<E, U>, |array| Entry::Array(array.term().array);
     [E: Float] Unitful<E>, |quantity| Entry::Array(quantity.term().array);
+}
+
+impl ToTree for String {
+    fn store(&self, at: &Path, entries: &mut Entries) {
+        self.as_str().store(at, entries);
+    }
+
+    fn store_list(items: &[Self], at: &Path, entries: &mut Entries) {
+        Other::new(items.to_vec()).store(at, entries);
+    }
 }
 
 macro_rules! numbers {
@@ -140,6 +190,20 @@ macro_rules! numbers {
                 let array = Array::<$ty>::load(tree, at)?;
                 checked(|| array.item()).map_err(|cause| for_key("get", at, cause))
             }
+
+            fn load_list(tree: &Tree, at: &Path) -> Result<Vec<Self>> {
+                let array = Array::<$ty>::load(tree, at)?;
+                if array.ndim() != 1 {
+                    let (name, shape) = (at.quoted(), array.shape());
+                    let problem = format!("needs one axis for a `Vec`, but {name} has the shape {shape:?}");
+                    return Err(key_error("get", [at], problem));
+                }
+                checked(|| array.to_vec()).map_err(|cause| for_key("get", at, cause))
+            }
+
+            fn describe_list(at: &Path, needs: &mut Needs) {
+                Array::<$ty>::describe(at, needs);
+            }
         }
     )*};
 }
@@ -155,11 +219,45 @@ impl FromTree for DynArray {
     fn load(tree: &Tree, at: &Path) -> Result<Self> {
         read(tree, at, "an array", Entry::as_array).cloned()
     }
+
+    fn describe(at: &Path, needs: &mut Needs) {
+        needs.add(at, Form::Numbers { dtype: None, unit: None });
+    }
 }
 
 impl<E: Element, U: Unit> FromTree for Array<E, U> {
     fn load(tree: &Tree, at: &Path) -> Result<Self> {
         DynArray::load(tree, at)?.to_static().map_err(|cause| for_key("get", at, cause))
+    }
+
+    fn describe(at: &Path, needs: &mut Needs) {
+        needs.add(at, Form::Numbers { dtype: Some(E::DTYPE), unit: Some(RuntimeUnit::of::<U>()) });
+    }
+}
+
+impl<E: Float, U: Unit> ToTree for Complex<Array<E, U>> {
+    fn store(&self, at: &Path, entries: &mut Entries) {
+        self.re().store(&at.join("re"), entries);
+        self.im().store(&at.join("im"), entries);
+    }
+}
+
+impl<E: Float, U: Unit> FromTree for Complex<Array<E, U>> {
+    fn load(tree: &Tree, at: &Path) -> Result<Self> {
+        let [re, im] = ["re", "im"].map(|part| Array::<E, U>::load(tree, &at.join(part)));
+        let (re, im) = (re?, im?);
+        Fields::new(tree, at, &["re", "im"])?;
+        if re.shape() != im.shape() {
+            let (name, re, im) = (at.quoted(), re.shape(), im.shape());
+            let problem = format!("needs parts of one shape, but {name} has {re:?} and {im:?}");
+            return Err(key_error("get", [at], problem));
+        }
+        Ok(Lower::raise(&((), ()), &mut [re.leaf(), im.leaf()].into_iter().cloned()))
+    }
+
+    fn describe(at: &Path, needs: &mut Needs) {
+        needs.field::<Array<E, U>>(at, "re");
+        needs.field::<Array<E, U>>(at, "im");
     }
 }
 
@@ -169,11 +267,26 @@ impl<E: Float> FromTree for Unitful<E> {
         let numbers = array.value_in(array.unit()).map_err(|cause| for_key("get", at, cause))?;
         Self::new(numbers, array.unit())
     }
+
+    fn describe(at: &Path, needs: &mut Needs) {
+        needs.add(at, Form::Numbers { dtype: Some(E::DTYPE), unit: None });
+    }
 }
 
 impl FromTree for String {
     fn load(tree: &Tree, at: &Path) -> Result<Self> {
         read(tree, at, "text", Entry::as_other).cloned()
+    }
+
+    fn load_list(tree: &Tree, at: &Path) -> Result<Vec<Self>> {
+        match tree.entries.contains_key(at) {
+            true => read(tree, at, "a list of texts", Entry::as_other).cloned(),
+            false => by_position(tree, at),
+        }
+    }
+
+    fn describe_list(at: &Path, needs: &mut Needs) {
+        needs.add(at, Form::Texts);
     }
 }
 
@@ -209,6 +322,10 @@ impl FromTree for Tree {
     fn load_field(tree: &Tree, at: &Path) -> Result<Self> {
         if tree.has(at) { Self::load(tree, at) } else { Ok(Self::new(&tree.batch)) }
     }
+
+    fn describe(at: &Path, needs: &mut Needs) {
+        needs.add(at, Form::Group);
+    }
 }
 
 impl<T: ToTree> ToTree for Option<T> {
@@ -221,9 +338,15 @@ impl<T: FromTree> FromTree for Option<T> {
     fn load(tree: &Tree, at: &Path) -> Result<Self> {
         tree.has(at).then(|| T::load(tree, at)).transpose()
     }
+
+    fn describe(at: &Path, needs: &mut Needs) {
+        let start = needs.0.len();
+        T::describe(at, needs);
+        needs.0[start..].iter_mut().for_each(|need| need.is_optional = true);
+    }
 }
 
-/// Numbers become one array, and anything else a group whose keys are the positions.
+/// Numbers become one array, texts one entry, and anything else a group whose keys are the positions.
 impl<T: ToTree> ToTree for Vec<T> {
     fn store(&self, at: &Path, entries: &mut Entries) {
         T::store_list(self, at, entries);
@@ -232,14 +355,11 @@ impl<T: ToTree> ToTree for Vec<T> {
 
 impl<T: FromTree> FromTree for Vec<T> {
     fn load(tree: &Tree, at: &Path) -> Result<Self> {
-        let names = (0_usize..).map(|i| i.to_string());
-        let names: Vec<_> = names.take_while(|name| tree.has(&at.join([name]))).collect();
-        let fields = Fields::new(tree, at, &names)?;
-        let item = |name: &String| match tree.entry(at.join([name])).and_then(Entry::as_other) {
-            Some(()) => T::load_field(&Tree::new(&tree.batch), &at.join([name])),
-            None => fields.field(name),
-        };
-        names.iter().map(item).collect()
+        T::load_list(tree, at)
+    }
+
+    fn describe(at: &Path, needs: &mut Needs) {
+        T::describe_list(at, needs);
     }
 }
 
@@ -251,4 +371,6 @@ impl<T: ?Sized> FromTree for PhantomData<T> {
     fn load(_: &Tree, _: &Path) -> Result<Self> {
         Ok(Self)
     }
+
+    fn describe(_: &Path, _: &mut Needs) {}
 }

@@ -78,9 +78,10 @@ impl Lower for Tree {
         for (path, entry) in self {
             labels.path(&Vec::from_iter(path.keys()), &|labels| match entry {
                 Entry::Array(array) => array.label_leaves(labels),
-                Entry::Other(other) => match other.get::<String>() {
-                    Some(text) => text.label_leaves(labels),
-                    None => labels.fixed(other),
+                Entry::Other(other) => match (other.get::<String>(), other.get::<Vec<String>>()) {
+                    (Some(text), _) => text.label_leaves(labels),
+                    (_, Some(texts)) => texts.label_leaves(labels),
+                    _ => labels.fixed(other),
                 },
             });
         }

@@ -110,7 +110,10 @@ impl Tree {
         }
         require_same(operation, trees, &|tree, path| tree.entries.contains_key(path));
         let join = |path: &Path| (path.clone(), joined_entry(operation, axis, path, trees));
-        Self::expect(operation, &batch, trees[0].entries.keys().map(join).collect())
+        let paths = trees[0].keys().filter(|path| !Self::share_column(trees, path));
+        let mut whole = Self::expect(operation, &batch, paths.map(join).collect());
+        whole.join_columns(axis, trees);
+        whole
     }
 }
 

@@ -17,21 +17,26 @@ mod keyed;
 mod keys;
 mod launch;
 mod map;
+mod needs;
 mod operators;
 mod path;
 mod pointwise;
 mod print;
 mod record;
 mod reduce;
+mod texts;
 
 pub use align::{Missing, TreeOperand};
 pub use batched::Batched;
+pub(crate) use convert::entries_of;
 pub use convert::{FromTree, ToTree};
 pub use covector_derive::Record;
 pub use dynamic::{DynArray, DynOperand};
 pub use entry::{Entry, Other};
 pub use keyed::Keyed;
 pub use map::Mapped;
+pub(crate) use needs::{Form, Need, Needs};
+pub(crate) use path::listed;
 pub use path::{IntoPath, Path};
 pub use record::Record;
 
@@ -40,6 +45,7 @@ pub use record::Record;
 pub mod __private {
     pub use super::align::{Side, ToSide};
     pub use super::convert::Entries;
+    pub use super::needs::Needs;
     pub use super::record::Fields;
 }
 
@@ -50,7 +56,8 @@ use std::collections::BTreeMap;
 
 /// Arrays under nested keys, whose shapes all start with one batch shape.
 ///
-/// The axes of a leaf after those are its *features*. Entries that are not arrays ride along. A
+/// The axes of a leaf after those are its *features*. Entries that are not arrays ride along, but
+/// a `Vec<String>` with a text for each position of the batch is indexed and joined with it. A
 /// clone shares the arrays. Each operation runs as one program, whatever the number of leaves.
 ///
 /// Mistakes in keys given to a method return an error. Other mistakes panic at the caller's line, as

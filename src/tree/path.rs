@@ -47,12 +47,12 @@ impl Path {
     }
 
     /// What follows the keys of `group`, under which it lies.
-    pub(super) fn within(&self, group: &Self) -> Self {
+    pub(crate) fn within(&self, group: &Self) -> Self {
         self.keys().skip(group.0.len()).collect()
     }
 
     /// For a message.
-    pub(super) fn quoted(&self) -> String {
+    pub(crate) fn quoted(&self) -> String {
         const LONGEST: usize = 400;
         match self.to_string() {
             text if text.len() > LONGEST => {
@@ -64,7 +64,7 @@ impl Path {
 }
 
 /// For a message: the first few of `paths`, and how many more there are, if that is quick to tell.
-pub(super) fn listed<'p>(paths: impl IntoIterator<Item = &'p Path>) -> String {
+pub(crate) fn listed<'p>(paths: impl IntoIterator<Item = &'p Path>) -> String {
     const MOST: usize = 20;
     let mut paths = paths.into_iter();
     let first: Vec<_> = paths.by_ref().take(MOST).map(Path::quoted).collect();

@@ -187,14 +187,14 @@ fn a_table_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_wrong_table_is_refused_with_its_cause() {
     let cases = [
-        ("body,epoch", "name,epoch", "no line has the columns"),
-        ("x [km]", "x [mi]", "line 1: `x` needs a unit of km, m or au"),
-        ("x [km]", "x [Mm]", "line 1: `x` needs a unit of km, m or au"),
-        ("[yr]", "[d]", "line 1: `epoch` must be in years"),
+        ("body,epoch", "name,epoch", "line 1: there is no column `body`"),
+        ("x [km]", "x [kg]", "line 1, column 3: `x`: it is in `kg`, but must convert to `m`"),
+        ("x [km]", "x", "line 1, column 3: `x`: it has no unit"),
+        ("[yr]", "[d]", "`epoch` must be in years"),
         ("saturn,1800", "pluto,1800", "line 3: \"pluto\" is not Jupiter, Saturn or Uranus"),
-        ("-2698971", "nan", "line 2: `x` is \"nan\""),
-        ("-2698971", "\"-2,698,971\"", "line 2: `x` is \"-2,698,971\", which may group thousands"),
-        ("-2698971", "-2,698,971", "line 2: it has 7 cells"),
+        ("-2698971", "nan", "line 2: `x` is NaN"),
+        ("-2698971", "\"-2,698,971\"", "line 2, column 3: `x`: \"-2,698,971\" has marks"),
+        ("-2698971", "-2,698,971", "line 2, column 6: the row has 7 cells"),
         ("saturn,1801", "saturn,1800", "lines 3 and 6 both give saturn in 1800"),
         ("uranus,1810", "# uranus,1810", "uranus has no row for 1810"),
     ];

@@ -1,7 +1,8 @@
 //! Scratch folders, and what every reader of files is put through.
 
 use crate::harness::Random;
-use covector::{Error, Result};
+use covector::tree::Entry;
+use covector::{Error, Result, Tree};
 use std::fmt::Debug;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -52,4 +53,57 @@ pub fn mutated(clean: &[u8], words: &[&str], random: &mut Random) -> Vec<u8> {
         bytes.splice(at..end, other);
     }
     bytes
+}
+
+/// A file in `tests/data`.
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(name)
+}
+
+/// Every entry with all its digits, its type and its unit, on one line.
+pub fn contents(tree: &Tree) -> String {
+    let entries = tree.iter().map(|(path, entry)| match entry {
+        Entry::Array(x) => {
+            let elements = if x.is::<f64>() {
+                format!("{:?}", x.value_in::<f64>(x.unit()).unwrap().to_vec())
+            } else if x.is::<f32>() {
+                format!("{:?}f32", x.value_in::<f32>(x.unit()).unwrap().to_vec())
+            } else if x.is::<bool>() {
+                format!("{:?}", x.value_in::<bool>("").unwrap().to_vec())
+            } else {
+                format!("{:?}", x.value_in::<i64>("").unwrap().to_vec())
+            };
+            format!("{path}: {elements} {}", x.unit()).trim_end().into()
+        }
+        Entry::Other(other) => format!("{path}: {other:?}"),
+        _ => unreachable!(),
+    });
+    entries.collect::<Vec<String>>().join("; ")
+}
+
+/// Has `read` open so many seeded mutants of the `clean` files. It must take some, and refuse the rest
+/// as files.
+pub fn survives_mutation(
+    clean: &[&[u8]],
+    words: &[&str],
+    count: usize,
+    read: impl Fn(&[u8]) -> Result<()>,
+) {
+    let count = std::env::var("COVECTOR_PROGRAMS").map_or(count, |count| count.parse().unwrap());
+    let (random, mut accepted) = (&mut Random(8), 0);
+    for case in 0..count {
+        let mut bytes = clean[case % clean.len()].to_vec();
+        // Binary files keep their length more often this way, and so get further.
+        if case % 3 == 0 {
+            let (at, word) = (random.below(bytes.len()), words[random.below(words.len())]);
+            bytes[at..].iter_mut().zip(word.bytes()).for_each(|(own, other)| *own = other);
+        } else {
+            bytes = mutated(&bytes, words, random);
+        }
+        match read(&bytes) {
+            Ok(()) => accepted += 1,
+            Err(error) => assert!(matches!(error, Error::File { .. }), "case {case}: {error}"),
+        }
+    }
+    assert!((count / 100..count * 9 / 10).contains(&accepted), "{accepted} of {count} were read");
 }

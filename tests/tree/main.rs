@@ -17,6 +17,7 @@ mod pointwise;
 mod records;
 mod reductions;
 mod scale;
+mod tables;
 
 use covector::tree::DynArray;
 use covector::units::*;

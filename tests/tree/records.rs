@@ -95,6 +95,32 @@ fn a_batched_struct_has_a_trees_arithmetic_and_batch_operations() {
 }
 
 #[test]
+fn lists_of_numbers_and_of_texts_come_back() {
+    #[derive(Record, Debug, PartialEq)]
+    struct Lists {
+        weights: Vec<f64>,
+        counts: Vec<i64>,
+        none: Vec<f32>,
+        rows: Vec<Vec<bool>>,
+        names: Vec<String>,
+    }
+    let lists = Lists {
+        weights: vec![0.5, -2.0],
+        counts: vec![i64::MAX],
+        none: vec![],
+        rows: vec![vec![true], vec![], vec![false, true]],
+        names: vec!["a".into(), "b".into()],
+    };
+    let mut t = lists.to_tree();
+    assert_eq!((t["weights"].shape(), Lists::from_tree(&t).unwrap()), (&[2][..], lists));
+    refuses(Lists::from_tree(&t.exclude(["weights"]).unwrap()), &["nothing at `weights`"]);
+    t.insert("weights", <Array>::zeros([2, 2])).unwrap();
+    refuses(Lists::from_tree(&t), &["one axis", "`weights` has the shape [2, 2]"]);
+    t.insert("weights", <Array>::zeros([2]) * M).unwrap();
+    refuses(Lists::from_tree(&t), &["`weights`", "`m`"]);
+}
+
+#[test]
 fn a_round_trip_loses_nothing_or_is_refused() {
     #[derive(Record)]
     struct Holder {

@@ -27,6 +27,11 @@ pub fn record(input: &DeriveInput, mut model: Model) -> Result<TokenStream> {
             (key, true) => quote!(_fields.field(#key)?),
             (key, false) => quote!(_fields.other(#key)?),
         });
+    let needs =
+        model.fields().zip(&keys).map(|(field, key)| match (&field.ty, field.is_moving()) {
+            (ty, true) => quote!(_needs.field::<#ty>(_at, #key)),
+            (_, false) => quote!(_needs.other(_at, #key)),
+        });
 
     let mut generics = model.bounded(quote!(tree::ToTree));
     let readable = model.bounded(quote!(tree::FromTree)).where_clause;
@@ -59,6 +64,10 @@ pub fn record(input: &DeriveInput, mut model: Model) -> Result<TokenStream> {
                 let _keys: [&str; #count] = [#(#keys),*];
                 let _fields = ::covector::tree::__private::Fields::new(_tree, _at, &_keys)?;
                 ::core::result::Result::Ok(#loaded)
+            }
+
+            fn describe(_at: &::covector::tree::Path, _needs: &mut ::covector::tree::__private::Needs) {
+                #(#needs;)*
             }
         }
 

@@ -65,9 +65,9 @@ use with_float;
 /// ```
 #[derive(Clone)]
 pub struct DynArray {
-    pub(super) leaf: Leaf,
+    pub(crate) leaf: Leaf,
     /// Only floats have any but the plain one.
-    pub(super) unit: RuntimeUnit,
+    pub(crate) unit: RuntimeUnit,
 }
 
 impl DynArray {

@@ -1,5 +1,6 @@
 //! Units that are known only at run time.
 
+mod case;
 mod names;
 mod parse;
 
@@ -160,6 +161,21 @@ impl RuntimeUnit {
         Ok(ratio.si_value())
     }
 
+    /// For a file: text that every program reads as this unit, whatever names it has defined.
+    pub(crate) fn portable(&self) -> String {
+        let text = self.to_string();
+        let is_common = |atom: &Atom| !parse::is_name(&atom.symbol) || names::is_built_in(atom);
+        let reads_back = self.powers.iter().all(|(atom, _)| is_common(atom))
+            && text.parse::<Self>().is_ok_and(|read| read == *self);
+        if reads_back { text } else { self.in_base_units() }
+    }
+
+    /// A factor, then SI base units.
+    pub(crate) fn in_base_units(&self) -> String {
+        let base = spell(BASES.into_iter().zip(self.dimension()));
+        format!("{:e} {base}", self.si_value()).trim_end().into()
+    }
+
     fn dimension(&self) -> Dimension {
         self.dimension.as_deref().copied().unwrap_or_default()
     }
@@ -198,7 +214,7 @@ impl RuntimeUnit {
     }
 
     /// For a message: its symbol, and what that is in base units.
-    fn describe(&self) -> String {
+    pub(crate) fn describe(&self) -> String {
         let (own, base) = (self.to_string(), spell(BASES.into_iter().zip(self.dimension())));
         match (own.as_str(), base.as_str()) {
             ("", _) => "a plain number".into(),

@@ -40,6 +40,8 @@ struct Entry {
     /// These may be plural, and take a prefix that is a word too.
     words: &'static str,
     takes_prefix: bool,
+    /// These come before any that a user has defined.
+    is_built_in: bool,
 }
 
 /// `"symbols" "words": Unit = factor`, then `* 10^decade` if it is a power of ten.
@@ -48,7 +50,7 @@ macro_rules! entries {
         [$({
             let symbols: Vec<String> = $symbols.split(' ').map(Into::into).collect();
             let atom = Atom { decade: 0 $(+ $decade)?, ..Atom::of::<$unit>(&symbols[0], $factor) };
-            Entry { atom, symbols, words: $words, takes_prefix: $takes_prefix }
+            Entry { atom, symbols, words: $words, takes_prefix: $takes_prefix, is_built_in: true }
         }),*]
     };
 }
@@ -154,6 +156,12 @@ pub(super) fn find(name: &str) -> Option<Atom> {
     find_in(&lock(&ENTRIES), name)
 }
 
+pub(super) fn is_built_in(atom: &Atom) -> bool {
+    let entries = lock(&ENTRIES);
+    let built_in = &entries[..entries.partition_point(|entry| entry.is_built_in)];
+    find_in(built_in, &atom.symbol).as_ref() == Some(atom)
+}
+
 /// A whole name wins over one with a prefix, so `min` is not a thousandth of an inch.
 fn find_in(entries: &[Entry], name: &str) -> Option<Atom> {
     if let Some(entry) = entries.iter().find(|e| e.has_symbol(name) || e.has_word(name)) {
@@ -182,7 +190,13 @@ pub(super) fn define(atom: Atom) -> Result<(), String> {
         }
         None => {
             let symbols = vec![atom.symbol.clone()];
-            entries.push(Entry { atom, symbols, words: "", takes_prefix: true });
+            entries.push(Entry {
+                atom,
+                symbols,
+                words: "",
+                takes_prefix: true,
+                is_built_in: false,
+            });
         }
     }
     Ok(())

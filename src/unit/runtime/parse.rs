@@ -12,7 +12,7 @@ use crate::unit::One;
 use crate::unit::symbol::SUPERSCRIPTS;
 
 /// In characters. It also bounds the depth of brackets.
-const LONGEST: usize = 200;
+pub(super) const LONGEST: usize = 200;
 const TIMES: [char; 7] = ['*', '·', '⋅', '∙', '•', '×', '.'];
 const MINUS: [char; 3] = ['-', '−', '–'];
 const BRACKETS: [(char, char); 3] = [('(', ')'), ('[', ']'), ('{', '}')];
@@ -43,7 +43,7 @@ pub(super) fn is_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(is_in_name)
 }
 
-fn is_in_name(c: char) -> bool {
+pub(super) fn is_in_name(c: char) -> bool {
     let is_operator = TIMES.contains(&c) || MINUS.contains(&c) || "()[]{}/^+,√⁺⁻".contains(c);
     !(is_operator || c.is_whitespace() || c.is_control() || c.is_numeric())
 }

@@ -1,0 +1,180 @@
+//! Tables as people save them.
+
+use crate::files::{contents, folder};
+use covector::io::csv::{self, Reader};
+use covector::tree::{DynArray, Record};
+use covector::types::Unitful;
+use covector::units::*;
+use covector::{Array, Tree};
+
+const CLEAN: &str = "site,depth [km],load (kg),dry\nAsh Hill,1.5,-2,true\nÆrø,0.25,1250.5,false\n";
+
+#[derive(Record)]
+struct Samples {
+    site: Vec<String>,
+    depth: Length,
+    load: Mass,
+    dry: Array<bool>,
+}
+
+#[track_caller]
+fn read(reader: Reader, text: &str) -> String {
+    contents(&reader.parse(text).unwrap())
+}
+
+fn ways_to_save() -> Vec<Vec<u8>> {
+    let (header, rows) = CLEAN.split_once('\n').unwrap();
+    let european = CLEAN.replace(',', ";").replace('.', ",");
+    let quoted =
+        format!("\"{}\"", CLEAN.trim_end().replace(',', "\" , \"").replace('\n', "\"\n\""));
+    let marked = format!("\u{FEFF}{}", CLEAN.replace(',', "\t").replace('\n', "\r\n"));
+    let texts = [
+        CLEAN.trim_end().into(),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace(',', "|"),
+        CLEAN.replace(',', " ,\u{A0}").replace('\n', "  \n "),
+        CLEAN.replace('\n', ",\n,,,,\n \t\n"),
+        CLEAN.replace("-2", "−2e0").replace("true", "TRUE"),
+        CLEAN.replace("(kg)", "（kg）").replace("depth [km]", "depth[ KM ]"),
+        european.replace(';', "\t"),
+        format!("sep=;\n{european}"),
+        format!("Cores, wet, dry, and all;;;\n\n{european}"),
+        quoted.replace('.', ","),
+        format!("\"Deep\" cores\nExported,2024-03-01\nGain,5\n\n{CLEAN}"),
+        format!(",place,,state\n{CLEAN}"),
+        format!("# it's \"raw\n{header}\n#note\n\"# wet, cold\",,,\n{rows}# 1,2,3,4\n###\n"),
+        format!("# made by savetxt\n# {CLEAN}"),
+        format!("{header}\n{}", rows.replace('\n', ",\n")),
+        european,
+        quoted,
+        marked.clone(),
+    ];
+    let wide =
+        [u16::to_le_bytes, u16::to_be_bytes].map(|f| marked.encode_utf16().flat_map(f).collect());
+    let latin_title = [b"Pr\xE9l\xE8vements\n", CLEAN.as_bytes()].concat();
+    texts.into_iter().map(String::into_bytes).chain(wide).chain([latin_title]).collect()
+}
+
+#[test]
+fn a_table_reads_the_same_however_it_was_saved() {
+    let path = folder("csv/saved").join("table.csv");
+    for bytes in ways_to_save() {
+        std::fs::write(&path, &bytes).unwrap();
+        println!("{:?}", String::from_utf8_lossy(&bytes));
+        let (tree, samples) =
+            (csv::read::<Tree>(&path).unwrap(), csv::read::<Samples>(&path).unwrap());
+        let rest = r#"dry: [true, false]; load: [-2.0, 1250.5] kg; site: ["Ash Hill", "Ærø"]"#;
+        assert_eq!(tree.batch_shape(), [2]);
+        assert_eq!(contents(&tree), format!("depth: [1.5, 0.25] km; {rest}"));
+        assert_eq!(contents(&samples.to_tree()), format!("depth: [1500.0, 250.0] m; {rest}"));
+    }
+}
+
+#[test]
+fn a_field_takes_its_column_in_any_case_and_order() {
+    #[derive(Record)]
+    struct Air {
+        wind_speed: Velocity,
+        pressure: Pressure,
+        t: Time,
+    }
+    for header in
+        ["T [S],PRESSURE [KPA],WIND SPEED [KM/H]", "t (sec),Pressure (kpa),Wind-Speed (km/(h))"]
+    {
+        let air: Air = Reader::new().parse(format!("{header}\n2,101,36")).unwrap();
+        assert_eq!(
+            contents(&air.to_tree()),
+            "pressure: [101000.0] Pa; t: [2.0] s; wind_speed: [10.0] m/s"
+        );
+    }
+
+    #[derive(Record)]
+    #[expect(non_snake_case)]
+    struct Both {
+        t: Time,
+        T: Temperature,
+    }
+    let both: Both = Reader::new().parse("T [mK],t [Ms]\n1,2").unwrap();
+    assert_eq!(contents(&both.to_tree()), "T: [0.001] K; t: [2000000.0] s");
+}
+
+#[test]
+fn fields_of_every_kind_are_filled() {
+    #[derive(Record)]
+    struct Point {
+        x: Array<f32, Metre>,
+    }
+    #[derive(Record)]
+    struct All {
+        line: Vec<i64>,
+        id: Vec<String>,
+        count: Array<i32>,
+        stamp: Vec<i64>,
+        share: Vec<f64>,
+        seen: Vec<bool>,
+        own: Unitful,
+        any: DynArray,
+        start: Point,
+        present: Option<Array<f32>>,
+        absent: Option<Length>,
+        rest: Tree,
+    }
+    let text = "id,count,stamp,share [%],seen,own [mi],any [-],start.x [cm],present,rest.a [h],extra\n\n\
+                007,1.2e1,9007199254740993,50,1,2,3,25,7.038531e-26,4,?";
+    let mut all: All =
+        Reader::new().line_numbers("line").ignore_other_columns().parse(text).unwrap();
+    all.rest = all.rest.with_batch([]).unwrap();
+    assert_eq!(
+        contents(&all.to_tree()),
+        "any: [3.0]; count: [12]; id: [\"007\"]; line: [3]; own: [2.0] mi; present: [7.038531e-26]f32; \
+         rest.a: [4.0] h; seen: [true]; share: [0.5]; stamp: [9007199254740993]; start.x: [0.25]f32 m"
+    );
+}
+
+#[test]
+fn a_tree_finds_the_kind_of_each_column() {
+    let cases = [
+        ("n\n1\n2", "n: [1.0, 2.0]"),
+        ("ns\n1700000000000000001\n2", "ns: [1700000000000000001, 2]"),
+        ("x,who\nNaN,Nan\n-inf,Ann", r#"who: ["Nan", "Ann"]; x: [NaN, -inf]"#),
+        (
+            "day,note\n2024-01-02,\n01.02.2024,",
+            r#"day: ["2024-01-02", "01.02.2024"]; note: ["", ""]"#,
+        ),
+        ("name (full),x\n\"a\r\n\"\"b\"\", c\",1", r#""name (full)": ["a\r\n\"b\", c"]; x: [1.0]"#),
+        ("x [m],x.error [mm],No.\n1,2,3", r#""No.": [3.0]; x: [1.0] m; "x.error": [2.0] mm"#),
+        ("c [J/(kg K)],s (m s^-1)\n1,2", "c: [1.0] J/(kg·K); s: [2.0] m/s"),
+        ("a,b [s]\n", "a: []; b: [] s"),
+        ("t, s;x, m\n1,5;2,5", r#""t, s": [1.5]; "x, m": [2.5]"#),
+        ("id,note\n1,a;b\n2,c;d", r#"id: [1.0, 2.0]; note: ["a;b", "c;d"]"#),
+        ("a;b\n1,250;2\n0,125;3", "a: [1.25, 0.125]; b: [2.0, 3.0]"),
+        ("By,Ann\nGain,5\nt [s],x [m]\n1.250,2", "t: [1.25] s; x: [2.0] m"),
+        ("A title\nx [m]\n1.250", "x: [1.25] m"),
+        ("# x,y\n1.0e+00,2.0e+00", "x: [1.0]; y: [2.0]"),
+        ("who\n't Hooft\n'12", r#"who: ["'t Hooft", "12"]"#),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(read(Reader::new(), text), expected, "{text:?}");
+    }
+}
+
+#[test]
+fn settings_decide_what_the_file_leaves_open() {
+    let new = Reader::new;
+    assert_eq!(read(new().decimal_mark(','), "x\n1,250"), "x: [1.25]");
+    assert_eq!(read(new().decimal_mark('.'), "x;y\n1.250;2"), "x: [1.25]; y: [2.0]");
+    assert_eq!(read(new().delimiter(':'), "x:y\n1:2"), "x: [1.0]; y: [2.0]");
+    assert_eq!(read(new().header_line(2), "1,2\n400,500\n3,4"), "400: [3.0]; 500: [4.0]");
+    assert_eq!(
+        read(new().missing(["", "-999"]), "x,y\n,1\n-999,2"),
+        "x: [NaN, NaN]; y: [1.0, 2.0]"
+    );
+    assert_eq!(read(new().text("ID"), "id\n007\nA1"), r#"id: ["007", "A1"]"#);
+    assert_eq!(read(new().unit("x", KM).unit("y", KM), "x,y [m]\n1,2"), "x: [1.0] km; y: [2.0] m");
+    assert_eq!(read(new().alias("°C", ""), "T [°C]\n20"), "T: [20.0]");
+    assert_eq!(read(new().ignore_other_columns(), ",x\n0,5"), "x: [5.0]");
+    assert_eq!(
+        read(new().line_numbers("line"), "a\r\n\"x\r\ny\"\r\n\r\n# c\rz"),
+        r#"a: ["x\r\ny", "z"]; line: [2, 6]"#
+    );
+}

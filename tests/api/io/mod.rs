@@ -1,0 +1,7 @@
+mod cfl;
+mod csv_reading;
+mod csv_refusals;
+mod csv_writing;
+mod numpy;
+mod safetensors;
+mod saving;
