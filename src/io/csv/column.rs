@@ -95,9 +95,11 @@ impl Values {
             _ => format!("{} {problem}", excerpt(text)),
         };
         let float = || {
-            number::float(text).map_err(|problem| match number::is_numeric(text) {
-                true => refuse(problem),
-                false => refuse(problem) + "; `Reader::missing` reads such a cell as NaN",
+            number::float(text).map_err(|problem| {
+                match text.contains(|c: char| c.is_ascii_digit()) {
+                    true => refuse(problem),
+                    false => refuse(problem) + "; `Reader::missing` reads such a cell as NaN",
+                }
             })
         };
         match self {

@@ -9,6 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const MOST_SAMPLED: usize = 1000;
 
+/// Picks the row of a sample that may be its header.
+type Way<'w> = dyn Fn(&Sample) -> Option<usize> + 'w;
+
 /// A row, and those after it.
 #[derive(Clone)]
 pub(super) struct Line<'t> {
@@ -31,7 +34,7 @@ pub(super) fn find<'t>(
     let samples = delimiters.iter().map(sample).collect::<Result<Vec<_>, _>>()?;
 
     let names = Vec::from_iter(names.iter().map(|name| loosely(name)));
-    let ways: [&dyn Fn(&Sample) -> Option<usize>; 6] = [
+    let ways: [&Way; 6] = [
         &|sample| sample.lines.iter().position(|line| Some(line.number) == reader.header_line),
         &|sample| sample.plain().find(|&at| sample.lines[at].has_all(&names)),
         &|sample| sample.comment().filter(|&at| sample.lines[at].has_all(&names)),
@@ -185,7 +188,7 @@ impl<'t> Sample<'t> {
         let header = &self.lines[at];
         let below = Vec::from_iter(self.lines.get(at + 1).into_iter().flat_map(Line::numbers));
         let is_like_data = |line: &&Line| {
-            extent(&line.cells) >= extent(&header.cells)
+            line.cells.len() >= extent(&header.cells)
                 && line.numbers().any(|is| is)
                 && line.numbers().zip(&below).all(|(own, &below)| own || !below)
         };

@@ -34,7 +34,9 @@ pub(super) fn read(input: &mut dyn Read, len: u64, at: &Path) -> Result<Vec<(Pat
                 0 => vec![(at.clone(), Item::Text(texts.remove(0)))],
                 1 => vec![(at.clone(), Item::Texts(texts))],
                 _ => {
-                    return Err(format!("it is text of shape {shape:?}, and the limit is one axis"));
+                    return Err(format!(
+                        "it is text of shape {shape:?}, and the limit is one axis"
+                    ));
                 }
             }
         }

@@ -8,6 +8,7 @@ const FALSE_FRIENDS: [&str; 3] = ["NM", "Cal", "CAL"];
 /// Each is also a unit of another kind: a torque, a volume, a carat, a knot.
 const OTHER_KINDS: [&str; 6] = ["nm", "am", "cc", "ct", "kt", "kn"];
 const MOST_NAMES: usize = 6;
+const MOST_SPELLINGS: usize = 64;
 /// A longer name has a capital only at its start.
 const LONGEST_SYMBOL: usize = 5;
 
@@ -30,6 +31,9 @@ impl RuntimeUnit {
             readings.extend(unit.filter(|unit| suits(unit) && !readings.contains(unit)));
         }
         match &readings[..] {
+            [] if written.as_ref().is_ok_and(suits) && text.contains(is_in_name) => {
+                Err(format!("the unit {text:?} has too many names to read in capitals"))
+            }
             [] => written,
             [only] => Ok(only.clone()),
             [first, second, ..] => Err(format!("the unit {text:?} may be `{first}` or `{second}`")),
@@ -49,6 +53,9 @@ fn spellings(text: &str, kind_is_known: bool) -> Vec<String> {
         let (cases, rest) = (cases(name, kind_is_known), &piece[name.len()..]);
         let longer = |start| cases.iter().map(move |case| format!("{start}{case}{rest}"));
         all = all.iter().flat_map(longer).collect();
+        if all.len() > MOST_SPELLINGS {
+            return Vec::new();
+        }
     }
     all
 }
@@ -56,6 +63,10 @@ fn spellings(text: &str, kind_is_known: bool) -> Vec<String> {
 fn cases(name: &str, kind_is_known: bool) -> Vec<String> {
     let lower = name.to_lowercase();
     if lower.is_empty() || lower == "sqrt" {
+        return vec![lower];
+    }
+    // A table has kilograms far more often than kilogauss, and neither converts to the other.
+    if name == "KG" && !kind_is_known {
         return vec![lower];
     }
     // `M` and `µM` are concentrations.

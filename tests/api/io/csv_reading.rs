@@ -35,7 +35,7 @@ fn ways_to_save() -> Vec<Vec<u8>> {
         CLEAN.replace(',', " ,\u{A0}").replace('\n', "  \n "),
         CLEAN.replace('\n', ",\n,,,,\n \t\n"),
         CLEAN.replace("-2", "−2e0").replace("true", "TRUE"),
-        CLEAN.replace("(kg)", "（kg）").replace("depth [km]", "depth[ KM ]"),
+        CLEAN.replace("(kg)", "（KG）").replace("depth [km]", "depth[ KM ]"),
         european.replace(';', "\t"),
         format!("sep=;\n{european}"),
         format!("Cores, wet, dry, and all;;;\n\n{european}"),

@@ -89,6 +89,7 @@ fn a_table_that_does_not_suit_the_struct_is_refused() {
         ("x [pc],n\n1,2\n1e30,2", "line 3, column 1", "outside the range of f32"),
         ("x [fm],n\n1e-40,2", "line 2, column 1", "outside the range of f32"),
         ("x [m],n,note\n1,2,a\n1,5,2,", "line 3, column 4", "has 4 cells"),
+        ("1,2,\nx [m],n,note\n3,4,a", "line 1", "looks like data"),
         ("1,2\nx [m],n\n3,4", "line 1", "looks like data"),
     ];
     for (text, place, cause) in cases {
