@@ -23,7 +23,7 @@ fn cost(rows: usize) -> [f64; 3] {
 #[test]
 fn a_million_rows_load_in_linear_time_and_memory() {
     let (few, many) = (cost(31_250), cost(1_000_000));
-    println!("{few:?} {many:?}");
+    println!("seconds, peak bytes and all bytes for each row: {many:?}");
     // Quadratic work would cost 32 times as much for each row. The margin is for a busy machine.
     assert!(many[0] < 8.0 * few[0], "{few:?} and {many:?}");
     assert!(many[1] < 100.0 && many[2] < 1.2 * few[2], "{few:?} and {many:?}");

@@ -26,8 +26,8 @@ use super::file::{Refusal, excerpt};
 use super::numbers::Numbers;
 use crate::error::Result;
 use crate::hi::{Labels, Lower, flatten};
-use crate::tree::{self, FromTree, listed};
-use std::collections::BTreeSet;
+use crate::tree::{self, FromTree, Need, Needs, listed};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use stored::Stored;
 
@@ -66,7 +66,36 @@ pub fn read<T: FromTree>(path: impl AsRef<Path>) -> Result<T> {
     }
     let statics = file.statics().into_iter();
     items.extend(statics.map(|(name, text)| (place(name), Item::Text(text.into()))));
-    assemble(path, &[], items, &tree::Path::default())
+    let root = tree::Path::default();
+    assemble(path, &[], with_lists(items, &Needs::of::<T>(&root)), &root)
+}
+
+/// Makes one list of each group that has only texts, under the keys 0, 1, …, as a column of a table is
+/// stored. The fields of a tuple struct look alike, so what is among the `needs` is left.
+fn with_lists(items: Vec<(tree::Path, Item)>, needs: &[Need]) -> Vec<(tree::Path, Item)> {
+    let paths = BTreeSet::from_iter(items.iter().map(|(path, _)| path.clone()));
+    let (texts, mut rest): (Vec<_>, Vec<_>) = items
+        .into_iter()
+        .partition(|(path, item)| matches!(item, Item::Text(_)) && path.keys().len() > 1);
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (path, item) in texts {
+        let group = tree::Path::from_iter(path.keys().take(path.keys().len() - 1));
+        groups.entry(group).or_default().push((path, item));
+    }
+    for (group, mut members) in groups {
+        members.sort_by_cached_key(|(path, _)| path.name().parse::<usize>().ok());
+        let under = paths.range(&group..).take_while(|path| path.starts_with(&group));
+        let is_list = members.iter().enumerate().all(|(i, (path, _))| path.name() == i.to_string())
+            && under.count() == members.len()
+            && !needs.iter().any(|need| need.path == members[0].0);
+        if is_list {
+            let text = |(_, item)| if let Item::Text(text) = item { Some(text) } else { None };
+            rest.push((group, Item::Texts(members.into_iter().filter_map(text).collect())));
+        } else {
+            rest.extend(members);
+        }
+    }
+    rest
 }
 
 /// A value of any type, with the structure, the shapes and the units of `like`, and the file's numbers.

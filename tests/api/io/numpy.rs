@@ -7,6 +7,7 @@ use covector::units::*;
 use covector::{Array, Complex, Tree, tree};
 use std::fs;
 use std::path::PathBuf;
+use zip::write::SimpleFileOptions;
 
 fn theirs(name: &str) -> PathBuf {
     fixture("numpy").join(name)
@@ -161,6 +162,12 @@ fn an_archive_that_is_damaged_or_would_swell_is_refused() {
     entries.iter().for_each(|at| bytes[at + 27] = 0xF0);
     fs::write(&path, bytes).unwrap();
     assert_refused(npz::read::<Tree>(&path), "a.npz", "the limit is 4 GiB");
+
+    let mut crowded = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let stored = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    (0..100_001).for_each(|i| crowded.start_file(i.to_string(), stored).unwrap());
+    fs::write(&path, crowded.finish().unwrap().into_inner()).unwrap();
+    assert_refused(npz::read::<Tree>(&path), "a.npz", "100001 arrays, and the limit is 100000");
 
     let mut bytes = fs::read(theirs("run.npz")).unwrap();
     let gain = bytes.windows(8).position(|bytes| bytes == 2.5_f64.to_le_bytes()).unwrap();

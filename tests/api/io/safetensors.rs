@@ -111,6 +111,25 @@ fn any_value_comes_back_and_the_safetensors_crate_reads_it() {
 }
 
 #[test]
+fn a_column_of_text_comes_back_in_order() {
+    #[derive(HiType, Record)]
+    struct Pair(String, String);
+    #[derive(HiType, Record)]
+    struct Named {
+        pair: Pair,
+        names: Vec<String>,
+    }
+    let path = folder("safetensors/texts").join("a.safetensors");
+    let names = Vec::from_iter((0..12).map(|i| format!("site {i}")));
+    let table = tree! { [12]; "name": names, "x": <Array>::arange(12), "other": { "1": "b" } };
+    write(&path, &table).unwrap();
+    assert_eq!(contents(&read(&path).unwrap()), contents(&table));
+    let named = Named { pair: Pair("a".into(), "b".into()), names };
+    write(&path, &named).unwrap();
+    assert_eq!(contents(&read::<Named>(&path).unwrap().to_tree()), contents(&named.to_tree()));
+}
+
+#[test]
 fn a_unit_is_converted_and_means_the_same_in_any_program() {
     let path = folder("safetensors/units").join("a.safetensors");
     RuntimeUnit::define("league", "4 km").unwrap();
