@@ -17,6 +17,8 @@ mod io;
 mod mri;
 mod operator;
 mod overload;
+#[cfg(feature = "plot")]
+mod plot;
 mod solve;
 mod tensorflow;
 mod transform;

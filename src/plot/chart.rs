@@ -1,0 +1,225 @@
+//! The typed front: arrays with units go in, and a [`Panel`] comes out.
+
+use super::Figure;
+use super::panel::{Image, Panel, Series};
+use crate::array::{Array, Float};
+use crate::error::{Result, wrong_argument, wrong_shape};
+use crate::hi::numbers;
+use crate::unit::{Named, One, Unit};
+use std::panic::Location;
+use std::path::Path;
+
+/// The points at which a fitted model is drawn.
+const CURVE: usize = 500;
+
+/// The name of an axis, and the unit to show it in: `("time", MS)`, or `"count"` for plain numbers.
+pub struct Axis<U> {
+    name: String,
+    unit: Named<U>,
+}
+
+impl<U: Unit> From<(&str, Named<U>)> for Axis<U> {
+    fn from((name, unit): (&str, Named<U>)) -> Self {
+        Self { name: name.into(), unit }
+    }
+}
+
+impl From<&str> for Axis<One> {
+    fn from(name: &str) -> Self {
+        (name, Named::SI).into()
+    }
+}
+
+impl<U: Unit> Axis<U> {
+    fn label(&self) -> String {
+        match self.unit.to_string() {
+            symbol if symbol.is_empty() => self.name.clone(),
+            symbol => format!("{} [{symbol}]", self.name),
+        }
+    }
+
+    #[track_caller]
+    fn read<E: Float>(&self, array: &Array<E, U>) -> Vec<f64> {
+        let numbers = numbers(array, Location::caller()).concat();
+        numbers.iter().map(|si| si / self.unit.si_value()).collect()
+    }
+}
+
+/// Lines and points on one pair of axes, of units `X` and `Y`.
+///
+/// A series with an empty label stays out of the legend. A point that is not finite, or not positive
+/// on a logarithmic axis, leaves a gap.
+#[must_use]
+pub struct Plot<X, Y> {
+    x: Axis<X>,
+    y: Axis<Y>,
+    panel: Panel,
+}
+
+impl<Y: Unit> Plot<One, Y> {
+    /// The `history` of a solver's report, on a logarithmic axis unless some of it is negative.
+    #[track_caller]
+    pub fn convergence(value: impl Into<Axis<Y>>, history: &Array<f64, Y>) -> Self {
+        let mut plot = Self::new("iteration", value).line("", &<Array>::arange(history.len()), history);
+        let values = plot.panel.coordinates(1);
+        plot.panel.is_log[1] = values.iter().all(|&y| y >= 0.0) && values.iter().any(|&y| y > 0.0);
+        plot
+    }
+}
+
+impl<X: Unit, Y: Unit> Plot<X, Y> {
+    /// With nothing on it yet.
+    pub fn new(x: impl Into<Axis<X>>, y: impl Into<Axis<Y>>) -> Self {
+        let (x, y) = (x.into(), y.into());
+        Self { panel: Panel { labels: [x.label(), y.label()], ..Panel::default() }, x, y }
+    }
+
+    /// The text above it.
+    pub fn title(mut self, title: &str) -> Self {
+        self.panel.title = title.into();
+        self
+    }
+
+    /// Makes the x axis logarithmic.
+    pub fn log_x(mut self) -> Self {
+        self.panel.is_log[0] = true;
+        self
+    }
+
+    /// Makes the y axis logarithmic.
+    pub fn log_y(mut self) -> Self {
+        self.panel.is_log[1] = true;
+        self
+    }
+
+    /// Gives one of the axes' units the same length along both, so that a circle is round.
+    pub fn equal_scales(mut self) -> Self {
+        self.panel.has_equal_scales = true;
+        self
+    }
+
+    /// Adds a line through these points, in their order.
+    ///
+    /// # Panics
+    /// Unless `x` and `y` have one axis, of the same length.
+    #[track_caller]
+    pub fn line<E: Float>(self, label: &str, x: &Array<E, X>, y: &Array<E, Y>) -> Self {
+        self.with(label, true, x, y, Vec::new())
+    }
+
+    /// Adds a dot at each point. It panics as [`line`](Self::line) does.
+    #[track_caller]
+    pub fn points<E: Float>(self, label: &str, x: &Array<E, X>, y: &Array<E, Y>) -> Self {
+        self.with(label, false, x, y, Vec::new())
+    }
+
+    /// Adds [`points`](Self::points) with bars from `y − sigma` to `y + sigma`. There may be one
+    /// `sigma` for all.
+    #[track_caller]
+    pub fn error_bars<E: Float>(
+        self,
+        label: &str,
+        x: &Array<E, X>,
+        y: &Array<E, Y>,
+        sigma: &Array<impl Float, Y>,
+    ) -> Self {
+        if !(sigma.shape().is_empty() || sigma.shape() == y.shape()) {
+            wrong_shape("plot", &[y.shape(), sigma.shape()], "there must be one σ, or one for each y");
+        }
+        let errors = self.y.read(sigma).into_iter().cycle().take(y.len()).collect();
+        self.with(label, false, x, y, errors)
+    }
+
+    /// Adds data with [`error_bars`](Self::error_bars) and the curve of a `model`, above a panel of
+    /// the residuals, which are the data less the model.
+    #[track_caller]
+    pub fn fit<E: Float>(
+        self,
+        x: &Array<E, X>,
+        y: &Array<E, Y>,
+        sigma: &Array<impl Float, Y>,
+        model: impl Fn(&Array<E, X>) -> Array<E, Y>,
+    ) -> Figure {
+        let is_log = self.panel.is_log[0];
+        let mut below = Plot::new((&*self.x.name, self.x.unit), ("residual", self.y.unit));
+        below.panel.is_log[0] = is_log;
+        let above = self.error_bars("data", x, y, sigma);
+
+        let mut known = numbers(x, Location::caller()).concat();
+        known.retain(|&x| x.is_finite() && (x > 0.0 || !is_log));
+        let [low, high] = [f64::min, f64::max].map(|end| known.iter().copied().fold(f64::NAN, end));
+        let along = (0..CURVE).map(|i| i as f64 / (CURVE - 1) as f64).map(|share| match is_log {
+            true => low.powf(1.0 - share) * high.powf(share),
+            false => low * (1.0 - share) + high * share,
+        });
+        let along = Array::<f64>::from(Vec::from_iter(along)).cast::<E>().retyped();
+        let curve = model(&along).broadcast_to(along.shape());
+        let below = below.error_bars("", x, &(y - model(x)), sigma).line("", &along, &Array::zeros([CURVE]));
+        Figure::stacked([(5, above.line("fit", &along, &curve).into()), (3, below.into())])
+    }
+
+    /// Adds a picture of `values[[row, column]]` under the rest, with a colour bar. `x` has the centre
+    /// of each column, and `y` that of each row.
+    ///
+    /// # Panics
+    /// Unless the shapes agree and are not empty, and `x` and `y` each rise or fall throughout.
+    #[track_caller]
+    pub fn image<E: Float, Z: Unit>(
+        mut self,
+        colour: impl Into<Axis<Z>>,
+        x: &Array<impl Float, X>,
+        y: &Array<impl Float, Y>,
+        values: &Array<E, Z>,
+    ) -> Self {
+        let shapes = [x.shape(), y.shape(), values.shape()];
+        if !matches!(shapes, [[n], [m], [rows, columns]] if (m, n) == (rows, columns) && m * n > 0) {
+            wrong_shape("image", &shapes, "it needs a matrix, with an x for each column and a y for each row");
+        }
+        let (colour, centres) = (colour.into(), [self.x.read(x), self.y.read(y)]);
+        let is_ordered = |x: &Vec<f64>| x.is_sorted_by(|a, b| a < b) || x.is_sorted_by(|a, b| a > b);
+        if !centres.iter().all(|x| is_ordered(x) && x.iter().all(|x| x.is_finite())) {
+            wrong_argument("image", "needs coordinates that are finite, and rise or fall throughout");
+        }
+        let (label, values) = (colour.label(), colour.read(values));
+        self.panel.image = Some(Image { label, centres, values, is_flipped: false });
+        self
+    }
+
+    /// [`Figure::save`], at the default size.
+    ///
+    /// # Errors
+    /// As for [`Figure::save`].
+    pub fn save(self, path: impl AsRef<Path>) -> Result<()> {
+        Figure::from(self).save(path)
+    }
+
+    #[track_caller]
+    fn with<E: Float>(mut self, label: &str, is_line: bool, x: &Array<E, X>, y: &Array<E, Y>, errors: Vec<f64>) -> Self {
+        if x.shape().len() != 1 || x.shape() != y.shape() {
+            wrong_shape("plot", &[x.shape(), y.shape()], "x and y need one axis, of the same length");
+        }
+        let points = self.x.read(x).into_iter().zip(self.y.read(y)).map(Into::into).collect();
+        self.panel.series.push(Series { label: label.into(), is_line, points, errors });
+        self
+    }
+}
+
+impl Plot<One, One> {
+    /// An [`image`](Self::image) of a matrix as it is written: with square cells, and row 0 on top.
+    #[track_caller]
+    pub fn matrix<E: Float, Z: Unit>(colour: impl Into<Axis<Z>>, values: &Array<E, Z>) -> Self {
+        let &[rows, columns] = values.shape() else {
+            wrong_shape("matrix", &[values.shape()], "it needs two axes");
+        };
+        let (x, y) = (<Array>::arange(columns), <Array>::arange(rows));
+        let mut plot = Self::new("column", "row").equal_scales().image(colour, &x, &y, values);
+        plot.panel.image.iter_mut().for_each(|image| image.is_flipped = true);
+        plot
+    }
+}
+
+impl<X, Y> From<Plot<X, Y>> for Figure {
+    fn from(plot: Plot<X, Y>) -> Self {
+        Self::of(plot.panel)
+    }
+}

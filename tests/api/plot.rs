@@ -1,0 +1,121 @@
+//! Plots, read back from their SVG and their pixels.
+
+use crate::harness::failure;
+use covector::Array;
+use covector::plot::{Figure, Plot};
+use covector::units::*;
+use std::path::PathBuf;
+
+fn path(name: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name)
+}
+
+/// It is saved as a PNG too.
+fn svg(name: &str, figure: impl Into<Figure>) -> String {
+    let figure = figure.into();
+    for extension in ["png", "svg"] {
+        figure.save(path(name).with_extension(extension)).unwrap();
+    }
+    std::fs::read_to_string(path(name).with_extension("svg")).unwrap()
+}
+
+fn attribute(element: &str, name: &str) -> f64 {
+    let (_, rest) = element.split_once(&format!(" {name}=\"")).unwrap();
+    rest.split('"').next().unwrap().parse().unwrap()
+}
+
+/// Each text, and where it is.
+fn texts(svg: &str) -> Vec<(&str, [f64; 2])> {
+    let text = |element| {
+        let (tag, rest) = str::split_once(element, '>').unwrap();
+        (rest.split("</text>").next().unwrap().trim(), ["x", "y"].map(|axis| attribute(tag, axis)))
+    };
+    svg.split("<text").skip(1).map(text).collect()
+}
+
+fn place(svg: &str, text: &str) -> [f64; 2] {
+    let found = texts(svg).into_iter().find(|found| found.0 == text);
+    found.unwrap_or_else(|| panic!("{text:?} is not in {:?}", texts(svg))).1
+}
+
+fn dots(svg: &str) -> Vec<[f64; 2]> {
+    svg.split("<circle").skip(1).map(|dot| ["cx", "cy"].map(|axis| attribute(dot, axis))).collect()
+}
+
+#[test]
+fn a_point_is_at_its_ticks_in_the_units_of_the_axes() {
+    let (time, length) = (Array::from([0.0, 0.004, 0.01]) * S, Array::from([1e3, 3e5, 1e7]) * M);
+    let svg = svg("ticks", Plot::new(("time", MS), ("range", KM)).log_y().points("", &time, &length));
+    assert_eq!(dots(&svg)[2], [place(&svg, "10")[0], place(&svg, "10⁴")[1]]);
+    assert_eq!(dots(&svg)[0], [place(&svg, "0")[0], place(&svg, "10⁰")[1]]);
+    assert!(place(&svg, "time [ms]")[1] > place(&svg, "range [km]")[1]);
+}
+
+#[test]
+fn a_fit_shows_the_data_less_the_model() {
+    let (time, seen) = (Array::from([0.0, 1.0, 2.0]) * S, Array::from([1.0, 0.0, 4.0]) * VOLT);
+    let plot = Plot::new(("time", S), ("signal", VOLT)).title("A ramp");
+    let svg = svg("fit", plot.fit(&time, &seen, &(0.5 * VOLT), |t| t * (2.0 * VOLT / S)));
+    // The residuals are 1, −2 and 0.
+    let residuals = dots(&svg).split_off(4);
+    assert_eq!(residuals[1][1], place(&svg, "−2")[1]);
+    assert!(residuals[0][1] < residuals[2][1] && place(&svg, "residual [V]")[1] > place(&svg, "fit")[1]);
+}
+
+#[test]
+fn convergence_is_logarithmic_where_it_can_be() {
+    let plot = |history: [f64; 3]| svg("convergence", Plot::convergence("loss", &Array::from(history)));
+    assert!(plot([1.0, 1e-8, 0.0]).contains("10⁻⁸") && plot([1.0, -1.0, -2.0]).contains("−2.0"));
+}
+
+#[test]
+fn a_matrix_has_its_first_row_on_top_and_blanks_for_nan() {
+    let values = Array::from([[0.0, f64::NAN], [300.0, 300.0]]) * KELVIN;
+    assert!(svg("matrix", Plot::matrix(("heat", KELVIN), &values)).contains("heat [K]"));
+    let file = std::io::Cursor::new(std::fs::read(path("matrix.png")).unwrap());
+    let mut reader = png::Decoder::new(file).read_info().unwrap();
+    let mut pixels = vec![0; reader.output_buffer_size().unwrap()];
+    reader.next_frame(&mut pixels).unwrap();
+    let at = |x: usize, y: usize| &pixels[3 * (720 * y + x)..][..3];
+    assert_eq!([at(150, 90), at(360, 90), at(150, 300)], [[68, 1, 84], [255; 3], [254, 232, 37]]);
+}
+
+#[test]
+fn any_range_gets_ticks_that_differ() {
+    let ranges = [[5.0, 5.0], [0.0, 0.0], [1.7e9, 1.7e9 + 1e-3], [-1.7e308, 1.7e308], [1e-320, 2e-320], [1.0, 1.0 + 2e-16]];
+    for values in ranges.into_iter().chain([[f64::NAN, f64::INFINITY], [1e-300, 1e300], [2.0, 90.0]]) {
+        for is_log in [false, true] {
+            let plot = Plot::new("x", "y").line("", &Array::from([0.0, 1.0]), &Array::from(values));
+            let svg = svg("range", if is_log { plot.log_y() } else { plot });
+            let left = place(&svg, "0.0")[0];
+            let mut labels = Vec::from_iter(texts(&svg).into_iter().filter(|(text, [x, _])| *x < left && !["", "y"].contains(text)));
+            let count = labels.len();
+            labels.dedup_by_key(|label| label.0);
+            assert!(count >= 2 && labels.len() == count, "{values:?}: {labels:?}");
+        }
+    }
+}
+
+#[test]
+fn text_stays_text() {
+    let (x, markup) = (<Array>::arange(3), "<b>&\"x\"\u{1}</text>");
+    let svg = svg("text", Plot::new(markup, "y").title(markup).line(markup, &x, &x));
+    assert_eq!(svg.matches("&lt;b&gt;&amp;&quot;x&quot; &lt;/text&gt;").count(), 3, "{svg}");
+}
+
+#[test]
+fn what_cannot_be_drawn_is_an_error() {
+    let (plot, x) = (|| Plot::new("x", "y"), <Array>::arange(3));
+    assert!(failure(|| plot().line("", &x, &Array::zeros([4]))).contains("shapes [3] and [4]"));
+    let message = failure(|| plot().image("z", &x, &Array::from([0.0, 0.0]), &<Array>::zeros([2, 3])));
+    assert!(message.contains("rise or fall") && message.contains(file!()), "{message}");
+    for (size, name, expected) in [
+        (500, "a.jpg", "a.jpg: a figure's name must end in .png or .svg"),
+        (9000, "a.png", "from 64 to 8192 pixels"),
+        (64, "a.png", "too small for its plots"),
+        (500, "absent/a.png", "absent/a.png: "),
+    ] {
+        let message = Figure::from(plot()).size(size, size).save(path(name)).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
