@@ -4,6 +4,9 @@
 
 #[path = "neptune/orbits.rs"]
 mod orbits;
+#[cfg(feature = "plot")]
+#[path = "neptune/picture.rs"]
+mod picture;
 #[path = "neptune/report.rs"]
 mod report;
 #[path = "neptune/table.rs"]
@@ -13,7 +16,7 @@ use clap::Parser;
 use covector::solve::{Fit, LeastSquares, least_squares};
 use covector::units::{constants::G, *};
 use covector::{Device, HiType, Linear, checked, jacfwd, jit, measure, s, stack};
-use orbits::{Body, Quadrupole, System};
+use orbits::{Body, OBLIQUITY, Quadrupole, System};
 use report::Discovery;
 use std::{error::Error, path::PathBuf, process::ExitCode};
 use table::Table;
@@ -27,7 +30,7 @@ impl System {
 
     /// Adds a planet on a circular orbit in the ecliptic, at the distance that Bode's rule gives.
     fn with_newcomer(&self, mass: &Mass, longitude: &Angle) -> Self {
-        let (radius, obliquity) = (38.8 * AU, 23.4393 * DEG);
+        let (radius, obliquity) = (38.8 * AU, OBLIQUITY * DEG);
         let direction = |angle: &Angle| {
             stack(0, [angle.cos(), angle.sin() * obliquity.cos(), angle.sin() * obliquity.sin()])
         };
@@ -100,8 +103,8 @@ fn discover(table: &Table, epoch: &Time) -> Result<Discovery, Box<dyn Error>> {
         let explains_most = report.rms.less(0.1 * &known.report.rms);
         if report.converged() && (explains_most & mass.greater(0.0 * KG)).item() {
             let position = system.orbits(2, &(epoch - &table.start))[3].slice(s![1]);
-            let (rms, rms_without) = (report.rms, known.report.rms);
-            return Ok(Discovery { position, mass, rms, rms_without });
+            let (rms, without, rms_without) = (report.rms, known.parameters, known.report.rms);
+            return Ok(Discovery { position, mass, system, rms, without, rms_without });
         }
     }
     Err("no fourth planet explains these positions".into())
@@ -119,6 +122,10 @@ struct Options {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// Draw the orbits and Uranus's residuals, as PNG or SVG
+    #[cfg(feature = "plot")]
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
 }
 
 fn run(options: &Options) -> Result<(), Box<dyn Error>> {
@@ -127,12 +134,17 @@ fn run(options: &Options) -> Result<(), Box<dyn Error>> {
     let table = options.csv.as_deref().map_or_else(Table::bundled, Table::read)?;
     let epoch = options.epoch * YEAR;
     let (discovery, usage) = measure(|| discover(&table, &epoch));
+    let discovery = discovery?;
     if device == Device::Auto {
         device = if usage.dispatches > 0 { Device::Vulkan(0) } else { Device::Cpu };
     }
     match options.json {
-        true => println!("{}", discovery?.to_json(&device.open()?, usage.dispatches)),
-        false => print!("{}", discovery?.describe(&epoch)),
+        true => println!("{}", discovery.to_json(&device.open()?, usage.dispatches)),
+        false => print!("{}", discovery.describe(&epoch)),
+    }
+    #[cfg(feature = "plot")]
+    if let Some(path) = &options.plot {
+        picture::draw(&discovery, &table).save(path)?;
     }
     Ok(())
 }

@@ -1,14 +1,19 @@
 //! What the example prints.
 
+use crate::orbits::System;
 use covector::solve::{FitReport, Iteration};
 use covector::units::*;
 use std::io::{IsTerminal, stderr};
 
+#[cfg_attr(not(feature = "plot"), expect(dead_code, reason = "only the plot reads the systems"))]
 pub struct Discovery {
     /// Relative to the Sun, in ICRF axes.
     pub position: Length,
     pub mass: Mass,
+    /// The best fit with the new planet, and without.
+    pub system: System,
     pub rms: Length,
+    pub without: System,
     pub rms_without: Length,
 }
 

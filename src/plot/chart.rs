@@ -60,7 +60,9 @@ impl<Y: Unit> Plot<One, Y> {
     /// The `history` of a solver's report, on a logarithmic axis unless some of it is negative.
     #[track_caller]
     pub fn convergence(value: impl Into<Axis<Y>>, history: &Array<f64, Y>) -> Self {
-        let mut plot = Self::new("iteration", value).line("", &<Array>::arange(history.len()), history);
+        let mut plot =
+            Self::new("iteration", value).line("", &<Array>::arange(history.len()), history);
+        plot.panel.counts[0] = true;
         let values = plot.panel.coordinates(1);
         plot.panel.is_log[1] = values.iter().all(|&y| y >= 0.0) && values.iter().any(|&y| y > 0.0);
         plot
@@ -124,7 +126,11 @@ impl<X: Unit, Y: Unit> Plot<X, Y> {
         sigma: &Array<impl Float, Y>,
     ) -> Self {
         if !(sigma.shape().is_empty() || sigma.shape() == y.shape()) {
-            wrong_shape("plot", &[y.shape(), sigma.shape()], "there must be one σ, or one for each y");
+            wrong_shape(
+                "plot",
+                &[y.shape(), sigma.shape()],
+                "there must be one σ, or one for each y",
+            );
         }
         let errors = self.y.read(sigma).into_iter().cycle().take(y.len()).collect();
         self.with(label, false, x, y, errors)
@@ -153,8 +159,12 @@ impl<X: Unit, Y: Unit> Plot<X, Y> {
             false => low * (1.0 - share) + high * share,
         });
         let along = Array::<f64>::from(Vec::from_iter(along)).cast::<E>().retyped();
-        let curve = model(&along).broadcast_to(along.shape());
-        let below = below.error_bars("", x, &(y - model(x)), sigma).line("", &along, &Array::zeros([CURVE]));
+        let curve = model(&along).broadcast([CURVE]);
+        let below = below.error_bars("", x, &(y - model(x)), sigma).line(
+            "",
+            &along,
+            &Array::zeros([CURVE]),
+        );
         Figure::stacked([(5, above.line("fit", &along, &curve).into()), (3, below.into())])
     }
 
@@ -172,13 +182,22 @@ impl<X: Unit, Y: Unit> Plot<X, Y> {
         values: &Array<E, Z>,
     ) -> Self {
         let shapes = [x.shape(), y.shape(), values.shape()];
-        if !matches!(shapes, [[n], [m], [rows, columns]] if (m, n) == (rows, columns) && m * n > 0) {
-            wrong_shape("image", &shapes, "it needs a matrix, with an x for each column and a y for each row");
+        if !matches!(shapes, [[n], [m], [rows, columns]] if (m, n) == (rows, columns) && m * n > 0)
+        {
+            wrong_shape(
+                "image",
+                &shapes,
+                "it needs a matrix, with an x for each column and a y for each row",
+            );
         }
         let (colour, centres) = (colour.into(), [self.x.read(x), self.y.read(y)]);
-        let is_ordered = |x: &Vec<f64>| x.is_sorted_by(|a, b| a < b) || x.is_sorted_by(|a, b| a > b);
+        let is_ordered =
+            |x: &Vec<f64>| x.is_sorted_by(|a, b| a < b) || x.is_sorted_by(|a, b| a > b);
         if !centres.iter().all(|x| is_ordered(x) && x.iter().all(|x| x.is_finite())) {
-            wrong_argument("image", "needs coordinates that are finite, and rise or fall throughout");
+            wrong_argument(
+                "image",
+                "needs coordinates that are finite, and rise or fall throughout",
+            );
         }
         let (label, values) = (colour.label(), colour.read(values));
         self.panel.image = Some(Image { label, centres, values, is_flipped: false });
@@ -194,9 +213,20 @@ impl<X: Unit, Y: Unit> Plot<X, Y> {
     }
 
     #[track_caller]
-    fn with<E: Float>(mut self, label: &str, is_line: bool, x: &Array<E, X>, y: &Array<E, Y>, errors: Vec<f64>) -> Self {
+    fn with<E: Float>(
+        mut self,
+        label: &str,
+        is_line: bool,
+        x: &Array<E, X>,
+        y: &Array<E, Y>,
+        errors: Vec<f64>,
+    ) -> Self {
         if x.shape().len() != 1 || x.shape() != y.shape() {
-            wrong_shape("plot", &[x.shape(), y.shape()], "x and y need one axis, of the same length");
+            wrong_shape(
+                "plot",
+                &[x.shape(), y.shape()],
+                "x and y need one axis, of the same length",
+            );
         }
         let points = self.x.read(x).into_iter().zip(self.y.read(y)).map(Into::into).collect();
         self.panel.series.push(Series { label: label.into(), is_line, points, errors });
@@ -213,6 +243,7 @@ impl Plot<One, One> {
         };
         let (x, y) = (<Array>::arange(columns), <Array>::arange(rows));
         let mut plot = Self::new("column", "row").equal_scales().image(colour, &x, &y, values);
+        plot.panel.counts = [true; 2];
         plot.panel.image.iter_mut().for_each(|image| image.is_flipped = true);
         plot
     }

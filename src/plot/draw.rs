@@ -14,10 +14,10 @@ type Chart<'a, B> = ChartContext<'a, B, Cartesian2d<Ticked, Ticked>>;
 /// The font is built in. An SVG only names it, so its name has a fallback.
 const FONT: &str = "DejaVu Sans, sans-serif";
 /// In pixels.
-const MARGIN: u32 = 14;
-const BELOW: u32 = 46;
+const MARGIN: u32 = 12;
+const BELOW: u32 = 44;
 const TITLE: u32 = 28;
-const COLOUR_BAR: u32 = 120;
+const COLOUR_BAR: u32 = 130;
 const LEAST_SIDE: u32 = 16;
 
 /// From Okabe and Ito's palette, which the colour-blind can tell apart.
@@ -47,59 +47,76 @@ fn printable(text: &str) -> String {
 
 /// The room for an axis's name and its labels. Most need the least, which lines up stacked panels.
 fn beside(axis: &Ticked) -> u32 {
-    30 + 8 * axis.widest().max(6) as u32
+    26 + 8 * axis.widest().max(6) as u32
 }
 
-pub(super) fn draw<B: DrawingBackend>(panel: &Panel, area: &DrawingArea<B, Shift>) -> Drawn<B> {
-    let (width, height) = area.dim_in_pixel();
-    let (top, right) = (MARGIN + TITLE * u32::from(!panel.title.is_empty()), 2 * MARGIN);
-    let right = if panel.image.is_some() { COLOUR_BAR } else { right };
-    let margin = if panel.image.is_some() { 0.0 } else { 0.04 };
-    let [mut x, mut y] = [0, 1].map(|axis| Scale::around(&panel.coordinates(axis), panel.is_log[axis], margin));
-    y = y.flipped(panel.image.as_ref().is_some_and(|image| image.is_flipped));
+/// Everything is drawn `zoom` times its size.
+pub(super) fn draw<B: DrawingBackend>(
+    panel: &Panel,
+    area: &DrawingArea<B, Shift>,
+    zoom: u32,
+) -> Drawn<B> {
+    let [width, height] = <[u32; 2]>::from(area.dim_in_pixel()).map(|side| side / zoom);
+    let top = MARGIN + TITLE * u32::from(!panel.title.is_empty());
+    let (right, margin) =
+        if panel.image.is_some() { (COLOUR_BAR, 0.0) } else { (2 * MARGIN, 0.04) };
+    let [mut x, mut y] =
+        [0, 1].map(|axis| Scale::around(&panel.coordinates(axis), panel.is_log[axis], margin));
+    [x.counts, y.counts] = panel.counts;
+    y.is_flipped = panel.image.as_ref().is_some_and(|image| image.is_flipped);
 
-    let rows = |length: u32| length as usize / 45;
-    let left = beside(&y.ticked(rows(height)));
-    let mut sides = [width.saturating_sub(left + right), height.saturating_sub(top + BELOW)];
+    let rows = |length: u32| length as usize / 40;
+    let left = MARGIN + beside(&y.ticked(rows(height)));
+    let mut sides =
+        [width.saturating_sub(left + right), height.saturating_sub(top + BELOW + MARGIN)];
     if sides.iter().any(|&side| side < LEAST_SIDE) {
         return Err(DrawingAreaErrorKind::LayoutError);
     }
     if panel.has_equal_scales {
-        let pixel = f64::max(x.half_span() / f64::from(sides[0]), y.half_span() / f64::from(sides[1]));
+        let pixel =
+            f64::max(x.half_span() / f64::from(sides[0]), y.half_span() / f64::from(sides[1]));
         if panel.image.is_some() {
-            sides = [x, y].map(|scale| ((scale.half_span() / pixel).round() as u32).max(LEAST_SIDE));
+            sides =
+                [x, y].map(|scale| ((scale.half_span() / pixel).round() as u32).max(LEAST_SIDE));
         }
-        [x, y] = [(x, sides[0]), (y, sides[1])].map(|(scale, side)| scale.with_half_span(pixel * f64::from(side)));
+        [x, y] = [(x, sides[0]), (y, sides[1])]
+            .map(|(scale, side)| scale.with_half_span(pixel * f64::from(side)));
     }
-    let area = area.clone().shrink((0, 0), (left + sides[0] + right, top + sides[1] + BELOW));
-    area.draw(&Text::new(printable(&panel.title), (left as i32, MARGIN as i32), font(19)))?;
+    let area = area
+        .clone()
+        .shrink((0, 0), (zoom * (left + sides[0] + right), zoom * (top + sides[1] + BELOW)));
+    let corner = ((zoom * left) as i32, (zoom * MARGIN) as i32);
+    area.draw(&Text::new(printable(&panel.title), corner, font(19 * zoom)))?;
 
     let columns = sides[0] as usize / (40 + 9 * x.ticked(8).widest());
-    let mut chart = ChartBuilder::on(&area)
-        .margin_top(top)
-        .margin_right(right)
-        .x_label_area_size(BELOW)
-        .y_label_area_size(left)
+    let mut chart = ChartBuilder::on(&area.margin(zoom * top, 0, zoom * MARGIN, zoom * right))
+        .x_label_area_size(zoom * BELOW)
+        .y_label_area_size(zoom * (left - MARGIN))
         .build_cartesian_2d(x.ticked(columns), y.ticked(rows(sides[1])))?;
     let [across, up] = panel.labels.each_ref().map(|label| printable(label));
     let mut mesh = chart.configure_mesh();
-    mesh.bold_line_style(BLACK.mix(0.08)).label_style(font(15)).axis_desc_style(font(17));
+    mesh.bold_line_style(BLACK.mix(0.08).stroke_width(zoom)).axis_style(BLACK.stroke_width(zoom));
+    mesh.label_style(font(15 * zoom))
+        .axis_desc_style(font(17 * zoom))
+        .set_all_tick_mark_size(4 * zoom);
     mesh.x_desc(across).y_desc(up).draw()?;
 
     if let Some(image) = &panel.image {
         let colours = Scale::around(&image.values, false, 0.0);
         draw_image(&mut chart, image, colours, sides)?;
-        let strip = area.margin(top, BELOW, left + sides[0] + MARGIN, 0);
-        draw_colour_bar(&strip, &image.label, colours.ticked(rows(sides[1])))?;
+        let strip =
+            area.margin(zoom * top, zoom * BELOW, zoom * (left + sides[0] + MARGIN), zoom * MARGIN);
+        draw_colour_bar(&strip, &image.label, colours.ticked(rows(sides[1])), zoom)?;
     }
     let is_shown = |[a, b]: [f64; 2]| x.share(a).and(y.share(b)).is_some();
     for (series, &colour) in panel.series.iter().zip(COLOURS.iter().cycle()) {
-        draw_series(&mut chart, series, colour, &is_shown)?;
+        draw_series(&mut chart, series, colour, &is_shown, zoom)?;
     }
     if panel.series.iter().any(|series| !series.label.is_empty()) {
         let mut legend = chart.configure_series_labels();
-        legend.position(emptiest_corner(panel, x, y)).label_font(font(15));
-        legend.background_style(WHITE.mix(0.85)).border_style(BLACK.mix(0.2)).draw()?;
+        legend.position(emptiest_corner(panel, x, y)).label_font(font(15 * zoom));
+        legend.margin(8 * zoom).legend_area_size(28 * zoom);
+        legend.background_style(WHITE.mix(0.85)).border_style(BLACK.mix(0.3)).draw()?;
     }
     Ok(())
 }
@@ -109,21 +126,36 @@ fn draw_series<'a, B: DrawingBackend + 'a>(
     series: &Series,
     colour: RGBColor,
     is_shown: &dyn Fn([f64; 2]) -> bool,
+    zoom: u32,
 ) -> Drawn<B> {
-    let bars = series.points.iter().zip(&series.errors).filter(|&(&point, error)| is_shown(point) && error.is_finite());
-    chart.draw_series(bars.map(|(&[x, y], error)| PathElement::new([(x, y - error), (x, y + error)], colour)))?;
+    let (thin, thick, radius) =
+        (colour.stroke_width(zoom), colour.stroke_width(zoom + 1), 3 * zoom);
+    let bars = series
+        .points
+        .iter()
+        .zip(&series.errors)
+        .filter(|&(&point, error)| is_shown(point) && error.is_finite());
+    chart.draw_series(
+        bars.map(|(&[x, y], error)| PathElement::new([(x, y - error), (x, y + error)], thin)),
+    )?;
 
+    // In a bitmap, a thick path cancels itself where it crosses itself, so it goes piece by piece.
     let runs = || series.points.split(|&point| !is_shown(point));
     let lines = runs().filter(|run| series.is_line && run.len() > 1);
+    let pieces = lines.flat_map(|run| run.windows(if zoom > 1 { 2 } else { run.len() }));
     let path = |run: &[[f64; 2]]| Vec::from_iter(run.iter().map(|&point| point.into()));
-    chart.draw_series(lines.map(|run| PathElement::new(path(run), colour.stroke_width(2))))?;
+    chart.draw_series(pieces.map(|run| PathElement::new(path(run), thick)))?;
     let dots = runs().filter(|run| !series.is_line || run.len() == 1).flatten();
-    let drawn = chart.draw_series(dots.map(|&[x, y]| Circle::new((x, y), 3, colour.filled())))?;
+    let drawn =
+        chart.draw_series(dots.map(|&[x, y]| Circle::new((x, y), radius, colour.filled())))?;
 
-    match (printable(&series.label), series.is_line) {
-        (label, _) if label.is_empty() => {}
-        (label, true) => _ = drawn.label(label).legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], colour.stroke_width(2))),
-        (label, false) => _ = drawn.label(label).legend(move |(x, y)| Circle::new((x + 10, y), 3, colour.filled())),
+    if !series.label.is_empty() {
+        let (entry, half) = (drawn.label(printable(&series.label)), 10 * zoom as i32);
+        if series.is_line {
+            entry.legend(move |(x, y)| PathElement::new([(x, y), (x + 2 * half, y)], thick));
+        } else {
+            entry.legend(move |(x, y)| Circle::new((x + half, y), radius, colour.filled()));
+        }
     }
     Ok(())
 }
@@ -131,16 +163,32 @@ fn draw_series<'a, B: DrawingBackend + 'a>(
 fn emptiest_corner(panel: &Panel, x: Scale, y: Scale) -> SeriesLabelPosition {
     use SeriesLabelPosition::{LowerLeft, LowerRight, UpperLeft, UpperRight};
     let crowd = |across: f64, up: f64| {
-        let is_near = |share: Option<f64>, end: f64| share.is_some_and(|share| (share - end).abs() < 0.3);
+        let is_near =
+            |share: Option<f64>, end: f64| share.is_some_and(|share| (share - end).abs() < 0.3);
         let points = panel.series.iter().flat_map(|series| &series.points);
-        points.filter(|point| is_near(x.share(point[0]), across) && is_near(y.share(point[1]), up)).count()
+        points
+            .filter(|point| is_near(x.share(point[0]), across) && is_near(y.share(point[1]), up))
+            .count()
     };
-    let corners = [(UpperRight, 1.0, 1.0), (UpperLeft, 0.0, 1.0), (LowerRight, 1.0, 0.0), (LowerLeft, 0.0, 0.0)];
-    corners.into_iter().min_by_key(|&(_, across, up)| crowd(across, up)).map_or(UpperRight, |corner| corner.0)
+    let corners = [
+        (UpperRight, 1.0, 1.0),
+        (UpperLeft, 0.0, 1.0),
+        (LowerRight, 1.0, 0.0),
+        (LowerLeft, 0.0, 0.0),
+    ];
+    corners
+        .into_iter()
+        .min_by_key(|&(_, across, up)| crowd(across, up))
+        .map_or(UpperRight, |corner| corner.0)
 }
 
 /// Cells that are smaller than a pixel are averaged in blocks. One that is not finite stays blank.
-fn draw_image<B: DrawingBackend>(chart: &mut Chart<B>, image: &Image, colours: Scale, sides: [u32; 2]) -> Drawn<B> {
+fn draw_image<B: DrawingBackend>(
+    chart: &mut Chart<B>,
+    image: &Image,
+    colours: Scale,
+    sides: [u32; 2],
+) -> Drawn<B> {
     let [x, y] = [0, 1].map(|axis| image.edges(axis));
     let blocks = |axis: usize| {
         let length = image.centres[axis].len();
@@ -149,20 +197,34 @@ fn draw_image<B: DrawingBackend>(chart: &mut Chart<B>, image: &Image, colours: S
     };
     let cells = blocks(1).flat_map(|rows| blocks(0).map(move |columns| (rows.clone(), columns)));
     let cells = cells.filter_map(|(rows, columns)| {
-        let values = rows.clone().flat_map(|row| &image.values[row * (x.len() - 1)..][columns.clone()]);
+        let values =
+            rows.clone().flat_map(|row| &image.values[row * (x.len() - 1)..][columns.clone()]);
         let share = values.map(|&value| colours.share(value)).sum::<Option<f64>>()?;
         let colour = ViridisRGB::get_color(share / (rows.len() * columns.len()) as f64);
-        Some(Rectangle::new([(x[columns.start], y[rows.start]), (x[columns.end], y[rows.end])], colour.filled()))
+        Some(Rectangle::new(
+            [(x[columns.start], y[rows.start]), (x[columns.end], y[rows.end])],
+            colour.filled(),
+        ))
     });
     chart.draw_series(cells).map(drop)
 }
 
-fn draw_colour_bar<B: DrawingBackend>(area: &DrawingArea<B, Shift>, label: &str, scale: Ticked) -> Drawn<B> {
+fn draw_colour_bar<B: DrawingBackend>(
+    area: &DrawingArea<B, Shift>,
+    label: &str,
+    scale: Ticked,
+    zoom: u32,
+) -> Drawn<B> {
     const BANDS: u32 = 64;
     let std::ops::Range { start, end } = plotters::coord::ranged1d::Ranged::range(&scale);
-    let mut chart = ChartBuilder::on(area).right_y_label_area_size(COLOUR_BAR - 2 * MARGIN - 4).build_cartesian_2d(0..1, scale)?;
+    let mut chart = ChartBuilder::on(area)
+        .right_y_label_area_size(zoom * (COLOUR_BAR - 3 * MARGIN))
+        .build_cartesian_2d(0..1, scale)?;
     let mut mesh = chart.configure_mesh();
-    mesh.disable_mesh().label_style(font(15)).axis_desc_style(font(17)).y_desc(printable(label)).draw()?;
+    mesh.label_style(font(15 * zoom))
+        .axis_desc_style(font(17 * zoom))
+        .set_all_tick_mark_size(4 * zoom);
+    mesh.disable_mesh().y_desc(printable(label)).draw()?;
     let level = |band: u32| f64::from(band) / f64::from(BANDS);
     let value = |band: u32| start * (1.0 - level(band)) + end * level(band);
     let band = |band: u32| {

@@ -7,7 +7,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use std::path::Path;
 
-const SIDES: std::ops::RangeInclusive<u32> = 64..=8192;
+const SIDES: std::ops::RangeInclusive<u32> = 64..=4096;
 
 /// One or more plots on a page.
 #[derive(Debug, Clone)]
@@ -21,7 +21,10 @@ pub struct Figure {
 enum Layout {
     Panel(Box<Panel>),
     /// Side by side or from the top down, each with its share of the room.
-    Split { is_across: bool, parts: Box<[(u32, Layout); 2]> },
+    Split {
+        is_across: bool,
+        parts: Box<[(u32, Layout); 2]>,
+    },
 }
 
 impl Figure {
@@ -58,13 +61,15 @@ impl Figure {
     /// Writes it as the extension of `path` says: `.png` or `.svg`. The file is replaced atomically.
     ///
     /// # Errors
-    /// For another extension, for a side that is not from 64 to 8192 pixels, or if writing fails.
+    /// For another extension, for a side that is not from 64 to 4096 pixels, or if writing fails.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, (width, height)) = (path.as_ref(), self.size);
         let failure = |problem: String| Error::File { path: path.into(), problem };
         if !(SIDES.contains(&width) && SIDES.contains(&height)) {
             let (least, most) = (SIDES.start(), SIDES.end());
-            return Err(failure(format!("a figure's sides must be from {least} to {most} pixels, not {width} by {height}")));
+            return Err(failure(format!(
+                "a figure's sides must be from {least} to {most} pixels, not {width} by {height}"
+            )));
         }
         let bytes = match path.extension().map(|end| end.to_ascii_lowercase()) {
             Some(end) if end == "png" => self.png(),
@@ -75,10 +80,20 @@ impl Figure {
         std::fs::write(path, bytes).map_err(|error| failure(error.to_string()))
     }
 
+    /// It is drawn at twice its size and then averaged, which smooths its edges.
     fn png(&self) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
         let (width, height) = self.size;
-        let (mut pixels, mut bytes) = (vec![0; 3 * width as usize * height as usize], Vec::new());
-        self.paint(BitMapBackend::with_buffer(&mut pixels, self.size))?;
+        let (row, mut bytes) = (6 * width as usize, Vec::new());
+        let mut large = vec![0; 2 * row * height as usize];
+        self.paint(BitMapBackend::with_buffer(&mut large, (2 * width, 2 * height)), 2)?;
+        let mean = |at: usize| {
+            [0, 3, row, row + 3].iter().map(|i| u16::from(large[at + i])).sum::<u16>() / 4
+        };
+        let corners = (0..large.len()).step_by(2 * row).flat_map(|top| (top..top + row).step_by(6));
+        let pixels = Vec::from_iter(
+            corners.flat_map(|at| [0, 1, 2].map(|channel| mean(at + channel) as u8)),
+        );
+
         let mut encoder = png::Encoder::new(&mut bytes, width, height);
         encoder.set_color(png::ColorType::Rgb);
         let mut writer = encoder.write_header()?;
@@ -89,13 +104,13 @@ impl Figure {
 
     fn svg(&self) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
         let mut text = String::new();
-        self.paint(SVGBackend::with_string(&mut text, self.size))?;
+        self.paint(SVGBackend::with_string(&mut text, self.size), 1)?;
         Ok(text.into_bytes())
     }
 
-    fn paint<B: DrawingBackend>(&self, backend: B) -> Result<(), String> {
+    fn paint<B: DrawingBackend>(&self, backend: B, zoom: u32) -> Result<(), String> {
         let page = backend.into_drawing_area();
-        let outcome = page.fill(&WHITE).and_then(|()| self.layout.paint(&page));
+        let outcome = page.fill(&WHITE).and_then(|()| self.layout.paint(&page, zoom));
         outcome.and_then(|()| page.present()).map_err(|error| match error {
             DrawingAreaErrorKind::LayoutError => "the figure is too small for its plots".into(),
             error => error.to_string(),
@@ -104,9 +119,9 @@ impl Figure {
 }
 
 impl Layout {
-    fn paint<B: DrawingBackend>(&self, area: &DrawingArea<B, Shift>) -> Drawn<B> {
+    fn paint<B: DrawingBackend>(&self, area: &DrawingArea<B, Shift>, zoom: u32) -> Drawn<B> {
         let (is_across, parts) = match self {
-            Self::Panel(panel) => return draw(panel, area),
+            Self::Panel(panel) => return draw(panel, area, zoom),
             Self::Split { is_across, parts } => (*is_across, parts),
         };
         let (width, height) = area.dim_in_pixel();
@@ -115,7 +130,7 @@ impl Layout {
             true => area.split_horizontally((share * f64::from(width)) as u32),
             false => area.split_vertically((share * f64::from(height)) as u32),
         };
-        parts[0].1.paint(&first)?;
-        parts[1].1.paint(&second)
+        parts[0].1.paint(&first, zoom)?;
+        parts[1].1.paint(&second, zoom)
     }
 }

@@ -6,6 +6,8 @@ pub(super) struct Panel {
     /// These are for x and for y.
     pub labels: [String; 2],
     pub is_log: [bool; 2],
+    /// Whether the axis counts steps, rows or columns.
+    pub counts: [bool; 2],
     pub has_equal_scales: bool,
     pub series: Vec<Series>,
     pub image: Option<Image>,

@@ -12,28 +12,30 @@ pub(super) struct Scale {
     low: f64,
     high: f64,
     is_log: bool,
-    is_flipped: bool,
+    pub is_flipped: bool,
+    /// Whether its ticks are whole numbers.
+    pub counts: bool,
 }
 
 impl Scale {
     /// Around those of `values` that it can show, with a `margin` as a share of their span.
     pub fn around(values: &[f64], is_log: bool, margin: f64) -> Self {
-        let unit = Self { low: 0.0, high: 1.0, is_log, is_flipped: false };
+        let unit = Self { low: 0.0, high: 1.0, is_log, is_flipped: false, counts: false };
         let shown = || values.iter().filter_map(|&value| unit.place(value));
         let Some((low, high)) = shown().reduce(f64::min).zip(shown().reduce(f64::max)) else {
             return unit;
         };
         let size = low.abs().max(high.abs());
         let pad = match high / 2.0 - low / 2.0 {
-            half if half > (BLUR * size).max(1e-300) => 2.0 * margin * half,
-            _ if is_log || size < 1e-290 => 0.5,
+            // Among subnormal numbers, only powers of ten can be ticks.
+            half if is_log && half < 1.0 && low < -300.0 => 1.0,
+            half if half > (BLUR * size).max(f64::from(is_log) * BLUR + 1e-300) => {
+                2.0 * margin * half
+            }
+            _ if is_log || size < 1e-290 => 1.0,
             _ => 0.05 * size,
         };
         Self { low: (low - pad).max(f64::MIN), high: (high + pad).min(f64::MAX), ..unit }
-    }
-
-    pub fn flipped(self, is_flipped: bool) -> Self {
-        Self { is_flipped, ..self }
     }
 
     pub fn half_span(self) -> f64 {
@@ -57,14 +59,14 @@ impl Scale {
 
     /// At most about `most` round values, each with its label.
     fn ticks(self, most: usize) -> Vec<(f64, String)> {
-        let most = most.max(3) as f64;
+        let most = most.max(4) as f64;
         if self.is_log && self.half_span() >= 1.0 {
             let step = round_step(self.half_span() / most * 2.0).max(1.0);
             let tick = |power: f64| (10_f64.powf(power), power_of_ten(power as i32));
             return multiples(step, self.low, self.high).map(tick).collect();
         }
         let Range { start, end } = self.range();
-        let step = round_step((end / 2.0 - start / 2.0) / most * 2.0);
+        let step = round_step((end / 2.0 - start / 2.0) / most * 2.0).max(f64::from(self.counts));
         let last = (step.log10() + 1e-9).floor() as i32;
         let is_plain = (1e-3..1e6).contains(&start.abs().max(end.abs()));
         let label = |value: f64| match value.abs().log10().floor() {
@@ -89,7 +91,11 @@ impl Scale {
 /// The least of 1, 2 and 5 times a power of ten that is no less than `least`.
 fn round_step(least: f64) -> f64 {
     let power = 10_f64.powf(least.max(f64::MIN_POSITIVE).log10().floor());
-    [1.0, 2.0, 5.0].map(|lead| lead * power).into_iter().find(|&step| step >= least).unwrap_or(10.0 * power)
+    [1.0, 2.0, 5.0]
+        .map(|lead| lead * power)
+        .into_iter()
+        .find(|&step| step >= least)
+        .unwrap_or(10.0 * power)
 }
 
 fn multiples(step: f64, low: f64, high: f64) -> impl Iterator<Item = f64> {
@@ -97,11 +103,12 @@ fn multiples(step: f64, low: f64, high: f64) -> impl Iterator<Item = f64> {
 }
 
 fn power_of_ten(power: i32) -> String {
-    let raised = |c: char| c.to_digit(10).and_then(|d| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(d as usize)).unwrap_or('⁻');
+    let raised =
+        |c: char| c.to_digit(10).and_then(|d| "⁰¹²³⁴⁵⁶⁷⁸⁹".chars().nth(d as usize)).unwrap_or('⁻');
     format!("10{}", String::from_iter(power.to_string().chars().map(raised)))
 }
 
-/// A scale as plotters takes it. Its own loop without end on ranges that are very narrow or wide.
+/// A scale as plotters takes it. Its own kinds of axis assume a moderate range.
 pub(super) struct Ticked {
     scale: Scale,
     ticks: Vec<(f64, String)>,

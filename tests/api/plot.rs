@@ -45,7 +45,8 @@ fn dots(svg: &str) -> Vec<[f64; 2]> {
 #[test]
 fn a_point_is_at_its_ticks_in_the_units_of_the_axes() {
     let (time, length) = (Array::from([0.0, 0.004, 0.01]) * S, Array::from([1e3, 3e5, 1e7]) * M);
-    let svg = svg("ticks", Plot::new(("time", MS), ("range", KM)).log_y().points("", &time, &length));
+    let svg =
+        svg("ticks", Plot::new(("time", MS), ("range", KM)).log_y().points("", &time, &length));
     assert_eq!(dots(&svg)[2], [place(&svg, "10")[0], place(&svg, "10⁴")[1]]);
     assert_eq!(dots(&svg)[0], [place(&svg, "0")[0], place(&svg, "10⁰")[1]]);
     assert!(place(&svg, "time [ms]")[1] > place(&svg, "range [km]")[1]);
@@ -59,12 +60,15 @@ fn a_fit_shows_the_data_less_the_model() {
     // The residuals are 1, −2 and 0.
     let residuals = dots(&svg).split_off(4);
     assert_eq!(residuals[1][1], place(&svg, "−2")[1]);
-    assert!(residuals[0][1] < residuals[2][1] && place(&svg, "residual [V]")[1] > place(&svg, "fit")[1]);
+    assert!(
+        residuals[0][1] < residuals[2][1] && place(&svg, "residual [V]")[1] > place(&svg, "fit")[1]
+    );
 }
 
 #[test]
 fn convergence_is_logarithmic_where_it_can_be() {
-    let plot = |history: [f64; 3]| svg("convergence", Plot::convergence("loss", &Array::from(history)));
+    let plot =
+        |history: [f64; 3]| svg("convergence", Plot::convergence("loss", &Array::from(history)));
     assert!(plot([1.0, 1e-8, 0.0]).contains("10⁻⁸") && plot([1.0, -1.0, -2.0]).contains("−2.0"));
 }
 
@@ -82,13 +86,26 @@ fn a_matrix_has_its_first_row_on_top_and_blanks_for_nan() {
 
 #[test]
 fn any_range_gets_ticks_that_differ() {
-    let ranges = [[5.0, 5.0], [0.0, 0.0], [1.7e9, 1.7e9 + 1e-3], [-1.7e308, 1.7e308], [1e-320, 2e-320], [1.0, 1.0 + 2e-16]];
-    for values in ranges.into_iter().chain([[f64::NAN, f64::INFINITY], [1e-300, 1e300], [2.0, 90.0]]) {
+    let ranges = [
+        [5.0, 5.0],
+        [0.0, 0.0],
+        [1.7e9, 1.7e9 + 1e-3],
+        [-1.7e308, 1.7e308],
+        [1e-320, 2e-320],
+        [1.0, 1.0 + 2e-16],
+    ];
+    for values in
+        ranges.into_iter().chain([[f64::NAN, f64::INFINITY], [1e-300, 1e300], [2.0, 90.0]])
+    {
         for is_log in [false, true] {
-            let plot = Plot::new("x", "y").line("", &Array::from([0.0, 1.0]), &Array::from(values));
+            let plot = Plot::new("x", "y").line("", &Array::from([7e3, 8e3]), &Array::from(values));
             let svg = svg("range", if is_log { plot.log_y() } else { plot });
-            let left = place(&svg, "0.0")[0];
-            let mut labels = Vec::from_iter(texts(&svg).into_iter().filter(|(text, [x, _])| *x < left && !["", "y"].contains(text)));
+            let left = place(&svg, "7000")[0];
+            let mut labels = Vec::from_iter(
+                texts(&svg)
+                    .into_iter()
+                    .filter(|(text, [x, _])| *x < left && !["", "y"].contains(text)),
+            );
             let count = labels.len();
             labels.dedup_by_key(|label| label.0);
             assert!(count >= 2 && labels.len() == count, "{values:?}: {labels:?}");
@@ -107,15 +124,17 @@ fn text_stays_text() {
 fn what_cannot_be_drawn_is_an_error() {
     let (plot, x) = (|| Plot::new("x", "y"), <Array>::arange(3));
     assert!(failure(|| plot().line("", &x, &Array::zeros([4]))).contains("shapes [3] and [4]"));
-    let message = failure(|| plot().image("z", &x, &Array::from([0.0, 0.0]), &<Array>::zeros([2, 3])));
+    let message =
+        failure(|| plot().image("z", &x, &Array::from([0.0, 0.0]), &<Array>::zeros([2, 3])));
     assert!(message.contains("rise or fall") && message.contains(file!()), "{message}");
     for (size, name, expected) in [
         (500, "a.jpg", "a.jpg: a figure's name must end in .png or .svg"),
-        (9000, "a.png", "from 64 to 8192 pixels"),
+        (9000, "a.png", "from 64 to 4096 pixels"),
         (64, "a.png", "too small for its plots"),
         (500, "absent/a.png", "absent/a.png: "),
     ] {
-        let message = Figure::from(plot()).size(size, size).save(path(name)).unwrap_err().to_string();
+        let message =
+            Figure::from(plot()).size(size, size).save(path(name)).unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");
     }
 }
