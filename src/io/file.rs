@@ -103,7 +103,7 @@ impl Input {
 }
 
 /// A file that has been written in full beside the place that it is meant for.
-pub(super) struct Staged {
+pub(crate) struct Staged {
     draft: PathBuf,
     /// Where `path` leads, so that a link stays a link.
     target: PathBuf,

@@ -21,4 +21,6 @@ mod numbers;
 mod numpy;
 pub mod safetensors;
 
+#[cfg(feature = "plot")]
+pub(crate) use file::Staged;
 pub(crate) use file::{Input, Refusal, suffixed};

@@ -3,8 +3,10 @@
 use super::draw::{Drawn, draw};
 use super::panel::Panel;
 use crate::error::{Error, Result};
+use crate::io::Staged;
 use plotters::coord::Shift;
 use plotters::prelude::*;
+use std::io::Write;
 use std::path::Path;
 
 const SIDES: std::ops::RangeInclusive<u32> = 64..=4096;
@@ -77,7 +79,7 @@ impl Figure {
             _ => Err("a figure's name must end in .png or .svg".into()),
         };
         let bytes = bytes.map_err(|problem| failure(problem.to_string()))?;
-        std::fs::write(path, bytes).map_err(|error| failure(error.to_string()))
+        Staged::new(path.into(), |file| file.write_all(&bytes))?.commit()
     }
 
     /// It is drawn at twice its size and then averaged, which smooths its edges.
