@@ -16,7 +16,9 @@
 //! - [`fold`], [`scan`], [`reduce`], [`cond`], [`while_loop`] and their kin are loops and branches
 //!   that every transform understands.
 //! - [`Tree`] holds arrays under keys that are known at run time.
-//! - [`solve`] fits models, and [`Device`] chooses where it all runs.
+//! - [`solve`] fits models, [`integrate`] solves differential equations, and [`io`] reads and
+//!   writes files. The modules `plot` and `mpi` come with the features of those names.
+//! - [`Device`] chooses where it all runs.
 
 // The stock types and the macros name this crate as any other would.
 extern crate self as covector;
@@ -95,13 +97,16 @@ pub mod __private {
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/files.md")]
 #[doc = include_str!("../docs/fitting.md")]
+#[doc = include_str!("../docs/from-jax.md")]
 #[cfg_attr(feature = "mpi", doc = include_str!("../docs/mpi.md"))]
 #[doc = include_str!("../docs/odes.md")]
 #[doc = include_str!("../docs/operators.md")]
 #[doc = include_str!("../docs/performance.md")]
+#[cfg_attr(feature = "plot", doc = include_str!("../docs/plots.md"))]
 #[doc = include_str!("../docs/tensorflow.md")]
 #[doc = include_str!("../docs/transforms.md")]
 #[doc = include_str!("../docs/trees.md")]
+#[cfg_attr(feature = "plot", doc = include_str!("../docs/tutorial.md"))]
 #[doc = include_str!("../docs/types.md")]
 #[doc = include_str!("../README.md")]
 mod manual {}

@@ -1,4 +1,6 @@
 mod fusion;
 mod large;
+#[cfg(target_os = "linux")]
+mod soak;
 mod vulkan;
 mod workloads;
