@@ -1,0 +1,10 @@
+//! Prints the public items in a file of rustdoc's JSON, one a line.
+
+use std::error::Error;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let path = std::env::args().nth(1).ok_or("give the path of rustdoc's JSON")?;
+    let builder = public_api::Builder::from_rustdoc_json(path);
+    print!("{}", builder.omit_blanket_impls(true).omit_auto_trait_impls(true).build()?);
+    Ok(())
+}
