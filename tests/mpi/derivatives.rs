@@ -53,8 +53,6 @@ fn obeys_the_laws(world: &World, name: &str, f: &dyn Fn(&Array) -> Array) {
     near(&pulled, &pushed, 1e-12, "the adjoint identity");
     near(&vjp(f, &x).1.pull(&g), &gradient, 1e-12, "vjp");
     near(&hvp(loss, &x, &dx), &difference(&|x| grad(loss, x)), 1e-7, "hvp");
-    let twice_reversed = grad(|x| (grad(loss, x) * &dx).sum(), &x);
-    near(&twice_reversed, &difference(&|x| grad(loss, x)), 1e-7, "the gradient's gradient");
 
     let rows = stack(0, [&x, &dx]);
     near(&vmap(f, &rows), &stack(0, [y, f(&dx)]), 1e-12, "vmap");
@@ -137,6 +135,17 @@ fn loops_obey_the_laws() {
             let rows = stack(0, [x.clone(), x.sin(), x.cos()]);
             reduce(|a, b| a + b + world.sum(&(0.0 * a)), &Array::zeros([2]), &rows).square()
         });
+    });
+}
+
+#[test]
+fn reverse_mode_nests_in_itself() {
+    passes(3, |world| {
+        let [x, dx] = [0, 3].map(|seed| Random(seed + world.rank() as u64).array(&[2], 0.3, 0.9));
+        let step = |y: &Array| (checkpoint(|| uneven(world, y)) + world.broadcast(y, 1), ());
+        let loss = |x: &Array| iterate(step, x, 3).0.sin().sum();
+        let twice_reversed = grad(|x| (grad(loss, x) * &dx).sum(), &x);
+        assert_near(&twice_reversed.to_vec(), &hvp(loss, &x, &dx).to_vec(), 1e-12, "the product");
     });
 }
 

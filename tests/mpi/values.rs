@@ -67,7 +67,7 @@ fn any_type_is_combined_in_the_order_of_the_ranks() {
         let distance = "2 km".parse::<Unitful>().unwrap();
         assert_eq!(world.sum(&distance).to_string(), "6 km");
         let wave = Complex::new(&Array::scalar(1.0), &Array::scalar(world.rank() as f64 + 1.0));
-        check(&world.sum(&wave).im(), &[6.0]);
+        check(world.sum(&wave).im(), &[6.0]);
 
         let positive = Positive::new(&Array::scalar(2.0));
         for (message, expected) in [
