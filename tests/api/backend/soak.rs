@@ -46,7 +46,8 @@ fn soak(test: &str, device: Device, calls: usize, allowed: f64) {
     if std::env::var(BUDGET.0).as_deref() != Ok(BUDGET.1) {
         let mut again = Command::new(std::env::current_exe().unwrap());
         let output = again.args([test, "--nocapture"]).env(BUDGET.0, BUDGET.1).output().unwrap();
-        let report = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+        let report =
+            String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
         println!("{report}");
         return assert!(report.contains("1 passed"));
     }
@@ -56,14 +57,20 @@ fn soak(test: &str, device: Device, calls: usize, allowed: f64) {
         let taken: u64 = std::thread::scope(|scope| {
             let work = |thread: usize| {
                 let own = (first + thread..first + calls).step_by(THREADS);
-                scope.spawn(move || with_device(device, || measure(|| own.for_each(|call| exercise(call, shared))).1))
+                scope.spawn(move || {
+                    with_device(device, || {
+                        measure(|| own.for_each(|call| exercise(call, shared))).1
+                    })
+                })
             };
             let threads = Vec::from_iter((0..THREADS).map(work));
             threads.into_iter().map(|thread| thread.join().unwrap().bytes_allocated).sum()
         });
         (taken as f64 / MIB, resident_bytes() / MIB)
     });
-    println!("the process went from {before:.0} to {after:.0} MiB, while its results took {taken:.0}");
+    println!(
+        "the process went from {before:.0} to {after:.0} MiB, while its results took {taken:.0}"
+    );
     assert!(after - before < allowed && taken > 2.0 * allowed);
 }
 
