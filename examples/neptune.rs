@@ -16,10 +16,13 @@ use clap::Parser;
 use covector::solve::{Fit, LeastSquares, least_squares};
 use covector::units::{constants::G, *};
 use covector::{Device, HiType, Linear, checked, jacfwd, jit, measure, s, stack};
-use orbits::{Body, OBLIQUITY, Quadrupole, System};
+use orbits::{Body, Quadrupole, System};
 use report::Discovery;
 use std::{error::Error, path::PathBuf, process::ExitCode};
 use table::Table;
+
+/// The tilt of the ecliptic to the equator, in degrees.
+const OBLIQUITY: f64 = 23.4393;
 
 impl System {
     /// How far the listed planets are from where the table has them.

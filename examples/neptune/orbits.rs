@@ -5,8 +5,6 @@ use covector::integrate::rk4;
 use covector::units::{constants::G, *};
 use covector::{Array, HiType, Rate, grad};
 
-/// The tilt of the ecliptic to the equator, in degrees.
-pub const OBLIQUITY: f64 = 23.4393;
 const STEPS_PER_YEAR: f64 = 20.0;
 
 /// A point mass.

@@ -1,6 +1,7 @@
 //! What the example draws.
 
-use crate::orbits::{OBLIQUITY, System};
+use crate::OBLIQUITY;
+use crate::orbits::System;
 use crate::report::Discovery;
 use crate::table::Table;
 use covector::plot::{Figure, Plot};

@@ -110,7 +110,8 @@ fn a_step_that_fails_is_shortened() {
 
 #[test]
 fn only_a_minimum_is_a_success() {
-    let cases: [(fn(&Array) -> Array, [f64; 2]); 6] = [
+    type Cost = fn(&Array) -> Array;
+    let cases: [(Cost, [f64; 2]); 6] = [
         (|x| (x.square() * Array::from([1.0, -1.0])).sum(), [1.0, 0.0]),
         (|x| x.floor().sum(), [0.5, 0.5]),
         (|x| x.sum(), [0.0, 0.0]),

@@ -82,7 +82,8 @@ fn equations_with_only_a_forward_derivative_have_a_root_with_one() {
 
 #[test]
 fn hard_starts_and_hard_roots_are_reached() {
-    let cases: [(fn(&Array) -> Array, f64, f64); 7] = [
+    type Function = fn(&Array) -> Array;
+    let cases: [(Function, f64, f64); 7] = [
         (Array::atan, 1e6, 0.0),
         (|x| x.exp() - 2.0, -50.0, 2_f64.ln()),
         (|x| x.log() + 5.0, 10.0, (-5_f64).exp()),

@@ -147,7 +147,8 @@ fn an_exact_fit_says_nothing_of_the_noise() {
 #[test]
 fn robust_losses_balance_their_pulls() {
     let seen = [-1.0, 0.0, 0.5, 1.5, 1000.0];
-    let pulls: [(Robust, fn(f64) -> f64); 3] = [
+    type Pull = fn(f64) -> f64;
+    let pulls: [(Robust, Pull); 3] = [
         (Robust::Huber, |z| z.clamp(-1.0, 1.0)),
         (Robust::SoftL1, |z| z / z.hypot(1.0)),
         (Robust::Cauchy, |z| z / (1.0 + z * z)),
