@@ -99,6 +99,18 @@ fn neptune_is_found_on_the_cpu() {
     assert_eq!((&found["device"], &found["dispatches"]), (&"cpu".into(), &0.into()));
 }
 
+#[cfg(feature = "plot")]
+#[test]
+fn neptune_draws_the_orbits_and_both_residuals() {
+    let path = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("neptune.svg");
+    std::fs::write(&path, "").unwrap();
+    assert_finds(&neptune(&["--json", "--plot", path.to_str().unwrap()], &[]), IN_1846);
+    let drawn = std::fs::read_to_string(path).unwrap();
+    for label in ["x [au]", "the new planet", "without the new planet", "with it", "fit [km]"] {
+        assert!(drawn.contains(label), "{label}");
+    }
+}
+
 #[test]
 fn neptune_is_found_on_vulkan() {
     if vulkan().is_some() {

@@ -15,6 +15,7 @@ mod hi;
 mod integrate;
 mod io;
 mod mri;
+mod nist;
 mod operator;
 mod overload;
 #[cfg(feature = "plot")]

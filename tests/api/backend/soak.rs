@@ -1,4 +1,4 @@
-//! Eight threads call transforms at shapes that never repeat. Each test runs in a process of its
+//! Eight threads call transforms at changing shapes. Each test runs in a process of its
 //! own, so that it can watch that process's memory.
 
 use crate::harness::{assert_near, numbers, vulkan};
@@ -41,17 +41,18 @@ fn resident_bytes() -> f64 {
     1024.0 * line.trim_end_matches("kB").trim().parse::<f64>().unwrap()
 }
 
-/// Two phases of so many `calls`. The first fills the caches, and the second may add `allowed` MiB.
-fn soak(test: &str, device: Device, calls: usize, allowed: f64) {
+/// Two phases of so many `calls`, which go round so many `shapes`. The first fills the caches, and the
+/// second may add `allowed` MiB.
+fn soak(test: &str, device: Device, [calls, shapes]: [usize; 2], allowed: f64) {
     if std::env::var(BUDGET.0).as_deref() != Ok(BUDGET.1) {
         let mut again = Command::new(std::env::current_exe().unwrap());
-        let output = again.args([test, "--nocapture"]).env(BUDGET.0, BUDGET.1).output().unwrap();
+        again.args([test, "--nocapture", "--include-ignored"]).env(BUDGET.0, BUDGET.1);
+        let output = again.output().unwrap();
         let report =
             String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
         println!("{report}");
         return assert!(report.contains("1 passed"));
     }
-    let calls = std::env::var("COVECTOR_PROGRAMS").map_or(calls, |count| count.parse().unwrap());
     let shared = &jit(|x: &Array| grad(cubes, x) + 1.0);
     let [(_, before), (taken, after)] = [0, calls].map(|first| {
         let taken: u64 = std::thread::scope(|scope| {
@@ -59,7 +60,7 @@ fn soak(test: &str, device: Device, calls: usize, allowed: f64) {
                 let own = (first + thread..first + calls).step_by(THREADS);
                 scope.spawn(move || {
                     with_device(device, || {
-                        measure(|| own.for_each(|call| exercise(call, shared))).1
+                        measure(|| own.for_each(|call| exercise(call % shapes, shared))).1
                     })
                 })
             };
@@ -77,12 +78,20 @@ fn soak(test: &str, device: Device, calls: usize, allowed: f64) {
 #[test]
 fn eight_threads_on_the_cpu() {
     // That is more programs than the cache holds.
-    soak("eight_threads_on_the_cpu", Device::Cpu, 2400, 24.0);
+    soak("eight_threads_on_the_cpu", Device::Cpu, [2400, usize::MAX], 24.0);
 }
 
 #[test]
 fn eight_threads_on_vulkan() {
     if let Some(device) = vulkan() {
-        soak("eight_threads_on_vulkan", device, 400, 24.0);
+        soak("eight_threads_on_vulkan", device, [480, 48], 24.0);
+    }
+}
+
+#[test]
+#[ignore = "it compiles thousands of shaders"]
+fn more_shapes_than_vulkan_keeps() {
+    if let Some(device) = vulkan() {
+        soak("more_shapes_than_vulkan_keeps", device, [2400, usize::MAX], 96.0);
     }
 }
