@@ -40,5 +40,5 @@ pub fn draw(discovery: &Discovery, table: &Table) -> Figure {
         .title("Uranus's residuals, along its orbit")
         .line("without the new planet", &epochs, &lead(&discovery.without, table))
         .line("with it", &epochs, &lead(&discovery.system, table));
-    Figure::from(orbits).size(620, 500).beside(residuals)
+    orbits.size(620, 500).beside(residuals)
 }

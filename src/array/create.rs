@@ -96,6 +96,18 @@ impl<E: Number> Array<E> {
     }
 }
 
+impl From<f64> for Array<f64> {
+    fn from(value: f64) -> Self {
+        Self::scalar(value)
+    }
+}
+
+impl From<f32> for Array<f32> {
+    fn from(value: f32) -> Self {
+        Self::scalar(value)
+    }
+}
+
 impl<E: Element> From<Vec<E>> for Array<E> {
     fn from(elements: Vec<E>) -> Self {
         Self::from_vec([elements.len()], elements)

@@ -83,6 +83,9 @@ pub(super) fn assemble<T: FromTree>(
     }
     let value = Tree::from_entries(batch, entries).and_then(|tree| T::load_field(&tree, at));
     value.map_err(|error| match error {
+        Error::Keys { problem, .. } if problem.contains("`exclude`") => {
+            file.error(format!("reading it {problem}, after reading it as a `Tree`"))
+        }
         Error::Keys { problem, .. } => file.error(format!("reading it {problem}")),
         other => file.error(other),
     })

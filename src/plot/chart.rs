@@ -1,49 +1,17 @@
 //! The typed front: arrays with units go in, and a [`Panel`] comes out.
 
-use super::Figure;
 use super::panel::{Image, Panel, Series};
+use super::{Axis, Figure};
 use crate::array::{Array, Float};
 use crate::error::{Result, wrong_argument, wrong_shape};
 use crate::hi::numbers;
-use crate::unit::{Named, One, Unit};
+use crate::unit::{One, Unit};
+use std::fmt::{self, Debug, Formatter};
 use std::panic::Location;
 use std::path::Path;
 
-/// The points at which a fitted model is drawn.
-const CURVE: usize = 500;
-
-/// The name of an axis, and the unit to show it in: `("time", MS)`, or `"count"` for plain numbers.
-pub struct Axis<U> {
-    name: String,
-    unit: Named<U>,
-}
-
-impl<U: Unit> From<(&str, Named<U>)> for Axis<U> {
-    fn from((name, unit): (&str, Named<U>)) -> Self {
-        Self { name: name.into(), unit }
-    }
-}
-
-impl From<&str> for Axis<One> {
-    fn from(name: &str) -> Self {
-        (name, Named::SI).into()
-    }
-}
-
-impl<U: Unit> Axis<U> {
-    fn label(&self) -> String {
-        match self.unit.to_string() {
-            symbol if symbol.is_empty() => self.name.clone(),
-            symbol => format!("{} [{symbol}]", self.name),
-        }
-    }
-
-    #[track_caller]
-    fn read<E: Float>(&self, array: &Array<E, U>) -> Vec<f64> {
-        let numbers = numbers(array, Location::caller()).concat();
-        numbers.iter().map(|si| si / self.unit.si_value()).collect()
-    }
-}
+/// A fitted model is drawn at each of the data, and at so many even steps: four for each, if that is within.
+const CURVE: std::ops::RangeInclusive<usize> = 500..=20_000;
 
 /// Lines and points on one pair of axes, of units `X` and `Y`.
 ///
@@ -91,12 +59,6 @@ impl<X: Unit, Y: Unit> Plot<X, Y> {
     /// Makes the y axis logarithmic.
     pub fn log_y(mut self) -> Self {
         self.panel.is_log[1] = true;
-        self
-    }
-
-    /// Gives one of the axes' units the same length along both, so that a circle is round.
-    pub fn equal_scales(mut self) -> Self {
-        self.panel.has_equal_scales = true;
         self
     }
 
@@ -154,17 +116,17 @@ impl<X: Unit, Y: Unit> Plot<X, Y> {
         let mut known = numbers(x, Location::caller()).concat();
         known.retain(|&x| x.is_finite() && (x > 0.0 || !is_log));
         let [low, high] = [f64::min, f64::max].map(|end| known.iter().copied().fold(f64::NAN, end));
-        let along = (0..CURVE).map(|i| i as f64 / (CURVE - 1) as f64).map(|share| match is_log {
+        let steps = (4 * known.len()).clamp(*CURVE.start(), *CURVE.end());
+        known.extend((1..steps).map(|i| i as f64 / steps as f64).map(|share| match is_log {
             true => low.powf(1.0 - share) * high.powf(share),
             false => low * (1.0 - share) + high * share,
-        });
-        let along = Array::<f64>::from(Vec::from_iter(along)).cast::<E>().retyped();
-        let curve = model(&along).broadcast([CURVE]);
-        let below = below.error_bars("", x, &(y - model(x)), sigma).line(
-            "",
-            &along,
-            &Array::zeros([CURVE]),
-        );
+        }));
+        known.sort_by(f64::total_cmp);
+        let [along, ends] =
+            [known, vec![low, high]].map(|x| Array::<f64>::from(x).cast::<E>().retyped());
+        let curve = model(&along).broadcast([along.len()]);
+        let below = below.error_bars("", x, &(y - model(x)), sigma);
+        let below = below.line("", &ends, &Array::zeros([2]));
         Figure::stacked([(5, above.line("fit", &along, &curve).into()), (3, below.into())])
     }
 
@@ -204,6 +166,21 @@ impl<X: Unit, Y: Unit> Plot<X, Y> {
         self
     }
 
+    /// [`Figure::beside`].
+    pub fn beside(self, other: impl Into<Figure>) -> Figure {
+        Figure::from(self).beside(other)
+    }
+
+    /// [`Figure::above`].
+    pub fn above(self, other: impl Into<Figure>) -> Figure {
+        Figure::from(self).above(other)
+    }
+
+    /// [`Figure::size`].
+    pub fn size(self, width: u32, height: u32) -> Figure {
+        Figure::from(self).size(width, height)
+    }
+
     /// [`Figure::save`], at the default size.
     ///
     /// # Errors
@@ -234,6 +211,14 @@ impl<X: Unit, Y: Unit> Plot<X, Y> {
     }
 }
 
+impl<U: Unit> Plot<U, U> {
+    /// Gives a quantity the same length along both axes, so that a circle is round.
+    pub fn equal_scales(mut self) -> Self {
+        self.panel.aspect = Some(self.y.unit.si_value() / self.x.unit.si_value());
+        self
+    }
+}
+
 impl Plot<One, One> {
     /// An [`image`](Self::image) of a matrix as it is written: with square cells, and row 0 on top.
     #[track_caller]
@@ -252,5 +237,17 @@ impl Plot<One, One> {
 impl<X, Y> From<Plot<X, Y>> for Figure {
     fn from(plot: Plot<X, Y>) -> Self {
         Self::of(plot.panel)
+    }
+}
+
+impl<X, Y> Clone for Plot<X, Y> {
+    fn clone(&self) -> Self {
+        Self { x: self.x.clone(), y: self.y.clone(), panel: self.panel.clone() }
+    }
+}
+
+impl<X, Y> Debug for Plot<X, Y> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        f.debug_tuple("Plot").field(&self.panel).finish()
     }
 }

@@ -72,15 +72,15 @@ pub(super) fn draw<B: DrawingBackend>(
     if sides.iter().any(|&side| side < LEAST_SIDE) {
         return Err(DrawingAreaErrorKind::LayoutError);
     }
-    if panel.has_equal_scales {
-        let pixel =
-            f64::max(x.half_span() / f64::from(sides[0]), y.half_span() / f64::from(sides[1]));
+    if let Some(aspect) = panel.aspect {
+        let aspect = if panel.is_log.contains(&true) { 1.0 } else { aspect };
+        let halves = [x.half_span(), aspect * y.half_span()];
+        let pixel = f64::max(halves[0] / f64::from(sides[0]), halves[1] / f64::from(sides[1]));
         if panel.image.is_some() {
-            sides =
-                [x, y].map(|scale| ((scale.half_span() / pixel).round() as u32).max(LEAST_SIDE));
+            sides = halves.map(|half| ((half / pixel).round() as u32).max(LEAST_SIDE));
         }
-        [x, y] = [(x, sides[0]), (y, sides[1])]
-            .map(|(scale, side)| scale.with_half_span(pixel * f64::from(side)));
+        x = x.with_half_span(pixel * f64::from(sides[0]));
+        y = y.with_half_span(pixel * f64::from(sides[1]) / aspect);
     }
     let area = area
         .clone()
@@ -103,7 +103,7 @@ pub(super) fn draw<B: DrawingBackend>(
 
     if let Some(image) = &panel.image {
         let colours = Scale::around(&image.values, false, 0.0);
-        draw_image(&mut chart, image, colours, sides)?;
+        draw_image(&mut chart, image, panel.is_log, colours, sides)?;
         let strip =
             area.margin(zoom * top, zoom * BELOW, zoom * (left + sides[0] + MARGIN), zoom * MARGIN);
         draw_colour_bar(&strip, &image.label, colours.ticked(rows(sides[1])), zoom)?;
@@ -182,14 +182,15 @@ fn emptiest_corner(panel: &Panel, x: Scale, y: Scale) -> SeriesLabelPosition {
         .map_or(UpperRight, |corner| corner.0)
 }
 
-/// Cells that are smaller than a pixel are averaged in blocks. One that is not finite stays blank.
+/// Cells that are smaller than a pixel are averaged in blocks. A block with no finite one stays blank.
 fn draw_image<B: DrawingBackend>(
     chart: &mut Chart<B>,
     image: &Image,
+    is_log: [bool; 2],
     colours: Scale,
     sides: [u32; 2],
 ) -> Drawn<B> {
-    let [x, y] = [0, 1].map(|axis| image.edges(axis));
+    let [x, y] = [0, 1].map(|axis| image.edges(axis, is_log[axis]));
     let blocks = |axis: usize| {
         let length = image.centres[axis].len();
         let block = length.div_ceil(sides[axis] as usize);
@@ -199,8 +200,9 @@ fn draw_image<B: DrawingBackend>(
     let cells = cells.filter_map(|(rows, columns)| {
         let values =
             rows.clone().flat_map(|row| &image.values[row * (x.len() - 1)..][columns.clone()]);
-        let share = values.map(|&value| colours.share(value)).sum::<Option<f64>>()?;
-        let colour = ViridisRGB::get_color(share / (rows.len() * columns.len()) as f64);
+        let shares = values.filter_map(|&value| colours.share(value)).map(|share| (share, 1.0));
+        let (sum, count) = shares.reduce(|a, b| (a.0 + b.0, a.1 + b.1))?;
+        let colour = ViridisRGB::get_color(sum / count);
         Some(Rectangle::new(
             [(x[columns.start], y[rows.start]), (x[columns.end], y[rows.end])],
             colour.filled(),

@@ -12,11 +12,13 @@
 //! # Ok::<(), covector::Error>(())
 //! ```
 
+mod axis;
 mod chart;
 mod draw;
 mod figure;
 mod panel;
 mod scale;
 
-pub use chart::{Axis, Plot};
+pub use axis::Axis;
+pub use chart::Plot;
 pub use figure::Figure;

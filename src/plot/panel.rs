@@ -8,7 +8,8 @@ pub(super) struct Panel {
     pub is_log: [bool; 2],
     /// Whether the axis counts steps, rows or columns.
     pub counts: [bool; 2],
-    pub has_equal_scales: bool,
+    /// If the scales are equal, the unit of y over that of x.
+    pub aspect: Option<f64>,
     pub series: Vec<Series>,
     pub image: Option<Image>,
 }
@@ -36,7 +37,8 @@ pub(super) struct Image {
 impl Panel {
     /// Every coordinate that must be in view along an `axis`.
     pub fn coordinates(&self, axis: usize) -> Vec<f64> {
-        let mut all = self.image.as_ref().map_or(Vec::new(), |image| image.edges(axis));
+        let mut all =
+            self.image.as_ref().map_or(Vec::new(), |image| image.edges(axis, self.is_log[axis]));
         for series in &self.series {
             all.extend(series.points.iter().map(|point| point[axis]));
             if axis == 1 {
@@ -49,13 +51,23 @@ impl Panel {
 }
 
 impl Image {
-    /// The boundaries of the cells along an `axis`.
-    pub fn edges(&self, axis: usize) -> Vec<f64> {
+    /// The boundaries of the cells along an `axis`, halfway between their centres on the page.
+    pub fn edges(&self, axis: usize, is_log: bool) -> Vec<f64> {
         let centres = &self.centres[axis];
-        let inner = Vec::from_iter(centres.windows(2).map(|pair| pair[0].midpoint(pair[1])));
-        let (first, last) = (centres[0], centres[centres.len() - 1]);
-        let before = inner.first().map_or(first - 0.5, |edge| first - (edge - first));
-        let after = inner.last().map_or(last + 0.5, |edge| last + (last - edge));
-        [vec![before], inner, vec![after]].concat()
+        match is_log && centres.iter().all(|&centre| centre > 0.0) {
+            true => {
+                let logarithms = Vec::from_iter(centres.iter().map(|centre| centre.ln()));
+                halfway(&logarithms).into_iter().map(f64::exp).collect()
+            }
+            false => halfway(centres),
+        }
     }
+}
+
+fn halfway(centres: &[f64]) -> Vec<f64> {
+    let inner = Vec::from_iter(centres.windows(2).map(|pair| pair[0].midpoint(pair[1])));
+    let (first, last) = (centres[0], centres[centres.len() - 1]);
+    let before = inner.first().map_or(first - 0.5, |edge| first - (edge - first));
+    let after = inner.last().map_or(last + 0.5, |edge| last + (last - edge));
+    [vec![before], inner, vec![after]].concat()
 }

@@ -1,4 +1,4 @@
-//! An axis: its range, its ticks and their labels.
+//! The range of an axis, its ticks and their labels.
 
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 use std::ops::Range;
@@ -66,6 +66,16 @@ impl Scale {
             return multiples(step, self.low, self.high).map(tick).collect();
         }
         let Range { start, end } = self.range();
+        if self.is_log && self.half_span() >= 0.4 {
+            let decades = multiples(1.0, self.low - 1.0, self.high);
+            let round = decades.flat_map(|power| [1, 2, 5].map(|lead| format!("{lead}e{power}")));
+            let tick = |text: String| {
+                let value = text.parse().ok().filter(|value| (start..=end).contains(value))?;
+                let is_plain = (1e-3..1e6).contains(&value);
+                Some((value, if is_plain { format!("{value}") } else { text.replace('-', "−") }))
+            };
+            return round.filter_map(tick).collect();
+        }
         let step = round_step((end / 2.0 - start / 2.0) / most * 2.0).max(f64::from(self.counts));
         let last = (step.log10() + 1e-9).floor() as i32;
         let is_plain = (1e-3..1e6).contains(&start.abs().max(end.abs()));

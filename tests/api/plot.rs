@@ -85,6 +85,47 @@ fn a_matrix_has_its_first_row_on_top_and_blanks_for_nan() {
 }
 
 #[test]
+fn a_fast_model_is_drawn_with_all_its_cycles() {
+    let x = <Array>::linspace(0.0, 1000.0, 3000);
+    let model = |x: &Array| (3.0 * x).sin();
+    let svg = svg("fast", Plot::new("x", "y").fit(&x, &model(&x), &Array::scalar(0.1), model));
+    let paths = svg.split(" points=\"").map(|rest| rest.split('"').next().unwrap());
+    let curve = paths.skip(1).max_by_key(|path| path.len()).unwrap();
+    let heights = curve.split_whitespace().map(|point| point.split(',').nth(1).unwrap());
+    let middle = place(&svg, "0.0")[1];
+    let mut sides = Vec::from_iter(heights.map(|height| height.parse::<f64>().unwrap() < middle));
+    sides.dedup();
+    assert!(sides.len().abs_diff(955) <= 1, "{}", sides.len());
+}
+
+#[test]
+fn equal_scales_look_through_prefixes() {
+    let (x, y) = (Array::from([0.0, 1.0]) * KM, Array::from([0.0, 1.0]) * KM);
+    let dots =
+        dots(&svg("equal", Plot::new(("x", KM), ("y", M)).equal_scales().points("", &x, &y)));
+    let [across, up] = [dots[1][0] - dots[0][0], dots[0][1] - dots[1][1]];
+    assert!(across > 300.0 && (across - up).abs() <= 2.0, "{dots:?}");
+}
+
+#[test]
+fn an_image_keeps_its_cells_on_a_logarithmic_axis_and_among_nans() {
+    let cells = |svg: String| {
+        let cells = svg.split("<rect").filter(|cell| cell.contains("#440154"));
+        Vec::from_iter(cells.map(|cell| attribute(cell, "width")))
+    };
+    let (x, values) = (Array::from([1.0, 10.0, 100.0]), Array::from([[0.0, 1.0, 0.0]]));
+    let plot = Plot::new("x", "y").log_x().image("z", &x, &<Array>::zeros([1]), &values);
+    let widths = cells(svg("log", plot));
+    assert!(widths[0] > 100.0 && (widths[0] - widths[1]).abs() <= 1.0, "{widths:?}");
+
+    let mut values = [0.0, f64::NAN].repeat(500);
+    values[0] = 1.0;
+    let (x, values) = (<Array>::arange(1000), Array::from_vec([1, 1000], values));
+    let plot = Plot::new("x", "y").image("z", &x, &<Array>::zeros([1]), &values);
+    assert!(cells(svg("nans", plot)).len() > 300);
+}
+
+#[test]
 fn any_range_gets_ticks_that_differ() {
     let ranges = [
         [5.0, 5.0],
@@ -133,8 +174,7 @@ fn what_cannot_be_drawn_is_an_error() {
         (64, "a.png", "too small for its plots"),
         (500, "absent/a.png", "absent/a.png: "),
     ] {
-        let message =
-            Figure::from(plot()).size(size, size).save(path(name)).unwrap_err().to_string();
+        let message = plot().size(size, size).save(path(name)).unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");
     }
 }

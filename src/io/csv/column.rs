@@ -1,5 +1,6 @@
 //! One column: what kind of values it has, and those values.
 
+use super::missing::Missing;
 use super::number::{self, Marks};
 use super::rows::Cell;
 use super::text::unguarded;
@@ -34,13 +35,13 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub fn note(&mut self, text: &str, line: usize, missing: &[String]) {
-        if missing.iter().any(|own| own == text) {
+    pub fn note(&mut self, text: &str, line: usize, missing: &Missing) {
+        if missing.has(text) {
             self.gaps = true;
         } else if let Ok(whole) = text.parse::<i64>() {
             self.first_number.get_or_insert(line);
             self.long_integers |= whole as f64 as i128 != i128::from(whole);
-        } else if number::is_numeric(text) {
+        } else if number::is_numeric(text) || number::is_grouped(text) {
             self.first_number.get_or_insert(line);
             self.fractions = true;
         } else {
@@ -70,7 +71,7 @@ impl Survey {
 /// What all columns of a table share as they are read.
 pub(super) struct Reading<'r> {
     pub marks: Marks,
-    pub missing: &'r [String],
+    pub missing: &'r Missing,
 }
 
 impl Values {
@@ -103,9 +104,7 @@ impl Values {
             })
         };
         match self {
-            Self::Floats(all) | Self::Singles(all)
-                if reading.missing.iter().any(|own| own == text) =>
-            {
+            Self::Floats(all) | Self::Singles(all) if reading.missing.has(text) => {
                 all.push(f64::NAN);
                 return Ok(());
             }

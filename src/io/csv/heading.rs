@@ -38,10 +38,18 @@ impl Heading {
             return Ok(RuntimeUnit::default());
         } else if like.is_none() && text == "t" && self.whole == format!("{}(t)", self.name) {
             return Err("`(t)` may mean tonnes or a function of time".into());
+        } else if like.is_none() && ["C", "F"].contains(&text) && self.is_like_temperature() {
+            return Err(format!("`{text}` may mean °{text}, which has an offset"));
         }
         let is_shouted = !self.whole.contains(char::is_lowercase)
             && (among_capitals || is_in_capitals(&self.name));
         RuntimeUnit::in_any_case(text, like, !is_shouted)
+    }
+
+    fn is_like_temperature(&self) -> bool {
+        loosely(&self.name)
+            .split('_')
+            .any(|word| word.starts_with("temp") || word.trim_end_matches(char::is_numeric) == "t")
     }
 }
 
@@ -60,7 +68,10 @@ fn split(heading: &str) -> Option<(&str, &str)> {
         depth == 0
     })?;
     let name = trim(&heading[..start]);
-    (!name.is_empty()).then(|| (name, trim(&heading[start + 1..heading.len() - 1])))
+    let unit = trim(&heading[start + 1..heading.len() - 1]);
+    // `v[1]` and `mass (2019)` are names, but `[1]` after a space is the unit of plain numbers.
+    let is_index = unit.parse::<u64>().is_ok() && (unit != "1" || heading[..start].ends_with(name));
+    (!name.is_empty() && !is_index).then_some((name, unit))
 }
 
 /// What is the same for `Wind speed`, `WIND-SPEED` and `wind_speed`.

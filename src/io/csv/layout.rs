@@ -1,13 +1,15 @@
 //! Finding the delimiter and the header, from the first rows as each delimiter would cut them.
 
 use super::heading::{Heading, loosely};
-use super::number::is_numeric;
+use super::missing::Missing;
+use super::number::{self, is_numeric};
 use super::reader::Reader;
 use super::rows::{Cell, DELIMITERS, LONGEST_ROW, Row, Rows, extent};
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 const MOST_SAMPLED: usize = 1000;
+const MOST_COMMENTS: usize = 32;
 
 /// Picks the row of a sample that may be its header.
 type Way<'w> = dyn Fn(&Sample) -> Option<usize> + 'w;
@@ -29,19 +31,20 @@ pub(super) fn find<'t>(
     // The first is taken for a file of one column.
     let mut delimiters = reader.delimiter.map_or(DELIMITERS.to_vec(), |only| vec![only]);
     delimiters.sort_by_key(|&delimiter| Some(delimiter) == reader.decimal_mark);
-    let sample =
-        |&delimiter| Sample::new(Rows { rest: text, line: 1, delimiter }, reader.header_line);
+    let sample = |&delimiter| Sample::new(Rows { rest: text, line: 1, delimiter }, reader);
     let samples = delimiters.iter().map(sample).collect::<Result<Vec<_>, _>>()?;
 
     let names = Vec::from_iter(names.iter().map(|name| loosely(name)));
-    let ways: [&Way; 6] = [
+    let ways: [&Way; 8] = [
         &|sample| sample.lines.iter().position(|line| Some(line.number) == reader.header_line),
         &|sample| sample.plain().find(|&at| sample.lines[at].has_all(&names)),
-        &|sample| sample.comment().filter(|&at| sample.lines[at].has_all(&names)),
-        &|sample| sample.by_shape(),
-        &|sample| sample.comment().filter(|&at| sample.lines[at].could_head(sample.width())),
+        &|sample| sample.comments().find(|&at| sample.lines[at].has_all(&names)),
+        &|sample| sample.heads(sample.plain()).find(|&at| sample.has_unit_over_number(at)),
+        &|sample| sample.heads(sample.comments()).find(|&at| sample.is_commented_header(at)),
+        &|sample| sample.heads(sample.plain()).next(),
+        &|sample| sample.heads(sample.comments().take(1)).next(),
         // This one is too narrow, but reading on tells where.
-        &|sample| sample.plain().next().filter(|&at| sample.lines[at].could_head(1)),
+        &|sample| sample.plain().next().filter(|&at| sample.could_head(at, 1)),
     ];
     for way in &ways[..if reader.header_line.is_some() { 1 } else { ways.len() }] {
         let found = samples.iter().enumerate().filter_map(|(position, sample)| {
@@ -82,8 +85,9 @@ pub(super) fn find<'t>(
 /// The first rows, as one delimiter cuts them.
 struct Sample<'t> {
     lines: Vec<Line<'t>>,
-    /// Whether the first is the comment just above the rest, where `numpy.savetxt` puts a header.
-    has_comment: bool,
+    /// How many of them are the comments above the rest, where `numpy.savetxt` puts a header.
+    comments: usize,
+    missing: Missing,
     /// What is wrong with each row that has no cells.
     misquoted: Vec<String>,
 }
@@ -101,21 +105,24 @@ struct Merit {
 }
 
 impl<'t> Sample<'t> {
-    fn new(mut rows: Rows<'t>, start: Option<usize>) -> Result<Self, String> {
+    fn new(mut rows: Rows<'t>, reader: &Reader) -> Result<Self, String> {
+        let start = reader.header_line;
         while start.is_some_and(|start| rows.line < start) && !rows.rest.is_empty() {
             rows.skip_line()?;
         }
-        let (mut lines, mut comment, mut misquoted) = (Vec::new(), None, Vec::new());
+        let (mut lines, mut remarks, mut misquoted) = (Vec::new(), VecDeque::new(), Vec::new());
         let (mut cells, mut count, mut first_left) = (Vec::new(), 0, None);
         while let Some((number, row)) = rows.next(&mut cells)? {
             match row {
+                Row::Cells if extent(&cells) == 0 => continue,
                 Row::Cells => {
                     lines.push(Line { number, cells: cells.clone(), below: rows.clone() })
                 }
                 Row::Misquoted(problem) => misquoted.push(problem),
                 Row::Comment(text) => {
                     if lines.is_empty() && start.is_none_or(|start| start == number) {
-                        comment = Some((number, text.trim_start_matches('#'), rows.clone()));
+                        remarks.truncate(MOST_COMMENTS - 1);
+                        remarks.push_front((number, text, rows.clone()));
                     }
                     continue;
                 }
@@ -126,20 +133,30 @@ impl<'t> Sample<'t> {
                 break;
             }
         }
-        let mut has_comment = false;
-        if let Some((number, rest, below)) = comment {
-            has_comment = Rows { rest, line: number, ..below }.split(&mut cells) == Ok(None);
-            lines.splice(..0, has_comment.then_some(Line { number, cells, below }));
+        let plain = lines.len();
+        for (number, text, below) in remarks {
+            // A `#` alone is the name of a column that counts.
+            let is_name = text[1..].starts_with(rows.delimiter);
+            let rest = if is_name { text } else { text.trim_start_matches('#') };
+            if (Rows { rest, line: number, ..below }).split(&mut cells) == Ok(None) {
+                lines.insert(0, Line { number, cells: cells.clone(), below });
+            }
         }
-        Ok(Self { lines, has_comment, misquoted })
+        let (comments, missing) = (lines.len() - plain, reader.missing.clone());
+        Ok(Self { lines, comments, missing, misquoted })
     }
 
     fn plain(&self) -> std::ops::Range<usize> {
-        usize::from(self.has_comment)..self.lines.len()
+        self.comments..self.lines.len()
     }
 
-    fn comment(&self) -> Option<usize> {
-        (self.has_comment && self.lines.len() > 1).then_some(0)
+    /// Those that have rows below them, from the last up.
+    fn comments(&self) -> impl Iterator<Item = usize> {
+        (0..self.comments).rev().filter(|_| !self.plain().is_empty())
+    }
+
+    fn below(&self, at: usize) -> &[Line<'t>] {
+        &self.lines[self.comments.max(at + 1)..]
     }
 
     /// The commonest extent of a row. A title's is less.
@@ -149,21 +166,42 @@ impl<'t> Sample<'t> {
         counts.into_iter().max_by_key(|&(_, count)| count).map_or(0, |(width, _)| width)
     }
 
-    /// The first row of names with a unit over a number, or else the first row of names.
-    fn by_shape(&self) -> Option<usize> {
-        let width = self.width();
-        let mut rows = self.plain().filter(|&at| self.lines[at].could_head(width));
-        let has_unit = |&at: &usize| {
-            let below = self.lines.get(at + 1).map_or(&[][..], |line| &line.cells);
-            self.lines[at].cells.iter().zip(below).any(|(cell, below)| {
-                is_numeric(below.trimmed()) && Heading::new(&cell.text()).unit.is_some()
-            })
+    /// Whether a row has so many cells, and no value among them.
+    fn could_head(&self, at: usize, width: usize) -> bool {
+        let is_value = |text: &str| {
+            is_numeric(text)
+                || ["nan", "NaN", "inf", "-inf"].contains(&text)
+                || number::flag(text).is_some()
+                || !text.is_empty() && self.missing.has(text)
         };
-        rows.clone().find(has_unit).or_else(|| rows.next())
+        let cells = &self.lines[at].cells;
+        extent(cells) >= width && !cells.iter().any(|cell| is_value(cell.trimmed()))
+    }
+
+    /// Those of some `rows` that could be the header.
+    fn heads(&self, rows: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
+        let width = self.width();
+        rows.filter(move |&at| self.could_head(at, width))
+    }
+
+    fn has_unit_over_number(&self, at: usize) -> bool {
+        let below = self.below(at).first().into_iter().flat_map(Line::numbers);
+        self.lines[at].headings().zip(below).any(|(heading, is)| is && heading.unit.is_some())
+    }
+
+    /// Whether a comment has a unit that we know, and just as many names as there are columns. If a
+    /// plain row could be the header too, that takes square brackets.
+    fn is_commented_header(&self, at: usize) -> bool {
+        let (line, width) = (&self.lines[at], self.width());
+        let has_unit = |own: Heading| own.unit.is_some() && own.read_unit(None, false).is_ok();
+        let is_square = line.headings().any(|own| own.unit.is_some() && own.whole.ends_with(']'));
+        extent(&line.cells) == width
+            && line.headings().any(has_unit)
+            && (is_square || self.heads(self.plain()).next().is_none())
     }
 
     fn merit(&self, at: usize) -> Merit {
-        let (header, below) = (&self.lines[at].cells, &self.lines[at + 1..]);
+        let (header, below) = (&self.lines[at].cells, self.below(at));
         let (width, cut) =
             (extent(header), below.iter().filter(|line| line.cells.len() > 1).count());
         let is_stray = |cell: &&Cell| !cell.is_quoted && cell.trimmed().contains([';', '\t', '|']);
@@ -186,13 +224,30 @@ impl<'t> Sample<'t> {
     /// Fails if taking the rows above it for titles could drop data.
     fn header(&self, at: usize) -> Result<Line<'t>, String> {
         let header = &self.lines[at];
-        let below = Vec::from_iter(self.lines.get(at + 1).into_iter().flat_map(Line::numbers));
-        let is_like_data = |line: &&Line| {
-            line.cells.len() >= extent(&header.cells)
-                && line.numbers().any(|is| is)
-                && line.numbers().zip(&below).all(|(own, &below)| own || !below)
+        let below = Vec::from_iter(self.below(at).first().into_iter().flat_map(Line::numbers));
+        let (above, width) = (&self.lines[self.comments.min(at)..at], extent(&header.cells));
+        let is_like_data = |(i, line): &(usize, &Line)| {
+            let (own, numbers) = (extent(&line.cells), line.numbers().filter(|&is| is).count());
+            let is_like_ours = line.cells.len() >= width
+                && line.numbers().zip(&below).all(|(own, &below)| own || !below);
+            // Rows of two cells are settings, such as `Gain,5`.
+            let is_like_next = above.get(i + 1).is_some_and(|next| {
+                own > 2 && extent(&next.cells) == own && next.numbers().eq(line.numbers())
+            });
+            numbers > 0 && (is_like_ours || is_like_next || numbers == own && own > 1)
         };
-        match self.lines[self.plain().start.min(at)..at].iter().find(is_like_data) {
+        // Round brackets in one cell are too little to tell a header from `failed (h)`.
+        let mut units = header.headings().filter(|heading| heading.unit.is_some());
+        let is_weak =
+            units.next().is_some_and(|own| own.whole.ends_with(')')) && units.count() == 0;
+        let is_like_row = |(i, line): &(usize, &Line)| {
+            is_weak
+                && width > 1
+                && (*i > 0 && line.number + 1 == header.number)
+                && above[i - 1..].iter().all(|line| extent(&line.cells) == width)
+        };
+        let doubt = above.iter().enumerate().find(|row| is_like_data(row) || is_like_row(row));
+        match doubt.map(|(_, line)| line) {
             None => Ok(header.clone()),
             Some(line) => Err(format!(
                 "line {}: it looks like data, but the header seems to be line {}; move the header up, \
@@ -209,12 +264,12 @@ impl Line<'_> {
         self.cells.iter().map(|cell| is_numeric(cell.trimmed()))
     }
 
-    fn could_head(&self, width: usize) -> bool {
-        extent(&self.cells) >= width && !self.numbers().any(|is| is)
+    fn headings(&self) -> impl Iterator<Item = Heading> {
+        self.cells.iter().map(|cell| Heading::new(&cell.text()))
     }
 
     fn has_all(&self, names: &[String]) -> bool {
-        let own = self.cells.iter().map(|cell| loosely(&Heading::new(&cell.text()).name));
+        let own = self.headings().map(|heading| loosely(&heading.name));
         !names.is_empty() && {
             let own = BTreeSet::from_iter(own);
             names.iter().all(|name| own.contains(name))

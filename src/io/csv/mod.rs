@@ -25,6 +25,7 @@ mod column;
 mod fields;
 mod heading;
 mod layout;
+mod missing;
 mod number;
 mod plan;
 mod reader;

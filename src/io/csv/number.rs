@@ -23,6 +23,19 @@ pub(super) fn is_numeric(text: &str) -> bool {
         && text.split_whitespace().all(|word| parse(word).is_some())
 }
 
+/// Whether it is such as `1,234.5`, `1.234,5` or `1,234,567`.
+pub(super) fn is_grouped(text: &str) -> bool {
+    let has_groups = |(group, mark): (char, char)| {
+        let mut groups = text.split(mark).next().unwrap_or_default().split(group);
+        let first = groups.next().unwrap_or_default();
+        let mut rest = groups.peekable();
+        rest.peek().is_some()
+            && rest.all(|next| could_group(first, next))
+            && parse(&text.replace(group, "")).is_some()
+    };
+    text.contains(',') && [(',', '.'), ('.', ',')].into_iter().any(has_groups)
+}
+
 /// [`parse`], or what is wrong with `text`.
 pub(super) fn float(text: &str) -> Result<f64, &'static str> {
     let Some(value) = parse(text) else {

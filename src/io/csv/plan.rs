@@ -84,8 +84,8 @@ impl<'p> Plan<'p> {
             }
         }
         if !open.is_empty() {
-            for_each_row(line, false, |line, cells| {
-                let missing = &self.reader.missing;
+            let missing = &self.reader.missing;
+            for_each_row(line, missing, false, |line, cells| {
                 open.iter_mut()
                     .for_each(|(at, .., seen)| seen.note(cells[*at].trimmed(), line, missing));
                 Ok(())

@@ -1,5 +1,6 @@
 //! The settings with which a table is read.
 
+use super::missing::Missing;
 use super::{IN_MEMORY, table};
 use crate::error::{Error, Result};
 use crate::io::contents::assemble;
@@ -27,7 +28,7 @@ pub struct Reader {
     pub(super) delimiter: Option<char>,
     pub(super) decimal_mark: Option<char>,
     pub(super) header_line: Option<usize>,
-    pub(super) missing: Vec<String>,
+    pub(super) missing: Missing,
     pub(super) units: Vec<(String, RuntimeUnit)>,
     pub(super) aliases: Vec<(String, RuntimeUnit)>,
     pub(super) texts: Vec<String>,
@@ -70,9 +71,11 @@ impl Reader {
         Self { header_line: Some(line), ..self }
     }
 
-    /// Texts that stand for NaN in a column of floats, such as `""`, `"n/a"` or `"-999"`.
+    /// Texts that stand for NaN in a column of floats, such as `""`, `"n/a"` or `"-999"`. One that
+    /// is a number matches however that is spelled. In a table of one column, `""` matches an empty
+    /// line too, unless no row follows.
     pub fn missing(mut self, texts: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.missing.extend(texts.into_iter().map(Into::into));
+        texts.into_iter().for_each(|text| self.missing.add(text.into()));
         self
     }
 

@@ -20,12 +20,23 @@ pub(super) struct Cell<'t> {
 }
 
 impl<'t> Cell<'t> {
+    pub const BLANK: Self = Self { inner: "", is_quoted: false };
+
     pub fn trimmed(self) -> &'t str {
         if self.is_quoted { trim(self.inner) } else { self.inner }
     }
 
     pub fn is_blank(self) -> bool {
         self.trimmed().is_empty()
+    }
+
+    /// Whether its quotes look like two cells of two rows, each of which is only a `"`.
+    pub fn joins_rows(self, delimiter: char) -> bool {
+        let ends = [delimiter, '\n', '\r'];
+        self.is_quoted
+            && self.inner.starts_with(ends)
+            && self.inner.ends_with(ends)
+            && self.inner.contains(['\n', '\r'])
     }
 
     pub fn text(self) -> Cow<'t, str> {
@@ -61,6 +72,7 @@ pub(super) struct Rows<'t> {
 
 impl<'t> Rows<'t> {
     /// The next row that is not empty, and the line where it starts. Only passing a limit is an error.
+    /// A lone `""` is how pandas writes an empty cell in a table of one column.
     pub fn next(&mut self, cells: &mut Vec<Cell<'t>>) -> Result<Option<(usize, Row<'t>)>, String> {
         while !self.rest.is_empty() {
             let line = self.line;
@@ -69,7 +81,7 @@ impl<'t> Rows<'t> {
             } else if let Some(problem) = self.split(cells)? {
                 self.skip_line()?;
                 return Ok(Some((line, Row::Misquoted(located(line, cells.len(), problem)))));
-            } else if extent(cells) > 0 {
+            } else if extent(cells) > 0 || matches!(cells[..], [Cell { is_quoted: true, .. }]) {
                 return Ok(Some((line, Row::Cells)));
             }
         }

@@ -6,7 +6,7 @@ use super::fields::{Header, required};
 use super::heading::Heading;
 use super::layout;
 use super::located;
-use super::number::Marks;
+use super::number::{Marks, is_numeric};
 use super::plan::{Column, Plan, needed};
 use super::reader::Reader;
 use super::rows::extent;
@@ -60,10 +60,10 @@ pub(super) fn read(
     let unnamed = Vec::from_iter(unnamed.filter(|_| !reader.ignores_others));
     let last = columns.last().filter(|column| column.position + 1 == header.headings.len());
     let may_be_blank = last.is_none_or(|column| matches!(column.values, Values::Texts(_)))
-        || reader.missing.iter().any(String::is_empty);
+        || reader.missing.has("");
     let marks = Marks::new(reader.decimal_mark, line.below.delimiter);
     let (mut reading, mut lines) = (Reading { marks, missing: &reader.missing }, Vec::new());
-    for_each_row(&line, may_be_blank, |line, cells| {
+    for_each_row(&line, &reader.missing, may_be_blank, |line, cells| {
         if let Some(&at) = unnamed.iter().find(|&&at| !cells[at].is_blank()) {
             let problem =
                 "the header gives it no name; name it, or use `Reader::ignore_other_columns`";
@@ -78,7 +78,12 @@ pub(super) fn read(
                 let remedy = witness.map(|line| {
                     format!(" (line {line} has a number here; for text, use `Reader::text`)")
                 });
-                header.blame(line, *position, problem + &remedy.unwrap_or_default())
+                let mut problem = problem + &remedy.unwrap_or_default();
+                if lines.len() == 1 && !cells.iter().any(|cell| is_numeric(cell.trimmed())) {
+                    problem += "; if this is the header, use `Reader::header_line`, and if it has \
+                                the units, move them into the header";
+                }
+                header.blame(line, *position, problem)
             })
         })
     })?;

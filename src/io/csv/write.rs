@@ -81,6 +81,8 @@ fn heading(name: &str, item: &Item, among_capitals: bool) -> Result<String, &'st
         (name.into(), &usual),
         (format!("{name} [{usual}]"), &usual),
         (format!("{name} [{base}]"), &base),
+        // A whole number in brackets would be an index.
+        (format!("{name} [{base}.0]"), &base),
     ];
     let reads_back = |(text, unit): &(String, &String)| {
         let read = Heading::new(&guarded(text));

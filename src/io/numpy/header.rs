@@ -55,7 +55,9 @@ impl Header {
     }
 
     fn parse(text: &str, len: u64) -> Result<Self, String> {
-        if text.contains('[') {
+        if text.contains("M8[") || text.contains("m8[") {
+            return Err("it holds dates or durations; save them as numbers".into());
+        } else if text.contains('[') {
             return Err("it is a structured array; save its fields with `numpy.savez`".into());
         }
         let damaged = || format!("its header is damaged: {}", excerpt(text));

@@ -26,7 +26,7 @@ use super::file::{Refusal, excerpt};
 use super::numbers::Numbers;
 use crate::error::Result;
 use crate::hi::{Labels, Lower, flatten};
-use crate::tree::{self, FromTree, Need, Needs, listed};
+use crate::tree::{self, Form, FromTree, Need, Needs, listed};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use stored::Stored;
@@ -66,8 +66,10 @@ pub fn read<T: FromTree>(path: impl AsRef<Path>) -> Result<T> {
     }
     let statics = file.statics().into_iter();
     items.extend(statics.map(|(name, text)| (place(name), Item::Text(text.into()))));
-    let root = tree::Path::default();
-    assemble(path, &[], with_lists(items, &Needs::of::<T>(&root)), &root)
+    let (root, bare) = (tree::Path::default(), place(&names::spell(&[])));
+    let is_bare = |need: &Need| need.path == root && matches!(need.form, Form::Numbers { .. });
+    let at = if Needs::of::<T>(&root).iter().any(is_bare) { &bare } else { &root };
+    assemble(path, &[], with_lists(items, &Needs::of::<T>(at)), at)
 }
 
 /// Makes one list of each group that has only texts, under the keys 0, 1, …, as a column of a table is

@@ -5,8 +5,8 @@ use super::{RuntimeUnit, names};
 
 /// Each is also a unit that we do not know, such as the nautical mile or the dietary calorie.
 const FALSE_FRIENDS: [&str; 3] = ["NM", "Cal", "CAL"];
-/// Each is also a unit of another kind: a torque, a volume, a carat, a knot.
-const OTHER_KINDS: [&str; 6] = ["nm", "am", "cc", "ct", "kt", "kn"];
+/// Each is also a unit of another kind: a torque, a volume, a carat, a knot, a year.
+const OTHER_KINDS: [&str; 7] = ["nm", "am", "cc", "ct", "kt", "kn", "a"];
 const MOST_NAMES: usize = 6;
 const MOST_SPELLINGS: usize = 64;
 /// A longer name has a capital only at its start.

@@ -151,6 +151,18 @@ fn a_tree_finds_the_kind_of_each_column() {
         ("By,Ann\nGain,5\nt [s],x [m]\n1.250,2", "t: [1.25] s; x: [2.0] m"),
         ("A title\nx [m]\n1.250", "x: [1.25] m"),
         ("# x,y\n1.0e+00,2.0e+00", "x: [1.0]; y: [2.0]"),
+        ("# x [m]\nnan\n1", "x: [NaN, 1.0] m"),
+        ("# name,ok\na,true\nb,false", r#"name: ["a", "b"]; ok: [true, false]"#),
+        (
+            "# t [s],v [V]\n# run 7, Tuesday\n1,2\n# t [s],v [V]\n3,4",
+            "t: [1.0, 3.0] s; v: [2.0, 4.0] V",
+        ),
+        ("# at noon (h), dry\nx,y\n1,2", "x: [1.0]; y: [2.0]"),
+        ("#,t [s]\n1,2", r##""#": [1.0]; t: [2.0] s"##),
+        (
+            "v[1],w (2019),x [1],Q (C)\n1,2,3,4",
+            r#"Q: [4.0] C; "v[1]": [1.0]; "w (2019)": [2.0]; x: [3.0]"#,
+        ),
         ("who\n't Hooft\n'12", r#"who: ["'t Hooft", "12"]"#),
     ];
     for (text, expected) in cases {
@@ -168,6 +180,13 @@ fn settings_decide_what_the_file_leaves_open() {
     assert_eq!(
         read(new().missing(["", "-999"]), "x,y\n,1\n-999,2"),
         "x: [NaN, NaN]; y: [1.0, 2.0]"
+    );
+    for text in ["x\n1\n-999.0\n3", "x\n1\n\"\"\n3", "x\n1\n\n3\n\n", "x\n1\n#N/A\n3"] {
+        assert_eq!(read(new().missing(["", "-999", "#N/A"]), text), "x: [1.0, NaN, 3.0]");
+    }
+    assert_eq!(
+        read(new().missing(["n/a"]), "id,m [g]\nblank (A),n/a\nB,2"),
+        r#"id: ["blank (A)", "B"]; m: [NaN, 2.0] g"#
     );
     assert_eq!(read(new().text("ID"), "id\n007\nA1"), r#"id: ["007", "A1"]"#);
     assert_eq!(read(new().unit("x", KM).unit("y", KM), "x,y [m]\n1,2"), "x: [1.0] km; y: [2.0] m");

@@ -111,6 +111,14 @@ fn any_value_comes_back_and_the_safetensors_crate_reads_it() {
 }
 
 #[test]
+fn a_bare_array_comes_back_as_one() {
+    let path = folder("safetensors/bare").join("a.safetensors");
+    write(&path, &(Array::from([1.5, 2.0]) * S)).unwrap();
+    assert_eq!(read::<Time>(&path).unwrap().to_string(), "[1.5, 2] s");
+    assert_refused(read::<Length>(&path), "a.safetensors", "must convert to `m`");
+}
+
+#[test]
 fn a_column_of_text_comes_back_in_order() {
     #[derive(HiType, Record)]
     struct Pair(String, String);
