@@ -4,10 +4,11 @@
 //! the bound on reverse mode's memory, comes from those. The controller sees no derivatives.
 
 use super::interval::Interval;
-use super::solution::{Run, Solution, Status, are_finite};
+use super::rest::fastest_rate;
 use super::space::{Space, combined};
 use super::tolerance::{Tolerance, worst_ratio};
-use crate::array::{Array, Float, Operand};
+use super::trajectory::{Run, Status, Trajectory, are_finite};
+use crate::array::{Array, Float, Operand, concat};
 use crate::control::{scan_map, while_loop};
 use crate::custom::copy;
 use crate::error::{blaming, wrong_argument, wrong_shape};
@@ -138,11 +139,11 @@ impl<V: Linear, E: Float, T: Unit> DormandPrince<V, E, T> {
         rate: impl Fn(&Array<E, T>, &X) -> Rate<X, T>,
         start: &X,
         times: &Array<E, T>,
-    ) -> Solution<X> {
+    ) -> Trajectory<X> {
         let (intervals, space) = (Interval::between(NAME, times), Space::of(NAME, start));
         let lengths = stop_gradient(&intervals.length()).abs();
         let longest = stop_gradient(&self.longest_step).retyped();
-        let stepper = Stepper {
+        let mut stepper = Stepper {
             slope: &|t, x| space.slope::<T>(&rate(t, x)),
             space: &space,
             tolerance: Tolerance::new(NAME, &space, &self.absolute, self.relative),
@@ -151,7 +152,15 @@ impl<V: Linear, E: Float, T: Unit> DormandPrince<V, E, T> {
             longest,
             max_steps: self.max_steps,
         };
-        stepper.run(start, &times.index_axis(0, 0), &intervals).solution(start)
+        let first = times.index_axis(0, 0);
+        let slope = (stepper.slope)(&first, start);
+        stepper.blind = stepper.resting_step(
+            &first,
+            start,
+            &slope,
+            &concat(0, [lengths, Array::zeros([1])]).max(),
+        );
+        stepper.run(start, slope, &intervals).trajectory(start)
     }
 }
 
@@ -190,12 +199,31 @@ struct Trial<X> {
 }
 
 impl<X: HiType, E: Float, T: Unit> Stepper<'_, X, E, T> {
+    /// The blind step, shortened for a state that starts at rest until its derivatives are about as
+    /// accurate as a moving state would be. Half the steps allowed still cross the `widest` interval.
+    fn resting_step(
+        &self,
+        time: &Array<E, T>,
+        x: &X,
+        slope: &Floats,
+        widest: &Array<E>,
+    ) -> Array<E> {
+        let (time, x, slope) = (stop_gradient(time), stop_gradient(x), stop_gradient(slope));
+        let allowance = self.tolerance.between(&x, &x);
+        let change = worst_ratio::<E>(&combined(&self.blind, &[1.0], &[&slope]), &allowance);
+        let at_first = |x: &X| (self.slope)(&time, x);
+        let rate: Array<E> =
+            fastest_rate(self.space, &at_first, (&x, &slope), &allowance, &change.less_equal(1.0));
+        let resolved = 2.0 * self.tolerance.relative.max(E::DTYPE.epsilon()).powf(0.2) / rate;
+        resolved.maximum(widest * (2.0 / f64::from(self.max_steps))).minimum(&self.blind)
+    }
+
     #[track_caller]
-    fn run(&self, start: &X, first: &Array<E, T>, intervals: &Interval<E>) -> Run<X> {
+    fn run(&self, start: &X, slope: Floats, intervals: &Interval<E>) -> Run<X> {
         let zero = || Array::scalar(0);
         let progress = Progress {
             state: copy(start),
-            slope: (self.slope)(first, start),
+            slope,
             length: self.blind.clone(),
             code: zero(),
             steps: zero(),

@@ -1,8 +1,8 @@
 //! Solvers that take a fixed number of equal steps from each time to the next.
 
 use super::interval::Interval;
-use super::solution::{Run, Solution};
 use super::space::{Space, combined};
+use super::trajectory::{Run, Trajectory};
 use crate::array::{Array, Float};
 use crate::control::{iterate, scan_map};
 use crate::custom::copy;
@@ -33,7 +33,7 @@ pub fn rk4<X: HiType, E: Float, T: Unit>(
     start: &X,
     times: &Array<E, T>,
     steps: usize,
-) -> Solution<X> {
+) -> Trajectory<X> {
     let space = Space::of("rk4", start);
     march("rk4", start, times, steps, &|x, Step { dt, start, middle, end }| {
         let slope = |t, dt: &Array<E>, towards: &Floats| {
@@ -69,7 +69,7 @@ pub fn leapfrog<X: HiType, E: Float, T: Unit>(
     start: &(X, Rate<X, T>),
     times: &Array<E, T>,
     steps: usize,
-) -> Solution<(X, Rate<X, T>)> {
+) -> Trajectory<(X, Rate<X, T>)> {
     let (positions, velocities) =
         (Space::of("leapfrog", &start.0), Space::of("leapfrog", &start.1));
     march("leapfrog", start, times, steps, &|(x, v), Step { dt, middle, .. }| {
@@ -97,7 +97,7 @@ fn march<X: Lower, E: Float, T: Unit>(
     times: &Array<E, T>,
     steps: usize,
     advance: &dyn Fn(&X, &Step<E, T>) -> X,
-) -> Solution<X> {
+) -> Trajectory<X> {
     let (intervals, count) = (Interval::between(operation, times), times.len() - 1);
     let total = steps.checked_mul(count.max(1)).and_then(|total| i32::try_from(total).ok());
     if steps == 0 || total.is_none() {
@@ -116,5 +116,5 @@ fn march<X: Lower, E: Float, T: Unit>(
     };
     let (end, later) = scan_map(cross, start, &intervals);
     let (steps, rejected) = (Array::scalar((steps * count) as i32), Array::scalar(0));
-    Run { later: (later, Array::zeros([count])), end, steps, rejected }.solution(start)
+    Run { later: (later, Array::zeros([count])), end, steps, rejected }.trajectory(start)
 }

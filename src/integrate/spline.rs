@@ -109,9 +109,13 @@ impl<Y: Linear, E: Float, U: Unit> CubicSpline<Y, E, U> {
     pub fn integral(&self, from: &Array<E, U>, to: &Array<E, U>) -> Scaled<Y, U> {
         check_broadcast("integral", &[from.shape(), to.shape()]);
         scaled::<Y, U>(&self.read(&[from, to], |table, ends| {
-            let (shape, before) = ((ends[1] - ends[0]).shape(), running_sum(table.areas()));
+            let (shape, areas) = ((ends[1] - ends[0]).shape(), table.areas());
             let [from, to] = [0, 1].map(|i| table.piece(ends[i].broadcast(&shape)));
-            (before.take(0, to.number) - before.take(0, from.number)) + (to.area() - from.area())
+            // A tail would cancel in the sums that come to it through the bulk.
+            let [(a, b), (c, d)] = [running_sum(areas), -running_sum(areas.flip(0)).flip(0)]
+                .map(|sums| (sums.take(0, from.number), sums.take(0, to.number)));
+            let is_left = (a.abs() + b.abs()).at_most(c.abs() + d.abs());
+            is_left.select(b - a, d - c) + (to.area() - from.area())
         }))
     }
 

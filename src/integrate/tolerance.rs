@@ -14,7 +14,7 @@ const LEAST_ROUNDINGS: f64 = 4.0;
 /// An error is tolerated if each of its numbers is within `absolute + relative · |state|`.
 pub(super) struct Tolerance {
     absolute: Floats,
-    relative: f64,
+    pub relative: f64,
 }
 
 impl Tolerance {

@@ -21,6 +21,11 @@ pub(super) fn ratio(value: f64, column_norm: f64) -> f64 {
     if column_norm == 0.0 { 0.0 } else { value / column_norm }
 }
 
+/// A direction with no pattern that a loss is likely to share.
+pub(super) fn probe(n: usize) -> Vec<f64> {
+    (1..=n).map(|i| (i as f64).powi(2).sin()).collect()
+}
+
 /// The factor `[R | Qᵀb]` of `A·x ≈ b`, by Gram-Schmidt with column pivoting, which reveals the rank.
 pub(super) struct Pivoted {
     /// Each row of the factor, with the columns in their first order, and its pivot's column.
@@ -86,13 +91,17 @@ impl Pivoted {
         norm(self.rows.iter().map(|(_, row)| &row[self.unknowns()]))
     }
 
+    /// Each dependent column, and the combination of the pivots' columns that it is.
+    pub fn dependences(&self) -> impl Iterator<Item = (usize, Vec<f64>)> {
+        self.dependent.iter().map(|&j| (j, self.substitute(|k| self.rows[k].1[j])))
+    }
+
     /// The rows of `R⁻¹`, whose inner products are `(AᵀA)⁻¹`. An unknown that can change without
     /// changing `A·x` has none.
     pub fn inverse(&self) -> Vec<Option<Vec<f64>>> {
         let unit = |k| self.substitute(|i| f64::from(i == k));
         let columns = Vec::from_iter((0..self.rank()).map(unit));
-        let null = self.dependent.iter().map(|&j| self.substitute(|k| self.rows[k].1[j]));
-        let null = Vec::from_iter(null);
+        let null = Vec::from_iter(self.dependences().map(|(_, x)| x));
         let row = |i: usize| {
             let row = Vec::from_iter(columns.iter().map(|column| column[i]));
             // Without column `i`, a dependent one would be `x[i] / ‖row‖` from the span of the rest.

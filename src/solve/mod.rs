@@ -2,7 +2,7 @@
 //!
 //! - [`least_squares`] and [`LeastSquares`] fit a model to data, with standard errors.
 //! - [`Lbfgs`], [`Adam`] and [`GradientDescent`] minimise any loss.
-//! - [`Newton`] finds a root, which can be differentiated.
+//! - [`NewtonRaphson`] finds a root, which can be differentiated.
 //! - [`ConjugateGradient`] solves a linear system that is given as a function.
 
 mod conjugate;
@@ -22,4 +22,4 @@ pub use monitor::Iteration;
 #[cfg(feature = "mpi")]
 pub(crate) use peers::Peers;
 pub use report::{Report, Solution, Stop};
-pub use root::Newton;
+pub use root::NewtonRaphson;

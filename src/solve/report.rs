@@ -1,5 +1,6 @@
 //! What the iterative methods return.
 
+use super::monitor::quantity;
 use crate::array::Array;
 use crate::unit::{One, Unit};
 use std::fmt::{self, Debug, Display, Formatter};
@@ -70,6 +71,15 @@ pub(super) fn write_stop(f: &mut Formatter, stop: Stop, iterations: usize) -> fm
     write!(f, "{stop} after {iterations} iteration{}", if iterations == 1 { "" } else { "s" })
 }
 
+/// With six digits, unless a precision was asked for.
+pub(super) fn write_value<U: Unit>(f: &mut Formatter, value: &Array<f64, U>) -> fmt::Result {
+    if f.precision().is_some() {
+        return Display::fmt(value, f);
+    }
+    let exact = value.retyped::<One>().item();
+    Display::fmt(&quantity::<U>(format!("{exact:.5e}").parse().unwrap_or(exact)), f)
+}
+
 /// A line that names the `undetermined` parameters, if there are any.
 pub(super) fn write_warning(f: &mut Formatter, by: &str, undetermined: &[String]) -> fmt::Result {
     const MOST: usize = 12;
@@ -89,7 +99,7 @@ impl<U: Unit> Display for Report<U> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         write_stop(f, self.stop, self.iterations)?;
         f.write_str(", at a value of ")?;
-        Display::fmt(&self.value, f)?;
+        write_value(f, &self.value)?;
         write_warning(f, "the problem", &self.undetermined)
     }
 }

@@ -44,12 +44,6 @@ pub(super) fn flat(value: &impl Lower, at: Site) -> Vec<f64> {
     numbers(value, at).concat()
 }
 
-/// The same value, for a type that need not be `Clone`.
-pub(super) fn copy<X: Lower>(x: &X) -> X {
-    let (layout, leaves) = flatten(x);
-    layout.raise(leaves)
-}
-
 /// The magnitude of each parameter, to which its rounding error is proportional.
 pub(super) fn magnitudes(x: &impl HiType, at: Site) -> Vec<f64> {
     let sizes = sizes(x, 1.0 / 1024.0, at).concat().into_iter();

@@ -121,3 +121,17 @@ fn ensemble_gives_the_same_parameters_on_any_number_of_ranks() {
     agree(parameters(3, &few), parameters(1, &few), 1e-9);
     snapshot("example_ensemble", run(2, &[]));
 }
+
+#[test]
+fn a_fit_that_fails_on_one_rank_fails_on_all_and_leaves_them_in_step() {
+    passes(2, |world| {
+        let fits = [10.0, 20.0].map(|seen| {
+            let sigma = Array::scalar(f64::from(seen > 10.0 || world.rank() == 0));
+            let solver = LeastSquares::new().across(world);
+            solver.fit_with_sigma(|x: &Array| x - seen, &sigma, &Array::scalar(0.0))
+        });
+        let [first, second] = fits.map(|fit| fit.map(|fit| fit.parameters.item()));
+        assert!(first.unwrap_err().to_string().contains("needs each σ to be positive"));
+        assert_near(&[second.unwrap()], &[20.0], 1e-12, "the second run");
+    });
+}

@@ -135,7 +135,7 @@ fn vmap_gives_per_sample_gradients_and_jacobians() {
     fails(|| vmap(Tree::clone, &ragged), &["`a`", "`b.c`", "[2] and [3]"]);
     fails(
         || fold1(|a, _| a.clone(), &(<Array>::ones([2]), tree! { "lone": 1.0 })),
-        &["`lone`", "needs an axis 0"],
+        &["`1.lone`", "needs an axis 0"],
     );
 }
 

@@ -11,6 +11,8 @@ const FIRST_DAMPING: f64 = 1e-4;
 const LEAST_DAMPING: f64 = f64::EPSILON * f64::EPSILON;
 /// So little that the step is that of Gauss-Newton, but enough to choose one if there are many.
 const RANK_DAMPING: f64 = 1e-20;
+/// A gain that the error of an ODE solver, say, is unlikely to mimic.
+const NOT_BY_CHANCE: f64 = 1e-5;
 
 pub(super) struct Search<'a, X> {
     pub problem: &'a Problem<'a, X>,
@@ -19,7 +21,6 @@ pub(super) struct Search<'a, X> {
     pub model: Option<Model>,
     /// The number of residuals of all peers.
     pub count: usize,
-    pub evaluations: usize,
     /// The largest norm that each column has had.
     pub largest: Vec<f64>,
     damping: f64,
@@ -31,7 +32,7 @@ impl<'a, X: HiType> Search<'a, X> {
     pub fn new(problem: &'a Problem<'a, X>, point: Point<X>, count: usize) -> Self {
         let model = problem.model(&point, (problem.columns)(&point.x));
         let largest = model.as_ref().map_or(Vec::new(), |model| model.column_norms.clone());
-        Self { problem, point, model, count, evaluations: 1, largest, damping: FIRST_DAMPING }
+        Self { problem, point, model, count, largest, damping: FIRST_DAMPING }
     }
 
     pub fn rms(&self) -> f64 {
@@ -40,7 +41,36 @@ impl<'a, X: HiType> Search<'a, X> {
 
     pub fn run<U: Unit>(&mut self, tolerance: f64, monitor: &mut Monitor<X, U>) -> Stop {
         monitor.begin(self.rms());
-        let mut scales = Vec::new();
+        loop {
+            let stop = self.iterate(tolerance, monitor);
+            let Some(beyond) = self.escape(stop, tolerance) else { return stop };
+            if monitor.is_spent() {
+                return Stop::IterationLimit;
+            } else if !self.advance(beyond, monitor) {
+                return Stop::Interrupted;
+            }
+            self.damping = FIRST_DAMPING;
+        }
+    }
+
+    /// A lower point than that at which the iteration came to this `stop`.
+    fn escape(&self, stop: Stop, tolerance: f64) -> Accepted<X> {
+        let (problem, model) = (self.problem, self.model.as_ref()?);
+        let has_effect = self.point.size > 0.0 && model.column_norms.iter().any(|&norm| norm > 0.0);
+        let beyond = match stop {
+            Stop::Stalled if has_effect => self.leap(model),
+            Stop::Converged if has_effect => {
+                let hidden = model.hidden(&problem.magnitudes(&self.point.x), problem.epsilon);
+                self.sidestep(model, hidden.max(tolerance).max(NOT_BY_CHANCE))
+            }
+            _ => None,
+        }?;
+        let model = problem.trial_model(&beyond)?;
+        Some((beyond, Some(model)))
+    }
+
+    fn iterate<U: Unit>(&mut self, tolerance: f64, monitor: &mut Monitor<X, U>) -> Stop {
+        let (mut scales, mut last_size) = (Vec::new(), f64::INFINITY);
         loop {
             let norms = match &self.model {
                 _ if self.point.size == 0.0 || !self.problem.free.contains(&true) => {
@@ -51,9 +81,10 @@ impl<'a, X: HiType> Search<'a, X> {
                     return Stop::Stalled;
                 }
                 Some(model) => {
-                    if model.gain(&model.step(&model.damped(RANK_DAMPING, &model.column_norms)))
-                        <= tolerance
-                    {
+                    let step = model.step(&model.damped(RANK_DAMPING, &model.column_norms));
+                    let is_slow = self.point.size > 0.5 * last_size;
+                    last_size = self.point.size;
+                    if model.gain(&step) <= tolerance || is_slow && self.is_exact(model) {
                         return Stop::Converged;
                     }
                     model.column_norms.clone()
@@ -109,14 +140,11 @@ impl<'a, X: HiType> Search<'a, X> {
                     return None;
                 }
                 let promise = model.gain(&taken).abs();
-                let mut rated = |x| {
-                    self.evaluations += 1;
-                    problem.trial(x).map(|trial| (problem.gain(from, &trial) / promise, trial))
-                };
+                let rated =
+                    |x| problem.trial(x).map(|trial| (problem.gain(from, &trial) / promise, trial));
                 let mut best = rated(x);
                 if let Some((quality, trial)) = best.as_ref().filter(|best| best.0 < 0.75)
-                    && let change = trial.residuals.iter().zip(&from.residuals).map(|(a, b)| a - b)
-                    && let Some(bent) = model.bent(&damped, &taken, change, problem.peers)
+                    && let Some(bent) = model.bent(&damped, &taken, [from, trial], problem.peers)
                     && let Some(second) = problem.moved(&from.x, &bent).and_then(|(x, _)| rated(x))
                     && second.0 > *quality
                 {
@@ -149,17 +177,13 @@ impl<'a, X: HiType> Search<'a, X> {
             return Stop::NotDifferentiable;
         };
         let magnitudes = problem.magnitudes(&self.point.x);
-        let hidden = model.hidden(&magnitudes, problem.epsilon);
-        if !model.is_flat(&self.largest, hidden) {
-            return Stop::Stalled;
-        }
+        let Some(hidden) = self.hidden_at_minimum(model) else { return Stop::Stalled };
         let (mut step, mut length) = model.gauss_newton(problem.epsilon);
         let matters = |(step, size): (&f64, &f64)| step.abs() > 256.0 * problem.epsilon * size;
         while !monitor.is_spent()
             && step.iter().zip(&magnitudes).any(matters)
             && let Some((x, _)) = problem.moved(&self.point.x, &step)
         {
-            self.evaluations += 1;
             let trial = problem.trial(x).filter(|trial| problem.gain(&self.point, trial) > -hidden);
             let Some((model, trial)) = trial.and_then(|t| Some((problem.trial_model(&t)?, t)))
             else {

@@ -1,5 +1,6 @@
 //! Non-linear least squares: the typed front of [`marquardt`].
 
+mod escape;
 mod marquardt;
 mod model;
 mod problem;
@@ -8,16 +9,18 @@ mod robust;
 mod setup;
 mod triangle;
 mod uncertainty;
+mod verdict;
 
 pub use report::{Fit, FitReport, Noise};
 pub use robust::Robust;
 
 use super::dense::Cholesky;
 use super::monitor::{Monitor, monitor_settings, quantity};
-use super::peers::{Alone, Peers};
-use super::space::{check_tolerance, columns, copy, flat, jacobian, names, refuse};
+use super::peers::{Alone, Peers, together};
+use super::space::{check_tolerance, columns, flat, jacobian, names, refuse};
 use crate::array::Operand;
-use crate::error::{Error, Result, Site, blaming, checked, fail};
+use crate::custom::copy;
+use crate::error::{Error, Result, Site, blaming, fail};
 use crate::hi::{Covariance, HiType, Linear, OneUnit, flatten, same_structure, tangent_layout};
 use crate::ir::{DType, broadcast_shapes};
 use crate::run::{Leaf, apply};
@@ -26,6 +29,7 @@ use crate::unit::{One, Unit};
 use marquardt::Search;
 use problem::Problem;
 use setup::{check_start, factored, robust_scale};
+use std::cell::Cell;
 use std::panic::Location;
 use uncertainty::{Spread, Uncertainty};
 
@@ -132,12 +136,15 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
         start: &X,
     ) -> Result<Fit<X, U>> {
         let at = Location::caller();
-        checked(|| self.run(at, &residuals, Noise::Estimated, None, start))
+        together(NAME, at, self.peers, |peers| {
+            self.run(at, peers, &residuals, Noise::Estimated, None, start)
+        })
     }
 
     fn run<R: Linear>(
         mut self,
         at: Site,
+        peers: &dyn Peers,
         residuals: &dyn Fn(&X) -> R,
         noise: Noise,
         correlation: Option<Cholesky>,
@@ -150,21 +157,24 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
             correlation.iter().for_each(|factor| factor.solve(&mut errors));
             errors
         };
-        let tangents = tangent_layout(start);
-        let single = self.peers.any(values.computes_in(DType::F32, start));
+        let (tangents, evaluations) = (tangent_layout(start), Cell::new(0));
+        let single = peers.any(values.computes_in(DType::F32, start));
         let problem = Problem {
             at,
             epsilon: if single { DType::F32 } else { DType::F64 }.epsilon(),
-            errors: &|x| whitened(flat(&values.call(x), at)),
+            errors: &|x| {
+                evaluations.update(|count| count + 1);
+                whitened(flat(&values.call(x), at))
+            },
             columns: &|x| {
                 columns(&slopes.call(x), tangents.len(), at).into_iter().map(whitened).collect()
             },
             free: self.free(start, at),
             robust: self.robust.as_ref().map(|(loss, scale)| (*loss, robust_scale(scale, at))),
-            peers: self.peers,
+            peers,
         };
         let errors = (problem.errors)(start);
-        let count = check_start(&problem, start, &errors, &self);
+        let count = check_start(&problem, start, &errors, noise, &self);
         let mut search = Search::new(&problem, problem.point(copy(start), errors), count);
         let stop = search.run(self.tolerance, &mut self.monitor);
 
@@ -174,7 +184,7 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
         let report = FitReport {
             stop,
             iterations: self.monitor.iterations(),
-            evaluations: search.evaluations,
+            evaluations: evaluations.get(),
             rms: quantity(search.rms()),
             history: self.monitor.history(),
             noise,
@@ -242,11 +252,11 @@ impl<X: HiType> LeastSquares<'_, X> {
                 residuals.iter().zip(sigmas).map(|(&residual, &sigma)| residual / sigma).collect()
             }))
         };
-        checked(|| {
+        together(NAME, at, self.peers, |peers| {
             if let Some(bad) = flat(sigma, at).iter().find(|x| !(x.is_finite() && **x > 0.0)) {
                 refuse(NAME, at, format!("needs each σ to be positive and finite, not {bad}"));
             }
-            self.run(at, &weighted, Noise::Given, None, start)
+            self.run(at, peers, &weighted, Noise::Given, None, start)
         })
     }
 
@@ -262,14 +272,14 @@ impl<X: HiType> LeastSquares<'_, X> {
         start: &X,
     ) -> Result<Fit<X>> {
         let at = Location::caller();
-        checked(|| {
+        together(NAME, at, self.peers, |peers| {
             let (layout, rows) = blaming(at, || covariance.rows(NAME, at));
             let converted = |x: &X| {
                 let residuals = residuals(x);
                 layout.raise::<R>(blaming(at, || layout.leaves_of_vector(NAME, &residuals)))
             };
             let epsilon = layout.types.iter().map(|ty| ty.dtype.epsilon()).fold(0.0, f64::max);
-            self.run(at, &converted, Noise::Given, Some(factored(&rows, epsilon, at)), start)
+            self.run(at, peers, &converted, Noise::Given, Some(factored(&rows, epsilon, at)), start)
         })
     }
 }

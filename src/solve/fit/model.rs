@@ -3,15 +3,16 @@
 //! The Jacobian's columns and the residuals are scaled to norm 1, so every quantity here is a
 //! pure ratio, and nothing depends on the units of the problem.
 
+use super::problem::Point;
 use super::triangle::Triangle;
-use crate::solve::dense::{add_multiple, dot, norm, ratio};
+use crate::solve::dense::{Pivoted, add_multiple, dot, norm, ratio};
 use crate::solve::peers::Peers;
 
 const LOST: f64 = 1e-2;
 
 /// Its gains are fractions of the sum of squares.
 pub(super) struct Model {
-    pub triangle: Triangle,
+    triangle: Triangle,
     /// The norm of the residuals.
     size: f64,
     /// This process's part of each.
@@ -60,27 +61,73 @@ impl Model {
         self.unscaled(&damped.solution())
     }
 
-    /// `step`, bent to follow a curved valley, given the `change` that it made to the residuals.
+    /// `step`, bent to follow a curved valley, given that it led `from` one point `to` another.
     ///
     /// What the model did not predict of that change is undone by a second damped step. `None` if
     /// that is no small correction.
-    pub fn bent(
+    pub fn bent<X>(
         &self,
         damped: &Triangle,
         step: &[f64],
-        change: impl Iterator<Item = f64>,
+        [from, to]: [&Point<X>; 2],
         peers: &dyn Peers,
     ) -> Option<Vec<f64>> {
-        let (mut step, mut surprise) =
-            (self.scaled(step), Vec::from_iter(change.map(|x| x / self.size)));
-        self.columns
-            .iter()
-            .zip(&step)
-            .for_each(|(column, s)| add_multiple(&mut surprise, -s, column));
+        let (mut step, [surprise, _]) = (self.scaled(step), self.changes(step, from, to));
         let correction = damped.solve_normal(along(&self.columns, &surprise, peers));
         let is_small = norm(&correction) <= 0.5 * norm(&step);
         add_multiple(&mut step, -1.0, &correction);
         is_small.then(|| self.unscaled(&step))
+    }
+
+    /// The norms of the two [`changes`](Self::changes).
+    pub fn surprise<X>(
+        &self,
+        step: &[f64],
+        from: &Point<X>,
+        to: &Point<X>,
+        peers: &dyn Peers,
+    ) -> (f64, f64) {
+        let norms = peers.norms(&self.changes(step, from, to));
+        (norms[0], norms[1])
+    }
+
+    /// What a `step` did to the residuals beyond the prediction, and the prediction.
+    fn changes<X>(&self, step: &[f64], from: &Point<X>, to: &Point<X>) -> [Vec<f64>; 2] {
+        let mut predicted = vec![0.0; from.residuals.len()];
+        let terms = self.columns.iter().zip(self.scaled(step));
+        terms.for_each(|(column, share)| add_multiple(&mut predicted, share, column));
+        let changes = to.residuals.iter().zip(&from.residuals).map(|(a, b)| (a - b) / self.size);
+        [changes.zip(&predicted).map(|(change, part)| change - part).collect(), predicted]
+    }
+
+    /// Whether the sum of squares grows in the direction of `step`.
+    pub fn rises_along(&self, step: &[f64]) -> bool {
+        dot(&self.cosines, &self.scaled(step)) > 0.0
+    }
+
+    /// The best step of each parameter alone, where that promises more than `least`.
+    pub fn lone_steps(&self, least: f64) -> impl Iterator<Item = Vec<f64>> {
+        let n = self.cosines.len();
+        (0..n).filter(move |&j| self.cosines[j].powi(2) > least).map(move |j| {
+            self.unscaled(&Vec::from_iter((0..n).map(|i| -self.cosines[i] * f64::from(i == j))))
+        })
+    }
+
+    /// Steps that have no effect. Each changes one parameter by its size, or by 1 if that is zero.
+    pub fn idle_steps(&self, sizes: &[f64], epsilon: f64) -> Vec<Vec<f64>> {
+        let step = |(j, null): (usize, Vec<f64>)| {
+            let length = if sizes[j] > 0.0 { sizes[j] } else { 1.0 };
+            let effect = length * self.column_norms[j] / self.size;
+            let mut step = self.unscaled(&Vec::from_iter(null.iter().map(|x| -x * effect)));
+            step[j] = length;
+            step
+        };
+        self.factor(&vec![false; sizes.len()], epsilon).dependences().map(step).collect()
+    }
+
+    /// The equations, as if the `ignored` parameters had no effect.
+    pub fn factor(&self, ignored: &[bool], epsilon: f64) -> Pivoted {
+        self.triangle.pivoted(ignored, epsilon)
     }
 
     /// Whether some parameter has almost none of the effect that it had a step `earlier`.
@@ -90,11 +137,11 @@ impl Model {
 
     /// The step with no damping, and its effect on the residuals as a fraction of them.
     pub fn gauss_newton(&self, epsilon: f64) -> (Vec<f64>, f64) {
-        let factor = self.triangle.pivoted(&vec![false; self.cosines.len()], epsilon);
+        let factor = self.factor(&vec![false; self.cosines.len()], epsilon);
         (self.unscaled(&factor.solution()), factor.explained())
     }
 
-    fn unscaled(&self, step: &[f64]) -> Vec<f64> {
+    pub fn unscaled(&self, step: &[f64]) -> Vec<f64> {
         step.iter().zip(&self.column_norms).map(|(&s, &norm)| ratio(s * self.size, norm)).collect()
     }
 

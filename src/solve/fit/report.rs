@@ -8,7 +8,7 @@ use crate::hi::{
 use crate::ir::Data;
 use crate::run::Leaf;
 use crate::solve::Stop;
-use crate::solve::report::{write_stop, write_warning};
+use crate::solve::report::{write_stop, write_value, write_warning};
 use crate::unit::{One, Unit};
 use std::fmt::{self, Debug, Display, Formatter};
 
@@ -97,11 +97,11 @@ impl<U: Unit> Display for FitReport<U> {
         match self.noise {
             Noise::Given => {
                 f.write_str("; with the noise as given, χ² = ")?;
-                Display::fmt(&Array::<f64>::scalar(self.chi_squared), f)?;
+                write_value(f, &Array::<f64>::scalar(self.chi_squared))?;
             }
             Noise::Estimated => {
                 f.write_str("; with the noise estimated from the residuals, σ = ")?;
-                Display::fmt(&self.sigma, f)?;
+                write_value(f, &self.sigma)?;
             }
         }
         write!(f, " on {freedom} degree{} of freedom", if freedom == 1 { "" } else { "s" })?;

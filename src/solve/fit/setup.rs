@@ -1,7 +1,7 @@
 //! Checking what a fit is given, before it starts.
 
 use super::problem::Problem;
-use super::{LeastSquares, NAME};
+use super::{LeastSquares, NAME, Noise};
 use crate::composite::CANCELLATION;
 use crate::error::{Error, Site, fail};
 use crate::hi::{HiType, Labels, flatten};
@@ -38,11 +38,13 @@ pub(super) fn check_start<X: HiType, U>(
     problem: &Problem<X>,
     start: &X,
     errors: &[f64],
+    noise: Noise,
     settings: &LeastSquares<X, U>,
 ) -> usize {
     let (at, peers) = (problem.at, problem.peers);
     let (loss, scale) = problem.robust.map_or((-1.0, 0.0), |(loss, c)| (f64::from(loss as u8), c));
     let mut setup = vec![loss, scale, settings.tolerance, settings.monitor.max_iterations as f64];
+    setup.push(f64::from(noise == Noise::Given));
     setup.extend(problem.free.iter().map(|&free| f64::from(free)).chain(flat(start, at)));
     // Equal numbers mean something else under another key, or in another unit.
     for ((place, unit), ty) in Labels::of(start).arrays.iter().zip(flatten(start).0.types) {

@@ -61,7 +61,7 @@ impl Uncertainty {
             search.model.as_ref().zip(reweighted.as_ref().unwrap_or(&search.model).as_ref());
         let factor = models.map(|(last, model)| {
             let faded = last.faded(largest, &problem.magnitudes(&point.x), problem.epsilon);
-            (model.triangle.pivoted(&faded, problem.epsilon), &model.column_norms)
+            (model.factor(&faded, problem.epsilon), &model.column_norms)
         });
 
         let rank = factor.as_ref().map_or(free, |(factor, _)| factor.rank());
@@ -94,5 +94,7 @@ fn huber_sigma<X>(problem: &Problem<X>, errors: &[f64], count: usize, rank: usiz
     let mean = peers.sum(errors.iter().map(stiffness).sum()) / m;
     let variance = peers.sum(errors.iter().map(|e| (stiffness(e) - mean).powi(2)).sum()) / m;
     let scatter = peers.norms([&errors.iter().map(pull).collect()])[0] / (m - n).sqrt();
-    if mean > 0.0 { (1.0 + n / m * variance / (mean * mean)) * scatter / mean } else { f64::NAN }
+    // However small the scale, the fit draws n residuals within it, and those tell nothing of the noise.
+    let is_measured = mean * m >= (2.0 * n + 1.0).min(m / 2.0);
+    if is_measured { (1.0 + n / m * variance / (mean * mean)) * scatter / mean } else { f64::NAN }
 }

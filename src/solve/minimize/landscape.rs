@@ -1,10 +1,11 @@
 //! A loss as a function of plain numbers: the steps from a point, each over its scale.
 
 use crate::array::{Array, Float};
+use crate::custom::copy;
 use crate::error::{Site, blaming, checked};
 use crate::hi::{Floats, HiType, Tangent, tangent_layout};
 use crate::ir::DType;
-use crate::solve::space::{attempt, copy, flat, magnitudes, refuse, retracted, spread};
+use crate::solve::space::{attempt, flat, magnitudes, refuse, retracted, spread};
 use crate::transform::{Jit, hvp, value_and_grad};
 use crate::unit::Unit;
 use std::cell::Cell;

@@ -3,11 +3,12 @@
 use super::landscape::{Landscape, Place, explore};
 use super::verdict::Judge;
 use crate::array::{Array, Float};
+use crate::custom::copy;
 use crate::error::{Result, checked};
 use crate::hi::{HiType, Tangent};
 use crate::solve::dense::{add_multiple, dot, norm};
 use crate::solve::monitor::{Monitor, monitor_settings};
-use crate::solve::space::{check_tolerance, copy, refuse};
+use crate::solve::space::{check_tolerance, refuse};
 use crate::solve::{Solution, Stop};
 use crate::unit::{One, Unit};
 use std::collections::VecDeque;

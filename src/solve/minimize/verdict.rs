@@ -5,7 +5,7 @@
 
 use super::landscape::{Landscape, Place};
 use crate::hi::HiType;
-use crate::solve::dense::{Cholesky, Pivoted, add_multiple, dot, norm, ratio};
+use crate::solve::dense::{Cholesky, Pivoted, add_multiple, dot, norm, probe, ratio};
 use crate::solve::monitor::Monitor;
 use crate::solve::space::names;
 use crate::solve::{Solution, Stop};
@@ -20,13 +20,21 @@ pub(super) struct Judge<'a, X> {
     tolerance: f64,
     /// The last measurement showed that there is no hope until the gradient is this small.
     hopeful_below: f64,
+    /// The loss was seen to go on falling to this, past a point where it was level.
+    beyond: f64,
     undetermined: Vec<bool>,
 }
 
 impl<'a, X: HiType> Judge<'a, X> {
     pub fn new(landscape: &'a Landscape<'a, X>, tolerance: f64) -> Self {
         let undetermined = vec![false; landscape.scales.len()];
-        Self { landscape, tolerance, hopeful_below: f64::INFINITY, undetermined }
+        Self {
+            landscape,
+            tolerance,
+            hopeful_below: f64::INFINITY,
+            beyond: f64::INFINITY,
+            undetermined,
+        }
     }
 
     /// Whether the `step` between two places has arrived. It measures only when that seems likely.
@@ -73,7 +81,11 @@ impl<'a, X: HiType> Judge<'a, X> {
             shares.fold(0.0, f64::max)
         });
         self.hopeful_below = norm(&place.gradient) * excess.recip().clamp(1e-3, 0.5);
-        let flat = step.filter(|step| excess <= 1.0 && norm(step).is_finite()).and_then(|step| {
+        let step = step.filter(|step| excess <= 1.0 && norm(step).is_finite());
+        if let Some(value) = step.as_ref().and_then(|step| self.past_inflection(place, step)) {
+            self.beyond = self.beyond.min(value);
+        }
+        let flat = step.filter(|_| place.value < self.beyond).and_then(|step| {
             // A valley's floor is level only at the very bottom, so its shape is taken there.
             let bottom = self.landscape.moved(&place.x, 1.0, &step).map(|(bottom, _)| bottom);
             let x = &bottom.as_ref().unwrap_or(place).x;
@@ -86,6 +98,17 @@ impl<'a, X: HiType> Judge<'a, X> {
         };
         self.undetermined = flat;
         true
+    }
+
+    /// The loss far past Newton's `step`, if it is still falling there, as `x³` is past 0.
+    fn past_inflection(&self, place: &Place<X>, step: &[f64]) -> Option<f64> {
+        let falls = |length: f64| {
+            let (far, taken) = self.landscape.moved(&place.x, length, step)?;
+            (dot(&far.gradient, &taken) < 0.0 && far.value <= place.value).then_some(far.value)
+        };
+        // The second move is long enough for its slope not to be rounding error.
+        let far = self.landscape.epsilon.cbrt() / norm(step);
+        falls(Some(64.0).filter(|&near| near < far && far.is_finite())?).and_then(|_| falls(far))
     }
 
     fn is_curved(&self, place: &Place<X>) -> bool {
@@ -169,9 +192,4 @@ struct Hessian {
     balanced: Vec<Vec<f64>>,
     roots: Vec<f64>,
     epsilon: f64,
-}
-
-/// A direction with no pattern that a loss is likely to share.
-fn probe(n: usize) -> Vec<f64> {
-    (1..=n).map(|i| (i as f64).powi(2).sin()).collect()
 }

@@ -12,13 +12,13 @@ mod trial;
 
 use super::dense::{Pivoted, norm, ratio};
 use super::monitor::{Monitor, monitor_settings};
-use super::space::{attempt, check_tolerance, copy, flat, names, refuse, spread};
+use super::space::{attempt, check_tolerance, flat, names, refuse, spread};
 use super::{Solution, Stop};
 use crate::control::while_loop;
-use crate::custom::custom_rules;
+use crate::custom::{copy, custom_rules};
 use crate::error::{Result, Site, blaming, checked, user_site};
 use crate::hi::{Cotangent, Floats, HiType, Linear, Tangent, flatten, numbers, tangent_layout};
-use crate::ir::{DType, Problem, kept, merged};
+use crate::ir::{DType, Problem, Var, kept, merged};
 use crate::run::{Closure, Leaf, apply};
 use crate::transform::{Jit, jacfwd, jvp, stop_gradient, trace_function, vjp};
 use crate::unit::One;
@@ -32,24 +32,24 @@ const NAME: &str = "newton";
 /// The equations may have any units and sizes. Their Jacobian is dense, and taken in forward mode.
 ///
 /// ```
-/// use covector::solve::Newton;
+/// use covector::solve::NewtonRaphson;
 /// use covector::{Array, grad};
 ///
 /// // Kepler's equation gives the eccentric anomaly from the mean one.
-/// let newton = Newton::new(&Array::scalar(1.0));
+/// let newton = NewtonRaphson::new(&Array::scalar(1.0));
 /// let eccentric = |mean: &Array| newton.solve(|e: &Array| e - 0.5 * e.sin() - mean, mean);
 ///
 /// assert_eq!(format!("{:.6}", eccentric(&Array::scalar(1.0))), "1.498701");
 /// assert_eq!(grad(eccentric, &Array::scalar(0.0)).item(), 2.0);
 /// ```
 #[must_use]
-pub struct Newton<'a, X: HiType> {
+pub struct NewtonRaphson<'a, X: HiType> {
     monitor: Monitor<'a, X, One>,
     scales: Tangent<X>,
     tolerance: Option<f64>,
 }
 
-impl<'a, X: HiType> Newton<'a, X> {
+impl<'a, X: HiType> NewtonRaphson<'a, X> {
     /// `scales` are changes in the unknowns that matter about equally. Each of their arrays
     /// broadcasts to its unknown.
     pub fn new(scales: &Tangent<X>) -> Self {
@@ -109,7 +109,9 @@ impl<'a, X: HiType> Newton<'a, X> {
         let late = Vec::from_iter((0..program.inputs.len()).map(|i| i < layout.types.len()));
         let (fixed, program) = program.partition(&late, 0);
         let known = apply(&captured, |builder, captured| fixed.inline(builder, captured));
-        let floats = Vec::from_iter(known.iter().map(|x| x.dtype().is_float()));
+        let may_move = fixed.dependents(&Vec::from_iter(captured.iter().map(Leaf::is_traced)));
+        let is_theta = |(x, var): (&Leaf, &Var)| x.dtype().is_float() && may_move[var.index()];
+        let floats = Vec::from_iter(known.iter().zip(&fixed.outputs).map(is_theta));
         let f = |x: &X, theta: &Floats| {
             let known = merged(&floats, &mut theta.0.iter().cloned(), &known);
             Floats(apply(flatten(x).1.iter().chain(&known), |builder, values| {
@@ -117,10 +119,13 @@ impl<'a, X: HiType> Newton<'a, X> {
             }))
         };
         let root = |theta: &Floats| {
+            // Within another search these are part of its θ, and have tangents again.
+            let (start, Floats(scales)) =
+                (stop_gradient(&start), stop_gradient(&Floats(scales.clone())));
             let equations = |x: &X| f(x, theta);
             let (system, limit) =
                 (self.system(at, &equations, &scales, is_single), self.monitor.max_iterations);
-            let first = system.begin(copy(&start));
+            let first = system.begin(start);
             converged(while_loop(
                 |state| system.goes_on(state, limit),
                 |state| system.trial(state),

@@ -193,3 +193,16 @@ fn wrong_settings_are_named() {
         assert!(message.contains(expected) && message.contains(file!()), "{message}");
     }
 }
+
+#[test]
+fn a_state_at_rest_has_the_derivatives_of_a_nudged_one() {
+    let (zero, times) = (Array::from(0.0), Array::from([0.0, 1000.0]));
+    let solver = DormandPrince::new(&(Array::from(1e-10), Array::from(1e-7)));
+    let spring = |_: &Array, (x, v): &(Array, Array)| (v.clone(), -x);
+    let end = |x: &Array| solver.solve(spring, &(x.clone(), zero.clone()), &times).end.0;
+    assert_near(&[grad(end, &zero).item()], &[1000_f64.cos()], 1e-6, "a spring");
+
+    let solver = DormandPrince::new(&Array::from(1e-10));
+    let end = |level: &Array| solver.solve(|_, x| level - x, &zero, &times).end;
+    assert_near(&[grad(end, &zero).item()], &[1.0], 1e-9, "a relaxation");
+}

@@ -2,7 +2,7 @@
 
 use super::on_cpu;
 use crate::harness::{assert_near, compiled_devices};
-use covector::integrate::{DormandPrince, Solution, Status, rk4};
+use covector::integrate::{DormandPrince, Status, Trajectory, rk4};
 use covector::*;
 
 const NAN: f64 = f64::NAN;
@@ -12,15 +12,15 @@ fn solver() -> DormandPrince<Array> {
 }
 
 /// `x = x₀ / (1 − k·x₀·t)`, which for `k = 1` blows up before the last time if `x₀` is over 1/2.
-fn adaptive(k: &Array, start: &Array) -> Solution<Array> {
+fn adaptive(k: &Array, start: &Array) -> Trajectory<Array> {
     solver().solve(|_, x| k * x.square(), start, &Array::from([0.0, 0.5, 2.0]))
 }
 
-fn fixed(k: &Array, start: &Array) -> Solution<Array> {
+fn fixed(k: &Array, start: &Array) -> Trajectory<Array> {
     rk4(|_, x| k * x.square(), start, &Array::from([0.0, 0.5, 2.0]), 300)
 }
 
-type Method = fn(&Array, &Array) -> Solution<Array>;
+type Method = fn(&Array, &Array) -> Trajectory<Array>;
 
 fn starts() -> Array {
     Array::from([0.25, 1.0, NAN, -1.0])
@@ -121,7 +121,7 @@ fn what_is_not_finite_ends_the_solution_there() {
     };
     on_cpu(|| {
         for last in [2.0, NAN, f64::INFINITY] {
-            let Solution { states, report, .. } = solve([0.0, 0.75, last]);
+            let Trajectory { states, report, .. } = solve([0.0, 0.75, last]);
             assert_eq!(report.status(), Status::NotFinite);
             assert_near(&states.to_vec(), &[0.0, 7.0 / 12.0, NAN], 1e-9, "the states");
         }

@@ -111,3 +111,12 @@ fn wrong_arguments_are_named() {
         assert!(message.contains(expected) && message.contains(file!()), "{message}");
     }
 }
+
+#[test]
+fn the_integral_of_either_tail_keeps_its_digits() {
+    let x = <Array>::linspace(-60.0, 60.0, 1201);
+    let spline = CubicSpline::new(&x, &(-x.abs()).exp());
+    let tails = spline.integral(&Array::from([-50.0, 40.0]), &Array::from([-40.0, 50.0]));
+    let exact = (-40_f64).exp() - (-50_f64).exp();
+    assert_near(&(tails / exact).to_vec(), &[1.0; 2], 1e-6, "the tails");
+}

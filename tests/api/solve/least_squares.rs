@@ -2,6 +2,7 @@
 
 use crate::harness::{assert_near, numbers, on_every_device};
 use covector::solve::{Iteration, LeastSquares, Stop, least_squares};
+use covector::types::Rotation;
 use covector::units::*;
 use covector::{Array, HiType, stack};
 
@@ -272,4 +273,78 @@ fn a_callback_sees_each_step_and_may_stop() {
     assert_eq!((fit.report.stop, seen.len()), (Stop::Interrupted, 3));
     assert_eq!(seen[2], (3, fit.parameters.0.item(), fit.report.rms.item()));
     assert_eq!(fit.report.history.to_vec()[1..], Vec::from_iter(seen.iter().map(|step| step.2)));
+}
+
+/// Thirty times from 0 to 5, and noise of about 1 for each.
+fn readings() -> (Array, Array) {
+    (Array::linspace(0.0, 5.0, 30), (1.3 * <Array>::arange(30).square() + 0.4).sin())
+}
+
+fn fit_of<const N: usize>(f: &dyn Fn(&[Array; N]) -> Array, start: [f64; N]) -> (Stop, [f64; N]) {
+    let fit = least_squares(f, &start.map(Array::from)).unwrap();
+    assert!(fit.report.iterations < 200, "{fit:?}");
+    (fit.report.stop, fit.parameters.map(|x| x.item()))
+}
+
+#[test]
+fn the_foot_of_a_wall_is_no_minimum() {
+    let (t, noise) = readings();
+    let growth = |k: &Array| (k * &t).exp() - (0.5 * &t).exp();
+    for start in [2.0, 4.0, 10.0] {
+        assert_eq!(fit_of(&|[k]| growth(k) + 0.0 * (k - 1.0).log(), [start]).0, Stop::Stalled);
+        let jump = |[k]: &[Array; 1]| growth(k) + 1e3 * k.less(1.0).cast::<f64>();
+        assert_eq!(fit_of(&jump, [start]).0, Stop::Stalled);
+    }
+    // Each column alone is nearly square to the residuals here.
+    let line = |[a, b]: &[Array; 2]| a + b * (6e4 + &t) - 2.0 * &t - 0.01 * &noise;
+    assert_eq!(fit_of(&|p| line(p) + 0.0 * (1.0 - &p[1]).log(), [0.0; 2]).0, Stop::Stalled);
+}
+
+#[test]
+fn residuals_that_are_rounding_error_are_a_success() {
+    for count in [30, 1000] {
+        let t = <Array>::linspace(0.0, 5.0, count);
+        let (stop, found) =
+            fit_of(&|[a, b, c]| a + b * &t + c * t.square() - 4.9 * t.square(), [1.0; 3]);
+        assert_eq!(
+            (stop, fit_of(&|[a, b]| a + b * &t - 2.0 * &t, [1.0; 2]).0),
+            (Stop::Converged, stop)
+        );
+        assert_near(&found, &[0.0, 0.0, 4.9], 1e-13, "the parabola");
+    }
+    let (t, noise) = readings();
+    let seen = 9_192_631_770.0 + 0.3 * &t + 1e-3 * &noise;
+    let (stop, [drift]) = fit_of(&|[drift]| 9_192_631_770.0 + drift * &t - &seen, [0.0]);
+    assert!(stop == Stop::Converged && (drift - 0.3).abs() < 2e-4, "{stop} at {drift}");
+
+    let points = noise.reshape([10, 3]);
+    for turn in 1..8 {
+        let seen = Rotation::from_vector(&(points.index_axis(0, turn) * 1.5)).apply(&points);
+        let fit = least_squares(|r: &Rotation| r.apply(&points) - &seen, &Rotation::identity());
+        let report = fit.unwrap().report;
+        assert!(report.converged() && report.rms.item() < 1e-14, "{report}");
+    }
+}
+
+#[test]
+fn a_start_may_be_thirty_orders_too_small() {
+    let (t, _) = readings();
+    let (stop, [logarithm]) = fit_of(&|[x]| x.exp() * (1.0 + &t) - 1e30 * (1.0 + &t), [0.0]);
+    assert!(stop == Stop::Converged && (logarithm - 1e30_f64.ln()).abs() < 1e-12, "{logarithm}");
+    let seen = 1e30 * (3.0 * (-0.7 * &t).exp() + 0.5);
+    let (stop, [a, k, c]) = fit_of(&|[a, k, c]| a * (-k * &t).exp() + c - &seen, [1.0; 3]);
+    assert_eq!(stop, Stop::Converged);
+    assert_near(&[a / 1e30, k, c / 1e30], &[3.0, 0.7, 0.5], 1e-12, "the decay");
+}
+
+#[test]
+fn a_symmetric_start_does_not_end_at_a_saddle() {
+    let (t, _) = readings();
+    let seen = 2.0 * (-0.3 * &t).exp() + (-3.0 * &t).exp();
+    let two = |[a, k, b, l]: &[Array; 4]| a * (-k * &t).exp() + b * (-l * &t).exp() - &seen;
+    let (stop, [_, k, _, l]) = fit_of(&two, [1.0; 4]);
+    assert_eq!(stop, Stop::Converged);
+    assert_near(&[k.min(l), k.max(l)], &[0.3, 3.0], 1e-10, "the rates");
+    let (_, [a, w]) = fit_of(&|[a, w]| a * (w * &t).cos() - 2.0 * (0.4 * &t).cos(), [1.0, 0.0]);
+    assert_near(&[a, w.abs()], &[2.0, 0.4], 1e-10, "the wave");
 }

@@ -226,3 +226,14 @@ fn what_cannot_start_is_an_error() {
     let state = GradientDescent::new(&one()).init(&start);
     assert!(failure(|| Adam::new(&one()).step(&state, &start, 0.1)).contains("its own `init`"));
 }
+
+#[test]
+fn an_inflection_is_no_minimum() {
+    for start in [3.0, 100.0] {
+        let solver = Lbfgs::new(&Array::from(1.0));
+        let found =
+            solver.minimize(|x| x.powi::<3>() + x.powi::<4>(), &Array::from(start)).unwrap();
+        let is_right = (found.parameters.item() + 0.75).abs() < 1e-9;
+        assert_eq!(found.report.converged(), is_right, "{found:?}");
+    }
+}

@@ -1,17 +1,17 @@
 //! Newton's method, and the derivatives of its roots.
 
 use crate::harness::{assert_near, check, failure, numbers, on_every_device};
-use covector::solve::{Newton, Solution, Stop};
+use covector::solve::{NewtonRaphson, Solution, Stop};
 use covector::types::{Rotation, RotationVector};
 use covector::units::*;
 use covector::{Array, HiType, check_grads, grad, hessian, jit, jvp, s, vmap, while_loop};
 
 fn find(equations: impl Fn(&Array) -> Array, start: impl Into<Array>) -> Solution<Array> {
-    Newton::new(&Array::scalar(1.0)).find(equations, &start.into()).unwrap()
+    NewtonRaphson::new(&Array::scalar(1.0)).find(equations, &start.into()).unwrap()
 }
 
 fn cube_root(a: &Array) -> Array {
-    Newton::new(&Array::scalar(1.0)).solve(|x: &Array| x.powi::<3>() - a, a)
+    NewtonRaphson::new(&Array::scalar(1.0)).solve(|x: &Array| x.powi::<3>() - a, a)
 }
 
 #[test]
@@ -21,7 +21,7 @@ fn equations_and_unknowns_may_have_any_units() {
         let equations = |(v, i): &(Voltage, Current)| {
             (i - 1e-14 * AMPERE * (v / (0.025 * VOLT)).expm1(), v + i * (1e3 * OHM) - 5.0 * VOLT)
         };
-        let newton = Newton::new(&(0.1 * VOLT, 1e-3 * AMPERE));
+        let newton = NewtonRaphson::new(&(0.1 * VOLT, 1e-3 * AMPERE));
         let found = newton.find(equations, &(0.0 * VOLT, 0.0 * AMPERE)).unwrap();
         assert!(found.report.converged(), "{found:?}");
         let (current, voltage) = equations(&found.parameters);
@@ -50,7 +50,7 @@ fn a_root_has_derivatives_of_every_order() {
     let crossing = |(radius, slope): &(Array, Array)| {
         let equations =
             |p: &Array| (p.norm() - radius, p.slice(s![1]) - slope * p.slice(s![0]).exp());
-        Newton::new(&Array::scalar(1.0)).solve(equations, &Array::from([1.0, 1.0]))
+        NewtonRaphson::new(&Array::scalar(1.0)).solve(equations, &Array::from([1.0, 1.0]))
     };
     check_grads(crossing, &(Array::scalar(2.0), Array::scalar(0.4))).unwrap();
 }
@@ -60,7 +60,7 @@ fn a_root_may_be_on_a_manifold() {
     let half = |turn: &Array| {
         let whole = Rotation::identity().retract(&RotationVector(turn.clone()));
         let equations = |half: &Rotation| whole.local(&(half * half));
-        let root = Newton::new(&RotationVector(Array::scalar(1.0)))
+        let root = NewtonRaphson::new(&RotationVector(Array::scalar(1.0)))
             .solve(equations, &Rotation::identity());
         Rotation::identity().local(&root).0
     };
@@ -75,8 +75,9 @@ fn equations_with_only_a_forward_derivative_have_a_root_with_one() {
         let step = |(x, i): &(Array, Array)| (x + a, i + 1.0);
         while_loop(|(_, i)| i.less(2.0), step, &(a.clone(), Array::scalar(0.0))).0
     };
-    let root =
-        |a: &Array| Newton::new(&Array::scalar(1.0)).solve(|x: &Array| tripled(&(x * a)) - 1.0, a);
+    let root = |a: &Array| {
+        NewtonRaphson::new(&Array::scalar(1.0)).solve(|x: &Array| tripled(&(x * a)) - 1.0, a)
+    };
     check(&jvp(root, &Array::scalar(2.0), &Array::scalar(1.0)).1, &[-1.0 / 12.0]);
 }
 
@@ -97,7 +98,7 @@ fn hard_starts_and_hard_roots_are_reached() {
         assert!(found.report.converged(), "from {start}: {found:?}");
         assert_near(&numbers(&found.parameters), &[root], 1e-14, "the root");
     }
-    let single = Newton::new(&Array::<f32>::scalar(1.0))
+    let single = NewtonRaphson::new(&Array::<f32>::scalar(1.0))
         .solve(|x: &Array<f32>| x.cos() - x, &Array::scalar(0.0));
     assert!((single.item() - 0.739_085_1).abs() < 2e-7);
 }
@@ -116,7 +117,7 @@ fn only_a_root_is_a_success() {
             .report;
     assert_eq!((report.stop, report.undetermined), (Stop::Stalled, vec!["parameters".into()]));
     on_every_device(|| {
-        let newton = Newton::new(&Array::scalar(1.0));
+        let newton = NewtonRaphson::new(&Array::scalar(1.0));
         let message =
             failure(|| newton.solve(|x: &Array| x.square() + 1.0, &Array::scalar(0.0)).item());
         assert!(message.contains("found no root") && message.contains(file!()), "{message}");
@@ -126,11 +127,27 @@ fn only_a_root_is_a_success() {
 #[test]
 fn what_cannot_start_is_an_error() {
     let error = |f: fn(&Array) -> Array| {
-        Newton::new(&Array::scalar(1.0)).find(f, &Array::from([1.0, -1.0])).unwrap_err().to_string()
+        NewtonRaphson::new(&Array::scalar(1.0))
+            .find(f, &Array::from([1.0, -1.0]))
+            .unwrap_err()
+            .to_string()
     };
     assert!(
         error(Array::sum)
             .contains("as many equations as unknowns, and at least one, but got 1 for 2")
     );
     assert!(error(Array::sqrt).contains("finite equations at the start, but number 1 is NaN"));
+}
+
+#[test]
+fn the_equations_may_hold_a_root_or_a_rule_of_their_own() {
+    let (newton, two) = (NewtonRaphson::new(&Array::from(1.0)), Array::from(2.0));
+    let cube = |a: &Array| newton.solve(|x: &Array| cube_root(x) - a, a);
+    assert_near(&[grad(cube, &two).item(), jit(cube)(&two).item()], &[12.0, 8.0], 1e-12, "a³");
+
+    let terms = Array::from([1.0, 2.0]);
+    let slope = |x: &Array, _: &Array, dx: &Array| 2.0 * x * dx * terms.sum();
+    let square = |x: &Array| covector::custom_jvp(|x: &Array| x * x * terms.sum(), slope, x);
+    let root = |a: &Array| newton.solve(|x: &Array| square(x) - a, &two);
+    assert_near(&[grad(root, &Array::from(27.0)).item()], &[1.0 / 18.0], 1e-12, "√(a/3)");
 }

@@ -177,3 +177,12 @@ fn an_outlier_does_not_inflate_robust_errors() {
         LeastSquares::new().robust(Robust::Huber, 0.0).fit(residuals, &Array::scalar(0.0));
     assert!(refused.unwrap_err().to_string().contains("positive, finite scale, not 0"));
 }
+
+#[test]
+fn a_robust_scale_far_below_the_noise_gives_no_standard_errors() {
+    let (t, seen) = (<Array>::arange(50), covector::Key::new(1).normal::<f64>([50]));
+    let solver = LeastSquares::new().robust(Robust::Huber, 1e-3);
+    let fit = solver.fit(|[a, b]| a + b * &t - &seen, &[0.1; 2].map(Array::from)).unwrap();
+    assert!(fit.standard_errors[1].item().is_nan(), "{fit:?}");
+    assert!(fit.report.to_string().contains("too few residuals are within the robust scale"));
+}

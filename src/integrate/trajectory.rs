@@ -12,26 +12,26 @@ use std::fmt::{self, Display, Formatter};
 /// From the first time that the solver failed to reach, every float of the state is NaN.
 #[derive(Debug, Clone, Lower)]
 #[non_exhaustive]
-pub struct Solution<X: Lower> {
+pub struct Trajectory<X: Lower> {
     /// The state at each of the times, along a new leading axis. The first is the starting state.
     pub states: X,
     /// The state at the last time.
     pub end: X,
     /// Whether the solver got there, and what it took.
-    pub report: Report,
+    pub report: TrajectoryReport,
 }
 
 /// How a solver fared. It is made of arrays, so under `vmap` it has an entry for each lane.
 #[derive(Debug, Clone, Lower)]
 #[non_exhaustive]
-pub struct Report {
+pub struct TrajectoryReport {
     code: Array<i32>,
     /// The number of steps taken.
     pub steps: Array<i32>,
     /// The number of further steps that were tried, and found too long.
     pub rejected: Array<i32>,
 }
-without_tangent!(Report);
+without_tangent!(TrajectoryReport);
 
 /// Why a solver stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,7 +67,7 @@ impl Display for Status {
     }
 }
 
-impl Report {
+impl TrajectoryReport {
     /// Whether the last time was reached. Unlike [`status`](Self::status), it works inside any transform.
     #[track_caller]
     pub fn finished(&self) -> Array<bool> {
@@ -101,7 +101,7 @@ pub(super) struct Run<X> {
 
 impl<X: Lower> Run<X> {
     #[track_caller]
-    pub fn solution(self, start: &X) -> Solution<X> {
+    pub fn trajectory(self, start: &X) -> Trajectory<X> {
         let Self { later: (later, codes), end, steps, rejected } = self;
         let ((layout, start), (_, others)) = (flatten(start), flatten(&(later, end)));
         let operands = [codes.leaf()].into_iter().chain(&start).chain(&others);
@@ -124,7 +124,7 @@ impl<X: Lower> Run<X> {
         .into_iter();
         let (states, end) = (layout.raise(&mut results), layout.raise(&mut results));
         let code = Lower::raise(&(), &mut results);
-        Solution { states, end, report: Report { code, steps, rejected } }
+        Trajectory { states, end, report: TrajectoryReport { code, steps, rejected } }
     }
 }
 

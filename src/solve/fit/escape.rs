@@ -1,0 +1,56 @@
+//! Ways on from a point where damped steps have ended, since the linear model cannot see them.
+
+use super::marquardt::Search;
+use super::model::Model;
+use super::problem::Point;
+use crate::hi::HiType;
+use crate::solve::dense::{add_multiple, probe};
+
+/// A leap must gain this fraction of the sum of squares.
+const WORTH_A_LEAP: f64 = 0.01;
+/// The most directions with no effect that are tried one by one.
+const MOST_SIDESTEPS: usize = 8;
+
+impl<X: HiType> Search<'_, X> {
+    /// Moves one parameter that is many orders too small, as 1 is for the mass of a star.
+    ///
+    /// Its full step fails, and the shorter ones change nothing that rounding lets show. Those between
+    /// are found by bisecting the logarithm of their length.
+    pub fn leap(&self, model: &Model) -> Option<Point<X>> {
+        model.lone_steps(WORTH_A_LEAP).find_map(|step| {
+            let (mut short, mut long, mut power) = (-1100.0_f64, 0.0, 0.0_f64);
+            for _ in 0..20 {
+                let trial = self.along(&step, power.exp2()).map(|(_, trial)| trial);
+                match trial.as_ref().map(|trial| self.problem.gain(&self.point, trial)) {
+                    Some(gain) if gain > WORTH_A_LEAP => return trial,
+                    Some(gain) if gain > -WORTH_A_LEAP && power < 0.0 => short = power,
+                    _ => long = power,
+                }
+                power = short.midpoint(long);
+            }
+            None
+        })
+    }
+
+    /// Leaves a saddle, such as that where two terms of a sum are equal, by a move that has no effect
+    /// to first order and yet gains more than `least`.
+    pub fn sidestep(&self, model: &Model, least: f64) -> Option<Point<X>> {
+        let sizes = self.problem.magnitudes(&self.point.x);
+        let idle = model.idle_steps(&sizes, self.problem.epsilon);
+        let mixed = |weights: Vec<f64>| {
+            let mut sum = vec![0.0; sizes.len()];
+            idle.iter()
+                .zip(weights)
+                .for_each(|(step, weight)| add_multiple(&mut sum, weight, step));
+            sum
+        };
+        let alternating = (0..idle.len()).map(|i| if i % 2 == 0 { 1.0 } else { -1.0 }).collect();
+        let mixtures = [probe(idle.len()), alternating].map(mixed);
+        let steps =
+            idle.iter().take(MOST_SIDESTEPS).chain(mixtures.iter().filter(|_| idle.len() > 1));
+        let shares = [0.5, -0.5, 0.05, -0.05, 0.005, -0.005];
+        let trials =
+            steps.flat_map(|step| shares.iter().filter_map(|&share| self.along(step, share)));
+        trials.map(|(_, trial)| trial).find(|trial| self.problem.gain(&self.point, trial) > least)
+    }
+}
