@@ -96,14 +96,8 @@ impl<E: Number> Array<E> {
     }
 }
 
-impl From<f64> for Array<f64> {
-    fn from(value: f64) -> Self {
-        Self::scalar(value)
-    }
-}
-
-impl From<f32> for Array<f32> {
-    fn from(value: f32) -> Self {
+impl<E: Float> From<E> for Array<E> {
+    fn from(value: E) -> Self {
         Self::scalar(value)
     }
 }

@@ -142,13 +142,13 @@ impl<V: Linear, E: Float, T: Unit> DormandPrince<V, E, T> {
     ) -> Trajectory<X> {
         let (intervals, space) = (Interval::between(NAME, times), Space::of(NAME, start));
         let lengths = stop_gradient(&intervals.length()).abs();
+        let lengths: Array<E> = lengths.is_finite().select(&lengths, 0.0);
         let longest = stop_gradient(&self.longest_step).retyped();
         let mut stepper = Stepper {
             slope: &|t, x| space.slope::<T>(&rate(t, x)),
             space: &space,
             tolerance: Tolerance::new(NAME, &space, &self.absolute, self.relative),
-            blind: (lengths.is_finite().select::<E, _, _>(&lengths, 0.0).sum() * BLIND_SHARE)
-                .minimum(&longest),
+            blind: (lengths.sum() * BLIND_SHARE).minimum(&longest),
             longest,
             max_steps: self.max_steps,
         };

@@ -1,9 +1,9 @@
 //! What gradient descent and Adam carry from one step to the next.
 
 use crate::array::Array;
+use crate::custom::copy;
 use crate::hi::{HiType, Labels, Lower, Tangent};
 use crate::run::Leaf;
-use crate::solve::space::copy;
 use std::fmt::{self, Debug, Formatter};
 
 /// The parameters, and what a descent remembers of their gradients. It can be the carry of a
