@@ -1,9 +1,12 @@
 //! What a value calls its arrays, and their units, for messages and files.
 
 use super::Lower;
+use crate::array::{Array, Element};
 use crate::error::scoped;
+use crate::run::Leaf;
 use crate::tree::Path;
 use crate::unit::RuntimeUnit;
+use std::any::Any;
 use std::cell::Cell;
 use std::fmt::{Debug, Write};
 
@@ -109,7 +112,8 @@ impl Labels {
             units => (units.iter().enumerate())
                 .for_each(|(i, unit)| self.item(&i, &|labels| labels.array(unit.clone()))),
         }
-        if size_of::<T::Meta>() > 0 {
+        let is_told = (&meta as &dyn Any).downcast_ref().is_some_and(|unit| units.contains(unit));
+        if size_of::<T::Meta>() > 0 && !is_told {
             self.field("lower-meta", &|labels| labels.fixed(&meta));
         }
     }
@@ -127,5 +131,14 @@ pub(crate) fn announce(position: usize, unit: &dyn Fn() -> RuntimeUnit) {
         let mut heard = HEARD.take();
         heard.push((position, unit()));
         HEARD.set(heard);
+    }
+}
+
+impl<E: Element> Array<E> {
+    /// [`Lower::lower`], for a type of your own whose numbers are in a `unit` that is known only at run
+    /// time. A file then records that unit, and converts to it.
+    pub fn lower_in(&self, unit: &RuntimeUnit, leaves: &mut Vec<Leaf>) {
+        self.lower(leaves);
+        announce(leaves.len() - 1, &|| unit.clone());
     }
 }

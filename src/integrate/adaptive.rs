@@ -210,11 +210,10 @@ impl<X: HiType, E: Float, T: Unit> Stepper<'_, X, E, T> {
     ) -> Array<E> {
         let (time, x, slope) = (stop_gradient(time), stop_gradient(x), stop_gradient(slope));
         let allowance = self.tolerance.between(&x, &x);
-        let change = worst_ratio::<E>(&combined(&self.blind, &[1.0], &[&slope]), &allowance);
         let at_first = |x: &X| (self.slope)(&time, x);
-        let rate: Array<E> =
-            fastest_rate(self.space, &at_first, (&x, &slope), &allowance, &change.less_equal(1.0));
-        let resolved = 2.0 * self.tolerance.relative.max(E::DTYPE.epsilon()).powf(0.2) / rate;
+        let turns = fastest_rate(self.space, &at_first, (&x, &slope), &allowance, &self.blind);
+        let allowed = 2.0 * self.tolerance.relative.max(E::DTYPE.epsilon()).powf(0.2);
+        let resolved = &self.blind / (turns / allowed).maximum(1.0);
         resolved.maximum(widest * (2.0 / f64::from(self.max_steps))).minimum(&self.blind)
     }
 

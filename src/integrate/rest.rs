@@ -12,15 +12,19 @@ use crate::transform::stop_gradient;
 
 const ROUNDS: i32 = 8;
 
-/// The greatest rate at which a nudge grows, decays or turns, by power iteration. Each nudge is of the
-/// size of the `allowance`. It is 0 unless the state rests, and if a nudge gives a NaN.
+/// The greatest rate at which a nudge grows, decays or turns, times a `duration`, by power iteration.
+///
+/// Each nudge is of the size of the `allowance`. The result is 0 if the state moves by more than that
+/// in the `duration`, or if a nudge gives a NaN.
 pub(super) fn fastest_rate<X: HiType, E: Float>(
     space: &Space<X>,
     slope: &dyn Fn(&X) -> Floats,
     (state, own_slope): (&X, &Floats),
     allowance: &Floats,
-    rests: &Array<bool>,
+    duration: &Array<E>,
 ) -> Array<E> {
+    let rests =
+        &worst_ratio::<E>(&combined(duration, &[1.0], &[own_slope]), allowance).less_equal(1.0);
     let first = map_leaves(allowance, |x| {
         let count = x.builder.iota(x.ty().len()).cast(x.dtype()) + 1.0;
         x * (count * count).sin().reshape(&x.shape())
@@ -30,7 +34,7 @@ pub(super) fn fastest_rate<X: HiType, E: Float>(
     };
     let round = |(nudge, rate, round): &(Floats, Array<E>, Array<i32>)| {
         let nudged = slope(&space.moved(state, nudge));
-        let answer = combined(&Array::<E>::ones([]), &[1.0, -1.0], &[&nudged, own_slope]);
+        let answer = combined(duration, &[1.0, -1.0], &[&nudged, own_slope]);
         let growth = worst_ratio::<E>(&answer, allowance);
         let nudge = stop_gradient(&combined(&growth.recip(), &[1.0], &[&answer]));
         // A position and its velocity take turns, so only the mean growth is a rate.

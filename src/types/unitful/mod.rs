@@ -155,17 +155,12 @@ impl<E: Float> Lower for Unitful<E> {
     type Meta = RuntimeUnit;
 
     fn lower(&self, leaves: &mut Vec<Leaf>) -> RuntimeUnit {
-        self.numbers.lower(leaves);
-        crate::hi::announce(leaves.len() - 1, &|| self.unit.clone());
+        self.numbers.lower_in(&self.unit, leaves);
         self.unit.clone()
     }
 
     fn raise(unit: &RuntimeUnit, leaves: &mut impl Iterator<Item = Leaf>) -> Self {
         Self { numbers: Lower::raise(&(), leaves), unit: unit.clone() }
-    }
-
-    fn label_leaves(&self, labels: &mut crate::hi::Labels) {
-        labels.array(self.unit.clone());
     }
 }
 

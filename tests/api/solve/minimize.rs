@@ -229,7 +229,7 @@ fn what_cannot_start_is_an_error() {
 
 #[test]
 fn an_inflection_is_no_minimum() {
-    for start in [3.0, 100.0] {
+    for start in [3.0_f64, 100.0] {
         let solver = Lbfgs::new(&Array::from(1.0));
         let found =
             solver.minimize(|x| x.powi::<3>() + x.powi::<4>(), &Array::from(start)).unwrap();
