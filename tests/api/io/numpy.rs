@@ -1,4 +1,4 @@
-//! NumPy's files, against those that `tests/data/make_fixtures.py` had it write.
+//! NumPy's files, against those that `tests/data/make_arrays.py` had it write.
 
 use crate::files::{assert_refused, contents, fixture, folder, survives_mutation};
 use covector::io::{npy, npz};
