@@ -15,6 +15,9 @@ use std::ops::Range;
 const MOST_VECTORS: usize = 4;
 /// A block has no more vectors than keep it within this many operations, unless they share much.
 const BLOCK_OPERATIONS: usize = 1536;
+/// A loop with no more operations than this for each carry keeps its carries within so many registers.
+const SHORT_PER_CARRY: usize = 12;
+const CARRY_REGISTERS: usize = 16;
 /// The bytes by which an access may be from its stream's pointer, for each of three reasons: its offset,
 /// its lane, and a prefetch.
 const REACH: isize = 1 << 28;
@@ -134,7 +137,15 @@ impl Layout {
         let scatters = instructions[kernel.body.clone()].iter().any(|own| {
             own.op.access().is_some_and(|access| access.index.stride(self.vector_axis).abs() > 1)
         });
-        let fits = |&vectors: &usize| vectors * each <= BLOCK_OPERATIONS || 4 * shared >= each;
+        // A short loop with many sums has little latency to hide, and spills on every trip.
+        let is_carry = |&own: &usize| self.varies[own] && matches!(instructions[own].op, Op::Carry);
+        let carries = (0..instructions.len()).filter(is_carry).count();
+        let is_short = count(kernel.body.clone(), true) <= SHORT_PER_CARRY * carries;
+        let is_crowded = is_short && carries * MOST_VECTORS > CARRY_REGISTERS;
+        let fits = |&vectors: &usize| {
+            (vectors * each <= BLOCK_OPERATIONS || 4 * shared >= each)
+                && (vectors < MOST_VECTORS || !is_crowded)
+        };
         let most = [MOST_VECTORS, 2].into_iter().find(fits).filter(|_| !scatters).unwrap_or(1);
         // Each thread should have a block.
         let (in_row, rows) =
