@@ -7,6 +7,7 @@ use crate::backend::lock;
 use crate::error::Result;
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::hash::BuildHasher;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -31,19 +32,29 @@ pub(super) struct Pipeline {
 
 pub(super) struct Pipelines {
     known: Mutex<LruCache<Shader, Arc<Pipeline>>>,
+    /// By the number of buffers. vulkano keeps descriptor pools for every layout that it has ever seen.
+    layouts: Mutex<BTreeMap<usize, Arc<PipelineLayout>>>,
     disk: Option<Disk>,
 }
 
 impl Pipelines {
     pub fn new(folder: Option<PathBuf>) -> Self {
-        Self { known: Mutex::new(LruCache::new(CACHED_PIPELINES)), disk: folder.map(Disk::open) }
+        Self {
+            known: Mutex::new(LruCache::new(CACHED_PIPELINES)),
+            layouts: Mutex::default(),
+            disk: folder.map(Disk::open),
+        }
     }
 
     pub fn get(&self, gpu: &Gpu, shader: Shader) -> Result<Arc<Pipeline>> {
         if let Some(pipeline) = lock(&self.known).get(&shader) {
             return Ok(pipeline.clone());
         }
-        let compute = build(gpu, &shader, self.disk.as_ref())?;
+        let layout = match lock(&self.layouts).entry(shader.bindings) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => place.insert(new_layout(gpu, shader.bindings)?).clone(),
+        };
+        let compute = build(gpu, &shader, layout, self.disk.as_ref())?;
         let pipeline = Arc::new(Pipeline {
             compute,
             checks: shader.checks.clone(),
@@ -54,21 +65,11 @@ impl Pipelines {
     }
 }
 
-#[expect(unsafe_code)]
-fn build(gpu: &Gpu, shader: &Shader, disk: Option<&Disk>) -> Result<Arc<ComputePipeline>> {
-    let mut widths = gpu.abilities.strict_widths.clone();
-    widths.retain(|&width| width == 32 || shader.float64);
-    let words = spirv::compile(&shader.text, &widths).map_err(|problem| gpu.error(problem))?;
-    // SAFETY: naga validated the module, and the patch adds only decorations, and a mode that
-    // the device supports.
-    let module =
-        unsafe { ShaderModule::new(gpu.device.clone(), ShaderModuleCreateInfo::new(&words)) };
-    let entry = gpu.check(module)?.entry_point("main").expect("every shader has `main`");
-
+fn new_layout(gpu: &Gpu, buffers: usize) -> Result<Arc<PipelineLayout>> {
     let stages = ShaderStages::COMPUTE;
     let buffer = DescriptorSetLayoutBinding::descriptor_type(DescriptorType::StorageBuffer);
     let buffer = DescriptorSetLayoutBinding { stages, ..buffer };
-    let bindings = (0..shader.bindings as u32).map(|binding| (binding, buffer.clone())).collect();
+    let bindings = (0..buffers as u32).map(|binding| (binding, buffer.clone())).collect();
     let set = DescriptorSetLayoutCreateInfo { bindings, ..Default::default() };
     let layout = PipelineLayoutCreateInfo {
         set_layouts: vec![gpu.check(DescriptorSetLayout::new(gpu.device.clone(), set))?],
@@ -79,7 +80,25 @@ fn build(gpu: &Gpu, shader: &Shader, disk: Option<&Disk>) -> Result<Arc<ComputeP
         }],
         ..Default::default()
     };
-    let layout = gpu.check(PipelineLayout::new(gpu.device.clone(), layout))?;
+    gpu.check(PipelineLayout::new(gpu.device.clone(), layout))
+}
+
+#[expect(unsafe_code)]
+fn build(
+    gpu: &Gpu,
+    shader: &Shader,
+    layout: Arc<PipelineLayout>,
+    disk: Option<&Disk>,
+) -> Result<Arc<ComputePipeline>> {
+    let mut widths = gpu.abilities.strict_widths.clone();
+    widths.retain(|&width| width == 32 || shader.float64);
+    let words = spirv::compile(&shader.text, &widths).map_err(|problem| gpu.error(problem))?;
+    // SAFETY: naga validated the module, and the patch adds only decorations, and a mode that
+    // the device supports.
+    let module =
+        unsafe { ShaderModule::new(gpu.device.clone(), ShaderModuleCreateInfo::new(&words)) };
+    let entry = gpu.check(module)?.entry_point("main").expect("every shader has `main`");
+
     let info =
         ComputePipelineCreateInfo::stage_layout(PipelineShaderStageCreateInfo::new(entry), layout);
     let Some(disk) = disk else {

@@ -2,7 +2,7 @@
 
 use super::gpu::{Abilities, Team, subgroup_size};
 use super::instance::devices;
-use super::source::Signature;
+use super::source::{Shader, Signature};
 use super::wgsl::shader;
 use super::{Compiled, Gpu, spirv};
 use crate::backend::{Storage, reference};
@@ -11,6 +11,8 @@ use crate::error::{Error, Result};
 use crate::ir::{Builder, Compare, DType, Data, Loop, Program, Reduction, Sweep, Type, Value};
 use ::spirv::{Decoration, ExecutionMode, Op};
 use std::io::Write;
+use std::sync::Arc;
+use vulkano::pipeline::Pipeline;
 
 /// The first device, with its abilities changed. Without one, the test is skipped, or fails under
 /// `COVECTOR_REQUIRE_VULKAN=1`.
@@ -272,4 +274,17 @@ fn no_kernel_passes_the_limit_on_instructions() {
     }));
     let longest = plan.kernels.iter().map(|kernel| kernel.instructions.len()).max();
     assert!(matches!(longest, Some(250..=500)), "{longest:?}");
+}
+
+/// A layout for each would leave descriptor pools behind, long after its pipeline had gone.
+#[test]
+fn pipelines_with_as_many_buffers_share_a_layout() {
+    let Some(gpu) = gpu_with(|_| {}) else { return };
+    let layouts = [1, 2].map(|size| {
+        let text = format!("@compute @workgroup_size({size}) fn main() {{}}");
+        let shader =
+            Shader { text, checks: Vec::new(), constants: Vec::new(), bindings: 3, float64: false };
+        gpu.pipelines.get(gpu, shader).unwrap().compute.layout().clone()
+    });
+    assert!(Arc::ptr_eq(&layouts[0], &layouts[1]));
 }

@@ -92,6 +92,6 @@ fn eight_threads_on_vulkan() {
 #[ignore = "it compiles thousands of shaders"]
 fn more_shapes_than_vulkan_keeps() {
     if let Some(device) = vulkan() {
-        soak("more_shapes_than_vulkan_keeps", device, [2400, usize::MAX], 96.0);
+        soak("more_shapes_than_vulkan_keeps", device, [7200, 7200], 96.0);
     }
 }
