@@ -7,6 +7,8 @@ use std::process::Command;
 
 const THREADS: usize = 8;
 const MIB: f64 = 1_048_576.0;
+/// In MiB.
+const MOST_GROWTH: f64 = 24.0;
 /// The budget of the device, which also marks the second process.
 const BUDGET: (&str, &str) = ("COVECTOR_VULKAN_MEMORY_MB", "48");
 
@@ -41,9 +43,18 @@ fn resident_bytes() -> f64 {
     1024.0 * line.trim_end_matches("kB").trim().parse::<f64>().unwrap()
 }
 
+/// The driver's heap too, without the gaps that the allocator keeps as full caches turn over.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code)]
+fn heap_bytes() -> f64 {
+    // SAFETY: it takes no arguments, and locks the allocator itself.
+    let heap = unsafe { libc::mallinfo2() };
+    (heap.uordblks + heap.hblkhd) as f64
+}
+
 /// Two phases of so many `calls`, which go round so many `shapes`. The first fills the caches, and the
-/// second may add `allowed` MiB.
-fn soak(test: &str, device: Device, [calls, shapes]: [usize; 2], allowed: f64) {
+/// second may add little to the `bytes` in use.
+fn soak(test: &str, device: Device, [calls, shapes]: [usize; 2], bytes: fn() -> f64) {
     if std::env::var(BUDGET.0).as_deref() != Ok(BUDGET.1) {
         let mut again = Command::new(std::env::current_exe().unwrap());
         again.args([test, "--nocapture", "--include-ignored"]).env(BUDGET.0, BUDGET.1);
@@ -67,31 +78,32 @@ fn soak(test: &str, device: Device, [calls, shapes]: [usize; 2], allowed: f64) {
             let threads = Vec::from_iter((0..THREADS).map(work));
             threads.into_iter().map(|thread| thread.join().unwrap().bytes_allocated).sum()
         });
-        (taken as f64 / MIB, resident_bytes() / MIB)
+        (taken as f64 / MIB, bytes() / MIB)
     });
     println!(
         "the process went from {before:.0} to {after:.0} MiB, while its results took {taken:.0}"
     );
-    assert!(after - before < allowed && taken > 2.0 * allowed);
+    assert!(after - before < MOST_GROWTH && taken > 2.0 * MOST_GROWTH);
 }
 
 #[test]
 fn eight_threads_on_the_cpu() {
     // That is more programs than the cache holds.
-    soak("eight_threads_on_the_cpu", Device::Cpu, [2400, usize::MAX], 24.0);
+    soak("eight_threads_on_the_cpu", Device::Cpu, [2400, usize::MAX], resident_bytes);
 }
 
 #[test]
 fn eight_threads_on_vulkan() {
     if let Some(device) = vulkan() {
-        soak("eight_threads_on_vulkan", device, [480, 48], 24.0);
+        soak("eight_threads_on_vulkan", device, [480, 48], resident_bytes);
     }
 }
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[test]
 #[ignore = "it compiles thousands of shaders"]
 fn more_shapes_than_vulkan_keeps() {
     if let Some(device) = vulkan() {
-        soak("more_shapes_than_vulkan_keeps", device, [7200, 7200], 96.0);
+        soak("more_shapes_than_vulkan_keeps", device, [7200, 7200], heap_bytes);
     }
 }
