@@ -2,8 +2,8 @@
 
 use super::draw::{Drawn, draw};
 use super::panel::Panel;
-use crate::error::{Error, Result};
-use crate::io::Staged;
+use crate::error::Result;
+use crate::io::{Refusal, Staged};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use std::io::Write;
@@ -66,10 +66,9 @@ impl Figure {
     /// For another extension, for a side that is not from 64 to 4096 pixels, or if writing fails.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (path, (width, height)) = (path.as_ref(), self.size);
-        let failure = |problem: String| Error::File { path: path.into(), problem };
         if !(SIDES.contains(&width) && SIDES.contains(&height)) {
             let (least, most) = (SIDES.start(), SIDES.end());
-            return Err(failure(format!(
+            return Err(path.error(format!(
                 "a figure's sides must be from {least} to {most} pixels, not {width} by {height}"
             )));
         }
@@ -78,7 +77,7 @@ impl Figure {
             Some(end) if end == "svg" => self.svg(),
             _ => Err("a figure's name must end in .png or .svg".into()),
         };
-        let bytes = bytes.map_err(|problem| failure(problem.to_string()))?;
+        let bytes = bytes.map_err(|problem| path.error(problem))?;
         Staged::new(path.into(), |file| file.write_all(&bytes))?.commit()
     }
 

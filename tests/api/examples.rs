@@ -1,23 +1,12 @@
 //! The examples, run as a user runs them.
 
-use crate::harness::{snapshot, vulkan};
+use crate::harness::{executable, snapshot, vulkan};
 use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
 pub fn example(name: &str) -> PathBuf {
     executable("--example", name)
-}
-
-/// `cargo test --test api` builds no other target, so this does, in the same profile and with the same features.
-pub fn executable(kind: &str, name: &str) -> PathBuf {
-    let profile = if cfg!(debug_assertions) { "test" } else { "release" };
-    let arguments = ["build", kind, name, "--message-format", "json", "--profile", profile];
-    let features = ["--features", if cfg!(feature = "mpi") { "mpi" } else { "" }];
-    let build = Command::new(env!("CARGO")).args(arguments).args(features).output().unwrap();
-    assert!(build.status.success(), "{}", text(&build.stderr));
-    let executable = |line: &str| Some(json(line)["executable"].as_str()?.into());
-    text(&build.stdout).lines().rev().find_map(executable).unwrap()
 }
 
 static NEPTUNE: LazyLock<PathBuf> = LazyLock::new(|| example("neptune"));

@@ -2,6 +2,8 @@
 
 use covector::units::{Named, Unit};
 use covector::{Array, Device, Float, checked, with_device};
+use std::path::PathBuf;
+use std::process::Command;
 
 pub use crate::devices::vulkan;
 
@@ -80,4 +82,19 @@ pub fn snapshot(name: &str, text: impl ToString) {
         prepend_module_to_snapshot => false,
         omit_expression => true,
     }, { insta::assert_snapshot!(name, text.to_string()) });
+}
+
+/// `cargo test --test NAME` builds no other target, so this does, with the same profile and features.
+pub fn executable(kind: &str, name: &str) -> PathBuf {
+    let profile = if cfg!(debug_assertions) { "test" } else { "release" };
+    let arguments = ["build", kind, name, "--message-format", "json", "--profile", profile];
+    let features = ["--features", if cfg!(feature = "mpi") { "mpi" } else { "" }];
+    let build = Command::new(env!("CARGO")).args(arguments).args(features).output().unwrap();
+    assert!(build.status.success(), "{}", String::from_utf8_lossy(&build.stderr));
+    let executable = |line: &str| {
+        Some(
+            serde_json::from_str::<serde_json::Value>(line).unwrap()["executable"].as_str()?.into(),
+        )
+    };
+    String::from_utf8_lossy(&build.stdout).lines().rev().find_map(executable).unwrap()
 }

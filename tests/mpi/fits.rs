@@ -1,11 +1,9 @@
 //! Fits whose data are spread over the ranks, and the `ensemble` example.
 
-use crate::harness::{Random, assert_near, snapshot};
+use crate::harness::{Random, assert_near, executable, snapshot};
 use crate::launch::{ends, mpirun, passes, text};
 use covector::solve::{Fit, Lbfgs, LeastSquares, Robust};
 use covector::*;
-use std::path::PathBuf;
-use std::process::Command;
 
 /// Some of twenty readings of a decay, one of which is far off.
 fn residuals(rows: std::ops::Range<usize>) -> impl Fn(&Array) -> Array {
@@ -83,22 +81,9 @@ fn a_fit_that_cannot_start_on_one_rank_ends_the_job() {
     });
 }
 
-/// `cargo test --test mpi` builds no example, so this does, in the same profile.
-fn ensemble() -> PathBuf {
-    let profile = if cfg!(debug_assertions) { "test" } else { "release" };
-    let mut build = Command::new(env!("CARGO"));
-    build.args(["build", "--features", "mpi", "--example", "ensemble", "--profile", profile]);
-    let build = build.args(["--message-format", "json"]).output().unwrap();
-    assert!(build.status.success(), "{}", text(&build));
-    let executable = |line: &str| {
-        Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into())
-    };
-    text(&build).lines().rev().find_map(executable).unwrap()
-}
-
 #[test]
 fn ensemble_gives_the_same_parameters_on_any_number_of_ranks() {
-    let ensemble = ensemble();
+    let ensemble = executable("--example", "ensemble");
     let run = |ranks, arguments: &[&str]| {
         let output = mpirun(ranks).arg(&ensemble).args(arguments).output().unwrap();
         assert!(output.status.success(), "{}", text(&output));

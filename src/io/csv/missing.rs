@@ -17,6 +17,7 @@ impl Missing {
 
     pub fn has(&self, text: &str) -> bool {
         self.texts.iter().any(|own| own == text)
-            || self.values.iter().any(|&own| number::parse(text) == Some(own))
+            || !self.values.is_empty()
+                && number::parse(text).is_some_and(|x| self.values.contains(&x))
     }
 }

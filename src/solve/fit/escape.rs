@@ -8,6 +8,8 @@ use crate::solve::dense::{add_multiple, probe};
 
 /// A leap must gain this fraction of the sum of squares.
 const WORTH_A_LEAP: f64 = 0.01;
+/// A gain that the error of an ODE solver, say, is unlikely to mimic.
+const NOT_BY_CHANCE: f64 = 1e-5;
 /// The most directions with no effect that are tried one by one.
 const MOST_SIDESTEPS: usize = 8;
 
@@ -33,9 +35,10 @@ impl<X: HiType> Search<'_, X> {
     }
 
     /// Leaves a saddle, such as that where two terms of a sum are equal, by a move that has no effect
-    /// to first order and yet gains more than `least`.
-    pub fn sidestep(&self, model: &Model, least: f64) -> Option<Point<X>> {
+    /// to first order and yet gains more than the `tolerance`.
+    pub fn sidestep(&self, model: &Model, tolerance: f64) -> Option<Point<X>> {
         let sizes = self.problem.magnitudes(&self.point.x);
+        let least = model.hidden(&sizes, self.problem.epsilon).max(tolerance).max(NOT_BY_CHANCE);
         let idle = model.idle_steps(&sizes, self.problem.epsilon);
         let mixed = |weights: Vec<f64>| {
             let mut sum = vec![0.0; sizes.len()];

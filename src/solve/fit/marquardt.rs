@@ -11,8 +11,6 @@ const FIRST_DAMPING: f64 = 1e-4;
 const LEAST_DAMPING: f64 = f64::EPSILON * f64::EPSILON;
 /// So little that the step is that of Gauss-Newton, but enough to choose one if there are many.
 const RANK_DAMPING: f64 = 1e-20;
-/// A gain that the error of an ODE solver, say, is unlikely to mimic.
-const NOT_BY_CHANCE: f64 = 1e-5;
 
 pub(super) struct Search<'a, X> {
     pub problem: &'a Problem<'a, X>,
@@ -59,10 +57,7 @@ impl<'a, X: HiType> Search<'a, X> {
         let has_effect = self.point.size > 0.0 && model.column_norms.iter().any(|&norm| norm > 0.0);
         let beyond = match stop {
             Stop::Stalled if has_effect => self.leap(model),
-            Stop::Converged if has_effect => {
-                let hidden = model.hidden(&problem.magnitudes(&self.point.x), problem.epsilon);
-                self.sidestep(model, hidden.max(tolerance).max(NOT_BY_CHANCE))
-            }
+            Stop::Converged if has_effect => self.sidestep(model, tolerance),
             _ => None,
         }?;
         let model = problem.trial_model(&beyond)?;
@@ -177,7 +172,7 @@ impl<'a, X: HiType> Search<'a, X> {
             return Stop::NotDifferentiable;
         };
         let magnitudes = problem.magnitudes(&self.point.x);
-        let Some(hidden) = self.hidden_at_minimum(model) else { return Stop::Stalled };
+        let Some(hidden) = self.hidden_at_minimum(model, &magnitudes) else { return Stop::Stalled };
         let (mut step, mut length) = model.gauss_newton(problem.epsilon);
         let matters = |(step, size): (&f64, &f64)| step.abs() > 256.0 * problem.epsilon * size;
         while !monitor.is_spent()

@@ -14,10 +14,10 @@ const UNNOTICED: f64 = 1e-4;
 
 impl<X: HiType> Search<'_, X> {
     /// The gain that rounding error could hide, if this is a minimum.
-    pub fn hidden_at_minimum(&self, model: &Model) -> Option<f64> {
-        let (epsilon, magnitudes) = (self.problem.epsilon, self.problem.magnitudes(&self.point.x));
-        let hidden = model.hidden(&magnitudes, epsilon);
-        let factor = model.factor(&model.faded(&self.largest, &magnitudes, epsilon), epsilon);
+    pub fn hidden_at_minimum(&self, model: &Model, magnitudes: &[f64]) -> Option<f64> {
+        let epsilon = self.problem.epsilon;
+        let hidden = model.hidden(magnitudes, epsilon);
+        let factor = model.factor(&model.faded(&self.largest, magnitudes, epsilon), epsilon);
         let (step, gain) = (model.unscaled(&factor.solution()), factor.explained().powi(2));
         let is_curved = || {
             gain * self.count as f64 <= UNNOTICED

@@ -107,8 +107,8 @@ impl<'a, X: HiType> Judge<'a, X> {
             (dot(&far.gradient, &taken) < 0.0 && far.value <= place.value).then_some(far.value)
         };
         // The second move is long enough for its slope not to be rounding error.
-        let far = self.landscape.epsilon.cbrt() / norm(step);
-        falls(Some(64.0).filter(|&near| near < far && far.is_finite())?).and_then(|_| falls(far))
+        let (near, far) = (64.0, self.landscape.epsilon.cbrt() / norm(step));
+        if near < far && far.is_finite() && falls(near).is_some() { falls(far) } else { None }
     }
 
     fn is_curved(&self, place: &Place<X>) -> bool {

@@ -111,9 +111,9 @@ impl<'a, X: HiType> NewtonRaphson<'a, X> {
         let known = apply(&captured, |builder, captured| fixed.inline(builder, captured));
         let may_move = fixed.dependents(&Vec::from_iter(captured.iter().map(Leaf::is_traced)));
         let is_theta = |(x, var): (&Leaf, &Var)| x.dtype().is_float() && may_move[var.index()];
-        let floats = Vec::from_iter(known.iter().zip(&fixed.outputs).map(is_theta));
+        let in_theta = Vec::from_iter(known.iter().zip(&fixed.outputs).map(is_theta));
         let f = |x: &X, theta: &Floats| {
-            let known = merged(&floats, &mut theta.0.iter().cloned(), &known);
+            let known = merged(&in_theta, &mut theta.0.iter().cloned(), &known);
             Floats(apply(flatten(x).1.iter().chain(&known), |builder, values| {
                 program.inline(builder, values)
             }))
@@ -140,7 +140,9 @@ impl<'a, X: HiType> NewtonRaphson<'a, X> {
             let share = jacfwd(|x| f(x, theta), x).transpose().solve(share);
             vjp(|theta| f(x, theta), theta).1.pull(&share.scale(-1.0))
         };
-        blaming(at, || custom_rules(NAME, root, forward, backward, &Floats(kept(&known, &floats))))
+        blaming(at, || {
+            custom_rules(NAME, root, forward, backward, &Floats(kept(&known, &in_theta)))
+        })
     }
 
     fn system<'s>(

@@ -1,7 +1,7 @@
 //! The benchmark's workloads: their results on each executor, and what they cost Vulkan.
 
-use crate::examples::{executable, text};
-use crate::harness::{snapshot, vulkan};
+use crate::examples::text;
+use crate::harness::{executable, snapshot, vulkan};
 use serde_json::Value;
 use std::path::PathBuf;
 use std::process::{Command, Output};

@@ -141,12 +141,10 @@ impl Layout {
         let is_carry = |&own: &usize| self.varies[own] && matches!(instructions[own].op, Op::Carry);
         let carries = (0..instructions.len()).filter(is_carry).count();
         let is_short = count(kernel.body.clone(), true) <= SHORT_PER_CARRY * carries;
-        let is_crowded = is_short && carries * MOST_VECTORS > CARRY_REGISTERS;
-        let fits = |&vectors: &usize| {
-            (vectors * each <= BLOCK_OPERATIONS || 4 * shared >= each)
-                && (vectors < MOST_VECTORS || !is_crowded)
-        };
-        let most = [MOST_VECTORS, 2].into_iter().find(fits).filter(|_| !scatters).unwrap_or(1);
+        let widest =
+            if is_short && carries * MOST_VECTORS > CARRY_REGISTERS { 2 } else { MOST_VECTORS };
+        let fits = |&vectors: &usize| vectors * each <= BLOCK_OPERATIONS || 4 * shared >= each;
+        let most = [widest, 2].into_iter().find(fits).filter(|_| !scatters).unwrap_or(1);
         // Each thread should have a block.
         let (in_row, rows) =
             (self.row_len.div_ceil(self.width()), kernel.lane_count() / self.row_len);
