@@ -5,7 +5,7 @@ use crate::ir::{Indexing, Primitive, Program, Shape, Step, Var};
 use smallvec::{SmallVec, smallvec};
 
 /// An element of a variable, by its row-major position.
-pub(super) type Element = (Var, Affine);
+pub(crate) type Element = (Var, Affine);
 
 /// The elements that make up element `index` of the result, over a box of `extents`.
 ///

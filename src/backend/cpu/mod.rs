@@ -17,7 +17,7 @@ mod threads;
 mod tile;
 
 use super::{Storage, pool, profile, usage};
-use crate::compile::{Executor, Launch, Limits, Location, Plan, Slot, Tiles, Work, compile};
+use crate::compile::{Executor, Launch, Location, Plan, Slot, Target, Tiles, Work, compile};
 use crate::error::Result;
 use crate::ir::{DType, Data, Host, Program, Stored, with_element};
 use code::{Code, WIDE};
@@ -27,18 +27,6 @@ use prepared::Prepared;
 use settings::settings;
 use std::borrow::Cow;
 use std::sync::Arc;
-
-const LIMITS: Limits = Limits {
-    instructions: 1 << 10,
-    loop_instructions: 1 << 15,
-    accesses: 1 << 10,
-    trips: usize::MAX,
-    bindings: u32::MAX as usize,
-    bindings_of: &|_| 0,
-    in_order: true,
-    team: 1,
-    threads: 1,
-};
 
 pub(super) struct Compiled {
     plan: Plan,
@@ -167,7 +155,7 @@ impl Executor for Run<'_> {
         match launch.work {
             Work::Kernel(kernel) => self.kernel(kernel, places)?,
             Work::Tiles(ref tiles) => self.tiles(tiles, places)?,
-            Work::Bundle(_) => unreachable!("launches in order are not bundled"),
+            Work::Bundle(_) => unreachable!("the target has no bundles"),
             Work::MatMul(ref product) => matmul::run(product, operands),
             Work::Scatter(ref scatter) => indexing::scatter(scatter, operands),
             Work::Argsort { rows, length } => indexing::argsort(rows, length, operands),
@@ -185,7 +173,7 @@ impl Executor for Run<'_> {
 impl Compiled {
     pub fn new(program: &Program, in_place: bool) -> Result<Self> {
         let settings = settings()?;
-        let plan = compile(program, &Limits { threads: settings.threads, ..LIMITS }, in_place);
+        let plan = compile(program, &Target { threads: settings.threads, ..Target::CPU }, in_place);
         let (kernels, fuses) = Prepared::all(&plan.kernels, in_place, settings)?;
         let transforms = plan.transforms.iter().map(|(f, ty)| Planned::new(*f, ty)).collect();
         Ok(Self { kernels, fuses, transforms, plan })

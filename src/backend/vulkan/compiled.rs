@@ -7,7 +7,7 @@ use super::source::Signature;
 use super::stream::{Bundle, Dispatch, Position, Stream};
 use super::{DeviceArray, Gpu, product, wgsl};
 use crate::backend::{Storage, lock, profile, usage};
-use crate::compile::{Executor, Launch, Limits, Location, MatMul, Plan, Slot, Work, compile};
+use crate::compile::{Executor, Launch, Location, MatMul, Plan, Slot, Target, Work, compile};
 use crate::error::{Error, Result};
 use crate::ir::{DType, Host, Program, Stored};
 use rustc_hash::FxHashMap;
@@ -74,18 +74,17 @@ impl Compiled {
             0..=SMALL => 0,
             len => len.saturating_mul(element_bytes(slot.dtype)).div_ceil(abilities.piece_bytes),
         };
-        let limits = Limits {
+        let target = Target {
             instructions: abilities.instructions,
             loop_instructions: abilities.loop_instructions,
             accesses: MOST_ACCESSES,
             trips: abilities.trips,
             bindings: abilities.bindings.saturating_sub(RESERVED_BINDINGS),
             bindings_of: &bindings_of,
-            in_order: false,
-            team: abilities.team.lanes(),
-            threads: 1,
+            subgroup_size: abilities.team.lanes(),
+            ..Target::GPU
         };
-        let plan = compile(program, &limits, in_place);
+        let plan = compile(program, &target, in_place);
         let mut frame_lengths = [0; DType::ALL.len()];
         let mut place = |slot: &Slot| {
             frame_lengths[slot.dtype as usize] += slot.len;

@@ -6,7 +6,7 @@ use super::source::{Shader, Signature};
 use super::wgsl::shader;
 use super::{Compiled, Gpu, spirv};
 use crate::backend::{Storage, reference};
-use crate::compile::{Limits, Plan, compile, simplify};
+use crate::compile::{Plan, Target, compile, simplify};
 use crate::error::{Error, Result};
 use crate::ir::{Builder, Compare, DType, Data, Loop, Program, Reduction, Sweep, Type, Value};
 use ::spirv::{Decoration, ExecutionMode, Op};
@@ -227,18 +227,7 @@ fn commands_are_replayed_on_new_numbers_and_still_check_them() {
 }
 
 fn plan(program: &Program) -> Plan {
-    let limits = Limits {
-        instructions: 500,
-        loop_instructions: 500,
-        accesses: 64,
-        trips: 1000,
-        bindings: 24,
-        bindings_of: &|_| 1,
-        in_order: false,
-        team: 64,
-        threads: 1,
-    };
-    compile(&simplify(program), &limits, false)
+    compile(&simplify(program), &Target::GPU, false)
 }
 
 #[test]

@@ -11,7 +11,7 @@ const MOST_COPIES: usize = 16;
 const MOST_COPIES_OF_LARGE: usize = 128;
 /// In a group of up to this many lanes, repeating work costs less than another kernel.
 const FEW_LANES: usize = 16;
-/// A [spread](crate::compile::spread) array is computed up to so many times over, rather than stored.
+/// A [spread](super::rematerialisation) array is computed up to so many times over, rather than stored.
 const MOST_REPEATS: usize = 6;
 
 impl<'p> Fuser<'p, '_> {

@@ -6,17 +6,21 @@
 //! group of its own shape that runs early enough, and is stored only if another group reads it.
 //!
 //! A group's *level* counts back from the end. Groups of one level are independent. Steps of
-//! different [strands](super::strands) never join one group.
+//! different [strands](horizontal) never join one group.
 
+pub(super) mod group;
+mod horizontal;
 mod inline;
+pub(super) mod rematerialisation;
 mod whole;
 
 use super::access::{Element, sources};
-use super::group::{Group, Job};
-use super::spread::spread;
-use super::strands::strands;
-use super::{Affine, Limits, lower};
+use super::kernel::lower;
+use super::{Affine, Target};
 use crate::ir::{DType, Primitive, Program, Reduction, Shape, Step, Var};
+use group::{Group, Job};
+use horizontal::strands;
+use rematerialisation::spread;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
@@ -59,18 +63,18 @@ pub(super) fn stands_alone(primitive: &Primitive) -> bool {
 /// `bindings_of` gives the bindings that a variable takes, if it is stored.
 pub(super) fn fuse<'p>(
     program: &'p Program,
-    limits: &Limits,
+    target: &Target,
     bindings_of: impl Fn(Var) -> usize,
 ) -> Vec<Stage<'p>> {
     let count = program.types.len();
     let bindings: Vec<_> = (0..count as u32).map(Var).map(bindings_of).collect();
     let mut fuser = Fuser {
         program,
-        limits,
+        target,
         origins: program.origins(),
         readers: program.readers(),
         spread: spread(program),
-        strands: strands(program, limits),
+        strands: strands(program, target),
         uniform: program.types.iter().map(|ty| ty.len() == 1).collect(),
         read_bindings: bindings.clone(),
         write_bindings: bindings,
@@ -124,7 +128,7 @@ struct Demand {
 
 struct Fuser<'p, 'l> {
     program: &'p Program,
-    limits: &'l Limits<'l>,
+    target: &'l Target<'l>,
     // One entry for each variable:
     origins: Vec<Option<&'p Step>>,
     readers: Vec<usize>,
@@ -212,13 +216,13 @@ impl<'p> Fuser<'p, '_> {
         let new = vars.iter().filter(|var| !group.buffers.contains_key(var));
         let added: usize = new.map(|var| self.read_bindings[var.index()]).sum();
         let most = match group.extents.iter().product() {
-            ..HUGE => self.limits.instructions,
-            _ => self.limits.loop_instructions.min(LONGER * self.limits.instructions),
+            ..HUGE => self.target.instructions,
+            _ => self.target.loop_instructions.min(LONGER * self.target.instructions),
         };
         let is_short =
-            group.instructions + instructions <= most && group.accesses < self.limits.accesses;
+            group.instructions + instructions <= most && group.accesses < self.target.accesses;
         (instructions == 0 || is_short)
-            && (group.bindings + added) as isize + more <= self.limits.bindings as isize
+            && (group.bindings + added) as isize + more <= self.target.bindings as isize
     }
 
     /// Computes the step once for each of its elements, in a group of its own shape.
@@ -286,7 +290,7 @@ impl<'p> Fuser<'p, '_> {
         let kind: Kind =
             (self.strands[var.index()], long.iter().map(|&axis| shape[axis]).collect());
         let level = self.level_for_readers(var);
-        let may_cross = self.limits.in_order
+        let may_cross = self.target.tiles
             && is_spread
             && summed.len() == 1
             && matches!(kind.1[..], [rows, columns] if rows.min(columns) >= LEAST_CROSSED);
@@ -346,8 +350,8 @@ impl<'p> Fuser<'p, '_> {
         let mut written = self.write_bindings[result.index()] as isize;
         // A sum leaves room for what it sums, which could be far too large to store.
         if summed_axes.as_ref().is_some_and(|axes| !axes.is_empty()) {
-            cost += self.limits.instructions / 2;
-            written += self.limits.bindings as isize / 2;
+            cost += self.target.instructions / 2;
+            written += self.target.bindings as isize / 2;
         }
         let mut level = level.max(self.first_open.get(&kind).copied().unwrap_or(0));
         if kind.1.iter().product::<usize>() >= LARGE
@@ -358,7 +362,7 @@ impl<'p> Fuser<'p, '_> {
         while let Some(&index) = self.by_level.get(&(kind.clone(), level)) {
             let own = &self.groups[index].summed_axes;
             // Half the accesses are kept for the operands of the members that it has.
-            let crowded = self.groups[index].accesses >= self.limits.accesses / 2;
+            let crowded = self.groups[index].accesses >= self.target.accesses / 2;
             if crowded || !self.has_room(index, cost + 1, operands, written) {
                 let first = self.first_open.entry(kind.clone()).or_default();
                 *first += usize::from(*first == level && summed_axes.is_none());

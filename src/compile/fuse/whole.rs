@@ -25,8 +25,7 @@ impl<'p> Fuser<'p, '_> {
         let own = if let Primitive::Scan(scan) = &step.primitive { scan.carries } else { 0 };
         // In a kernel with a sum they would not have the loop's lanes, and could not share its tiles.
         let streams = step.inputs.iter().skip(own);
-        if self.limits.in_order
-            && streams.map(|&var| self.program[var].len()).any(|len| len >= LARGE)
+        if self.target.tiles && streams.map(|&var| self.program[var].len()).any(|len| len >= LARGE)
         {
             step.inputs[..own].iter().for_each(|var| self.strands[var.index()] = CARRIES);
         }

@@ -4,11 +4,11 @@
 //! a time. Sums down the columns are its carries. Sums along the rows grow in memory, a run wide, and
 //! are added up as the tile ends.
 
-use super::draft::{Code, Draft};
-use super::plan::{Launch, Place, Task, Tiles};
-use super::planner::Planner;
-use super::schedule::{reduced, sum_stores};
-use super::{Access, Affine, Op, Work};
+use super::Planner;
+use super::reduction::{reduced, sum_stores};
+use crate::compile::kernel::builder::{Code, KernelBuilder};
+use crate::compile::plan::{Launch, Place, Task, Tiles};
+use crate::compile::{Access, Affine, Op, Work};
 use crate::ir::{DType, Reduction, Type};
 use rustc_hash::FxHashMap;
 
@@ -59,11 +59,11 @@ impl Planner<'_> {
         let by_row = [Affine::along(along, 1), Affine::along(1 - along, 1)];
         let ([rows, columns], width) = ([extents[along], extents[1 - along]], code.run_width());
         let height = self.block(rows * columns).min(MOST_ROWS).min(rows);
-        let (tiles, workers) = (rows.div_ceil(height), self.limits.threads.min(rows / height));
+        let (tiles, workers) = (rows.div_ceil(height), self.target.threads.min(rows / height));
 
         // From here on, the axes are the rows and the columns.
-        let (mut main, finish) = (code.substitute(&by_row), Draft::default());
-        let (start, end) = (Draft::default(), Draft::default());
+        let (mut main, finish) = (code.substitute(&by_row), KernelBuilder::default());
+        let (start, end) = (KernelBuilder::default(), KernelBuilder::default());
         let (mut partials, mut growing) = (Vec::new(), Vec::new());
         for sum in &down {
             let partial = self.allocate(&Type::new(sum.dtype, &[tiles, columns]));

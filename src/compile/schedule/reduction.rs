@@ -6,11 +6,12 @@
 //! order that depends on neither the threads nor the instruction set. On a GPU, the lanes of a team add
 //! up their own partial sums first.
 
-use super::affine::coalesce;
-use super::draft::{Code, Draft, Scalar};
-use super::plan::Task;
-use super::planner::Planner;
-use super::{Affine, Instruction, Op, lower};
+use super::Planner;
+use crate::compile::affine::coalesce;
+use crate::compile::kernel::builder::{Code, KernelBuilder, Scalar};
+use crate::compile::kernel::lower;
+use crate::compile::plan::Task;
+use crate::compile::{Affine, Instruction, Op};
 use crate::ir::{Reduction, Shape, Type};
 
 /// The terms in a partial sum, unless that would make more than [`MOST_PARTIALS`] of them.
@@ -90,7 +91,7 @@ impl Planner<'_> {
         let axis = match summed[..] {
             // Short rows would each leave many partial sums, so they are added to each other first.
             [rows, row]
-                if self.limits.in_order
+                if self.target.vectors
                     && extents[rows] >= LEAST_RUN
                     && extents[row] <= SHORT_ROW =>
             {
@@ -102,7 +103,7 @@ impl Planner<'_> {
         let mut partials = extents.clone();
         partials[axis] = passes.iter().map(Pass::partials).sum();
         let finish = (summed.len() > 1 || partials[axis] > 1).then(|| {
-            let draft = Draft::default();
+            let builder = KernelBuilder::default();
             for (&store, &reduction) in sums.iter().zip(reductions) {
                 let Instruction { op: Op::Store(access), dtype, .. } =
                     &mut code.instructions[store]
@@ -111,12 +112,12 @@ impl Planner<'_> {
                 };
                 let scratch = self.allocate(&Type::new(*dtype, &partials));
 
-                let term = draft.load(*dtype, &scratch, Affine::row_major(&partials));
+                let term = builder.load(*dtype, &scratch, Affine::row_major(&partials));
                 reduced(reduction, term).store(&code.places[access.operand], access.index.clone());
                 access.operand = code.places.len();
                 code.places.push(scratch);
             }
-            draft.finish()
+            builder.finish()
         });
 
         let (mut tasks, mut start, mut first_partial) = (Vec::new(), 0, 0);
@@ -145,8 +146,8 @@ impl Planner<'_> {
             start += runs * width * trips;
             first_partial += pass.partials();
             if start > extents[axis] {
-                code.extend(|draft| {
-                    draft.stop_at(coordinates[axis].shifted(-(extents[axis] as isize)))
+                code.extend(|builder| {
+                    builder.stop_at(coordinates[axis].shifted(-(extents[axis] as isize)))
                 });
             }
             for (&store, &reduction) in sums.iter().zip(reductions).filter(|_| is_team) {
@@ -161,21 +162,21 @@ impl Planner<'_> {
 
     /// The terms in a partial sum, among so many in all.
     pub(super) fn block(&self, elements: usize) -> usize {
-        (elements / MOST_PARTIALS).clamp(BLOCK, LONGEST_BLOCK).min(self.limits.trips)
+        (elements / MOST_PARTIALS).clamp(BLOCK, LONGEST_BLOCK).min(self.target.trips)
     }
 
     fn passes(&self, code: &Code, extents: &[usize], axis: usize) -> Vec<Pass> {
         let (terms, elements) = (extents[axis], extents.iter().product::<usize>());
         let block = self.block(elements);
         let is_dense = code.is_dense_along(axis, extents);
-        if self.limits.in_order {
+        if self.target.vectors {
             // Unless the terms are dense, its vectors lie along another axis.
             in_runs(terms, block, if is_dense && elements > BLOCK { code.run_width() } else { 1 })
         } else if is_dense && terms > block && block >= BLOCK {
             vec![in_teams(
                 terms,
                 (elements / MOST_LANES).clamp(TEAM_BLOCK, block),
-                self.limits.team,
+                self.target.subgroup_size,
             )]
         } else {
             vec![interleaved(terms, block)]
@@ -219,10 +220,10 @@ impl Code {
         RUN_BYTES / self.instructions.iter().map(|own| own.dtype.bytes()).fold(4, usize::max)
     }
 
-    fn extend(&mut self, write: impl FnOnce(&Draft)) {
-        let draft = Draft::after(std::mem::take(&mut self.instructions));
-        write(&draft);
-        self.instructions = draft.finish().instructions;
+    fn extend(&mut self, write: impl FnOnce(&KernelBuilder)) {
+        let builder = KernelBuilder::after(std::mem::take(&mut self.instructions));
+        write(&builder);
+        self.instructions = builder.finish().instructions;
     }
 
     /// Makes a store of each lane's sum one of its team's.
@@ -232,8 +233,8 @@ impl Code {
             unreachable!("`sum_stores` finds stores")
         };
         let own = self.instructions[store].args[0];
-        self.extend(|draft| {
-            let total = (0..team.ilog2()).fold(draft.value(own), |total, power| {
+        self.extend(|builder| {
+            let total = (0..team.ilog2()).fold(builder.value(own), |total, power| {
                 lower::binary(reduction.op(), total, total.rotated(1 << power))
             });
             total.store_at(access);

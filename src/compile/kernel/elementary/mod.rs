@@ -20,7 +20,7 @@ pub(super) use power::{cbrt, exponent, hypot, pow, pow2};
 pub(super) use special::{erf, lgamma, log_add_exp, sigmoid};
 pub(super) use trig::{acos, asin, atan, atan2, cos, sin, tan};
 
-use super::draft::Scalar;
+use super::builder::Scalar;
 use crate::ir::DType;
 
 impl<'k> Scalar<'k> {

@@ -7,8 +7,8 @@
 //! The arrays between them are then never stored. A loop of few lanes cannot use vectors for that
 //! work, so it takes in no more than a few operations for each array that it saves.
 
-use super::lanes::{Lanes, MANY_LANES};
-use super::lower;
+use crate::compile::kernel::lower;
+use crate::compile::schedule::lanes::{Lanes, MANY_LANES};
 use crate::ir::{
     Builder, DType, Primitive, Program, Reduction, Scan, Shape, Step, Type, Value, Var,
 };

@@ -1,14 +1,14 @@
 //! The work of one kernel, with a running count of what it takes.
 
-use super::Affine;
-use super::access::Element;
+use crate::compile::Affine;
+use crate::compile::access::Element;
 use crate::error::Site;
 use crate::ir::{Reduction, Shape, Step, Var};
 use rustc_hash::FxHashMap;
 
 /// Jobs over one box of `extents`.
 #[derive(Default)]
-pub(super) struct Group<'p> {
+pub(crate) struct Group<'p> {
     pub extents: Shape,
     pub strand: usize,
     /// Last to first.
@@ -18,7 +18,7 @@ pub(super) struct Group<'p> {
     pub level: usize,
     /// Only reductions over these axes may join it, or those that pass for such.
     pub summed_axes: Option<Shape>,
-    /// The axes that they are really over. If those differ, it is [crossed](super::crossed).
+    /// The axes that they are really over. If those differ, it is a two-axis reduction.
     pub sums_along: Vec<Shape>,
     /// Instructions include accesses, which are loads and stores.
     pub instructions: usize,
@@ -28,7 +28,7 @@ pub(super) struct Group<'p> {
     pub bindings: usize,
 }
 
-pub(super) enum Job<'p> {
+pub(crate) enum Job<'p> {
     Compute(&'p Step, Affine),
     Store {
         value: Element,

@@ -1,10 +1,10 @@
 //! The parts of a program that repeat for many small arrays, as for the leaves of a tree.
 //!
 //! Fusing them side by side would fill kernel after kernel, each cut off at another place. Kept
-//! apart, each *strand* gets the same few kernels, which [`bundle`](super::bundle) launches together.
+//! apart, each *strand* gets the same few kernels, which bundling launches together.
 
-use super::fuse::stands_alone;
-use super::{Limits, Slot};
+use super::stands_alone;
+use crate::compile::{Slot, Target};
 use crate::ir::{Primitive, Program, Step, Var};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
@@ -16,9 +16,9 @@ const LEAST_ALIKE: usize = 64;
 const MOST_LINKS: usize = 32;
 
 /// The strand of each variable. All that does not repeat is strand 0.
-pub(super) fn strands(program: &Program, limits: &Limits) -> Vec<usize> {
+pub(super) fn strands(program: &Program, target: &Target) -> Vec<usize> {
     let count = program.types.len();
-    if limits.in_order {
+    if !target.bundles {
         return vec![0; count];
     }
     let parts = parts(program);
@@ -32,7 +32,7 @@ pub(super) fn strands(program: &Program, limits: &Limits) -> Vec<usize> {
             step.inputs.iter().for_each(|var| needs_kernel[parts[var.index()]] = true);
         }
         let (var, part) = (step.outputs[0], parts[step.outputs[0].index()]);
-        small[part] &= (limits.bindings_of)(Slot::from(&program[var])) == 0;
+        small[part] &= (target.bindings_of)(Slot::from(&program[var])) == 0;
         if !step.primitive.is_view() {
             needs_kernel[part] = true;
             let op = step.primitive.is_elementwise().then_some(&step.primitive);

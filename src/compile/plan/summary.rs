@@ -1,6 +1,6 @@
 //! What a launch does, in words and in bytes.
 
-use super::{Kernel, Launch, MatMul, Op, Plan, Scatter, Tiles, Work};
+use crate::compile::{Kernel, Launch, MatMul, Op, Plan, Scatter, Tiles, Work};
 use crate::ir::Shape;
 use rustc_hash::FxHashMap;
 

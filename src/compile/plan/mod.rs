@@ -1,5 +1,11 @@
 //! What the compiler hands to a back end, and the walk through it that all back ends share.
 
+pub(super) mod buffer_reuse;
+pub(super) mod bundling;
+mod in_place;
+mod summary;
+mod tiling;
+
 use super::{Affine, Kernel, Op};
 use crate::error::{Result, Site};
 use crate::ir::{DType, Fourier, Host, Shape, Type};
@@ -34,7 +40,7 @@ pub(crate) struct Plan {
 
 /// Where an array starts. The offset is a function of the counters of the enclosing repeats.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) struct Place {
+pub(crate) struct Place {
     pub slot: usize,
     pub offset: Affine,
 }
@@ -56,7 +62,7 @@ pub(super) fn lines(sites: impl IntoIterator<Item = Site>) -> Lines {
     sites.into()
 }
 
-pub(super) enum Task {
+pub(crate) enum Task {
     Launch(Launch),
     /// After each round, the two slots of each pair swap roles. They swap back at the end.
     Repeat {

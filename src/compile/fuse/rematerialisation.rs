@@ -2,7 +2,7 @@
 //!
 //! They cost more to store than to compute again, and may not fit in memory at all.
 
-use super::fuse::{UNROLLED_TERMS, stands_alone};
+use super::{UNROLLED_TERMS, stands_alone};
 use crate::ir::{Primitive, Program, Step};
 
 /// A smaller array stays in a cache.
@@ -10,7 +10,7 @@ const LARGE: usize = 1 << 16;
 const LEAST_GROWTH: usize = 16;
 
 /// For each variable, whether it is spread.
-pub(super) fn spread(program: &Program) -> Vec<bool> {
+pub(crate) fn spread(program: &Program) -> Vec<bool> {
     // The largest array in memory that each variable is computed from.
     let mut sources: Vec<_> = program.types.iter().map(|ty| ty.len()).collect();
     for step in &program.steps {
@@ -32,7 +32,7 @@ pub(super) fn spread(program: &Program) -> Vec<bool> {
 
 /// The total of a spread matrix becomes that of its rows' totals. Those can share a kernel with the
 /// sums along rows that its gradient has.
-pub(super) fn by_rows(program: &Program) -> Option<Program> {
+pub(crate) fn by_rows(program: &Program) -> Option<Program> {
     let spread = spread(program);
     let is_total = |step: &Step| {
         matches!(&step.primitive, Primitive::Reduce(_, axes) if axes.len() == 2)

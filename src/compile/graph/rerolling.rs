@@ -3,13 +3,13 @@
 //! A kernel has room for only so many operands, so the chain as written would be a row of launches
 //! that wait for each other. It is what the gradient of a value that many leaves share comes to.
 
-use super::{Limits, Slot};
+use crate::compile::{Slot, Target};
 use crate::ir::{Binary, Loop, Primitive, Program, Sweep, Value};
 
 const LEAST_TERMS: usize = 64;
 
 /// The program with its long chains rolled up, if it has any.
-pub(super) fn roll_up(program: &Program, limits: &Limits) -> Option<Program> {
+pub(super) fn roll_up(program: &Program, target: &Target) -> Option<Program> {
     let readers = program.readers();
     // For each sum, the terms that it has so far, and the partial sum that it alone continues.
     let mut chains = vec![(1, None); program.types.len()];
@@ -17,7 +17,7 @@ pub(super) fn roll_up(program: &Program, limits: &Limits) -> Option<Program> {
     {
         let (first, sum) = (step.inputs[0].index(), step.outputs[0]);
         let continues = readers[first] == 1 && chains[first].0 > 1;
-        if (limits.bindings_of)(Slot::from(&program[sum])) == 0 {
+        if (target.bindings_of)(Slot::from(&program[sum])) == 0 {
             chains[sum.index()] =
                 if continues { (chains[first].0 + 1, Some(first)) } else { (2, None) };
         }
@@ -29,7 +29,7 @@ pub(super) fn roll_up(program: &Program, limits: &Limits) -> Option<Program> {
             deferred[partial] = deferred[sum] || terms >= LEAST_TERMS;
         }
     }
-    if limits.in_order || !deferred.contains(&true) {
+    if !target.bundles || !deferred.contains(&true) {
         return None;
     }
 

@@ -1,7 +1,7 @@
 //! A kernel under construction, and the symbolic scalar in which its code is written.
 
-use super::plan::Place;
-use super::{Access, Affine, Instruction, Op, Reg, Table};
+use crate::compile::plan::Place;
+use crate::compile::{Access, Affine, Instruction, Op, Reg, Table};
 use crate::ir::{DType, Fault, Literal};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
@@ -9,21 +9,21 @@ use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
 /// Writing the same instruction twice gives the same register.
 #[derive(Default)]
-pub(super) struct Draft {
+pub(crate) struct KernelBuilder {
     instructions: RefCell<Vec<Instruction>>,
     known: RefCell<FxHashMap<Instruction, Reg>>,
     operands: RefCell<FxHashMap<Place, usize>>,
     guard: Cell<Option<Reg>>,
 }
 
-/// A finished draft: its instructions, and where each of its operands is.
+/// A finished builder: its instructions, and where each of its operands is.
 #[derive(Clone)]
-pub(super) struct Code {
+pub(crate) struct Code {
     pub instructions: Vec<Instruction>,
     pub places: Vec<Place>,
 }
 
-impl Draft {
+impl KernelBuilder {
     pub fn len(&self) -> usize {
         self.instructions.borrow().len()
     }
@@ -34,7 +34,7 @@ impl Draft {
     }
 
     pub fn value(&self, reg: Reg) -> Scalar<'_> {
-        Scalar { draft: self, reg, dtype: self.instructions.borrow()[reg.index()].dtype }
+        Scalar { builder: self, reg, dtype: self.instructions.borrow()[reg.index()].dtype }
     }
 
     pub fn stop_at(&self, index: Affine) {
@@ -60,7 +60,7 @@ impl Draft {
         if reg == fresh {
             self.instructions.borrow_mut().push(instruction);
         }
-        Scalar { draft: self, reg, dtype }
+        Scalar { builder: self, reg, dtype }
     }
 
     fn access(&self, place: &Place, index: Affine) -> Access {
@@ -102,14 +102,14 @@ impl Draft {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Scalar<'k> {
-    draft: &'k Draft,
+pub(crate) struct Scalar<'k> {
+    builder: &'k KernelBuilder,
     reg: Reg,
     pub dtype: DType,
 }
 
 /// A scalar, or a plain number that takes the type of its neighbour.
-pub(super) trait Operand<'k>: Copy {
+pub(crate) trait Operand<'k>: Copy {
     fn beside(self, neighbour: Scalar<'k>) -> Scalar<'k>;
 }
 
@@ -128,13 +128,13 @@ impl<'k> Operand<'k> for f64 {
 macro_rules! methods {
     (unary: $($unary:ident $u:ident),*; binary: $($binary:ident $b:ident),*; compare: $($compare:ident $c:ident),*) => {
         $(pub fn $unary(self) -> Self {
-            self.draft.emit(Op::$u, &[self], self.dtype)
+            self.builder.emit(Op::$u, &[self], self.dtype)
         })*
         $(pub fn $binary(self, right: Self) -> Self {
-            self.draft.emit(Op::$b, &[self, right], self.dtype)
+            self.builder.emit(Op::$b, &[self, right], self.dtype)
         })*
         $(pub fn $compare(self, right: impl Operand<'k>) -> Self {
-            self.draft.emit(Op::$c, &[self, right.beside(self)], DType::Bool)
+            self.builder.emit(Op::$c, &[self, right.beside(self)], DType::Bool)
         })*
     };
 }
@@ -149,12 +149,12 @@ impl<'k> Scalar<'k> {
 
     /// A constant of the same type.
     pub fn constant(self, value: f64) -> Self {
-        self.draft.constant(self.dtype, value)
+        self.builder.constant(self.dtype, value)
     }
 
     /// `self · factor + term`, which a back end may round only once.
     pub fn mul_add(self, factor: impl Operand<'k>, term: impl Operand<'k>) -> Self {
-        self.draft.emit(Op::MulAdd, &[self, factor.beside(self), term.beside(self)], self.dtype)
+        self.builder.emit(Op::MulAdd, &[self, factor.beside(self), term.beside(self)], self.dtype)
     }
 
     pub fn greater(self, right: impl Operand<'k>) -> Self {
@@ -186,15 +186,15 @@ impl<'k> Scalar<'k> {
     }
 
     pub fn cast(self, dtype: DType) -> Self {
-        self.draft.emit(Op::Cast, &[self], dtype)
+        self.builder.emit(Op::Cast, &[self], dtype)
     }
 
     pub fn check(self, fault: Fault, failed: Self, detail: Self) -> Self {
-        self.draft.emit(Op::Check(fault), &[failed, detail, self], self.dtype)
+        self.builder.emit(Op::Check(fault), &[failed, detail, self], self.dtype)
     }
 
     pub fn lookup(self, table: &Table) -> Self {
-        self.draft.emit(Op::Lookup(table.clone()), &[self], self.dtype)
+        self.builder.emit(Op::Lookup(table.clone()), &[self], self.dtype)
     }
 
     /// `self`, except where `condition` holds.
@@ -202,50 +202,50 @@ impl<'k> Scalar<'k> {
         let (instead, made) = (instead.beside(self), condition.definition());
         match made.op {
             Op::Not => instead.unless(Self { reg: made.args[0], ..condition }, self),
-            _ => self.draft.emit(Op::Select, &[condition, instead, self], self.dtype),
+            _ => self.builder.emit(Op::Select, &[condition, instead, self], self.dtype),
         }
     }
 
     fn definition(self) -> Instruction {
-        self.draft.instructions.borrow()[self.reg.index()].clone()
+        self.builder.instructions.borrow()[self.reg.index()].clone()
     }
 
     /// Writes code whose results matter only where `self` holds, so that it is usually skipped.
     pub fn rarely<T>(self, f: impl FnOnce() -> T) -> T {
-        let outer = self.draft.guard.replace(Some(self.reg));
+        let outer = self.builder.guard.replace(Some(self.reg));
         let results = f();
-        self.draft.guard.set(outer);
+        self.builder.guard.set(outer);
         results
     }
 
     pub fn doubt(self) {
-        self.draft.emit(Op::Doubt, &[self], self.dtype);
+        self.builder.emit(Op::Doubt, &[self], self.dtype);
     }
 
     pub fn rotated(self, by: usize) -> Self {
-        self.draft.emit(Op::Rotate(by), &[self], self.dtype)
+        self.builder.emit(Op::Rotate(by), &[self], self.dtype)
     }
 
     pub fn store(self, place: &Place, index: Affine) {
-        self.store_at(self.draft.access(place, index));
+        self.store_at(self.builder.access(place, index));
     }
 
     pub fn store_at(self, access: Access) {
-        self.draft.emit(Op::Store(access), &[self], self.dtype);
+        self.builder.emit(Op::Store(access), &[self], self.dtype);
     }
 
     /// A value that starts as `self` and changes on each trip round the loop.
     pub fn carry(self) -> Self {
-        self.draft.emit(Op::Carry, &[self], self.dtype)
+        self.builder.emit(Op::Carry, &[self], self.dtype)
     }
 
     /// Sets a carry's value for the next trip, and returns its value after the last.
     pub fn update(self, mut next: Self) -> Self {
         if next.definition().op == Op::Carry {
-            next = self.draft.emit(Op::Copy, &[next], self.dtype);
+            next = self.builder.emit(Op::Copy, &[next], self.dtype);
         }
-        let update = self.draft.emit(Op::Update, &[self, next], self.dtype);
-        self.draft.emit(Op::Last, &[update], self.dtype)
+        let update = self.builder.emit(Op::Update, &[self, next], self.dtype);
+        self.builder.emit(Op::Last, &[update], self.dtype)
     }
 }
 
@@ -254,7 +254,7 @@ macro_rules! operators {
         impl<'k, R: Operand<'k>> $trait<R> for Scalar<'k> {
             type Output = Self;
             fn $method(self, right: R) -> Self {
-                self.draft.emit(Op::$op, &[self, right.beside(self)], self.dtype)
+                self.builder.emit(Op::$op, &[self, right.beside(self)], self.dtype)
             }
         }
 
@@ -271,13 +271,13 @@ operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And
 impl Neg for Scalar<'_> {
     type Output = Self;
     fn neg(self) -> Self {
-        self.draft.emit(Op::Neg, &[self], self.dtype)
+        self.builder.emit(Op::Neg, &[self], self.dtype)
     }
 }
 
 impl Not for Scalar<'_> {
     type Output = Self;
     fn not(self) -> Self {
-        self.draft.emit(Op::Not, &[self], self.dtype)
+        self.builder.emit(Op::Not, &[self], self.dtype)
     }
 }

@@ -4,8 +4,8 @@
 //! so through arithmetic. So the kernel looks for NaN only where such a value is stored or tested, and
 //! if it finds one, the exact kernel must run instead.
 
-use super::draft::{Draft, Scalar};
-use super::{Instruction, Kernel, Op, Reg};
+use super::builder::{KernelBuilder, Scalar};
+use crate::compile::{Instruction, Kernel, Op, Reg};
 use crate::ir::{DType, Literal};
 
 const FLOATS: [DType; 2] = [DType::F32, DType::F64];
@@ -56,12 +56,12 @@ impl Kernel {
             }
             own
         });
-        let draft = Draft::after(zeros.into_iter().chain(plain).collect());
+        let builder = KernelBuilder::after(zeros.into_iter().chain(plain).collect());
         for (dtype, in_body) in FLOATS.into_iter().flat_map(|dtype| [(dtype, true), (dtype, false)])
         {
             let is_wanted =
                 |&&own: &&usize| all[own].dtype == dtype && self.body.contains(&own) == in_body;
-            let values = watched.iter().filter(is_wanted).map(|&own| draft.value(moved(own)));
+            let values = watched.iter().filter(is_wanted).map(|&own| builder.value(moved(own)));
             let Some(mut sum) = total(values.collect()) else { continue };
             if in_body {
                 let so_far = sum.constant(0.0).carry();
@@ -69,7 +69,7 @@ impl Kernel {
             }
             sum.doubt();
         }
-        Some(Self::new(self.lanes.clone(), self.trips, &draft.finish().instructions))
+        Some(Self::new(self.lanes.clone(), self.trips, &builder.finish().instructions))
     }
 }
 

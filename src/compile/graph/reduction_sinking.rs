@@ -7,8 +7,10 @@
 //! `L` is linear and the same on every step. This is how the gradient of a parameter that an ensemble
 //! shares comes out, and without the sum the whole loop fits one kernel.
 
-use super::lanes::Lanes;
-use crate::ir::{Binary, Builder, Loop, Primitive, Program, Reduction, Scan, Unary, Value, Var};
+use crate::compile::schedule::lanes::Lanes;
+use crate::ir::{
+    Binary, Builder, Loop, Primitive, Program, Reduction, Scan, Unary, Value, Var, kept,
+};
 
 /// `None` if no loop gains lanes by it.
 pub(super) fn sum_after_loops(program: &Program) -> Option<Program> {
@@ -123,11 +125,14 @@ impl<'s> Totals<'s> {
 
         let mut results = builder.push(Primitive::Scan(widened), &operands.all());
         let totals: Vec<_> = results.drain(n..carries.len()).collect();
-        let inputs = [&self.terms, scan.split(&body.inputs).2].concat();
+        // A captured value that is added on each step stands for its total here, and no longer for itself.
+        let is_factor = |var: &Var| !self.terms.contains(var);
+        let factors: Vec<_> = scan.split(&body.inputs).2.iter().map(is_factor).collect();
+        let inputs = [self.terms.clone(), kept(scan.split(&body.inputs).2, &factors)].concat();
         let steps = body.steps.iter().filter(|step| self.is_late[step.outputs[0].index()]);
         let outputs: Vec<_> = self.increments.iter().flatten().copied().collect();
         let sums = Program::extract(&body.types, &inputs, steps, &outputs)
-            .inline(builder, &[&totals, captured].concat());
+            .inline(builder, &[totals, kept(captured, &factors)].concat());
         let changed = (0..n).filter(|&i| self.increments[i].is_some());
         changed.zip(sums).for_each(|(i, sum)| results[i] = carries[i] + sum);
         Some(results)

@@ -3,14 +3,15 @@
 //! A result is computed straight into its input if nothing reads that afterwards, or if the kernel
 //! that writes each element has just read it. Any other is copied there once it is safe to.
 
-use super::loops::Strided;
-use super::plan::{Launch, Place, Task};
-use super::planner::Planner;
-use super::{Kernel, Op, Work, slots};
+use super::buffer_reuse;
+use super::{Launch, Place, Task};
+use crate::compile::schedule::Planner;
+use crate::compile::schedule::loops::Strided;
+use crate::compile::{Kernel, Op, Work};
 
 impl Planner<'_> {
     /// Makes `tasks` leave each of `outputs` in the slot of its position, which is an input's.
-    pub(super) fn overwrite(&mut self, mut tasks: Vec<Task>, outputs: &[Place]) -> Vec<Task> {
+    pub(crate) fn overwrite(&mut self, mut tasks: Vec<Task>, outputs: &[Place]) -> Vec<Task> {
         let mut spans = vec![None; self.slots.len()];
         for (position, task) in tasks.iter_mut().enumerate() {
             for slot in task.slots() {
@@ -39,7 +40,7 @@ impl Planner<'_> {
         let tasks = tasks.into_iter().zip(copies);
         let mut tasks: Vec<_> =
             tasks.flat_map(|(task, copies)| [task].into_iter().chain(copies)).collect();
-        slots::rename(&mut tasks, &names);
+        buffer_reuse::rename(&mut tasks, &names);
         tasks
     }
 

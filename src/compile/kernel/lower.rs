@@ -1,16 +1,17 @@
 //! Scalar code for one element of one step.
 
-use super::access::{Element, sources};
-use super::draft::{Draft, Scalar};
-use super::plan::Place;
-use super::{Affine, elementary};
+use super::builder::{KernelBuilder, Scalar};
+use super::elementary;
+use crate::compile::Affine;
+use crate::compile::access::{Element, sources};
+use crate::compile::plan::Place;
 use crate::ir::{Binary, Compare, DType, Primitive, Program, Step, Unary, strides};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 /// The elements that a kernel has computed. Any other element is loaded.
-pub(super) struct Elements<'a, 'k> {
-    pub draft: &'k Draft,
+pub(crate) struct Elements<'a, 'k> {
+    pub builder: &'k KernelBuilder,
     pub program: &'a Program,
     pub extents: &'a [usize],
     /// Where an element's array is stored, and its position there.
@@ -22,23 +23,23 @@ impl<'k> Elements<'_, 'k> {
     pub fn get(&self, element: &Element) -> Scalar<'k> {
         self.known.get(element).copied().unwrap_or_else(|| {
             let (place, index) = (self.home)(element);
-            self.draft.load(self.program[element.0].dtype, &place, index)
+            self.builder.load(self.program[element.0].dtype, &place, index)
         })
     }
 
     pub fn compute(&mut self, step: &Step, index: &Affine) {
         let sources = sources(self.program, step, index, self.extents).expect("planned as affine");
         let value = match &step.primitive {
-            Primitive::Iota(_) => self.draft.index(index.clone()),
+            Primitive::Iota(_) => self.builder.index(index.clone()),
             Primitive::Gather(indexing) => {
                 let (table, (place, first)) =
                     (&self.program[sources[0].0], (self.home)(&sources[0]));
                 let axis = [strides(&table.shape)[indexing.axis], table.shape[indexing.axis]];
-                self.draft.gather(table.dtype, &place, first, axis, self.get(&sources[1]))
+                self.builder.gather(table.dtype, &place, first, axis, self.get(&sources[1]))
             }
             primitive => {
                 let x: SmallVec<[_; 3]> = sources.iter().map(|element| self.get(element)).collect();
-                scalar(self.draft, primitive, &x)
+                scalar(self.builder, primitive, &x)
             }
         };
         self.known.insert((step.outputs[0], index.clone()), value);
@@ -46,20 +47,20 @@ impl<'k> Elements<'_, 'k> {
 }
 
 /// The number of instructions that one element takes, from `count` sources of type `dtype`.
-pub(super) fn cost(primitive: &Primitive, dtype: DType, count: usize) -> usize {
+pub(crate) fn cost(primitive: &Primitive, dtype: DType, count: usize) -> usize {
     if let Primitive::Gather(_) = primitive {
         return 1;
     }
-    let draft = Draft::default();
-    let x: Vec<_> = (0..count).map(|_| draft.constant(dtype, 0.0).carry()).collect();
-    let before = draft.len();
-    scalar(&draft, primitive, &x);
-    draft.len() - before
+    let builder = KernelBuilder::default();
+    let x: Vec<_> = (0..count).map(|_| builder.constant(dtype, 0.0).carry()).collect();
+    let before = builder.len();
+    scalar(&builder, primitive, &x);
+    builder.len() - before
 }
 
-fn scalar<'k>(draft: &'k Draft, primitive: &Primitive, x: &[Scalar<'k>]) -> Scalar<'k> {
+fn scalar<'k>(builder: &'k KernelBuilder, primitive: &Primitive, x: &[Scalar<'k>]) -> Scalar<'k> {
     match primitive {
-        Primitive::Constant(literal) => draft.literal(*literal),
+        Primitive::Constant(literal) => builder.literal(*literal),
         Primitive::Check(fault) => x[2].check(*fault, x[0], x[1]),
         Primitive::Unary(op) => unary(*op, x[0]),
         Primitive::Binary(op) => binary(*op, x[0], x[1]),
@@ -131,7 +132,7 @@ fn unary(op: Unary, x: Scalar) -> Scalar {
     }
 }
 
-pub(super) fn binary<'k>(op: Binary, a: Scalar<'k>, b: Scalar<'k>) -> Scalar<'k> {
+pub(crate) fn binary<'k>(op: Binary, a: Scalar<'k>, b: Scalar<'k>) -> Scalar<'k> {
     match op {
         Binary::Add => a + b,
         Binary::Sub => a - b,

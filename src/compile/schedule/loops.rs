@@ -4,14 +4,14 @@
 //! two swap. A loop too long for one kernel is cut into rounds of as many steps as are allowed.
 //! A conditional loop is always repeated, and the host reads its first carry before each round.
 
-use super::Affine;
-use super::access::Element;
-use super::draft::{Code, Draft};
-use super::fuse::stands_alone;
+use super::Planner;
 use super::lanes::{Lanes, MANY_LANES};
-use super::lower::Elements;
-use super::plan::{Place, Task, lines};
-use super::planner::Planner;
+use crate::compile::Affine;
+use crate::compile::access::Element;
+use crate::compile::fuse::stands_alone;
+use crate::compile::kernel::builder::{Code, KernelBuilder};
+use crate::compile::kernel::lower::Elements;
+use crate::compile::plan::{Place, Task, lines};
 use crate::ir::{Primitive, Program, Scan, Step, Var, kept};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -22,7 +22,7 @@ const LOOP_ACCESSES: usize = 4;
 
 /// An array in memory: where it starts, and the position of each element by its coordinates.
 #[derive(Clone)]
-pub(super) struct Strided {
+pub(crate) struct Strided {
     pub place: Place,
     pub layout: Affine,
 }
@@ -75,7 +75,7 @@ impl Placed<'_> {
 
 impl Planner<'_> {
     /// The tasks for a loop with these operands and results, and where its last carries then are.
-    pub(super) fn scan(
+    pub(crate) fn scan(
         &mut self,
         scan: &Scan,
         arrays: &[Strided],
@@ -127,7 +127,7 @@ impl Planner<'_> {
         let (mut outputs, mut last) =
             (inputs.split_off(body.inputs.len()), placed.carries()[times % 2].clone());
         let (mut tasks, mut is_computed) = (Vec::new(), vec![true; outputs.len()]);
-        for carry in (0..*carries).rev().filter(|_| self.limits.in_order && !sweep.reverse) {
+        for carry in (0..*carries).rev().filter(|_| self.target.aliasing && !sweep.reverse) {
             let Some(result) = self.stack_of(placed, carry) else { continue };
             let (ty, stack) =
                 (&body[body.inputs[carry]], &placed.arrays[body.inputs.len() + result].place);
@@ -190,8 +190,8 @@ impl Planner<'_> {
         let lanes = (!scan.sweep.conditional).then(|| Lanes::of(scan))??;
         let is_long =
             repeats.iter().fold(length, |steps, &times| steps.saturating_mul(times)) >= LONG_LOOP;
-        let limit = if is_long { self.limits.loop_instructions } else { self.limits.instructions };
-        let trips = length.min(self.limits.trips);
+        let limit = if is_long { self.target.loop_instructions } else { self.target.instructions };
+        let trips = length.min(self.target.trips);
         let mut launch = |round: Vec<Place>, trips: usize| {
             let code = self.kernel(placed, &lanes, &round, limit)?;
             Some(self.launch_coalesced(&lanes.extents, trips, &code))
@@ -223,10 +223,10 @@ impl Planner<'_> {
     ) -> Option<Code> {
         let (scan, n, body) = (placed.scan, placed.scan.carries, &*placed.scan.body);
         let slots: FxHashSet<_> = round.iter().map(|place| place.slot).collect();
-        let bindings = slots.iter().map(|&slot| (self.limits.bindings_of)(self.slots[slot]));
+        let bindings = slots.iter().map(|&slot| (self.target.bindings_of)(self.slots[slot]));
         if lanes.work() > 8 * limit
             || (lanes.len() < MANY_LANES && !lanes.are_light())
-            || bindings.sum::<usize>() > self.limits.bindings
+            || bindings.sum::<usize>() > self.target.bindings
         {
             return None;
         }
@@ -245,9 +245,9 @@ impl Planner<'_> {
             within.plus(layout.stride(0), &trip)
         };
         let positions: FxHashMap<Var, usize> = body.inputs.iter().copied().zip(0..).collect();
-        let draft = Draft::default();
+        let builder = KernelBuilder::default();
         let mut elements = Elements {
-            draft: &draft,
+            builder: &builder,
             program: body,
             extents: &lanes.extents,
             home: &|element| match positions[&element.0] {
@@ -263,7 +263,7 @@ impl Planner<'_> {
         }
         for step in &body.steps {
             lanes.elements(step.outputs[0]).for_each(|index| elements.compute(step, &index));
-            if draft.len() > limit {
+            if builder.len() > limit {
                 return None;
             }
         }
@@ -280,9 +280,9 @@ impl Planner<'_> {
                 }
             }
         }
-        let code = draft.finish();
+        let code = builder.finish();
         let accesses = code.instructions.iter().filter(|i| i.op.access().is_some()).count();
-        (code.instructions.len() <= limit && accesses <= LOOP_ACCESSES * self.limits.accesses)
+        (code.instructions.len() <= limit && accesses <= LOOP_ACCESSES * self.target.accesses)
             .then_some(code)
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The gradient of such a sum has the same mask, which it passes on through absorbing products.
 
-use super::{Access, Instruction, Kernel, Op, Reg};
+use crate::compile::{Access, Instruction, Kernel, Op, Reg};
 use crate::ir::{DType, Literal};
 
 /// With fewer operations than this to skip, the test costs more than it saves.
@@ -11,7 +11,7 @@ const WORTH_SKIPPING: usize = 24;
 const SLOW: usize = 12;
 
 /// `None` unless all that it accumulates are sums from zero, and one mask covers all their terms.
-pub(super) fn skip_masked_terms(kernel: &Kernel) -> Option<Kernel> {
+pub(crate) fn skip_masked_terms(kernel: &Kernel) -> Option<Kernel> {
     let (all, body) = (&kernel.instructions, kernel.body.clone());
     let is_zero = |reg: Reg| matches!(all[reg.index()].op, Op::Constant(x) if x.is(0.0));
     // For each value, a condition without which it is a zero of either sign.

@@ -1,17 +1,17 @@
 //! Scratch buffers whose lives do not overlap share a slot.
 
-use super::plan::Task;
-use super::{Limits, Slot};
+use super::Task;
+use crate::compile::{Slot, Target};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
 /// Merges the slots after the first `fixed`, renumbers `tasks`, and returns the slots that remain.
-pub(super) fn reuse(
+pub(crate) fn reuse(
     slots: &[Slot],
     fixed: usize,
     tasks: &mut [Task],
-    limits: &Limits,
+    target: &Target,
 ) -> Vec<Slot> {
     let mut lives = vec![None; slots.len()];
     measure(tasks, &mut lives, &mut 0);
@@ -21,7 +21,7 @@ pub(super) fn reuse(
 
     // Kernels were planned around each buffer's bindings, so only like slots may merge. Their sizes
     // must be alike too, or a small array that lives long would tie up a large slot.
-    let class = |slot: Slot| (slot.dtype, (limits.bindings_of)(slot), slot.len.max(1).ilog(8));
+    let class = |slot: Slot| (slot.dtype, (target.bindings_of)(slot), slot.len.max(1).ilog(8));
     let mut merged = slots[..fixed].to_vec();
     let mut names: Vec<_> = (0..slots.len()).collect();
     let mut busy: BinaryHeap<Reverse<(usize, usize)>> = BinaryHeap::new();
@@ -96,7 +96,7 @@ fn moving(tasks: &mut [Task]) -> Vec<usize> {
     slots
 }
 
-pub(super) fn rename(tasks: &mut [Task], names: &[usize]) {
+pub(crate) fn rename(tasks: &mut [Task], names: &[usize]) {
     for (places, swaps, lists) in tasks.iter_mut().map(Task::parts) {
         places.iter_mut().for_each(|place| place.slot = names[place.slot]);
         swaps.as_flattened_mut().iter_mut().for_each(|slot| *slot = names[*slot]);

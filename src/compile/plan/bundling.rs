@@ -2,8 +2,8 @@
 //!
 //! Each launch joins the first bundle of its *form* that comes after everything it must wait for.
 
-use super::plan::{Launch, Place, Task};
-use super::{Affine, Kernel, Limits, Slot, Work};
+use super::{Launch, Place, Task};
+use crate::compile::{Affine, Kernel, Slot, Target, Work};
 use crate::ir::DType;
 use rustc_hash::FxHashMap;
 
@@ -14,13 +14,13 @@ const MOST_MEMBERS: usize = 1 << 14;
 const MOST_NUMBERS: usize = 1 << 19;
 
 /// Bundles `tasks`, whose slots have not yet been merged.
-pub(super) fn bundle(tasks: &mut Vec<Task>, kernels: &[Kernel], slots: &[Slot], limits: &Limits) {
+pub(crate) fn bundle(tasks: &mut Vec<Task>, kernels: &[Kernel], slots: &[Slot], target: &Target) {
     let mut known = FxHashMap::default();
     let form = |kernel: &Kernel| {
         let next = known.len();
         *known.entry(without_sizes(kernel)).or_insert(next)
     };
-    Bundler { forms: kernels.iter().map(form).collect(), kernels, slots, limits }.list(tasks);
+    Bundler { forms: kernels.iter().map(form).collect(), kernels, slots, target }.list(tasks);
 }
 
 fn without_sizes(kernel: &Kernel) -> Kernel {
@@ -37,7 +37,7 @@ struct Bundler<'a> {
     forms: Vec<usize>,
     kernels: &'a [Kernel],
     slots: &'a [Slot],
-    limits: &'a Limits<'a>,
+    target: &'a Target<'a>,
 }
 
 impl Bundler<'_> {
@@ -80,7 +80,7 @@ impl Bundler<'_> {
     /// What the operands are bound through: a slot's own binding, or that of all small ones of a type.
     fn bindings(&self, places: &[Place]) -> Vec<(DType, Option<usize>)> {
         let binding = |&Place { slot, .. }: &Place| {
-            let has_own = (self.limits.bindings_of)(self.slots[slot]) > 0;
+            let has_own = (self.target.bindings_of)(self.slots[slot]) > 0;
             (self.slots[slot].dtype, has_own.then_some(slot))
         };
         places.iter().map(binding).collect()

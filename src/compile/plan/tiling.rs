@@ -3,9 +3,9 @@
 //! An array that only they use then needs room for one tile, which stays in a cache. That is how a loop
 //! over an ensemble hands the states of all its steps to its gradient.
 
-use super::plan::{Launch, Place, Task, Tiles, lines};
-use super::planner::Planner;
-use super::{Access, Affine, Kernel, Op, Work};
+use super::{Launch, Place, Task, Tiles, lines};
+use crate::compile::schedule::Planner;
+use crate::compile::{Access, Affine, Kernel, Op, Work};
 use crate::ir::Shape;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -27,7 +27,7 @@ type Strides = BTreeMap<usize, usize>;
 
 impl Planner<'_> {
     /// Tiles `tasks`, whose slots have not yet been merged.
-    pub(super) fn tile(&mut self, tasks: &mut Vec<Task>) {
+    pub(crate) fn tile(&mut self, tasks: &mut Vec<Task>) {
         let mut uses = vec![0; self.slots.len()];
         uses[..self.given].fill(1);
         tasks.iter_mut().flat_map(Task::slots).for_each(|slot| uses[slot] += 1);
@@ -127,9 +127,9 @@ impl Planner<'_> {
         let is_apart =
             moving.clone().any(|(_, own, _)| own.index.stride(0) > VECTOR_BYTES as isize);
         let least = VECTOR_BYTES / size * if is_apart { 1 } else { SIDE_BY_SIDE };
-        let width = (TILE_BYTES / lane_bytes).min(lanes / (TILES_EACH * self.limits.threads));
+        let width = (TILE_BYTES / lane_bytes).min(lanes / (TILES_EACH * self.target.threads));
         let width = (width / least).max(1) * least;
-        let workers = self.limits.threads.min(lanes / width);
+        let workers = self.target.threads.min(lanes / width);
         (private.keys().map(bytes).sum::<usize>() >= LEAST_SAVED && lanes >= 2 * width)
             .then_some(Tiling { lanes, width, workers, private })
     }

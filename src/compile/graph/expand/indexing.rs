@@ -27,9 +27,9 @@ pub(super) fn gather<'b>(at: Indexing, table: Value<'b>, indices: Value<'b>) -> 
     })
 }
 
-pub(super) fn is_dense(indices: &Type, length: usize, in_order: bool) -> bool {
+pub(super) fn is_dense(indices: &Type, length: usize, has_routine: bool) -> bool {
     let count = indices.shape[indices.shape.len() - 1];
-    match in_order {
+    match has_routine {
         true => count == 1 || count.max(length) <= SHORT_AXIS,
         false => count.min(length) <= FEW || count * length <= FEW_PAIRS,
     }

@@ -1,5 +1,11 @@
 //! The kernel: scalar code that runs once for each lane, with at most one loop.
 
+pub(super) mod builder;
+mod elementary;
+pub(super) mod lower;
+pub(super) mod masking;
+mod speculation;
+
 use super::Affine;
 use crate::ir::{DType, Fault, Literal, Shape};
 use smallvec::SmallVec;

@@ -1,14 +1,15 @@
 //! Replaces each primitive that has no kernel by an algorithm that suits the back end.
 //!
-//! A back end that runs in order takes plain loops, and has routines to sort, to scatter and for
-//! Fourier transforms. A parallel one takes sweeps of logarithmic depth, all deterministic.
+//! Associative scans become plain loops if the target runs those fast. Otherwise they become sweeps of
+//! logarithmic depth, as do sorts, scatters and Fourier transforms for which it has no routine. All
+//! are deterministic.
 
 mod fourier;
 mod indexing;
 mod recurrence;
-mod teams;
+mod subgroups;
 
-use super::Limits;
+use crate::compile::Target;
 use crate::composite::solve_by_elimination;
 use crate::ir::{Builder, Call, Primitive, Program, Scan, Value};
 
@@ -18,31 +19,29 @@ const SHORT_LOOP: usize = 4;
 const CHEAP_BRANCHES: usize = 4096;
 
 /// `None` if there is nothing to replace.
-pub(super) fn expand(program: &Program, limits: &Limits) -> Option<Program> {
+pub(super) fn expand(program: &Program, target: &Target) -> Option<Program> {
     let is_plain = |primitive: &Primitive| match primitive {
         Primitive::Scan(scan) => !scan.body.contains(&|inner| matches!(inner, Primitive::Scan(_))),
         Primitive::Gather(_) | Primitive::Scatter(..) | Primitive::Argsort => false,
         Primitive::Associative(_) | Primitive::Recurrence(_) => false,
         Primitive::Solve(_) | Primitive::Call(_) => false,
-        Primitive::Fourier(_) => limits.in_order,
+        Primitive::Fourier(_) => target.fourier_routine,
         _ => true,
     };
     program.contains(&|primitive| !is_plain(primitive)).then(|| {
         Program::build(&program.types_of(&program.inputs), |builder, inputs| {
-            Expander { in_order: limits.in_order, team: limits.team, in_loop: false }
-                .program(builder, program, inputs)
+            Expander { target, in_loop: false }.program(builder, program, inputs)
         })
     })
 }
 
 #[derive(Clone, Copy)]
-struct Expander {
-    in_order: bool,
-    team: usize,
+struct Expander<'t> {
+    target: &'t Target<'t>,
     in_loop: bool,
 }
 
-impl Expander {
+impl Expander<'_> {
     fn program<'b>(
         self,
         builder: &'b Builder,
@@ -62,32 +61,33 @@ impl Expander {
 
     /// What replaces a step, unless it can stay. It may need expanding in its turn.
     fn algorithm(self, builder: &Builder, primitive: &Primitive, x: &[Value]) -> Option<Program> {
-        let (types, in_order) = (Value::types(x), self.in_order);
+        let (types, target) = (Value::types(x), self.target);
         Some(match *primitive {
             Primitive::Solve(solve) => {
                 builder.nested(&types, |_, x| vec![solve_by_elimination(solve, x[0], x[1])])
             }
-            Primitive::Associative(ref sweep) if in_order => {
+            Primitive::Associative(ref sweep) if target.serial_loops => {
                 builder.nested(&types, |b, x| sweep.in_order(b, x))
             }
-            Primitive::Associative(ref sweep) => {
-                builder.nested(&types, |b, x| teams::in_parallel(b, sweep, x, self.team))
-            }
-            Primitive::Recurrence(linear) if in_order => {
+            Primitive::Associative(ref sweep) => builder
+                .nested(&types, |b, x| subgroups::in_parallel(b, sweep, x, target.subgroup_size)),
+            Primitive::Recurrence(linear) if target.serial_loops => {
                 builder.nested(&types, |b, x| linear.in_order(b, x))
             }
             Primitive::Recurrence(linear) => {
                 builder.nested(&types, |b, x| recurrence::in_parallel(b, linear, x))
             }
-            Primitive::Scatter(at, length) if indexing::is_dense(&types[1], length, in_order) => {
+            Primitive::Scatter(at, length)
+                if indexing::is_dense(&types[1], length, target.scatter_routine) =>
+            {
                 builder.nested(&types, |_, x| vec![indexing::dense_scatter(at, length, x[0], x[1])])
             }
-            Primitive::Scatter(at, length) if !in_order => builder
+            Primitive::Scatter(at, length) if !target.scatter_routine => builder
                 .nested(&types, |_, x| vec![indexing::sorted_scatter(at, length, x[0], x[1])]),
-            Primitive::Argsort if !in_order || indexing::is_short_sort(&types[0]) => {
+            Primitive::Argsort if !target.sort_routine || indexing::is_short_sort(&types[0]) => {
                 builder.nested(&types, |_, x| vec![indexing::argsort(x[0])])
             }
-            Primitive::Fourier(fourier) if !in_order => {
+            Primitive::Fourier(fourier) if !target.fourier_routine => {
                 builder.nested(&types, |_, x| fourier::by_stages(fourier, [x[0], x[1]]))
             }
             _ => return None,

@@ -3,18 +3,18 @@
 //! They are the axes along which its body mixes nothing. If the other axes are short, they are
 //! written out, and each lane runs the whole loop with its state in registers.
 
-use super::Affine;
-use super::access::{along, offsets};
-use super::fuse::stands_alone;
+use crate::compile::Affine;
+use crate::compile::access::{along, offsets};
+use crate::compile::fuse::stands_alone;
 use crate::ir::{Axes, Primitive, Scan, Shape, Step, Var};
 use rustc_hash::FxHashMap;
 
 /// So many lanes fill a vector.
-pub(super) const MANY_LANES: usize = 8;
+pub(crate) const MANY_LANES: usize = 8;
 /// The most elements that a light loop's arrays have in each lane, on average.
 const SHORT_ARRAY: usize = 24;
 
-pub(super) struct Lanes<'p> {
+pub(crate) struct Lanes<'p> {
     pub extents: Shape,
     axes: Axes<'p>,
     /// The lane axis that each class of array axes runs along.

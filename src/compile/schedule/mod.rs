@@ -1,21 +1,27 @@
 //! The compiler's driver: it gives each stored value a place, and each stage its tasks.
 
+pub(super) mod lanes;
+pub(super) mod loops;
+mod reduction;
+mod two_axis;
+
 use super::access::Element;
-use super::bundle::bundle;
-use super::draft::{Code, Draft};
+use super::fuse::group::{Group, Job};
 use super::fuse::{Stage, fuse};
-use super::group::{Group, Job};
-use super::loops::Strided;
-use super::lower::Elements;
-use super::masked::skip_masked_terms;
+use super::graph::restructure;
+use super::kernel::builder::{Code, KernelBuilder};
+use super::kernel::lower::Elements;
+use super::kernel::masking::skip_masked_terms;
+use super::plan::buffer_reuse;
+use super::plan::bundling::bundle;
 use super::plan::{Launch, Lines, Place, Task, lines};
-use super::restructure::restructure;
-use super::schedule::reduced;
-use super::{Instruction, Kernel, Limits, MatMul, Plan, Scatter, Slot, Work, slots};
+use super::{Instruction, Kernel, MatMul, Plan, Scatter, Slot, Target, Work};
 use crate::ir::{
     Binary, Builder, Call, Fourier, Indexing, Loop, Primitive, Program, Shape, Step, Type, Value,
     Var,
 };
+use loops::Strided;
+use reduction::reduced;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Products with fewer multiplications than this for each matrix fuse like any other sum.
@@ -25,28 +31,30 @@ const LEAST_TILED: usize = 16;
 
 /// Plans a program that has been simplified. `in_place`, its outputs replace its first inputs, which
 /// have the same types.
-pub(crate) fn compile(program: &Program, limits: &Limits, in_place: bool) -> Plan {
-    let program = &*restructure(program, limits);
+pub(crate) fn compile(program: &Program, target: &Target, in_place: bool) -> Plan {
+    let program = &*restructure(program, target);
     let (slots, kernels, transforms, known, lines) = Default::default();
     let given = program.inputs.len() + program.outputs.len();
-    let mut planner = Planner { limits, given, slots, kernels, transforms, known, lines };
+    let mut planner = Planner { target, given, slots, kernels, transforms, known, lines };
     let mut places =
         |vars: &[Var]| vars.iter().map(|&var| planner.allocate(&program[var])).collect();
     let (inputs, outputs): (Vec<_>, Vec<_>) = (places(&program.inputs), places(&program.outputs));
     let prepared = Program::build(&program.types_of(&program.inputs), |builder, inputs| {
-        prepare(builder, program, inputs, limits)
+        prepare(builder, program, inputs, target)
     });
     let mut tasks = planner.program(&prepared, &inputs, &outputs, &[]);
     if in_place {
         tasks = planner.overwrite(tasks, &outputs);
     }
     let (outputs, overwritten) = if in_place { (0, outputs.len()) } else { (outputs.len(), 0) };
-    match limits.in_order {
-        true => planner.tile(&mut tasks),
-        false => bundle(&mut tasks, &planner.kernels, &planner.slots, limits),
+    if target.tiles {
+        planner.tile(&mut tasks);
+    }
+    if target.bundles {
+        bundle(&mut tasks, &planner.kernels, &planner.slots, target);
     }
     Plan {
-        slots: slots::reuse(&planner.slots, inputs.len() + outputs, &mut tasks, limits),
+        slots: buffer_reuse::reuse(&planner.slots, inputs.len() + outputs, &mut tasks, target),
         inputs: inputs.len(),
         outputs,
         overwritten,
@@ -62,12 +70,12 @@ fn prepare<'b>(
     builder: &'b Builder,
     program: &Program,
     inputs: &[Value<'b>],
-    limits: &Limits,
+    target: &Target,
 ) -> Vec<Value<'b>> {
     let copy = |x: &Value<'b>| builder.apply(Primitive::Reshape(x.shape()), &[*x]);
     let mut placed: FxHashSet<Var> = inputs.iter().map(|value| value.var).collect();
     let outputs = program.rewrite(builder, inputs, |step, x| match &step.primitive {
-        &Primitive::MatMul { absorbing } if !is_large(x[0], x[1], limits) => {
+        &Primitive::MatMul { absorbing } if !is_large(x[0], x[1], target) => {
             let rank = x[0].shape().len();
             let op = if absorbing { Binary::MulAbsorbing } else { Binary::Mul };
             vec![x[0].insert_axis(rank).binary(op, x[1].insert_axis(rank - 2)).sum(&[rank - 1])]
@@ -77,7 +85,7 @@ fn prepare<'b>(
             let carries = &carries.iter().map(copy).collect::<Vec<_>>();
             let results =
                 builder.scan(scan.sweep, Loop { carries, streams, captured }, |b, arguments| {
-                    prepare(b, &scan.body, &arguments.all(), limits)
+                    prepare(b, &scan.body, &arguments.all(), target)
                 });
             placed.extend(results[..scan.carries].iter().map(|value| value.var));
             results
@@ -85,7 +93,7 @@ fn prepare<'b>(
         Primitive::Call(call) => {
             let (predicate, arguments) = call.split(x);
             builder.call(predicate, arguments, |number, builder, arguments| {
-                prepare(builder, &call.branches[number], arguments, limits)
+                prepare(builder, &call.branches[number], arguments, target)
             })
         }
         primitive => builder.push(primitive.clone(), x),
@@ -93,14 +101,14 @@ fn prepare<'b>(
     outputs.iter().map(|x| if placed.insert(x.var) { *x } else { copy(x) }).collect()
 }
 
-fn is_large(left: Value, right: Value, limits: &Limits) -> bool {
+fn is_large(left: Value, right: Value, target: &Target) -> bool {
     let [rows, terms, columns] = product_size(&left.shape(), &right.shape());
-    if limits.in_order {
+    if target.thin_products {
         return rows * columns >= 4 && rows * terms * columns >= LARGE_PRODUCT;
     }
     // With fewer entries, a GPU does better to share out the terms.
     let entries = left.ty().len() / terms * columns;
-    rows.min(terms).min(columns) >= LEAST_TILED && entries >= 16 * terms && terms <= limits.trips
+    rows.min(terms).min(columns) >= LEAST_TILED && entries >= 16 * terms && terms <= target.trips
 }
 
 fn product_size(left: &[usize], right: &[usize]) -> [usize; 3] {
@@ -108,7 +116,7 @@ fn product_size(left: &[usize], right: &[usize]) -> [usize; 3] {
 }
 
 pub(super) struct Planner<'l> {
-    pub limits: &'l Limits<'l>,
+    pub target: &'l Target<'l>,
     /// The slots that were there before the program that is being planned, which come first.
     pub given: usize,
     pub slots: Vec<Slot>,
@@ -120,7 +128,7 @@ pub(super) struct Planner<'l> {
 }
 
 /// Where the stored variables of one program are.
-struct Homes<'p> {
+struct BufferAssignment<'p> {
     program: &'p Program,
     places: Vec<Option<Place>>,
 }
@@ -132,8 +140,10 @@ impl Planner<'_> {
     }
 
     /// The place of `var`, which gets a new slot if it has none yet.
-    fn home(&mut self, homes: &mut Homes, var: Var) -> Place {
-        homes.places[var.index()].get_or_insert_with(|| self.allocate(&homes.program[var])).clone()
+    fn home(&mut self, buffers: &mut BufferAssignment, var: Var) -> Place {
+        buffers.places[var.index()]
+            .get_or_insert_with(|| self.allocate(&buffers.program[var]))
+            .clone()
     }
 
     pub fn launch(&mut self, lanes: Shape, trips: usize, code: Code) -> Task {
@@ -143,7 +153,7 @@ impl Planner<'_> {
 
     pub fn kernel_of(&mut self, lanes: Shape, trips: usize, instructions: &[Instruction]) -> usize {
         let kernel = Kernel::new(lanes, trips, instructions);
-        let skipping = self.limits.in_order.then(|| skip_masked_terms(&kernel)).flatten();
+        let skipping = self.target.skips_guarded.then(|| skip_masked_terms(&kernel)).flatten();
         self.intern(skipping.unwrap_or(kernel))
     }
 
@@ -157,9 +167,9 @@ impl Planner<'_> {
 
     /// Copies a box of `extents`.
     pub fn copy(&mut self, extents: &[usize], from: &Strided, to: &Strided) -> Task {
-        let (dtype, draft) = (self.slots[from.place.slot].dtype, Draft::default());
-        draft.load(dtype, &from.place, from.layout.clone()).store(&to.place, to.layout.clone());
-        self.launch_coalesced(extents, 1, &draft.finish())
+        let (dtype, builder) = (self.slots[from.place.slot].dtype, KernelBuilder::default());
+        builder.load(dtype, &from.place, from.layout.clone()).store(&to.place, to.layout.clone());
+        self.launch_coalesced(extents, 1, &builder.finish())
     }
 
     /// The tasks that compute a program's outputs into the given places, inside these `repeats`.
@@ -170,21 +180,21 @@ impl Planner<'_> {
         outputs: &[Place],
         repeats: &[usize],
     ) -> Vec<Task> {
-        let mut homes = Homes { program, places: vec![None; program.types.len()] };
+        let mut buffers = BufferAssignment { program, places: vec![None; program.types.len()] };
         let given = program.inputs.iter().zip(inputs).chain(program.outputs.iter().zip(outputs));
-        given.for_each(|(var, place)| homes.places[var.index()] = Some(place.clone()));
-        let stages = fuse(program, self.limits, |var| {
+        given.for_each(|(var, place)| buffers.places[var.index()] = Some(place.clone()));
+        let stages = fuse(program, self.target, |var| {
             let own = Slot::from(&program[var]);
             let slot =
-                homes.places[var.index()].as_ref().map_or(own, |place| self.slots[place.slot]);
-            (self.limits.bindings_of)(slot)
+                buffers.places[var.index()].as_ref().map_or(own, |place| self.slots[place.slot]);
+            (self.target.bindings_of)(slot)
         });
 
         let (mut tasks, outer) = (Vec::new(), std::mem::replace(&mut self.given, self.slots.len()));
         for stage in stages {
             tasks.extend(match stage {
-                Stage::Group(group) => self.group(&group, &mut homes),
-                Stage::Whole(step, arrays) => self.whole(step, &arrays, &mut homes, repeats),
+                Stage::Group(group) => self.group(&group, &mut buffers),
+                Stage::Whole(step, arrays) => self.whole(step, &arrays, &mut buffers, repeats),
             });
         }
         self.given = outer;
@@ -195,25 +205,25 @@ impl Planner<'_> {
         &mut self,
         step: &Step,
         arrays: &[Element],
-        homes: &mut Homes,
+        buffers: &mut BufferAssignment,
         repeats: &[usize],
     ) -> Vec<Task> {
         let locate = |(var, index): &Element| {
-            let Place { slot, offset } = self.home(homes, *var);
+            let Place { slot, offset } = self.home(buffers, *var);
             let place = Place { slot, offset: offset.shifted(index.offset) };
             Strided { place, layout: index.shifted(-index.offset) }
         };
         let arrays: Vec<_> = arrays.iter().map(locate).collect();
         let places: Vec<_> = arrays.iter().map(|array| array.place.clone()).collect();
         let (inputs, outputs) = places.split_at(step.inputs.len());
-        let shape = |operand: usize| &homes.program[step.inputs[operand]].shape;
+        let shape = |operand: usize| &buffers.program[step.inputs[operand]].shape;
         let work = match step.primitive {
             Primitive::Scan(ref scan) => {
                 let (tasks, last) = self.scan(scan, &arrays, repeats);
                 step.outputs
                     .iter()
                     .zip(last)
-                    .for_each(|(var, place)| homes.places[var.index()] = Some(place));
+                    .for_each(|(var, place)| buffers.places[var.index()] = Some(place));
                 return tasks;
             }
             Primitive::Call(ref call) => return self.call(call, inputs, outputs, repeats),
@@ -236,7 +246,7 @@ impl Planner<'_> {
                 Work::Argsort { rows: rows.iter().product(), length }
             }
             Primitive::Fourier(fourier) => {
-                let transform = (fourier, homes.program[step.inputs[0]].clone());
+                let transform = (fourier, buffers.program[step.inputs[0]].clone());
                 let known = self.transforms.iter().position(|other| *other == transform);
                 Work::Fourier(known.unwrap_or_else(|| {
                     self.transforms.push(transform);
@@ -244,7 +254,8 @@ impl Planner<'_> {
                 }))
             }
             Primitive::Host(ref host) => {
-                let types = step.inputs.iter().chain(&step.outputs).map(|&var| &homes.program[var]);
+                let types =
+                    step.inputs.iter().chain(&step.outputs).map(|&var| &buffers.program[var]);
                 Work::Host(host.clone(), types.map(Slot::from).collect())
             }
             ref other => unreachable!("`{other}` does not stand alone"),
@@ -270,19 +281,19 @@ impl Planner<'_> {
         }
     }
 
-    fn group(&mut self, group: &Group, homes: &mut Homes) -> Vec<Task> {
+    fn group(&mut self, group: &Group, buffers: &mut BufferAssignment) -> Vec<Task> {
         self.lines = lines(group.sites.iter().copied());
         for job in &group.jobs {
             if let Job::Store { into, .. } | Job::Reduce { into, .. } = job {
-                self.home(homes, into.0);
+                self.home(buffers, into.0);
             }
         }
         let place =
-            |var: Var| homes.places[var.index()].clone().expect("stored by an earlier stage");
-        let draft = Draft::default();
+            |var: Var| buffers.places[var.index()].clone().expect("stored by an earlier stage");
+        let builder = KernelBuilder::default();
         let mut elements = Elements {
-            draft: &draft,
-            program: homes.program,
+            builder: &builder,
+            program: buffers.program,
             extents: &group.extents,
             home: &|(var, index)| (place(*var), index.clone()),
             known: FxHashMap::default(),
@@ -301,8 +312,8 @@ impl Planner<'_> {
             }
         }
         match group.sums_along.len() > 1 {
-            true => self.schedule_crossed(&draft.finish(), &group.extents, &reductions),
-            false => self.schedule(draft.finish(), &group.extents, &reductions),
+            true => self.schedule_crossed(&builder.finish(), &group.extents, &reductions),
+            false => self.schedule(builder.finish(), &group.extents, &reductions),
         }
     }
 }
