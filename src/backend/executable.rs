@@ -2,7 +2,7 @@
 
 use super::vulkan::Gpu;
 use super::{Device, Storage, cpu, lock, reference, usage, vulkan};
-use crate::compile::simplify;
+use crate::compile::check_environment;
 use crate::error::{Error, Result};
 use crate::ir::{DType, Data, Primitive, Program};
 use rustc_hash::FxHashMap;
@@ -35,6 +35,7 @@ impl Executable {
         targets: &mut [&mut Storage],
         others: &[Arc<Storage>],
     ) -> Result<Vec<Storage>> {
+        check_environment()?;
         match device {
             _ if reference::is_finding_nan() => self.on_reference(targets, others),
             Device::Reference => self.on_reference(targets, others),
@@ -71,9 +72,10 @@ impl Executable {
         compiled.check_types().and_then(|()| gpu.check_room(needed(compiled.bytes())))
     }
 
-    fn simplified(&self) -> Program {
+    /// The program, for a back end that is about to compile it.
+    fn counted(&self) -> &Program {
         usage::count(|usage| usage.compilations += 1);
-        simplify(&self.program)
+        &self.program
     }
 
     fn on_reference(
@@ -89,13 +91,12 @@ impl Executable {
     }
 
     fn for_cpu(&self) -> Result<&cpu::Compiled> {
-        let compiled =
-            self.cpu.get_or_init(|| cpu::Compiled::new(&self.simplified(), self.in_place));
+        let compiled = self.cpu.get_or_init(|| cpu::Compiled::new(self.counted(), self.in_place));
         compiled.as_ref().map_err(Error::clone)
     }
 
     fn for_gpu(&self, gpu: &'static Gpu) -> Arc<vulkan::Compiled> {
-        let compile = || Arc::new(vulkan::Compiled::new(gpu, &self.simplified(), self.in_place));
+        let compile = || Arc::new(vulkan::Compiled::new(gpu, self.counted(), self.in_place));
         lock(&self.vulkan).entry(gpu.index).or_insert_with(compile).clone()
     }
 

@@ -69,6 +69,19 @@ impl Affine {
         self.offset + terms.sum::<isize>()
     }
 
+    /// As text, such as `3 + 4i - j`, given the `name` of each axis.
+    pub fn spelled(&self, name: impl Fn(usize) -> String) -> String {
+        let term = |(axis, &stride): (usize, &isize)| match stride {
+            0 => None,
+            1 => Some(name(axis)),
+            -1 => Some(format!("-{}", name(axis))),
+            _ => Some(format!("{stride}{}", name(axis))),
+        };
+        let offset = (self.offset != 0 || self.is_constant()).then(|| self.offset.to_string());
+        let terms = offset.into_iter().chain(self.strides.iter().enumerate().filter_map(term));
+        Vec::from_iter(terms).join(" + ").replace("+ -", "- ")
+    }
+
     /// The same function of new axes, given each old coordinate in terms of them.
     pub fn substitute(&self, coordinates: &[Affine]) -> Self {
         let terms = self.strides.iter().zip(coordinates);

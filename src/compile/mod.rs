@@ -8,22 +8,32 @@
 //! | [`kernel`] | scalar code: its instructions, its builder and the elementary functions |
 //! | [`plan`] | launches and buffers |
 //!
-//! Back ends differ only in the [`Target`] that they pass.
+//! [`PIPELINE`] lists the passes in order. Back ends differ only in the [`Target`] that they pass.
 
 mod access;
 mod affine;
+mod decisions;
 mod fuse;
 mod graph;
 mod kernel;
+mod options;
+mod pipeline;
 mod plan;
 mod schedule;
 mod target;
+mod threshold;
+#[cfg(test)]
+pub(crate) mod trial;
 
 pub(crate) use affine::Affine;
 pub(crate) use graph::simplify;
 pub(crate) use kernel::{Access, Instruction, Kernel, Op, Reg, Table};
+#[cfg(test)]
+pub(crate) use options::Options;
+pub(crate) use options::check_environment;
+pub(crate) use pipeline::{PIPELINE, compile};
 pub(crate) use plan::{
     Executor, Launch, Lines, Location, MatMul, Plan, Scatter, Slot, Tiles, Work,
 };
-pub(crate) use schedule::compile;
 pub(crate) use target::Target;
+use threshold::Threshold;

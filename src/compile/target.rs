@@ -41,6 +41,8 @@ pub(crate) struct Target<'a> {
     pub tiles: bool,
     /// Whether it runs [`Work::Bundle`](super::Work::Bundle), since each launch is costly.
     pub bundles: bool,
+    /// Whether it runs speculative kernels, and falls back if their guard finds a NaN.
+    pub nan_guards: bool,
 }
 
 impl Target<'_> {
@@ -64,6 +66,7 @@ impl Target<'_> {
         aliasing: true,
         tiles: true,
         bundles: false,
+        nan_guards: true,
     };
 
     /// A small GPU. A back end puts its device's limits in place of these.
@@ -86,5 +89,6 @@ impl Target<'_> {
         aliasing: false,
         tiles: false,
         bundles: true,
+        nan_guards: false,
     };
 }

@@ -23,6 +23,7 @@ mod prune;
 mod share;
 mod types;
 mod value;
+pub(crate) mod verify;
 
 pub(crate) use axes::Axes;
 pub(crate) use builder::Builder;

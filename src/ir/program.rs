@@ -1,6 +1,6 @@
 //! A program: a flat list of steps, each of which defines new variables.
 
-use super::{Binary, Builder, DType, Primitive, Type, Value};
+use super::{Binary, Builder, DType, Primitive, Type, Value, verify};
 use crate::error::Site;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
@@ -282,7 +282,13 @@ impl Program {
         let mut define = |names: &mut FxHashMap<Var, Var>, var: &Var| {
             let name = Var(new_types.len() as u32);
             new_types.push(types[var.index()].clone());
-            names.insert(*var, name);
+            let is_new = names.insert(*var, name).is_none();
+            // Its readers would silently get the later of the two.
+            assert!(
+                is_new || !verify::is_on(),
+                "covector's verifier: variable {} is defined twice",
+                var.0
+            );
             name
         };
         let inputs = inputs.iter().map(|var| define(&mut names, var)).collect();

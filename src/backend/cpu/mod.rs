@@ -155,7 +155,8 @@ impl Executor for Run<'_> {
         match launch.work {
             Work::Kernel(kernel) => self.kernel(kernel, places)?,
             Work::Tiles(ref tiles) => self.tiles(tiles, places)?,
-            Work::Bundle(_) => unreachable!("the target has no bundles"),
+            Work::Bundle(_) => (launch.kernels().into_iter())
+                .try_for_each(|(kernel, operands)| self.kernel(kernel, &places[operands]))?,
             Work::MatMul(ref product) => matmul::run(product, operands),
             Work::Scatter(ref scatter) => indexing::scatter(scatter, operands),
             Work::Argsort { rows, length } => indexing::argsort(rows, length, operands),
@@ -173,8 +174,10 @@ impl Executor for Run<'_> {
 impl Compiled {
     pub fn new(program: &Program, in_place: bool) -> Result<Self> {
         let settings = settings()?;
-        let plan = compile(program, &Target { threads: settings.threads, ..Target::CPU }, in_place);
-        let (kernels, fuses) = Prepared::all(&plan.kernels, in_place, settings)?;
+        let nan_guards = settings.vector_bytes.is_some();
+        let target = Target { threads: settings.threads, nan_guards, ..Target::CPU };
+        let plan = compile(program, &target, in_place);
+        let (kernels, fuses) = Prepared::all(&plan, settings)?;
         let transforms = plan.transforms.iter().map(|(f, ty)| Planned::new(*f, ty)).collect();
         Ok(Self { kernels, fuses, transforms, plan })
     }

@@ -3,7 +3,7 @@
 use super::code::Code;
 use super::native::{self, Native};
 use super::settings::{Settings, no_executable_memory};
-use crate::compile::{Kernel, Op};
+use crate::compile::{Kernel, Op, Plan};
 use crate::error::Result;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,11 +20,8 @@ pub(super) struct Prepared {
 impl Prepared {
     /// Also says whether multiply-adds round once. Every kernel must agree, or a value that is computed
     /// twice could differ from itself.
-    pub fn all(
-        kernels: &[Kernel],
-        in_place: bool,
-        settings: Settings,
-    ) -> Result<(Vec<Self>, bool)> {
+    pub fn all(plan: &Plan, settings: Settings) -> Result<(Vec<Self>, bool)> {
+        let (kernels, in_place) = (&plan.kernels, plan.overwritten > 0);
         let compile = |kernels: &[Kernel]| native::compile(kernels, settings.vector_bytes?);
         let natives = compile(kernels);
         if natives.is_none() && settings.is_required {
@@ -33,14 +30,15 @@ impl Prepared {
         let fuses = natives.is_some() || cfg!(any(target_feature = "fma", target_arch = "aarch64"));
         let mut natives = natives.into_iter().flatten();
         // A kernel that overwrites its input cannot run again.
-        let prepare = |kernel: &Kernel| {
+        let prepare = |(number, kernel): (usize, &Kernel)| {
             let has_checks = kernel.instructions.iter().any(|own| matches!(own.op, Op::Check(_)));
             let exact = natives.next().flatten().filter(|_| !(in_place && has_checks));
-            let is_promising = exact.is_some() && !in_place && kernel.absorbs_much();
-            let hopeful = is_promising.then(|| compile(&[kernel.hopeful()?])?.pop()?).flatten();
+            let speculative = exact.as_ref().and(plan.speculative.get(number));
+            let hopeful = speculative
+                .and_then(|kernel| compile(std::slice::from_ref(kernel.as_ref()?))?.pop()?);
             Self { hopeful, has_failed: false.into(), exact, code: OnceLock::new() }
         };
-        Ok((kernels.iter().map(prepare).collect(), fuses))
+        Ok((kernels.iter().enumerate().map(prepare).collect(), fuses))
     }
 
     pub fn hopeful(&self) -> Option<&Native> {

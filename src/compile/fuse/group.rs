@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 #[derive(Default)]
 pub(crate) struct Group<'p> {
     pub extents: Shape,
-    pub strand: usize,
+    pub partition: usize,
     /// Last to first.
     pub jobs: Vec<Job<'p>>,
     /// Where its steps come from.

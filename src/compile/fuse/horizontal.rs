@@ -1,26 +1,24 @@
-//! The parts of a program that repeat for many small arrays, as for the leaves of a tree.
+//! Horizontal fusion: finding the parts of a program that repeat for many small arrays, as for the
+//! leaves of a tree.
 //!
 //! Fusing them side by side would fill kernel after kernel, each cut off at another place. Kept
-//! apart, each *strand* gets the same few kernels, which bundling launches together.
+//! apart, each *partition* gets the same few kernels, which bundling launches together.
 
 use super::stands_alone;
-use crate::compile::{Slot, Target};
+use crate::compile::{Slot, Target, Threshold};
 use crate::ir::{Primitive, Program, Step, Var};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 
-/// A part is a strand if so many are like it.
-const LEAST_ALIKE: usize = 64;
+/// A part becomes a partition if this many are alike.
+const LEAST_ALIKE: Threshold = Threshold { usual: 64, small: 3 };
 /// A value with more readers than this is shared among parts, and does not join them. Nor does a
 /// step with more operands.
-const MOST_LINKS: usize = 32;
+const MOST_LINKS: Threshold = Threshold { usual: 32, small: 4 };
 
-/// The strand of each variable. All that does not repeat is strand 0.
-pub(super) fn strands(program: &Program, target: &Target) -> Vec<usize> {
+/// The partition of each variable, unless nothing repeats. All that does not repeat is partition 0.
+pub(super) fn partitions(program: &Program, target: &Target) -> Option<Vec<usize>> {
     let count = program.types.len();
-    if !target.bundles {
-        return vec![0; count];
-    }
     let parts = parts(program);
     let (mut outlines, mut small) = (vec![0; count], vec![true; count]);
     // A part that only views other arrays needs a kernel where it is written out: as an output, or
@@ -28,7 +26,7 @@ pub(super) fn strands(program: &Program, target: &Target) -> Vec<usize> {
     let mut needs_kernel = vec![false; count];
     program.outputs.iter().for_each(|var| needs_kernel[parts[var.index()]] = true);
     for step in &program.steps {
-        if step.inputs.len() > MOST_LINKS {
+        if step.inputs.len() > MOST_LINKS.get() {
             step.inputs.iter().for_each(|var| needs_kernel[parts[var.index()]] = true);
         }
         let (var, part) = (step.outputs[0], parts[step.outputs[0].index()]);
@@ -44,8 +42,9 @@ pub(super) fn strands(program: &Program, target: &Target) -> Vec<usize> {
     for part in (0..count).filter(|&var| parts[var] == var && counts(var)) {
         *alike.entry(outlines[part]).or_default() += 1;
     }
-    let repeats = |part: usize| counts(part) && alike[&outlines[part]] >= LEAST_ALIKE;
-    parts.iter().map(|&part| if repeats(part) { part + 1 } else { 0 }).collect()
+    let repeats = |part: usize| counts(part) && alike[&outlines[part]] >= LEAST_ALIKE.get();
+    let partition = |&part: &usize| if repeats(part) { part + 1 } else { 0 };
+    parts.iter().any(|&part| repeats(part)).then(|| parts.iter().map(partition).collect())
 }
 
 /// For each variable, the first of those with which it could share a kernel.
@@ -65,10 +64,11 @@ fn parts(program: &Program) -> Vec<usize> {
     }
 
     let mut parents: Vec<_> = (0..program.types.len()).collect();
-    let joins = |step: &&Step| step.inputs.len() <= MOST_LINKS && !stands_alone(&step.primitive);
+    let joins =
+        |step: &&Step| step.inputs.len() <= MOST_LINKS.get() && !stands_alone(&step.primitive);
     for step in program.steps.iter().filter(joins) {
         let operands = step.inputs.iter().filter_map(|operand| sources[operand.index()]);
-        for source in operands.filter(|source| readers[source.index()] <= MOST_LINKS) {
+        for source in operands.filter(|source| readers[source.index()] <= MOST_LINKS.get()) {
             let [a, b] = [source, step.outputs[0]].map(|var| root(&mut parents, var.index()));
             parents[a.max(b)] = a.min(b);
         }

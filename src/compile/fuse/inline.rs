@@ -11,7 +11,7 @@ const MOST_COPIES: usize = 16;
 const MOST_COPIES_OF_LARGE: usize = 128;
 /// In a group of up to this many lanes, repeating work costs less than another kernel.
 const FEW_LANES: usize = 16;
-/// A [spread](super::rematerialisation) array is computed up to so many times over, rather than stored.
+/// A [rematerialised](super::rematerialisation) array is computed up to this many times over, rather than stored.
 const MOST_REPEATS: usize = 6;
 
 impl<'p> Fuser<'p, '_> {
@@ -38,17 +38,17 @@ impl<'p> Fuser<'p, '_> {
         let only_moves = step.primitive.is_view()
             || matches!(step.primitive, Primitive::Concat { .. } | Primitive::Iota(_));
         let len = self.program[var].len();
-        let repeats = len >= LARGE
-            && (self.spread[var.index()] || self.is_slight(step))
+        let repeats = len >= LARGE.get()
+            && (self.rematerialisable[var.index()] || self.is_slight(step))
             && demands.iter().all(|demand| lanes(demand) <= len);
-        let most_copies = if len >= LARGE { MOST_COPIES_OF_LARGE } else { MOST_COPIES };
+        let most_copies = if len >= LARGE.get() { MOST_COPIES_OF_LARGE } else { MOST_COPIES };
         let most_evaluations = len.saturating_mul(if repeats { MOST_REPEATS } else { 1 });
         let thrifty = match demands.len() {
             1 => evaluations <= len.max(FEW_LANES),
             copies => copies <= most_copies && evaluations <= most_evaluations,
         };
         let free = self.is_free(step);
-        if !(free || only_moves || thrifty && self.terms(step) <= UNROLLED_TERMS) {
+        if !(free || only_moves || thrifty && self.terms(step) <= UNROLLED_TERMS.get()) {
             return false;
         }
         let find =

@@ -6,7 +6,7 @@
 //! group of its own shape that runs early enough, and is stored only if another group reads it.
 //!
 //! A group's *level* counts back from the end. Groups of one level are independent. Steps of
-//! different [strands](horizontal) never join one group.
+//! different [partitions](horizontal) never join one group.
 
 pub(super) mod group;
 mod horizontal;
@@ -15,26 +15,28 @@ pub(super) mod rematerialisation;
 mod whole;
 
 use super::access::{Element, sources};
+use super::decisions::Decisions;
 use super::kernel::lower;
 use super::{Affine, Target};
+use crate::compile::Threshold;
 use crate::ir::{DType, Primitive, Program, Reduction, Shape, Step, Var};
 use group::{Group, Job};
-use horizontal::strands;
-use rematerialisation::spread;
+use horizontal::partitions;
+use rematerialisation::rematerialisable;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 /// A sum of up to this many terms is written out, and fuses as an element-wise step does.
-pub(super) const UNROLLED_TERMS: usize = 8;
+pub(super) const UNROLLED_TERMS: Threshold = Threshold { usual: 8, small: 2 };
 /// An array of this many elements repays more code, and a little more arithmetic, to stay out of memory.
-const LARGE: usize = 1 << 14;
+const LARGE: Threshold = Threshold { usual: 1 << 14, small: 24 };
 /// A group of this many lanes repays the time to compile a kernel that is so many times longer.
-const HUGE: usize = 1 << 18;
+const HUGE: Threshold = Threshold { usual: 1 << 18, small: 96 };
 const LONGER: usize = 3;
-/// The sums of a spread array along an axis up to this long are written out, and share what their terms have in common.
-const SHORT_AXIS: usize = 4;
+/// The sums of a rematerialised array along an axis up to this long are written out, and share what their terms have in common.
+const SHORT_AXIS: Threshold = Threshold { usual: 4, small: 2 };
 /// Sums along either axis of one share a kernel, if both are this long.
-const LEAST_CROSSED: usize = 256;
+const LEAST_TWO_AXIS: Threshold = Threshold { usual: 256, small: 3 };
 /// Large groups start at multiples of this level. Small steps then fit between, and keep fewer of them apart.
 const LARGE_LEVELS: usize = 8;
 
@@ -64,6 +66,7 @@ pub(super) fn stands_alone(primitive: &Primitive) -> bool {
 pub(super) fn fuse<'p>(
     program: &'p Program,
     target: &Target,
+    decisions: &Decisions,
     bindings_of: impl Fn(Var) -> usize,
 ) -> Vec<Stage<'p>> {
     let count = program.types.len();
@@ -71,10 +74,17 @@ pub(super) fn fuse<'p>(
     let mut fuser = Fuser {
         program,
         target,
+        decisions,
         origins: program.origins(),
         readers: program.readers(),
-        spread: spread(program),
-        strands: strands(program, target),
+        rematerialisable: decisions
+            .rematerialisation
+            .attempt(|| Some(rematerialisable(program)).filter(|all| all.contains(&true)))
+            .unwrap_or_else(|| vec![false; count]),
+        partitions: decisions
+            .horizontal_fusion
+            .attempt(|| partitions(program, target))
+            .unwrap_or_else(|| vec![0; count]),
         uniform: program.types.iter().map(|ty| ty.len() == 1).collect(),
         read_bindings: bindings.clone(),
         write_bindings: bindings,
@@ -117,7 +127,7 @@ pub(super) fn fuse<'p>(
     stages.into_iter().map(|(_, stage)| stage).collect()
 }
 
-/// The strand and the extents of a group.
+/// The partition and the extents of a group.
 type Kind = (usize, Shape);
 
 #[derive(Clone)]
@@ -129,11 +139,12 @@ struct Demand {
 struct Fuser<'p, 'l> {
     program: &'p Program,
     target: &'l Target<'l>,
+    decisions: &'l Decisions,
     // One entry for each variable:
     origins: Vec<Option<&'p Step>>,
     readers: Vec<usize>,
-    spread: Vec<bool>,
-    strands: Vec<usize>,
+    rematerialisable: Vec<bool>,
+    partitions: Vec<usize>,
     /// Whether it is one element, or copies of one.
     uniform: Vec<bool>,
     /// Reading takes fewer for a value made from smaller ones, which is likely never to be stored.
@@ -181,7 +192,7 @@ impl<'p> Fuser<'p, '_> {
             Primitive::Concat { .. } => {
                 self.place_parts(step, var, Affine::row_major(&self.program[var].shape))
             }
-            Primitive::Reduce(reduction, axes) if self.terms(step) > UNROLLED_TERMS => {
+            Primitive::Reduce(reduction, axes) if self.terms(step) > UNROLLED_TERMS.get() => {
                 self.place_reduction(step, *reduction, axes)
             }
             _ => self.place_member(step),
@@ -215,9 +226,9 @@ impl<'p> Fuser<'p, '_> {
         let group = &self.groups[group];
         let new = vars.iter().filter(|var| !group.buffers.contains_key(var));
         let added: usize = new.map(|var| self.read_bindings[var.index()]).sum();
-        let most = match group.extents.iter().product() {
-            ..HUGE => self.target.instructions,
-            _ => self.target.loop_instructions.min(LONGER * self.target.instructions),
+        let most = match group.extents.iter().product::<usize>() < HUGE.get() {
+            true => self.target.instructions,
+            false => self.target.loop_instructions.min(LONGER * self.target.instructions),
         };
         let is_short =
             group.instructions + instructions <= most && group.accesses < self.target.accesses;
@@ -230,11 +241,12 @@ impl<'p> Fuser<'p, '_> {
         let var = step.outputs[0];
         let extents = squeezed(&self.program[var].shape);
         let index = Affine::row_major(&extents);
-        let (strand, demands) =
-            (self.strands[var.index()], std::mem::take(&mut self.demands[var.index()]));
+        let (partition, demands) =
+            (self.partitions[var.index()], std::mem::take(&mut self.demands[var.index()]));
         let level = |demand: &Demand| {
             let group = &self.groups[demand.group];
-            let fits = group.strand == strand && group.extents == extents && demand.index == index;
+            let fits =
+                group.partition == partition && group.extents == extents && demand.index == index;
             group.level + usize::from(!fits)
         };
         let level = demands.iter().map(level).chain(self.stored_from[var.index()]).max();
@@ -242,7 +254,7 @@ impl<'p> Fuser<'p, '_> {
         // A sum would turn some of the lanes of its teams into trips.
         let summed = matches!(step.primitive, Primitive::Rotate { .. }).then(Shape::new);
         let group = self.open(
-            (strand, extents.clone()),
+            (partition, extents.clone()),
             level.unwrap_or(0),
             summed,
             cost,
@@ -267,7 +279,8 @@ impl<'p> Fuser<'p, '_> {
     /// A long reduction is a group over its operand's shape, so the terms need not be stored.
     fn place_reduction(&mut self, step: &Step, reduction: Reduction, axes: &[usize]) {
         let (var, operand) = (step.outputs[0], step.inputs[0]);
-        let (shape, is_spread) = (&self.program[operand].shape, self.spread[operand.index()]);
+        let (shape, is_rematerialised) =
+            (&self.program[operand].shape, self.rematerialisable[operand.index()]);
         let mut collapsed = shape.clone();
         axes.iter().for_each(|&axis| collapsed[axis] = 1);
         let layout = Affine::row_major(&collapsed);
@@ -275,8 +288,8 @@ impl<'p> Fuser<'p, '_> {
             0,
             (0..shape.len()).map(|a| layout.stride(a) * isize::from(!axes.contains(&a))),
         );
-        let short =
-            (0..shape.len()).rfind(|&a| is_spread && (2..=SHORT_AXIS).contains(&collapsed[a]));
+        let short = (0..shape.len())
+            .rfind(|&a| is_rematerialised && (2..=SHORT_AXIS.get()).contains(&collapsed[a]));
         let long: Shape = (0..shape.len()).filter(|&a| shape[a] > 1 && Some(a) != short).collect();
         let copies = short.map_or(1, |axis| shape[axis]);
         let in_group = |index: &Affine, copy: usize| {
@@ -288,14 +301,14 @@ impl<'p> Fuser<'p, '_> {
         let summed: Shape = (0..long.len()).filter(|&axis| axes.contains(&long[axis])).collect();
 
         let kind: Kind =
-            (self.strands[var.index()], long.iter().map(|&axis| shape[axis]).collect());
+            (self.partitions[var.index()], long.iter().map(|&axis| shape[axis]).collect());
         let level = self.level_for_readers(var);
-        let may_cross = self.target.tiles
-            && is_spread
+        let may_share = self.decisions.two_axis_reduction.is_allowed()
+            && is_rematerialised
             && summed.len() == 1
-            && matches!(kind.1[..], [rows, columns] if rows.min(columns) >= LEAST_CROSSED);
+            && matches!(kind.1[..], [rows, columns] if rows.min(columns) >= LEAST_TWO_AXIS.get());
         // It passes for a sum along the first axis, so that it meets those.
-        let passes_for = if may_cross { smallvec![0] } else { summed.clone() };
+        let passes_for = if may_share { smallvec![0] } else { summed.clone() };
         let group = self.open(kind, level, Some(passes_for), 6 * copies, var, &step.inputs);
         let along = &mut self.groups[group].sums_along;
         along.extend((!along.contains(&summed)).then_some(summed));
@@ -326,7 +339,7 @@ impl<'p> Fuser<'p, '_> {
                 let (extents, long_axes) =
                     (squeezed(shape), (0..shape.len()).filter(|&a| shape[a] > 1));
                 let into = (var, Affine::new(layout.offset, long_axes.map(|a| layout.stride(a))));
-                let kind = (self.strands[part.index()], extents.clone());
+                let kind = (self.partitions[part.index()], extents.clone());
                 let group = self.open(kind, level, None, 2, var, &[part]);
                 let value = (part, Affine::row_major(&extents));
                 self.demand(group, value.clone());
@@ -354,27 +367,27 @@ impl<'p> Fuser<'p, '_> {
             written += self.target.bindings as isize / 2;
         }
         let mut level = level.max(self.first_open.get(&kind).copied().unwrap_or(0));
-        if kind.1.iter().product::<usize>() >= LARGE
+        if kind.1.iter().product::<usize>() >= LARGE.get()
             && !self.by_level.contains_key(&(kind.clone(), level))
         {
             level = level.max(1).next_multiple_of(LARGE_LEVELS);
         }
         while let Some(&index) = self.by_level.get(&(kind.clone(), level)) {
-            let own = &self.groups[index].summed_axes;
+            let summed = &self.groups[index].summed_axes;
             // Half the accesses are kept for the operands of the members that it has.
             let crowded = self.groups[index].accesses >= self.target.accesses / 2;
             if crowded || !self.has_room(index, cost + 1, operands, written) {
                 let first = self.first_open.entry(kind.clone()).or_default();
                 *first += usize::from(*first == level && summed_axes.is_none());
-            } else if summed_axes.is_none() || own.is_none() || *own == summed_axes {
-                self.groups[index].summed_axes = own.clone().or(summed_axes);
+            } else if summed_axes.is_none() || summed.is_none() || *summed == summed_axes {
+                self.groups[index].summed_axes = summed.clone().or(summed_axes);
                 return index;
             }
             level += 1;
         }
         self.by_level.insert((kind.clone(), level), self.groups.len());
-        let (strand, extents) = kind;
-        self.groups.push(Group { extents, strand, level, summed_axes, ..Group::default() });
+        let (partition, extents) = kind;
+        self.groups.push(Group { extents, partition, level, summed_axes, ..Group::default() });
         self.groups.len() - 1
     }
 

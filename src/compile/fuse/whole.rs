@@ -5,7 +5,7 @@ use crate::compile::Affine;
 use crate::compile::access::sources;
 use crate::ir::{Primitive, Step, Var};
 
-/// The strand of the first carries of loops with large streams.
+/// The partition of the first carries of loops with large streams.
 const CARRIES: usize = usize::MAX;
 
 impl<'p> Fuser<'p, '_> {
@@ -14,7 +14,7 @@ impl<'p> Fuser<'p, '_> {
         let strided = match &step.primitive {
             Primitive::MatMul { .. } => 0..2,
             Primitive::Scan(scan)
-                if !scan.body.contains(&|own| matches!(own, Primitive::Gather(_))) =>
+                if !scan.body.contains(&|inner| matches!(inner, Primitive::Gather(_))) =>
             {
                 scan.carries..scan.carries + scan.streams
             }
@@ -22,18 +22,19 @@ impl<'p> Fuser<'p, '_> {
         };
         // A loop overwrites its first carries. Other operands are read where they already lie, if
         // they are in one piece there, or if the step can follow strides.
-        let own = if let Primitive::Scan(scan) = &step.primitive { scan.carries } else { 0 };
+        let carries = if let Primitive::Scan(scan) = &step.primitive { scan.carries } else { 0 };
         // In a kernel with a sum they would not have the loop's lanes, and could not share its tiles.
-        let streams = step.inputs.iter().skip(own);
-        if self.target.tiles && streams.map(|&var| self.program[var].len()).any(|len| len >= LARGE)
+        let streams = step.inputs.iter().skip(carries);
+        if self.target.tiles
+            && streams.map(|&var| self.program[var].len()).any(|len| len >= LARGE.get())
         {
-            step.inputs[..own].iter().for_each(|var| self.strands[var.index()] = CARRIES);
+            step.inputs[..carries].iter().for_each(|var| self.partitions[var.index()] = CARRIES);
         }
         let operand = |(position, &var): (usize, &Var)| {
             let shape = &self.program[var].shape;
             let mut element = (var, Affine::row_major(shape));
             while let Some(view) = self.origins[element.0.index()]
-                && (position >= own && view.primitive.is_view() && !shape.contains(&0))
+                && (position >= carries && view.primitive.is_view() && !shape.contains(&0))
                 && let Some(mut source) = sources(self.program, view, &element.1, shape)
                 && (strided.contains(&position) || source[0].1.is_contiguous(shape))
             {
@@ -46,8 +47,8 @@ impl<'p> Fuser<'p, '_> {
             self.stored_from[var.index()] = self.stored_from[var.index()].max(Some(level + 1));
         }
         arrays.extend(step.outputs.iter().map(|&var| {
-            let own = || (var, Affine::row_major(&self.program[var].shape));
-            self.stacked_in.remove(&var).unwrap_or_else(own)
+            let in_its_slot = || (var, Affine::row_major(&self.program[var].shape));
+            self.stacked_in.remove(&var).unwrap_or_else(in_its_slot)
         }));
         (level, Stage::Whole(step, arrays))
     }

@@ -1,4 +1,5 @@
-//! Large arrays that are padded, rolled or joined are computed on in pieces, and not copied together.
+//! Index-set splitting: large arrays that are padded, rolled or joined are computed on in pieces, and
+//! not copied together.
 //!
 //! Such an array is kept as a *grid* of cells. Slices, element-wise steps and sums work cell by cell:
 //!
@@ -8,24 +9,25 @@
 //!
 //! So a stencil is one kernel over the interior, and small ones along the edges.
 
+use crate::compile::Threshold;
 use crate::ir::{Primitive, Program, Reduction, Shape, Slice, Value};
 use std::ops::Range;
 use std::rc::Rc;
 
 /// For an array of fewer elements, or along a shorter axis, a copy costs less than more kernels.
-const LARGE: usize = 1 << 14;
-const LONG_AXIS: usize = 16;
+const LARGE: Threshold = Threshold { usual: 1 << 14, small: 6 };
+const LONG_AXIS: Threshold = Threshold { usual: 16, small: 3 };
 /// Enough for the gradient of a stencil in three dimensions.
-const MOST_CELLS: usize = 128;
+const MOST_CELLS: Threshold = Threshold { usual: 128, small: 16 };
 /// Each step is repeated for every cell, so after a chain of this many the cells are joined.
-const MOST_STEPS: usize = 32;
+const MOST_STEPS: Threshold = Threshold { usual: 32, small: 6 };
 
 /// `None` if nothing large is joined.
-pub(super) fn in_pieces(program: &Program) -> Option<Program> {
+pub(crate) fn split_index_sets(program: &Program) -> Option<Program> {
     let mut steps = program.steps.iter();
     steps.find(|step| {
         matches!(step.primitive, Primitive::Concat { .. })
-            && program[step.outputs[0]].len() >= LARGE
+            && program[step.outputs[0]].len() >= LARGE.get()
     })?;
     Some(Program::build(&program.types_of(&program.inputs), |builder, inputs| {
         let inputs: Vec<_> = inputs.iter().copied().map(Array::plain).collect();
@@ -61,7 +63,9 @@ struct Grid<'b> {
 fn by_cells<'b>(primitive: &Primitive, x: &[Array<'b>], whole: Value<'b>) -> Option<Array<'b>> {
     let steps = x.iter().filter_map(|x| Some(x.grid.as_ref()?.steps + 1)).max();
     match *primitive {
-        Primitive::Concat { axis } if whole.shape()[axis] >= LONG_AXIS && x.len() <= MOST_CELLS => {
+        Primitive::Concat { axis }
+            if whole.shape()[axis] >= LONG_AXIS.get() && x.len() <= MOST_CELLS.get() =>
+        {
             let (mut ends, mut starts) = (common_ends(x), Shape::new());
             ends[axis].clear();
             for part in x {
@@ -176,8 +180,10 @@ impl<'b> Grid<'b> {
             |of: fn(&Shape) -> Option<usize>| ends.iter().filter_map(of).product::<usize>();
         let largest = product(|ends| spans(ends).map(|span| span.len()).max());
         let (count, len) = (product(|ends| Some(ends.len())), product(|ends| ends.last().copied()));
-        (len >= LARGE && 2 * largest >= len && count <= MOST_CELLS && steps <= MOST_STEPS).then(
-            || Rc::new(Self { cells: cells(&ends).into_iter().map(cell).collect(), ends, steps }),
-        )
+        (len >= LARGE.get()
+            && 2 * largest >= len
+            && count <= MOST_CELLS.get()
+            && steps <= MOST_STEPS.get())
+        .then(|| Rc::new(Self { cells: cells(&ends).into_iter().map(cell).collect(), ends, steps }))
     }
 }

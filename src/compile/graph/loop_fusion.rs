@@ -1,4 +1,5 @@
-//! A long loop takes in the element-wise steps that make its streams, and those that use its rows:
+//! Loop fusion: a long loop takes in the element-wise steps that make its streams, and those that use
+//! its rows:
 //!
 //! ```text
 //! Σ g(scan(f, h(x)))   →   one loop, which computes h, f, g and the sum on each step
@@ -7,6 +8,7 @@
 //! The arrays between them are then never stored. A loop of few lanes cannot use vectors for that
 //! work, so it takes in no more than a few operations for each array that it saves.
 
+use crate::compile::Threshold;
 use crate::compile::kernel::lower;
 use crate::compile::schedule::lanes::{Lanes, MANY_LANES};
 use crate::ir::{
@@ -17,7 +19,7 @@ use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// The elements, over all steps, below which a loop's arrays stay in a cache.
-const LARGE: usize = 1 << 15;
+const LARGE: Threshold = Threshold { usual: 1 << 15, small: 4 };
 /// Each loop costs a few passes over the whole program.
 const MOST_LOOPS: usize = 32;
 /// The operations that take as long as writing an element and reading it back, one lane at a time.
@@ -26,11 +28,14 @@ const OPERATIONS_EACH: usize = 12;
 const CHEAP: usize = 2;
 
 /// `None` if no loop takes anything in.
-pub(super) fn absorb(program: &Program) -> Option<Program> {
+pub(crate) fn fuse_loops(program: &Program) -> Option<Program> {
     let bodies = program.steps.iter().rev().filter_map(|step| match &step.primitive {
         Primitive::Scan(scan) if !scan.sweep.conditional && scan.sweep.length > 1 => {
             let arrays = step.inputs.iter().chain(&step.outputs);
-            arrays.map(|&var| program[var].len()).any(|len| len >= LARGE).then_some(&scan.body)
+            arrays
+                .map(|&var| program[var].len())
+                .any(|len| len >= LARGE.get())
+                .then_some(&scan.body)
         }
         _ => None,
     });
@@ -38,10 +43,12 @@ pub(super) fn absorb(program: &Program) -> Option<Program> {
     bodies.take(MOST_LOOPS).fold(None, |latest: Option<Program>, body| {
         let around = Surroundings::of(latest.as_ref().unwrap_or(program), body);
         let choices = [(true, true), (false, true), (true, false)];
-        let absorbed = around.and_then(|around| {
-            choices.into_iter().find_map(|(makers, users)| around.absorbed(makers, users))
+        let fused = around.and_then(|around| {
+            choices
+                .into_iter()
+                .find_map(|(producers, consumers)| around.fused(producers, consumers))
         });
-        absorbed.or(latest)
+        fused.or(latest)
     })
 }
 
@@ -78,10 +85,10 @@ impl<'p> Surroundings<'p> {
         };
         step.outputs.iter().for_each(|var| around.is_later[var.index()] = true);
         step.outputs[scan.carries..].iter().for_each(|var| around.times[var.index()] = Some(0));
-        for user in &program.steps {
-            if user.inputs.iter().any(|var| around.is_later[var.index()]) {
-                user.outputs.iter().for_each(|var| around.is_later[var.index()] = true);
-                around.times[user.outputs[0].index()] = around.time_of(user);
+        for consumer in &program.steps {
+            if consumer.inputs.iter().any(|var| around.is_later[var.index()]) {
+                consumer.outputs.iter().for_each(|var| around.is_later[var.index()] = true);
+                around.times[consumer.outputs[0].index()] = around.time_of(consumer);
             }
         }
         Some(around)
@@ -96,7 +103,7 @@ impl<'p> Surroundings<'p> {
             Primitive::Permute(axes) => axes.iter().position(|&axis| axis == time),
             Primitive::Reshape(_) => same_axis(from, time, to),
             _ => {
-                let is_affordable = self.cost(step)? <= CHEAP || self.lanes >= MANY_LANES;
+                let is_affordable = self.cost(step)? <= CHEAP || self.lanes >= MANY_LANES.get();
                 (is_affordable && times.all(|other| other == Some(time))).then_some(time)
             }
         }
@@ -117,7 +124,7 @@ impl<'p> Surroundings<'p> {
 
     /// For each variable, whether the loop should compute it, since that leads to a sum or to an array
     /// that is stored anyway.
-    fn users(&self) -> Vec<bool> {
+    fn consumers(&self) -> Vec<bool> {
         let mut is_wanted = vec![false; self.times.len()];
         self.program.outputs.iter().for_each(|var| is_wanted[var.index()] = true);
         for step in self.program.steps.iter().rev() {
@@ -132,9 +139,9 @@ impl<'p> Surroundings<'p> {
         is_wanted.iter().zip(&self.times).map(|(&wanted, time)| wanted && time.is_some()).collect()
     }
 
-    /// The program in which the loop has taken in the `makers` of its streams, the `users` of its rows,
+    /// The program in which the loop has taken in the `producers` of its streams, the `consumers` of its rows,
     /// or both, if there are any and they are worth it.
-    fn absorbed(&self, makers: bool, users: bool) -> Option<Program> {
+    fn fused(&self, producers: bool, consumers: bool) -> Option<Program> {
         let (program, builder) = (self.program, &Builder::new());
         let mut values = vec![None; program.types.len()];
         for &var in &program.inputs {
@@ -147,9 +154,9 @@ impl<'p> Surroundings<'p> {
             .filter(|step| !is_later(step))
             .for_each(|s| copy(builder, s, &mut values));
 
-        let wanted = if users { self.users() } else { vec![false; values.len()] };
+        let wanted = if consumers { self.consumers() } else { vec![false; values.len()] };
         let results =
-            builder.at(self.step.source, || self.widened(builder, &values, makers, &wanted))?;
+            builder.at(self.step.source, || self.widened(builder, &values, producers, &wanted))?;
         results.into_iter().for_each(|(var, value)| values[var.index()] = Some(value));
         for step in program.steps.iter().filter(is_later) {
             if values[step.outputs[0].index()].is_none() {
@@ -165,16 +172,17 @@ impl<'p> Surroundings<'p> {
         &self,
         builder: &'b Builder,
         values: &[Option<Value<'b>>],
-        makers: bool,
+        producers: bool,
         wanted: &[bool],
     ) -> Option<Vec<(Var, Value<'b>)>> {
         let (Self { program, scan, step, .. }, inner) = (self, &Builder::new());
         let arrays = scan.streams + step.outputs.len() - scan.carries;
-        let budget =
-            arrays * OPERATIONS_EACH * if self.lanes < MANY_LANES { 1 } else { MANY_LANES };
+        let budget = arrays
+            * OPERATIONS_EACH
+            * if self.lanes < MANY_LANES.get() { 1 } else { MANY_LANES.get() };
         let (operands, rows) = Default::default();
         let mut body =
-            Body { around: self, values, builder: inner, makers, budget, operands, rows };
+            Body { around: self, values, builder: inner, producers, budget, operands, rows };
 
         let (carries, streams, captured) = scan.split(&step.inputs);
         let mut x: Vec<_> =
@@ -187,15 +195,17 @@ impl<'p> Surroundings<'p> {
         body.rows.extend(stacks.iter().copied().zip(rows.iter().copied()));
 
         let mut sums = Vec::new();
-        for user in &program.steps {
-            let result = user.outputs[0];
-            if let Some(time) = self.summed_time(user).filter(|_| wanted[user.inputs[0].index()]) {
-                let term = body.row(user.inputs[0], time)?;
+        for consumer in &program.steps {
+            let result = consumer.outputs[0];
+            if let Some(time) =
+                self.summed_time(consumer).filter(|_| wanted[consumer.inputs[0].index()])
+            {
+                let term = body.row(consumer.inputs[0], time)?;
                 let zeros = totals_of(&term.ty()).into_iter().map(|ty| builder.full(&ty, 0.0));
                 let total: Vec<_> = zeros.map(|zero| body.operand(CARRY, zero)).collect();
-                sums.push((user, time, next.len()..next.len() + total.len()));
-                next.extend(inner.at(user.source, || add(&total, term)));
-            } else if wanted[result.index()] && user.primitive.is_elementwise() {
+                sums.push((consumer, time, next.len()..next.len() + total.len()));
+                next.extend(inner.at(consumer.source, || add(&total, term)));
+            } else if wanted[result.index()] && consumer.primitive.is_elementwise() {
                 stacks.push((result, self.times[result.index()]?));
                 rows.push(body.row(result, self.times[result.index()]?)?);
             }
@@ -219,12 +229,15 @@ impl<'p> Surroundings<'p> {
         let carries = step.outputs.iter().copied().zip(results[..scan.carries].iter().copied());
         let stacks = stacks.iter().zip(&results[next.len()..]);
         let stacks = stacks.map(|(&(var, time), stack)| (var, stack.move_axis(0, time)));
-        let sums = sums.into_iter().map(|(user, time, total)| {
-            let Primitive::Reduce(_, axes) = &user.primitive else { unreachable!("it is a sum") };
+        let sums = sums.into_iter().map(|(consumer, time, total)| {
+            let Primitive::Reduce(_, axes) = &consumer.primitive else {
+                unreachable!("it is a sum")
+            };
             let others = axes.iter().filter(|&&axis| axis != time);
             let others: Shape = others.map(|&axis| axis - usize::from(axis > time)).collect();
-            let sum = || rounded(&results[total]).sum(&others).cast(program[user.outputs[0]].dtype);
-            (user.outputs[0], builder.at(user.source, sum))
+            let sum =
+                || rounded(&results[total]).sum(&others).cast(program[consumer.outputs[0]].dtype);
+            (consumer.outputs[0], builder.at(consumer.source, sum))
         });
         Some(carries.chain(stacks).chain(sums).collect())
     }
@@ -238,8 +251,8 @@ fn copy<'b>(builder: &'b Builder, step: &Step, values: &mut [Option<Value<'b>>])
 
 /// The axis that a reshape to `other` makes of this one, if it stays whole.
 fn same_axis(shape: &[usize], axis: usize, other: &[usize]) -> Option<usize> {
-    let (own, others) = ((shape[axis], strides(shape)[axis]), strides(other));
-    (0..other.len()).find(|&axis| (other[axis], others[axis]) == own)
+    let (wanted, others) = ((shape[axis], strides(shape)[axis]), strides(other));
+    (0..other.len()).find(|&axis| (other[axis], others[axis]) == wanted)
 }
 
 /// A sum in order must be as accurate as one in blocks. So that of `f32`s is an `f64`, and that of
@@ -275,7 +288,7 @@ struct Body<'a, 'b, 'c> {
     around: &'a Surroundings<'a>,
     values: &'a [Option<Value<'b>>],
     builder: &'c Builder,
-    makers: bool,
+    producers: bool,
     /// The instructions that it may still take in.
     budget: usize,
     /// Of each kind, the operands and the inputs that they become.
@@ -347,7 +360,7 @@ impl<'b, 'c> Body<'_, 'b, 'c> {
 
     fn takes(&self, var: Var, cost: usize) -> bool {
         let Surroundings { is_later, readers, lanes, .. } = self.around;
-        let only_moves_here = *lanes >= MANY_LANES && readers[var.index()] == 1;
-        is_later[var.index()] || self.makers && (cost <= CHEAP || only_moves_here)
+        let only_moves_here = *lanes >= MANY_LANES.get() && readers[var.index()] == 1;
+        is_later[var.index()] || self.producers && (cost <= CHEAP || only_moves_here)
     }
 }

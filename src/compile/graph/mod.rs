@@ -1,45 +1,35 @@
-//! The rewrites that prepare a simplified program for fusing, in their order.
+//! The passes from program to program, which come before fusion.
 
+mod copy_insertion;
 mod expand;
 mod index_splitting;
 mod loop_fusion;
 mod reduction_sinking;
 mod rerolling;
+mod row_sums;
 mod simplify;
+mod small_products;
 
+pub(super) use copy_insertion::insert_copies;
+pub(super) use expand::expand;
+pub(super) use index_splitting::split_index_sets;
+pub(super) use loop_fusion::fuse_loops;
+pub(super) use reduction_sinking::sink_reductions;
+pub(super) use rerolling::reroll;
+pub(super) use row_sums::sum_by_rows;
 pub(crate) use simplify::simplify;
+pub(super) use small_products::expand_small_products;
 
-use super::Target;
-use super::fuse::rematerialisation::by_rows;
 use crate::ir::Program;
-use expand::expand;
-use index_splitting::in_pieces;
-use loop_fusion::absorb;
-use reduction_sinking::sum_after_loops;
-use rerolling::roll_up;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-/// It gives `None` for a program that it would not change.
-type Rewrite = fn(&Program) -> Option<Program>;
-
-pub(super) fn restructure<'p>(program: &'p Program, target: &Target) -> Cow<'p, Program> {
-    let mut program = Cow::Borrowed(program);
-    if let Some(expanded) = expand(&program, target) {
-        program = Cow::Owned(simplify(&expanded));
-    }
-    // On a GPU a loop that outgrew its kernel would cost far more than it had saved.
-    let rewrites: [Rewrite; 3] = [sum_after_loops, in_pieces, by_rows];
-    for rewrite in rewrites.into_iter().chain(target.serial_loops.then_some(absorb as Rewrite)) {
-        if let Some(rewritten) = throughout(&program, rewrite) {
-            program = Cow::Owned(simplify(&rewritten.pruned()));
-        }
-    }
-    roll_up(&program, target).map_or(program, Cow::Owned)
-}
-
-/// Rewrites the bodies of loops and branches, and then the program around them.
-fn throughout(program: &Program, rewrite: Rewrite) -> Option<Program> {
+/// Rewrites the bodies of loops and branches, and then the program around them. Like `rewrite`, it
+/// gives `None` if nothing changes.
+pub(super) fn throughout(
+    program: &Program,
+    rewrite: &impl Fn(&Program) -> Option<Program>,
+) -> Option<Program> {
     let mut steps = Cow::Borrowed(&program.steps);
     for (position, step) in program.steps.iter().enumerate() {
         for (number, inner) in step.primitive.programs().iter().enumerate() {

@@ -1,4 +1,5 @@
-//! A loop that adds up a sum over its lanes on each step keeps a total in each lane instead:
+//! Reduction sinking: a loop that adds up a sum over its lanes on each step keeps a total in each
+//! lane instead:
 //!
 //! ```text
 //! for t: s ← s + L(Σ v)    →    for t: u ← u + v;  then s + L(Σ u)
@@ -13,7 +14,7 @@ use crate::ir::{
 };
 
 /// `None` if no loop gains lanes by it.
-pub(super) fn sum_after_loops(program: &Program) -> Option<Program> {
+pub(crate) fn sink_reductions(program: &Program) -> Option<Program> {
     let mut steps = program.steps.iter();
     steps.find(
         |step| matches!(&step.primitive, Primitive::Scan(scan) if Totals::of(scan).is_some()),
@@ -22,7 +23,9 @@ pub(super) fn sum_after_loops(program: &Program) -> Option<Program> {
     let rewritten = Program::build(&program.types_of(&program.inputs), |builder, inputs| {
         program.rewrite(builder, inputs, |step, x| {
             let results = match &step.primitive {
-                Primitive::Scan(scan) => Totals::of(scan).and_then(|own| own.apply(builder, x)),
+                Primitive::Scan(scan) => {
+                    Totals::of(scan).and_then(|totals| totals.apply(builder, x))
+                }
                 _ => None,
             };
             changed |= results.is_some();
@@ -87,7 +90,8 @@ impl<'s> Totals<'s> {
                 && let Some(step) = origins[var.index()]
             {
                 let scales = matches!(step.primitive, Primitive::Binary(op) if !matches!(op, Binary::Add | Binary::Sub));
-                let role = |&own: &Var| (own, is_factor || scales && !varies[own.index()]);
+                let role =
+                    |&operand: &Var| (operand, is_factor || scales && !varies[operand.index()]);
                 pending.extend(step.inputs.iter().map(role));
             }
         }
@@ -110,16 +114,19 @@ impl<'s> Totals<'s> {
         let outputs = [&body.outputs[..], &self.terms].concat();
         let with_terms = Program::extract(&body.types, &body.inputs, &body.steps, &outputs);
         let widened = builder.body(scan.sweep, operands, |builder, step| {
-            let (own, totals) = step.carries.split_at(n);
-            let mut next = with_terms.inline(builder, &[own, step.streams, step.captured].concat());
+            let (kept_carries, totals) = step.carries.split_at(n);
+            let mut next =
+                with_terms.inline(builder, &[kept_carries, step.streams, step.captured].concat());
             let terms = next.split_off(body.outputs.len());
-            (0..n).filter(|&i| self.increments[i].is_some()).for_each(|i| next[i] = own[i]);
+            (0..n)
+                .filter(|&i| self.increments[i].is_some())
+                .for_each(|i| next[i] = kept_carries[i]);
             let totals = totals.iter().zip(terms).map(|(&total, term)| total + term);
             next.splice(n..n, totals);
             next
         });
         let lanes = |scan: &Scan| Lanes::of(scan).map_or(0, |lanes| lanes.len());
-        if !Lanes::of(&widened).is_some_and(|own| own.len() > lanes(scan) && own.are_light()) {
+        if !Lanes::of(&widened).is_some_and(|new| new.len() > lanes(scan) && new.are_light()) {
             return None;
         }
 

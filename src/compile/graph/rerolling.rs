@@ -1,15 +1,16 @@
-//! `((a + b) + c) + …` over many small arrays becomes a loop over their stack, in the same order.
+//! Rerolling: `((a + b) + c) + …` over many small arrays becomes a loop over their stack, in the same
+//! order.
 //!
 //! A kernel has room for only so many operands, so the chain as written would be a row of launches
 //! that wait for each other. It is what the gradient of a value that many leaves share comes to.
 
-use crate::compile::{Slot, Target};
+use crate::compile::{Slot, Target, Threshold};
 use crate::ir::{Binary, Loop, Primitive, Program, Sweep, Value};
 
-const LEAST_TERMS: usize = 64;
+const LEAST_TERMS: Threshold = Threshold { usual: 64, small: 4 };
 
 /// The program with its long chains rolled up, if it has any.
-pub(super) fn roll_up(program: &Program, target: &Target) -> Option<Program> {
+pub(crate) fn reroll(program: &Program, target: &Target) -> Option<Program> {
     let readers = program.readers();
     // For each sum, the terms that it has so far, and the partial sum that it alone continues.
     let mut chains = vec![(1, None); program.types.len()];
@@ -26,10 +27,10 @@ pub(super) fn roll_up(program: &Program, target: &Target) -> Option<Program> {
     for step in program.steps.iter().rev() {
         let sum = step.outputs[0].index();
         if let (terms, Some(partial)) = chains[sum] {
-            deferred[partial] = deferred[sum] || terms >= LEAST_TERMS;
+            deferred[partial] = deferred[sum] || terms >= LEAST_TERMS.get();
         }
     }
-    if !target.bundles || !deferred.contains(&true) {
+    if !deferred.contains(&true) {
         return None;
     }
 

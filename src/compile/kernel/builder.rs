@@ -16,7 +16,7 @@ pub(crate) struct KernelBuilder {
     guard: Cell<Option<Reg>>,
 }
 
-/// A finished builder: its instructions, and where each of its operands is.
+/// A finished piece of code: its instructions, and where each of its operands is.
 #[derive(Clone)]
 pub(crate) struct Code {
     pub instructions: Vec<Instruction>,

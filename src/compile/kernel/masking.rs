@@ -1,12 +1,12 @@
-//! A sum skips the work for terms that a mask makes zero, as in a sum over pairs with `i < j`.
+//! Masking: a sum skips the work for terms that a mask makes zero, as in a sum over pairs with `i < j`.
 //!
 //! The gradient of such a sum has the same mask, which it passes on through absorbing products.
 
-use crate::compile::{Access, Instruction, Kernel, Op, Reg};
+use crate::compile::{Access, Instruction, Kernel, Op, Reg, Threshold};
 use crate::ir::{DType, Literal};
 
 /// With fewer operations than this to skip, the test costs more than it saves.
-const WORTH_SKIPPING: usize = 24;
+const WORTH_SKIPPING: Threshold = Threshold { usual: 24, small: 2 };
 /// What a division or a square root counts for.
 const SLOW: usize = 12;
 
@@ -28,9 +28,10 @@ pub(crate) fn skip_masked_terms(kernel: &Kernel) -> Option<Kernel> {
         });
     }
     // A sum is in a carry, or in an element that is loaded and stored again.
-    let is_loaded =
-        |store: &Access| all.iter().any(|own| matches!(&own.op, Op::Load(load) if load == store));
-    let ends_sum = |own: &Instruction| match &own.op {
+    let is_loaded = |store: &Access| {
+        all.iter().any(|instruction| matches!(&instruction.op, Op::Load(load) if load == store))
+    };
+    let ends_sum = |instruction: &Instruction| match &instruction.op {
         Op::Store(access) => is_loaded(access),
         other => *other == Op::Update,
     };
@@ -46,8 +47,11 @@ pub(crate) fn skip_masked_terms(kernel: &Kernel) -> Option<Kernel> {
     if masks.iter().all(Option::is_none) {
         return None;
     }
-    let is_end: Vec<_> =
-        all.iter().enumerate().map(|(p, own)| body.contains(&p) && ends_sum(own)).collect();
+    let is_end: Vec<_> = all
+        .iter()
+        .enumerate()
+        .map(|(p, instruction)| body.contains(&p) && ends_sum(instruction))
+        .collect();
     let sums: Vec<_> =
         body.clone().filter(|&p| is_end[p]).map(|p| sum(&all[p])).collect::<Option<_>>()?;
     let mask = masks[all[*sums.first()?].args[1].index()]?;
@@ -58,15 +62,15 @@ pub(crate) fn skip_masked_terms(kernel: &Kernel) -> Option<Kernel> {
     // What else is needed must be computed always, and comes first.
     let mut is_needed = vec![false; all.len()];
     is_needed[mask.index()] = true;
-    for (position, own) in all.iter().enumerate().rev() {
+    for (position, instruction) in all.iter().enumerate().rev() {
         is_needed[position] |= !body.contains(&position)
             || !is_end[position]
                 && matches!(
-                    own.op,
+                    instruction.op,
                     Op::Store(_) | Op::Check(_) | Op::Carry | Op::Load(_) | Op::Index(_)
                 );
         if is_needed[position] && body.contains(&position) {
-            own.reads().for_each(|reg| is_needed[reg.index()] = true);
+            instruction.reads().for_each(|reg| is_needed[reg.index()] = true);
         }
     }
     let is_skipped = |p: usize| !is_needed[p] && !sums.contains(&p) && !is_end[p];
@@ -74,7 +78,9 @@ pub(crate) fn skip_masked_terms(kernel: &Kernel) -> Option<Kernel> {
     let work = work
         .map(|p| if matches!(all[p].op, Op::Div | Op::DivAbsorbing | Op::Sqrt) { SLOW } else { 1 });
     let reads_sum = |p: usize| all[p].reads().any(|reg| sums.contains(&reg.index()));
-    if work.sum::<usize>() < WORTH_SKIPPING || body.clone().any(|p| !is_end[p] && reads_sum(p)) {
+    if work.sum::<usize>() < WORTH_SKIPPING.get()
+        || body.clone().any(|p| !is_end[p] && reads_sum(p))
+    {
         return None;
     }
 
@@ -88,16 +94,29 @@ pub(crate) fn skip_masked_terms(kernel: &Kernel) -> Option<Kernel> {
     order.sort_by_key(stage);
     let (mut names, mut code) = (vec![Reg(0); all.len()], Vec::new());
     for position in order {
-        let mut own = all[position].clone();
-        own.guard = own.guard.or(is_skipped(position).then_some(mask));
-        own.args.iter_mut().chain(&mut own.guard).for_each(|reg| *reg = names[reg.index()]);
+        let mut instruction = all[position].clone();
+        instruction.guard = instruction.guard.or(is_skipped(position).then_some(mask));
+        instruction
+            .args
+            .iter_mut()
+            .chain(&mut instruction.guard)
+            .for_each(|reg| *reg = names[reg.index()]);
         if sums.contains(&position) {
-            let zero = push(&mut code, Op::Constant(Literal::new(own.dtype, 0.0)), &[], own.dtype);
-            own.args[1] =
-                push(&mut code, Op::Select, &[names[mask.index()], own.args[1], zero], own.dtype);
+            let zero = push(
+                &mut code,
+                Op::Constant(Literal::new(instruction.dtype, 0.0)),
+                &[],
+                instruction.dtype,
+            );
+            instruction.args[1] = push(
+                &mut code,
+                Op::Select,
+                &[names[mask.index()], instruction.args[1], zero],
+                instruction.dtype,
+            );
         }
         names[position] = Reg(code.len() as u32);
-        code.push(own);
+        code.push(instruction);
     }
     Some(Kernel::new(kernel.lanes.clone(), kernel.trips, &code))
 }

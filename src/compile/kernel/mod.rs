@@ -4,7 +4,9 @@ pub(super) mod builder;
 mod elementary;
 pub(super) mod lower;
 pub(super) mod masking;
+mod print;
 mod speculation;
+mod verify;
 
 use super::Affine;
 use crate::ir::{DType, Fault, Literal, Shape};
@@ -72,9 +74,9 @@ pub(crate) enum Op {
     Update,
     /// `update`: the carry after the last trip.
     Last,
-    /// Ends the lane's loop, before a trip on which the index is not negative. Only a GPU has it.
+    /// Ends the lane's loop, before a trip on which the index is not negative.
     Stop(Affine),
-    /// The value in the lane so many before this one, round its team. Only a GPU has it.
+    /// The value in the lane that is this many places earlier, cyclically within its subgroup.
     Rotate(usize),
     /// Fails the run of a [hopeful](Kernel::hopeful) kernel if the value is NaN. Only machine code has it.
     Doubt,
@@ -164,22 +166,29 @@ impl Kernel {
         self.lanes.iter().product()
     }
 
-    /// Whether its lanes exchange values. They then come in whole teams.
+    /// The lengths of the lane axes, then the trips.
+    pub fn extents(&self) -> Shape {
+        self.lanes.iter().copied().chain([self.trips]).collect()
+    }
+
+    /// Whether its lanes exchange values. They then come in whole subgroups.
     pub fn has_teams(&self) -> bool {
-        self.instructions.iter().any(|own| matches!(own.op, Op::Rotate(_)))
+        self.instructions.iter().any(|instruction| matches!(instruction.op, Op::Rotate(_)))
     }
 
     /// The operations that one lane usually takes.
     pub fn operations(&self) -> usize {
-        let is_usual =
-            |own: &Instruction| own.guard.is_none() && !matches!(own.op, Op::Constant(_));
-        let usual = self.instructions.iter().enumerate().filter(|(_, own)| is_usual(own));
+        let is_usual = |instruction: &Instruction| {
+            instruction.guard.is_none() && !matches!(instruction.op, Op::Constant(_))
+        };
+        let usual =
+            self.instructions.iter().enumerate().filter(|(_, instruction)| is_usual(instruction));
         usual.map(|(position, _)| if self.body.contains(&position) { self.trips } else { 1 }).sum()
     }
 
     /// For each instruction, whether it depends on an index that `moves`.
     pub fn varying(&self, moves: impl Fn(&Affine) -> bool) -> Vec<bool> {
-        self.reached(|own| own.op.index().is_some_and(&moves), |_| true)
+        self.reached(|instruction| instruction.op.index().is_some_and(&moves), |_| true)
     }
 
     /// For each instruction, whether it is a `source`, or reads one through instructions that `pass` it on.
@@ -191,10 +200,11 @@ impl Kernel {
         let mut reached: Vec<_> = self.instructions.iter().map(source).collect();
         loop {
             let mut settled = true;
-            for (position, own) in self.instructions.iter().enumerate() {
-                reached[position] |= pass(own) && own.reads().any(|reg| reached[reg.index()]);
-                if own.op == Op::Update && reached[position] {
-                    settled &= std::mem::replace(&mut reached[own.args[0].index()], true);
+            for (position, instruction) in self.instructions.iter().enumerate() {
+                reached[position] |=
+                    pass(instruction) && instruction.reads().any(|reg| reached[reg.index()]);
+                if instruction.op == Op::Update && reached[position] {
+                    settled &= std::mem::replace(&mut reached[instruction.args[0].index()], true);
                 }
             }
             if settled {

@@ -5,19 +5,20 @@
 //! if it finds one, the exact kernel must run instead.
 
 use super::builder::{KernelBuilder, Scalar};
-use crate::compile::{Instruction, Kernel, Op, Reg};
+use crate::compile::{Instruction, Kernel, Op, Reg, Threshold};
 use crate::ir::{DType, Literal};
 
 const FLOATS: [DType; 2] = [DType::F32, DType::F64];
 /// It pays if one operation in so many absorbs, over so many lanes and trips.
 const LEAST_SHARE: usize = 16;
-const LEAST_ELEMENTS: usize = 256;
+const LEAST_ELEMENTS: Threshold = Threshold { usual: 256, small: 2 };
 
 impl Kernel {
     pub fn absorbs_much(&self) -> bool {
         let usual = self.instructions.iter().filter(|own| !matches!(own.op, Op::Constant(_)));
         let absorbing = usual.clone().filter(|own| own.op == Op::MulAbsorbing).count();
-        absorbing * LEAST_SHARE >= usual.count() && self.lane_count() * self.trips >= LEAST_ELEMENTS
+        absorbing * LEAST_SHARE >= usual.count()
+            && self.lane_count() * self.trips >= LEAST_ELEMENTS.get()
     }
 
     /// `None` if a value that would need watching is not always computed.

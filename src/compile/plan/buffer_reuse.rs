@@ -1,18 +1,14 @@
-//! Scratch buffers whose lives do not overlap share a slot.
+//! Buffer reuse: scratch buffers whose lives do not overlap share a slot.
 
-use super::Task;
+use super::{Plan, Task};
 use crate::compile::{Slot, Target};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
-/// Merges the slots after the first `fixed`, renumbers `tasks`, and returns the slots that remain.
-pub(crate) fn reuse(
-    slots: &[Slot],
-    fixed: usize,
-    tasks: &mut [Task],
-    target: &Target,
-) -> Vec<Slot> {
+/// Merges the scratch slots, and renumbers the tasks.
+pub(crate) fn reuse_buffers(plan: &mut Plan, target: &Target) -> bool {
+    let (fixed, Plan { slots, tasks, .. }) = (plan.inputs + plan.outputs, plan);
     let mut lives = vec![None; slots.len()];
     measure(tasks, &mut lives, &mut 0);
     let mut births: Vec<_> =
@@ -48,7 +44,7 @@ pub(crate) fn reuse(
         busy.push(Reverse((death, name)));
     }
     rename(tasks, &names);
-    merged
+    std::mem::replace(slots, merged).len() > slots.len()
 }
 
 /// Finds the first and last moment at which each slot matters, and returns the slots it met.
@@ -96,7 +92,7 @@ fn moving(tasks: &mut [Task]) -> Vec<usize> {
     slots
 }
 
-pub(crate) fn rename(tasks: &mut [Task], names: &[usize]) {
+pub(super) fn rename(tasks: &mut [Task], names: &[usize]) {
     for (places, swaps, lists) in tasks.iter_mut().map(Task::parts) {
         places.iter_mut().for_each(|place| place.slot = names[place.slot]);
         swaps.as_flattened_mut().iter_mut().for_each(|slot| *slot = names[*slot]);

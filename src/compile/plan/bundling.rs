@@ -1,8 +1,8 @@
-//! One launch for many small kernels that differ only in their sizes and strides.
+//! Bundling: one launch for many small kernels that differ only in their sizes and strides.
 //!
 //! Each launch joins the first bundle of its *form* that comes after everything it must wait for.
 
-use super::{Launch, Place, Task};
+use super::{Launch, Place, Plan, Task};
 use crate::compile::{Affine, Kernel, Slot, Target, Work};
 use crate::ir::DType;
 use rustc_hash::FxHashMap;
@@ -13,20 +13,21 @@ const MOST_LANES: usize = 1 << 12;
 const MOST_MEMBERS: usize = 1 << 14;
 const MOST_NUMBERS: usize = 1 << 19;
 
-/// Bundles `tasks`, whose slots have not yet been merged.
-pub(crate) fn bundle(tasks: &mut Vec<Task>, kernels: &[Kernel], slots: &[Slot], target: &Target) {
+/// Bundles a plan's tasks, whose slots have not yet been merged.
+pub(crate) fn bundle(plan: &mut Plan, target: &Target) -> bool {
+    let Plan { tasks, kernels, slots, .. } = plan;
     let mut known = FxHashMap::default();
     let form = |kernel: &Kernel| {
         let next = known.len();
         *known.entry(without_sizes(kernel)).or_insert(next)
     };
-    Bundler { forms: kernels.iter().map(form).collect(), kernels, slots, target }.list(tasks);
+    Bundler { forms: kernels.iter().map(form).collect(), kernels, slots, target }.list(tasks)
 }
 
 fn without_sizes(kernel: &Kernel) -> Kernel {
     let mut form = Kernel { trips: 0, ..kernel.clone() };
     form.lanes.fill(0);
-    for index in form.instructions.iter_mut().filter_map(|own| own.op.index_mut()) {
+    for index in form.instructions.iter_mut().filter_map(|instruction| instruction.op.index_mut()) {
         let axes = 0..=kernel.lanes.len();
         *index = Affine::new(0, axes.map(|axis| isize::from(index.stride(axis) != 0)));
     }
@@ -41,12 +42,14 @@ struct Bundler<'a> {
 }
 
 impl Bundler<'_> {
-    fn list(&self, tasks: &mut Vec<Task>) {
+    /// Says whether any launches were joined.
+    fn list(&self, tasks: &mut Vec<Task>) -> bool {
+        let (count, mut has_joined) = (tasks.len(), false);
         // For each slot, the first position that comes after its writers, and after its readers.
         let mut after: FxHashMap<usize, [usize; 2]> = FxHashMap::default();
         let mut open: FxHashMap<_, Vec<usize>> = FxHashMap::default();
         for mut task in std::mem::take(tasks) {
-            task.parts().2.into_iter().for_each(|inner| self.list(inner));
+            task.parts().2.into_iter().for_each(|inner| has_joined |= self.list(inner));
             let uses = task.uses(self.kernels);
             // Launches that write one slot write different parts of it.
             let wait = |&(slot, writes): &(usize, bool)| {
@@ -75,6 +78,7 @@ impl Bundler<'_> {
             }
             tasks.extend((position == tasks.len()).then_some(task));
         }
+        has_joined || tasks.len() < count
     }
 
     /// What the operands are bound through: a slot's own binding, or that of all small ones of a type.
@@ -87,7 +91,7 @@ impl Bundler<'_> {
     }
 
     /// Adds a member to a launch, and says whether that is now full.
-    fn join(&self, bundle: &mut Task, kernel: usize, own: &[Place]) -> bool {
+    fn join(&self, bundle: &mut Task, kernel: usize, operands: &[Place]) -> bool {
         let Task::Launch(Launch { work, places, .. }) = bundle else {
             unreachable!("a bundle is a launch")
         };
@@ -96,10 +100,11 @@ impl Bundler<'_> {
         }
         let Work::Bundle(members) = work else { unreachable!("it has just become one") };
         members.push(kernel);
-        places.extend_from_slice(own);
+        places.extend_from_slice(operands);
         let Kernel { lanes, instructions, .. } = &self.kernels[kernel];
-        let indices = instructions.iter().filter(|own| own.op.index().is_some()).count();
-        let numbers = own.len() + (indices + 2) * (lanes.len() + 2);
+        let indices =
+            instructions.iter().filter(|instruction| instruction.op.index().is_some()).count();
+        let numbers = operands.len() + (indices + 2) * (lanes.len() + 2);
         members.len() >= MOST_MEMBERS.min(MOST_NUMBERS / numbers)
     }
 }

@@ -1,10 +1,19 @@
 //! What the compiler hands to a back end, and the walk through it that all back ends share.
 
-pub(super) mod buffer_reuse;
-pub(super) mod bundling;
+mod buffer_reuse;
+mod bundling;
 mod in_place;
+mod kernels;
+mod print;
 mod summary;
 mod tiling;
+mod verify;
+
+pub(super) use buffer_reuse::reuse_buffers;
+pub(super) use bundling::bundle;
+pub(super) use in_place::overwrite_inputs;
+pub(super) use kernels::{skip_masked_terms, speculate};
+pub(super) use tiling::tile;
 
 use super::{Affine, Kernel, Op};
 use crate::error::{Result, Site};
@@ -30,9 +39,11 @@ pub(crate) struct Plan {
     pub slots: Vec<Slot>,
     pub inputs: usize,
     pub outputs: usize,
-    /// So many of the first inputs are replaced by results, which are not among the outputs.
+    /// The number of first inputs that are replaced by results, which are not among the outputs.
     pub overwritten: usize,
     pub kernels: Vec<Kernel>,
+    /// For each kernel, any quicker form to try first. It is empty if there are none.
+    pub speculative: Vec<Option<Kernel>>,
     /// Each with the type of its planes.
     pub transforms: Vec<(Fourier, Type)>,
     pub(super) tasks: Vec<Task>,
@@ -117,7 +128,7 @@ pub(crate) struct Tiles {
 }
 
 impl Tiles {
-    /// An operand that each worker has to itself may start up to so many elements later, to be aligned.
+    /// An operand that each worker has to itself may start up to this many elements later, to be aligned.
     pub const SLACK: usize = 64;
 }
 
@@ -142,6 +153,32 @@ pub(crate) struct MatMul {
     pub left: Affine,
     pub right: Affine,
     pub absorbing: bool,
+}
+
+impl MatMul {
+    /// The rows, terms and columns of a product of arrays of these shapes.
+    pub(super) fn size_of(left: &[usize], right: &[usize]) -> [usize; 3] {
+        [left[left.len() - 2], left[left.len() - 1], right[right.len() - 1]]
+    }
+}
+
+impl Launch {
+    /// The kernels that it runs, each with the positions of its operands among those of the launch.
+    pub fn kernels(&self) -> Vec<(usize, Range<usize>)> {
+        match &self.work {
+            Work::Kernel(kernel) => vec![(*kernel, 0..self.places.len())],
+            Work::Bundle(members) => {
+                let each = self.places.len() / members.len();
+                members
+                    .iter()
+                    .zip(0..)
+                    .map(|(&kernel, i)| (kernel, i * each..(i + 1) * each))
+                    .collect()
+            }
+            Work::Tiles(tiles) => tiles.kernels.clone(),
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl Task {
@@ -176,7 +213,11 @@ impl Task {
                 .collect();
         };
         let each = |op: &Op| Some((places[op.access()?.operand].slot, matches!(op, Op::Store(_))));
-        kernels[*kernel].instructions.iter().filter_map(|own| each(&own.op)).collect()
+        kernels[*kernel]
+            .instructions
+            .iter()
+            .filter_map(|instruction| each(&instruction.op))
+            .collect()
     }
 }
 

@@ -1,7 +1,6 @@
 //! What a launch does, in words and in bytes.
 
 use crate::compile::{Kernel, Launch, MatMul, Op, Plan, Scatter, Tiles, Work};
-use crate::ir::Shape;
 use rustc_hash::FxHashMap;
 
 impl Plan {
@@ -61,20 +60,20 @@ fn describe(kernel: &Kernel) -> String {
 
 /// Accesses to one operand may overlap, so they count for no more than the stretch that they span.
 fn traffic(kernel: &Kernel) -> usize {
-    let all: Shape = kernel.lanes.iter().copied().chain([kernel.trips]).collect();
+    let all = kernel.extents();
     let mut operands = FxHashMap::default();
-    for own in &kernel.instructions {
-        let Some(access) = own.op.access() else { continue };
+    for instruction in &kernel.instructions {
+        let Some(access) = instruction.op.access() else { continue };
         let moves = |&axis: &usize| access.index.stride(axis) != 0;
         let (mut count, (least, mut greatest)) = (
             (0..all.len()).filter(moves).map(|axis| all[axis]).product::<usize>(),
             access.index.range(&all),
         );
-        if let Op::Gather { stride, length, .. } = own.op {
+        if let Op::Gather { stride, length, .. } = instruction.op {
             (count, greatest) = (all.iter().product(), greatest + (stride * (length - 1)) as isize);
         }
         let (total, low, high): &mut (usize, _, _) =
-            operands.entry((access.operand, own.dtype)).or_insert((0, least, greatest));
+            operands.entry((access.operand, instruction.dtype)).or_insert((0, least, greatest));
         (*total, *low, *high) = (*total + count, least.min(*low), greatest.max(*high));
     }
     let each = operands.into_iter();

@@ -1,37 +1,54 @@
-//! Kernels that pass large arrays along, lane by lane, run in turn on one tile of lanes at a time.
+//! Tiling: kernels that pass large arrays along, lane by lane, run in turn on one tile of lanes at a time.
 //!
 //! An array that only they use then needs room for one tile, which stays in a cache. That is how a loop
 //! over an ensemble hands the states of all its steps to its gradient.
 
-use super::{Launch, Place, Task, Tiles, lines};
-use crate::compile::schedule::Planner;
-use crate::compile::{Access, Affine, Kernel, Op, Work};
+use super::{Launch, Place, Plan, Task, Tiles, lines};
+use crate::compile::{Access, Affine, Kernel, Op, Slot, Target, Threshold, Work};
 use crate::ir::Shape;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
 /// What a tile may touch, so that it fits a second-level cache.
-const TILE_BYTES: usize = 512 << 10;
+const TILE_BYTES: Threshold = Threshold { usual: 512 << 10, small: 256 };
 /// The least that must be kept out of memory.
-const LEAST_SAVED: usize = 1 << 20;
+const LEAST_SAVED: Threshold = Threshold { usual: 1 << 20, small: 16 };
 /// How far after a loop to look for kernels that go with it.
 const MOST_TASKS: usize = 64;
 /// The size of the widest vectors, and how many of them hide each other's latency.
-const VECTOR_BYTES: usize = 64;
-const SIDE_BY_SIDE: usize = 4;
+const VECTOR_BYTES: Threshold = Threshold { usual: 64, small: 16 };
+const SIDE_BY_SIDE: Threshold = Threshold { usual: 4, small: 1 };
 /// Several tiles each let the others make up for a thread that starts late.
 const TILES_EACH: usize = 4;
 
 /// For each array that some kernels write, the stride from each lane's elements to the next's.
 type Strides = BTreeMap<usize, usize>;
 
-impl Planner<'_> {
-    /// Tiles `tasks`, whose slots have not yet been merged.
-    pub(crate) fn tile(&mut self, tasks: &mut Vec<Task>) {
-        let mut uses = vec![0; self.slots.len()];
-        uses[..self.given].fill(1);
-        tasks.iter_mut().flat_map(Task::slots).for_each(|slot| uses[slot] += 1);
-        self.tile_list(tasks, &uses);
+/// Tiles a plan's tasks, whose slots have not yet been merged.
+pub(crate) fn tile(plan: &mut Plan, target: &Target) -> bool {
+    let Plan { slots, kernels, tasks, .. } = plan;
+    let mut uses = vec![0; slots.len()];
+    uses[..plan.inputs + plan.outputs].fill(1);
+    tasks.iter_mut().flat_map(Task::slots).for_each(|slot| uses[slot] += 1);
+    let mut tiler = Tiler { slots, kernels, threads: target.threads, has_tiled: false };
+    tiler.tile_list(tasks, &uses);
+    tiler.has_tiled
+}
+
+struct Tiler<'a> {
+    slots: &'a mut [Slot],
+    kernels: &'a mut Vec<Kernel>,
+    threads: usize,
+    has_tiled: bool,
+}
+
+impl Tiler<'_> {
+    /// The position of a kernel in the plan.
+    fn intern(&mut self, kernel: Kernel) -> usize {
+        self.kernels.iter().position(|known| *known == kernel).unwrap_or_else(|| {
+            self.kernels.push(kernel);
+            self.kernels.len() - 1
+        })
     }
 
     fn tile_list(&mut self, tasks: &mut Vec<Task>, uses: &[usize]) {
@@ -52,6 +69,7 @@ impl Planner<'_> {
                     let [before, members, after] = parts;
                     let tiled = self.tiled(&members, &tiling);
                     tasks.splice(start..start, before.into_iter().chain(tiled).chain(after));
+                    self.has_tiled = true;
                     continue;
                 }
             }
@@ -70,8 +88,9 @@ impl Planner<'_> {
             Op::Index(index) => index.stride(0) == 0,
             _ => op.index().is_none_or(|index| index.stride(0) >= 0),
         };
-        (!kernel.lanes.is_empty() && kernel.instructions.iter().all(|own| suits(&own.op)))
-            .then_some(Member { kernel, places })
+        (!kernel.lanes.is_empty()
+            && kernel.instructions.iter().all(|instruction| suits(&instruction.op)))
+        .then_some(Member { kernel, places })
     }
 
     /// If the first task is a loop that writes much: which of the others join it, and where the rest go.
@@ -79,10 +98,10 @@ impl Planner<'_> {
         let first = self.member(&tasks[0]).filter(|first| first.kernel.trips > 1)?;
         let lanes = first.kernel.lanes[0];
         let bytes = |&slot: &usize| self.slots[slot].len * self.slots[slot].dtype.bytes();
-        if owned(&[first])?.keys().map(bytes).sum::<usize>() < LEAST_SAVED {
+        if owned(&[first])?.keys().map(bytes).sum::<usize>() < LEAST_SAVED.get() {
             return None;
         }
-        let uses: Vec<_> = tasks.iter_mut().map(|task| task.uses(&self.kernels)).collect();
+        let uses: Vec<_> = tasks.iter_mut().map(|task| task.uses(self.kernels)).collect();
         let (mut members, mut touched) = (Vec::new(), [(); 3].map(|()| FxHashSet::default()));
         let role = |(task, uses): (_, Vec<(usize, bool)>)| {
             let follows = |role: Role| {
@@ -95,7 +114,7 @@ impl Planner<'_> {
             } else if !members.is_empty() && !follows(Role::Member) {
                 Role::Before
             } else {
-                let member = self.member(task).filter(|own| own.kernel.lanes[0] == lanes);
+                let member = self.member(task).filter(|member| member.kernel.lanes[0] == lanes);
                 let longer = member.map(|member| [&members[..], &[member]].concat());
                 longer.filter(|all| owned(all).is_some()).map_or(Role::After, |all| {
                     members = all;
@@ -124,33 +143,38 @@ impl Planner<'_> {
 
         // Lanes that lie far apart each take a stream of their own, and a processor follows few.
         let size = slots.iter().map(|&slot| self.slots[slot].dtype.bytes()).fold(4, usize::max);
-        let is_apart =
-            moving.clone().any(|(_, own, _)| own.index.stride(0) > VECTOR_BYTES as isize);
-        let least = VECTOR_BYTES / size * if is_apart { 1 } else { SIDE_BY_SIDE };
-        let width = (TILE_BYTES / lane_bytes).min(lanes / (TILES_EACH * self.target.threads));
+        let is_apart = moving
+            .clone()
+            .any(|(_, access, _)| access.index.stride(0) > VECTOR_BYTES.get() as isize);
+        let least = VECTOR_BYTES.get() / size * if is_apart { 1 } else { SIDE_BY_SIDE.get() };
+        let width = (TILE_BYTES.get() / lane_bytes).min(lanes / (TILES_EACH * self.threads));
         let width = (width / least).max(1) * least;
-        let workers = self.target.threads.min(lanes / width);
-        (private.keys().map(bytes).sum::<usize>() >= LEAST_SAVED && lanes >= 2 * width)
+        let workers = self.threads.min(lanes / width);
+        (private.keys().map(bytes).sum::<usize>() >= LEAST_SAVED.get() && lanes >= 2 * width)
             .then_some(Tiling { lanes, width, workers, private })
     }
 
     /// A launch for the whole tiles, and one for the lanes that are left.
     fn tiled(&mut self, members: &[Task], tiling: &Tiling) -> Vec<Task> {
         let &Tiling { lanes, width, workers, ref private } = tiling;
-        let room = |len: usize| (len / lanes * width).next_multiple_of(VECTOR_BYTES);
+        let room = |len: usize| (len / lanes * width).next_multiple_of(VECTOR_BYTES.get());
         let mut launches = Vec::new();
-        for (first, count, own) in
+        for (first, count, tile_lanes) in
             [(0, lanes / width, width), (lanes / width * width, 1, lanes % width)]
         {
             let mut tiles = Tiles { count, workers: workers.min(count), ..Tiles::default() };
             let (mut places, mut sites) = (Vec::new(), Vec::new());
-            for task in members.iter().filter(|_| own > 0) {
+            for task in members.iter().filter(|_| tile_lanes > 0) {
                 let Task::Launch(launch) = task else { unreachable!("a member is a launch") };
                 let mut kernel = self.member(task).expect("it was chosen as one").kernel.clone();
-                kernel.lanes[0] = own;
+                kernel.lanes[0] = tile_lanes;
                 // Accesses that move differently from tile to tile need operands of their own.
                 let mut operands = FxHashMap::default();
-                for access in kernel.instructions.iter_mut().filter_map(|own| own.op.access_mut()) {
+                for access in kernel
+                    .instructions
+                    .iter_mut()
+                    .filter_map(|instruction| instruction.op.access_mut())
+                {
                     let (place, stride) = (&launch.places[access.operand], access.index.stride(0));
                     let (offset, steps) = match private.get(&place.slot) {
                         Some(&stride) => {
@@ -177,7 +201,7 @@ impl Planner<'_> {
                 sites.extend(launch.lines.iter());
             }
             let launch = Launch { work: Work::Tiles(tiles), places, lines: lines(sites) };
-            launches.extend((own > 0).then_some(Task::Launch(launch)));
+            launches.extend((tile_lanes > 0).then_some(Task::Launch(launch)));
         }
         for &slot in private.keys() {
             self.slots[slot].len = workers * room(self.slots[slot].len) + Tiles::SLACK;
@@ -211,8 +235,11 @@ struct Tiling {
 
 impl<'t> Member<'t> {
     fn accesses(self) -> impl Iterator<Item = (&'t Op, &'t Access, &'t Place)> + Clone {
-        self.kernel.instructions.iter().filter_map(move |own| {
-            own.op.access().map(|access| (&own.op, access, &self.places[access.operand]))
+        self.kernel.instructions.iter().filter_map(move |instruction| {
+            instruction
+                .op
+                .access()
+                .map(|access| (&instruction.op, access, &self.places[access.operand]))
         })
     }
 }
@@ -256,7 +283,7 @@ fn owned(members: &[Member]) -> Option<Strides> {
 /// The same position in an array of rows, once each row is cut from `old` elements to `new`.
 fn narrowed(index: &Affine, old: usize, new: usize) -> Affine {
     let (old, new) = (old as isize, new as isize);
-    let stride = |own: &isize| if own % old == 0 { own / old * new } else { *own };
+    let stride = |&stride: &isize| if stride % old == 0 { stride / old * new } else { stride };
     let offset = index.offset.div_euclid(old) * new + index.offset.rem_euclid(old);
     Affine::new(offset, index.strides().iter().map(stride))
 }

@@ -4,15 +4,16 @@
 //! written out, and each lane runs the whole loop with its state in registers.
 
 use crate::compile::Affine;
+use crate::compile::Threshold;
 use crate::compile::access::{along, offsets};
 use crate::compile::fuse::stands_alone;
 use crate::ir::{Axes, Primitive, Scan, Shape, Step, Var};
 use rustc_hash::FxHashMap;
 
-/// So many lanes fill a vector.
-pub(crate) const MANY_LANES: usize = 8;
+/// The lanes that fill a vector.
+pub(crate) const MANY_LANES: Threshold = Threshold { usual: 8, small: 4 };
 /// The most elements that a light loop's arrays have in each lane, on average.
-const SHORT_ARRAY: usize = 24;
+const SHORT_ARRAY: Threshold = Threshold { usual: 24, small: 8 };
 
 pub(crate) struct Lanes<'p> {
     pub extents: Shape,
@@ -38,8 +39,8 @@ impl<'p> Lanes<'p> {
         let vars = || (0..body.types.len() as u32).map(Var);
         let mut neighbours: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
         for var in vars() {
-            let own: Shape = axes.free(var).map(|(class, _)| class).collect();
-            own.iter().for_each(|&class| neighbours.entry(class).or_default().extend(&own));
+            let classes: Shape = axes.free(var).map(|(class, _)| class).collect();
+            classes.iter().for_each(|&class| neighbours.entry(class).or_default().extend(&classes));
         }
         // The widest array names the lanes. Other axes share one of equal length if they never
         // meet it in an array.
@@ -75,7 +76,7 @@ impl<'p> Lanes<'p> {
 
     /// Whether the arrays that must be written out are short.
     pub fn are_light(&self) -> bool {
-        self.work() <= SHORT_ARRAY * self.axes.program.steps.len()
+        self.work() <= SHORT_ARRAY.get() * self.axes.program.steps.len()
     }
 
     fn lane(&self, var: Var, axis: usize) -> Option<usize> {

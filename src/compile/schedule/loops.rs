@@ -7,7 +7,9 @@
 use super::Planner;
 use super::lanes::{Lanes, MANY_LANES};
 use crate::compile::Affine;
+use crate::compile::Threshold;
 use crate::compile::access::Element;
+use crate::compile::decisions::Decisions;
 use crate::compile::fuse::stands_alone;
 use crate::compile::kernel::builder::{Code, KernelBuilder};
 use crate::compile::kernel::lower::Elements;
@@ -16,13 +18,13 @@ use crate::ir::{Primitive, Program, Scan, Step, Var, kept};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A loop of this many steps, counting those of the loops around it, may have a larger kernel.
-const LONG_LOOP: usize = 48;
+const LONG_LOOP: Threshold = Threshold { usual: 48, small: 5 };
 /// A loop's kernel may have this many times the loads and stores of another.
 const LOOP_ACCESSES: usize = 4;
 
 /// An array in memory: where it starts, and the position of each element by its coordinates.
 #[derive(Clone)]
-pub(crate) struct Strided {
+pub(super) struct Strided {
     pub place: Place,
     pub layout: Affine,
 }
@@ -50,7 +52,10 @@ impl Placed<'_> {
     /// The two places of each carry.
     fn carries(&self) -> [Vec<Place>; 2] {
         [0, self.scan.body.inputs.len()].map(|first| {
-            self.arrays[first..][..self.scan.carries].iter().map(|own| own.place.clone()).collect()
+            self.arrays[first..][..self.scan.carries]
+                .iter()
+                .map(|array| array.place.clone())
+                .collect()
         })
     }
 
@@ -75,7 +80,7 @@ impl Placed<'_> {
 
 impl Planner<'_> {
     /// The tasks for a loop with these operands and results, and where its last carries then are.
-    pub(crate) fn scan(
+    pub(super) fn scan(
         &mut self,
         scan: &Scan,
         arrays: &[Strided],
@@ -83,7 +88,8 @@ impl Planner<'_> {
     ) -> (Vec<Task>, Vec<Place>) {
         let placed = Placed { scan, arrays };
         self.lines = lines(scan.body.steps.iter().map(|step| step.source.site));
-        if let Some((tasks, rounds)) = self.in_kernel(&placed, repeats) {
+        let Decisions { loop_kernels, .. } = self.decisions;
+        if let Some((tasks, rounds)) = loop_kernels.attempt(|| self.in_kernel(&placed, repeats)) {
             return (tasks, placed.carries()[rounds % 2].clone());
         }
         // A body's kernels expect each row in one piece.
@@ -127,8 +133,9 @@ impl Planner<'_> {
         let (mut outputs, mut last) =
             (inputs.split_off(body.inputs.len()), placed.carries()[times % 2].clone());
         let (mut tasks, mut is_computed) = (Vec::new(), vec![true; outputs.len()]);
-        for carry in (0..*carries).rev().filter(|_| self.target.aliasing && !sweep.reverse) {
-            let Some(result) = self.stack_of(placed, carry) else { continue };
+        for carry in (0..*carries).rev().filter(|_| !sweep.reverse) {
+            let stack = self.decisions.carry_stacking.attempt(|| self.stack_of(placed, carry));
+            let Some(result) = stack else { continue };
             let (ty, stack) =
                 (&body[body.inputs[carry]], &placed.arrays[body.inputs.len() + result].place);
             let later = |row: &Place, rows: usize| Place {
@@ -176,20 +183,20 @@ impl Planner<'_> {
             .find_map(|copy| (*carries..body.outputs.len()).find(|&i| body.outputs[i] == copy))?;
         let Strided { place, layout } = &placed.arrays[body.inputs.len() + result];
         // A routine cannot read the slot that it writes.
-        let is_own = place.slot >= self.given
+        let is_private = place.slot >= self.given
             && !body.contains(&stands_alone)
             && *place == Place::start_of(place.slot)
             && layout.stride(0) == body[var].len() as isize
             && self.slots[place.slot].len == sweep.length * body[var].len();
-        is_own.then_some(result)
+        is_private.then_some(result)
     }
 
     /// The tasks and the number of rounds, if the loop fits a kernel.
     fn in_kernel(&mut self, placed: &Placed, repeats: &[usize]) -> Option<(Vec<Task>, usize)> {
         let (scan, length) = (placed.scan, placed.scan.sweep.length);
         let lanes = (!scan.sweep.conditional).then(|| Lanes::of(scan))??;
-        let is_long =
-            repeats.iter().fold(length, |steps, &times| steps.saturating_mul(times)) >= LONG_LOOP;
+        let is_long = repeats.iter().fold(length, |steps, &times| steps.saturating_mul(times))
+            >= LONG_LOOP.get();
         let limit = if is_long { self.target.loop_instructions } else { self.target.instructions };
         let trips = length.min(self.target.trips);
         let mut launch = |round: Vec<Place>, trips: usize| {
@@ -225,7 +232,7 @@ impl Planner<'_> {
         let slots: FxHashSet<_> = round.iter().map(|place| place.slot).collect();
         let bindings = slots.iter().map(|&slot| (self.target.bindings_of)(self.slots[slot]));
         if lanes.work() > 8 * limit
-            || (lanes.len() < MANY_LANES && !lanes.are_light())
+            || (lanes.len() < MANY_LANES.get() && !lanes.are_light())
             || bindings.sum::<usize>() > self.target.bindings
         {
             return None;

@@ -3,7 +3,7 @@
 //! A *sum* here is any reduction. Without sums, every axis is a lane. With them, one summed
 //! axis is the loop. A long one is cut into lanes, whose partial sums a further kernel adds in the
 //! same way. That keeps the work parallel, the loops short and the rounding error logarithmic, in an
-//! order that depends on neither the threads nor the instruction set. On a GPU, the lanes of a team add
+//! order that depends on neither the threads nor the instruction set. On a GPU, the lanes of a subgroup add
 //! up their own partial sums first.
 
 use super::Planner;
@@ -11,65 +11,65 @@ use crate::compile::affine::coalesce;
 use crate::compile::kernel::builder::{Code, KernelBuilder, Scalar};
 use crate::compile::kernel::lower;
 use crate::compile::plan::Task;
-use crate::compile::{Affine, Instruction, Op};
+use crate::compile::{Affine, Instruction, Op, Threshold};
 use crate::ir::{Reduction, Shape, Type};
 
 /// The terms in a partial sum, unless that would make more than [`MOST_PARTIALS`] of them.
-const BLOCK: usize = 128;
+const BLOCK: Threshold = Threshold { usual: 128, small: 3 };
 const LONGEST_BLOCK: usize = 4096;
 const MOST_PARTIALS: usize = 1 << 22;
 /// The size of a run on a processor: some vectors of the widest kind.
-const RUN_BYTES: usize = 256;
+const RUN_BYTES: Threshold = Threshold { usual: 256, small: 32 };
 /// Fewer terms than this are not worth vectors, and a row of up to this many makes few runs.
-const LEAST_RUN: usize = 32;
-const SHORT_ROW: usize = 256;
-/// A team's lanes take at least so many terms each, and more once there would be more lanes than this.
-const TEAM_BLOCK: usize = 16;
+const LEAST_RUN: Threshold = Threshold { usual: 32, small: 8 };
+const SHORT_ROW: Threshold = Threshold { usual: 256, small: 4 };
+/// A subgroup's lanes take at least this many terms each, and more if there would be over `MOST_LANES` lanes.
+const SUBGROUP_BLOCK: Threshold = Threshold { usual: 16, small: 2 };
 const MOST_LANES: usize = 1 << 18;
 
 /// Sums some consecutive terms. Lane `l` of run `r` takes term `(r·trips + t)·width + l` on trip `t`,
-/// if there are so many.
-struct Pass {
+/// if there is one.
+struct Split {
     runs: usize,
     width: usize,
     trips: usize,
     /// Whether the lanes of a run go on to add up their sums.
-    is_team: bool,
+    is_subgroup: bool,
 }
 
-impl Pass {
+impl Split {
     fn new(runs: usize, width: usize, trips: usize) -> Self {
-        Self { runs, width, trips, is_team: false }
+        Self { runs, width, trips, is_subgroup: false }
     }
 
     fn partials(&self) -> usize {
-        if self.is_team { self.runs } else { self.runs * self.width }
+        if self.is_subgroup { self.runs } else { self.runs * self.width }
     }
 }
 
 /// For a GPU: one run, as wide as can be, so that neighbouring lanes read neighbouring terms.
-fn interleaved(terms: usize, block: usize) -> Pass {
+fn interleaved(terms: usize, block: usize) -> Split {
     let width = terms.div_ceil(block);
-    Pass::new(1, width, terms.div_ceil(width))
+    Split::new(1, width, terms.div_ceil(width))
 }
 
-/// For a GPU, if the terms are neighbours in memory. One team takes them all, if that is not too slow.
-fn in_teams(terms: usize, block: usize, team: usize) -> Pass {
-    let rows = terms.div_ceil(team);
-    let runs = if rows <= BLOCK { 1 } else { rows.div_ceil(block) };
-    Pass { runs, width: team, trips: rows.div_ceil(runs), is_team: true }
+/// For a GPU, if the terms are neighbours in memory. One subgroup takes them all, if that is not too slow.
+fn in_subgroups(terms: usize, block: usize, subgroup: usize) -> Split {
+    let rows = terms.div_ceil(subgroup);
+    let runs = if rows <= BLOCK.get() { 1 } else { rows.div_ceil(block) };
+    Split { runs, width: subgroup, trips: rows.div_ceil(runs), is_subgroup: true }
 }
 
 /// For a processor: narrow runs, so that it streams through memory.
-fn in_runs(terms: usize, block: usize, widest: usize) -> Vec<Pass> {
-    let width = if terms >= LEAST_RUN { widest.min(1 << (terms / 8).ilog2()) } else { 1 };
+fn in_runs(terms: usize, block: usize, widest: usize) -> Vec<Split> {
+    let width = if terms >= LEAST_RUN.get() { widest.min(1 << (terms / 8).ilog2()) } else { 1 };
     let rows = terms / width;
-    let passes = [
-        Pass::new(rows / block, width, block),
-        Pass::new(1, width, rows % block),
-        Pass::new(1, terms % width, 1),
+    let splits = [
+        Split::new(rows / block, width, block),
+        Split::new(1, width, rows % block),
+        Split::new(1, terms % width, 1),
     ];
-    passes.into_iter().filter(|pass| pass.runs * pass.width * pass.trips > 0).collect()
+    splits.into_iter().filter(|split| split.runs * split.width * split.trips > 0).collect()
 }
 
 impl Planner<'_> {
@@ -92,16 +92,16 @@ impl Planner<'_> {
             // Short rows would each leave many partial sums, so they are added to each other first.
             [rows, row]
                 if self.target.vectors
-                    && extents[rows] >= LEAST_RUN
-                    && extents[row] <= SHORT_ROW =>
+                    && extents[rows] >= LEAST_RUN.get()
+                    && extents[row] <= SHORT_ROW.get() =>
             {
                 rows
             }
             _ => *summed.iter().max_by_key(|&&axis| extents[axis]).expect("a summed axis"),
         };
-        let passes = self.passes(&code, &extents, axis);
+        let splits = self.splits(&code, &extents, axis);
         let mut partials = extents.clone();
-        partials[axis] = passes.iter().map(Pass::partials).sum();
+        partials[axis] = splits.iter().map(Split::partials).sum();
         let finish = (summed.len() > 1 || partials[axis] > 1).then(|| {
             let builder = KernelBuilder::default();
             for (&store, &reduction) in sums.iter().zip(reductions) {
@@ -121,22 +121,22 @@ impl Planner<'_> {
         });
 
         let (mut tasks, mut start, mut first_partial) = (Vec::new(), 0, 0);
-        for pass in passes {
-            // The summed axis becomes two: the runs, and the lanes of each. Those of a team come last.
-            let Pass { runs, width, trips, is_team } = pass;
+        for split in splits {
+            // The summed axis becomes two: the runs, and the lanes of each. Those of a subgroup come last.
+            let Split { runs, width, trips, is_subgroup } = split;
             let (mut lanes, within) =
-                (extents.clone(), if is_team { extents.len() } else { axis + 1 });
+                (extents.clone(), if is_subgroup { extents.len() } else { axis + 1 });
             lanes[axis] = runs;
             lanes.insert(within, width);
             let lane = |a: usize| Affine::along(a + usize::from(a >= within), 1);
             let mut coordinates: Vec<_> = (0..extents.len()).map(lane).collect();
-            let (mut partial, own) = (coordinates.clone(), Affine::along(within, 1));
-            if !is_team {
+            let (mut partial, in_run) = (coordinates.clone(), Affine::along(within, 1));
+            if !is_subgroup {
                 partial[axis] =
-                    own.plus(width as isize, &lane(axis)).shifted(first_partial as isize);
+                    in_run.plus(width as isize, &lane(axis)).shifted(first_partial as isize);
             }
             let trip = Affine::along(lanes.len(), width as isize).shifted(start as isize);
-            coordinates[axis] = own.plus((trips * width) as isize, &lane(axis)).plus(1, &trip);
+            coordinates[axis] = in_run.plus((trips * width) as isize, &lane(axis)).plus(1, &trip);
             let mut code = code.substitute(&coordinates);
             for &store in sums.iter().filter(|_| finish.is_some()) {
                 if let Op::Store(access) = &mut code.instructions[store].op {
@@ -144,14 +144,14 @@ impl Planner<'_> {
                 }
             }
             start += runs * width * trips;
-            first_partial += pass.partials();
+            first_partial += split.partials();
             if start > extents[axis] {
                 code.extend(|builder| {
                     builder.stop_at(coordinates[axis].shifted(-(extents[axis] as isize)))
                 });
             }
-            for (&store, &reduction) in sums.iter().zip(reductions).filter(|_| is_team) {
-                code.total_in_teams(store, reduction, width);
+            for (&store, &reduction) in sums.iter().zip(reductions).filter(|_| is_subgroup) {
+                code.total_in_subgroups(store, reduction, width);
             }
             tasks.push(self.launch_coalesced(&lanes, trips, &code));
         }
@@ -160,22 +160,26 @@ impl Planner<'_> {
         tasks
     }
 
-    /// The terms in a partial sum, among so many in all.
+    /// The terms in a partial sum, if the whole sum has this many `elements`.
     pub(super) fn block(&self, elements: usize) -> usize {
-        (elements / MOST_PARTIALS).clamp(BLOCK, LONGEST_BLOCK).min(self.target.trips)
+        (elements / MOST_PARTIALS).clamp(BLOCK.get(), LONGEST_BLOCK).min(self.target.trips)
     }
 
-    fn passes(&self, code: &Code, extents: &[usize], axis: usize) -> Vec<Pass> {
+    fn splits(&self, code: &Code, extents: &[usize], axis: usize) -> Vec<Split> {
         let (terms, elements) = (extents[axis], extents.iter().product::<usize>());
         let block = self.block(elements);
         let is_dense = code.is_dense_along(axis, extents);
         if self.target.vectors {
             // Unless the terms are dense, its vectors lie along another axis.
-            in_runs(terms, block, if is_dense && elements > BLOCK { code.run_width() } else { 1 })
-        } else if is_dense && terms > block && block >= BLOCK {
-            vec![in_teams(
+            in_runs(
                 terms,
-                (elements / MOST_LANES).clamp(TEAM_BLOCK, block),
+                block,
+                if is_dense && elements > BLOCK.get() { code.run_width() } else { 1 },
+            )
+        } else if is_dense && terms > block && block >= BLOCK.get() {
+            vec![in_subgroups(
+                terms,
+                (elements / MOST_LANES).clamp(SUBGROUP_BLOCK.get(), block),
                 self.target.subgroup_size,
             )]
         } else {
@@ -205,19 +209,26 @@ impl Code {
     /// Whether vectors along the summed `axis` would gather less of each term than along another, or
     /// no more than along a short one.
     fn is_dense_along(&self, axis: usize, extents: &[usize]) -> bool {
-        let accesses = || self.instructions.iter().filter_map(|own| own.op.access());
+        let accesses =
+            || self.instructions.iter().filter_map(|instruction| instruction.op.access());
         let gathered = |along: usize| {
             let is_apart =
                 |index: &Affine| index.stride(axis) != 0 && index.stride(along).abs() > 1;
-            accesses().filter(|own| is_apart(&own.index)).count()
+            accesses().filter(|access| is_apart(&access.index)).count()
         };
         let mut others = (0..extents.len()).filter(|&other| other != axis);
-        others
-            .all(|other| gathered(axis) < gathered(other) + usize::from(extents[other] < LEAST_RUN))
+        others.all(|other| {
+            gathered(axis) < gathered(other) + usize::from(extents[other] < LEAST_RUN.get())
+        })
     }
 
     pub(super) fn run_width(&self) -> usize {
-        RUN_BYTES / self.instructions.iter().map(|own| own.dtype.bytes()).fold(4, usize::max)
+        RUN_BYTES.get()
+            / self
+                .instructions
+                .iter()
+                .map(|instruction| instruction.dtype.bytes())
+                .fold(4, usize::max)
     }
 
     fn extend(&mut self, write: impl FnOnce(&KernelBuilder)) {
@@ -226,15 +237,15 @@ impl Code {
         self.instructions = builder.finish().instructions;
     }
 
-    /// Makes a store of each lane's sum one of its team's.
-    fn total_in_teams(&mut self, store: usize, reduction: Reduction, team: usize) {
+    /// Makes a store of each lane's sum one of its subgroup's.
+    fn total_in_subgroups(&mut self, store: usize, reduction: Reduction, subgroup: usize) {
         let Op::Store(access) = std::mem::replace(&mut self.instructions[store].op, Op::Copy)
         else {
             unreachable!("`sum_stores` finds stores")
         };
-        let own = self.instructions[store].args[0];
+        let partial = self.instructions[store].args[0];
         self.extend(|builder| {
-            let total = (0..team.ilog2()).fold(builder.value(own), |total, power| {
+            let total = (0..subgroup.ilog2()).fold(builder.value(partial), |total, power| {
                 lower::binary(reduction.op(), total, total.rotated(1 << power))
             });
             total.store_at(access);

@@ -1,4 +1,5 @@
-//! Sums along both axes of a matrix that is never stored, from one evaluation of each entry.
+//! Two-axis reduction: sums along both axes of a matrix that is never stored, from one evaluation of
+//! each entry.
 //!
 //! The gradient of a sum over pairs has these. A tile of rows goes through the columns, a run of lanes at
 //! a time. Sums down the columns are its carries. Sums along the rows grow in memory, a run wide, and
@@ -26,7 +27,7 @@ struct Sum {
 
 impl Planner<'_> {
     /// Launches `code`, which has sums along each of two axes.
-    pub(super) fn schedule_crossed(
+    pub(super) fn schedule_two_axes(
         &mut self,
         code: &Code,
         extents: &[usize],
@@ -34,12 +35,12 @@ impl Planner<'_> {
     ) -> Vec<Task> {
         let sums = sum_stores(&code.instructions).into_iter().zip(reductions).map(
             |(store, &reduction)| {
-                let own = &code.instructions[store];
-                let Access { operand, index } = own.op.access().expect("a store").clone();
+                let instruction = &code.instructions[store];
+                let Access { operand, index } = instruction.op.access().expect("a store").clone();
                 Sum {
                     store,
                     reduction,
-                    dtype: own.dtype,
+                    dtype: instruction.dtype,
                     place: code.places[operand].clone(),
                     index,
                 }
@@ -50,9 +51,10 @@ impl Planner<'_> {
             Op::Check(_) | Op::Index(_) => false,
             _ => op.index().is_none_or(|index| index.strides().iter().all(|&stride| stride >= 0)),
         };
-        if !code.instructions.iter().all(|own| can_move(&own.op)) {
+        if !code.instructions.iter().all(|instruction| can_move(&instruction.op)) {
             return self.one_after_another(code, extents, [first, second]);
         }
+        self.decisions.two_axis_reduction.take();
         // Carries are the cheaper, so the axis with more sums is that of the rows.
         let (along, down, across) =
             if first.len() >= second.len() { (0, first, second) } else { (1, second, first) };
@@ -84,16 +86,18 @@ impl Planner<'_> {
         }
 
         let (start, end, mut tasks) = (start.finish(), end.finish(), Vec::new());
-        for (first_tile, count, own) in
+        for (first_tile, count, tile_rows) in
             [(0, rows / height, height), (rows / height, 1, rows % height)]
         {
             let (mut work, mut places) =
                 (Tiles { count, workers: workers.min(count), ..Tiles::default() }, Vec::new());
-            // Adds a kernel on so many of the tile's columns. Its loop is along `looped`.
+            // Adds a kernel on `len` of the tile's columns. Its loop is along `looped`.
             let mut add = |code: &Code, column: usize, len: usize, looped: usize| {
                 let (mut instructions, mut operands) =
                     (code.instructions.clone(), FxHashMap::default());
-                for access in instructions.iter_mut().filter_map(|own| own.op.access_mut()) {
+                for access in
+                    instructions.iter_mut().filter_map(|instruction| instruction.op.access_mut())
+                {
                     let (Place { slot, offset }, next) =
                         (&code.places[access.operand], operands.len());
                     let strides = [0, 1].map(|axis| access.index.stride(axis) as usize);
@@ -114,7 +118,7 @@ impl Planner<'_> {
                             next
                         });
                 }
-                let extents = [own, len];
+                let extents = [tile_rows, len];
                 let kernel = self.kernel_of(
                     [extents[1 - looped]][..].into(),
                     extents[looped],
@@ -122,7 +126,7 @@ impl Planner<'_> {
                 );
                 work.kernels.push((kernel, places.len() - operands.len()..places.len()));
             };
-            if own > 0 {
+            if tile_rows > 0 {
                 add(&start, 0, width, 0);
                 (0..columns)
                     .step_by(width)

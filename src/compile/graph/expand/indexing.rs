@@ -1,14 +1,15 @@
 //! Gathers, scatters and sorts, as steps whose lanes are independent.
 
 use super::recurrence::Total;
+use crate::compile::Threshold;
 use crate::composite::{merge_sort, search_sorted};
 use crate::ir::{Indexing, Loop, Shape, Type, Value};
 
 /// Along an axis of up to this length, choosing by selects costs less than going through memory.
-const SHORT_AXIS: usize = 8;
+const SHORT_AXIS: Threshold = Threshold { usual: 8, small: 2 };
 /// A parallel scatter compares each index with each position, if either are as few as this.
-const FEW: usize = 32;
-const FEW_PAIRS: usize = 1 << 16;
+const FEW: Threshold = Threshold { usual: 32, small: 2 };
+const FEW_PAIRS: Threshold = Threshold { usual: 1 << 16, small: 12 };
 
 /// `indices` with an axis for each of a table of this `rank`.
 fn aligned(Indexing { batch, axis }: Indexing, indices: Value, rank: usize) -> Value {
@@ -18,7 +19,7 @@ fn aligned(Indexing { batch, axis }: Indexing, indices: Value, rank: usize) -> V
 pub(super) fn gather<'b>(at: Indexing, table: Value<'b>, indices: Value<'b>) -> Value<'b> {
     let gathered = table.gather(at, indices);
     let (length, indices) = (table.shape()[at.axis], aligned(at, indices, table.rank()));
-    if length > SHORT_AXIS {
+    if length > SHORT_AXIS.get() {
         return gathered;
     }
     // Even a table of one entry reads its indices, or nothing would check them.
@@ -30,8 +31,8 @@ pub(super) fn gather<'b>(at: Indexing, table: Value<'b>, indices: Value<'b>) -> 
 pub(super) fn is_dense(indices: &Type, length: usize, has_routine: bool) -> bool {
     let count = indices.shape[indices.shape.len() - 1];
     match has_routine {
-        true => count == 1 || count.max(length) <= SHORT_AXIS,
-        false => count.min(length) <= FEW || count * length <= FEW_PAIRS,
+        true => count == 1 || count.max(length) <= SHORT_AXIS.get(),
+        false => count.min(length) <= FEW.get() || count * length <= FEW_PAIRS.get(),
     }
 }
 
@@ -88,13 +89,13 @@ pub(super) fn sorted_scatter<'b>(
 }
 
 pub(super) fn is_short_sort(keys: &Type) -> bool {
-    keys.shape[keys.shape.len() - 1] <= SHORT_AXIS
+    keys.shape[keys.shape.len() - 1] <= SHORT_AXIS.get()
 }
 
 /// Segment ids and the indices of a scatter are often in order already, which is quick to see.
 pub(super) fn argsort(keys: Value) -> Value {
     let (last, length) = (keys.rank() - 1, keys.shape()[keys.rank() - 1]);
-    if keys.dtype().is_float() || length <= FEW {
+    if keys.dtype().is_float() || length <= FEW.get() {
         return merge_sort(keys);
     }
     let falls = keys.narrow(last, 1, length - 1).less(keys.narrow(last, 0, length - 1));

@@ -9,17 +9,18 @@ mod indexing;
 mod recurrence;
 mod subgroups;
 
-use crate::compile::Target;
+use super::simplify;
+use crate::compile::{Target, Threshold};
 use crate::composite::solve_by_elimination;
 use crate::ir::{Builder, Call, Primitive, Program, Scan, Value};
 
 /// A loop of up to this many steps inside another is written out, so that both fit one kernel.
-const SHORT_LOOP: usize = 4;
+const SHORT_LOOP: Threshold = Threshold { usual: 4, small: 2 };
 /// Branches that make up to this many elements in all cost less to run than to choose between.
-const CHEAP_BRANCHES: usize = 4096;
+const CHEAP_BRANCHES: Threshold = Threshold { usual: 4096, small: 32 };
 
 /// `None` if there is nothing to replace.
-pub(super) fn expand(program: &Program, target: &Target) -> Option<Program> {
+pub(crate) fn expand(program: &Program, target: &Target) -> Option<Program> {
     let is_plain = |primitive: &Primitive| match primitive {
         Primitive::Scan(scan) => !scan.body.contains(&|inner| matches!(inner, Primitive::Scan(_))),
         Primitive::Gather(_) | Primitive::Scatter(..) | Primitive::Argsort => false,
@@ -29,9 +30,9 @@ pub(super) fn expand(program: &Program, target: &Target) -> Option<Program> {
         _ => true,
     };
     program.contains(&|primitive| !is_plain(primitive)).then(|| {
-        Program::build(&program.types_of(&program.inputs), |builder, inputs| {
+        simplify(&Program::build(&program.types_of(&program.inputs), |builder, inputs| {
             Expander { target, in_loop: false }.program(builder, program, inputs)
-        })
+        }))
     })
 }
 
@@ -100,7 +101,7 @@ impl Expander<'_> {
         if !(self.in_loop
             && is_innermost
             && !sweep.conditional
-            && (1..=SHORT_LOOP).contains(&sweep.length))
+            && (1..=SHORT_LOOP.get()).contains(&sweep.length))
         {
             return builder.scan(sweep, scan.operands(operands), |builder, step| {
                 inner.program(builder, &scan.body, &step.all())
@@ -129,8 +130,8 @@ impl Expander<'_> {
             };
             !branch.is_fallible()
                 && branch.steps.iter().all(|step| is_simple(&step.primitive))
-                && branch.inputs.iter().all(|&var| branch[var].len() <= CHEAP_BRANCHES)
-                && elements.sum::<usize>() <= CHEAP_BRANCHES
+                && branch.inputs.iter().all(|&var| branch[var].len() <= CHEAP_BRANCHES.get())
+                && elements.sum::<usize>() <= CHEAP_BRANCHES.get()
         };
         if !call.branches.iter().all(|branch| is_cheap(branch)) {
             return builder.call(predicate, arguments, |number, builder, arguments| {

@@ -3,10 +3,11 @@
 //! A product of many slopes can overflow where the recurrence itself does not, as on any chaotic
 //! map. So each column of a composed `a` is kept near 1, with a separate exponent.
 
+use crate::compile::Threshold;
 use crate::ir::{Associative, Binary, Builder, DType, Loop, Primitive, Recurrence, Value};
 
 /// A recurrence of fewer steps than this is run in order.
-const SHORT: usize = 128;
+const SHORT: Threshold = Threshold { usual: 128, small: 4 };
 /// The exponent of a column of zeros, which is below that of any other.
 const NO_EXPONENT: f64 = -1e30;
 
@@ -17,7 +18,7 @@ pub(super) fn in_parallel<'b>(
 ) -> Vec<Value<'b>> {
     let (k, reverse, (first, slopes, terms)) =
         (linear.size, linear.sweep.reverse, linear.split(operands));
-    if linear.sweep.length < SHORT {
+    if linear.sweep.length < SHORT.get() {
         return linear.sequence(builder, operands, first[0].dtype());
     }
     if slopes.is_empty() {
