@@ -198,6 +198,17 @@ pub enum Error {
 }
 
 impl Error {
+    /// What ends the speculative form of a derivative. The exact form then runs, so no user sees it.
+    pub(crate) fn guard_fired() -> Self {
+        let at = std::panic::Location::caller();
+        Self::Nan {
+            operation: "nan_guard".into(),
+            pass: "a derivative",
+            operands: String::new(),
+            at,
+        }
+    }
+
     /// An [`Argument`](Self::Argument) error at the caller's line, for your own types and rules.
     #[track_caller]
     pub fn argument(operation: &'static str, problem: impl Display) -> Self {

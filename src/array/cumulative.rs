@@ -1,7 +1,6 @@
 //! Functions along one axis that keep it.
 
 use super::{Array, Float, Number};
-use crate::composite::softmax;
 use crate::ir::{Binary, Loop, Value};
 use crate::unit::{Dimensionless, Unit};
 
@@ -89,6 +88,6 @@ impl<E: Float, U: Unit> Array<E, U> {
         U: Dimensionless,
     {
         self.check_axis("softmax", axis);
-        self.map(|x| softmax(x, axis))
+        self.map(|x| x.softmax(axis))
     }
 }

@@ -1,7 +1,7 @@
 //! Reductions: over all elements, along one axis, or over several.
 
 use super::{Array, Float, Number, check_indexed};
-use crate::composite::{deviations, log_sum_exp, quantile};
+use crate::composite::{deviations, quantile};
 use crate::error::{wrong_argument, wrong_shape};
 use crate::ir::{Composite, DType, Loop, Reduction, Shape, Value};
 use crate::unit::{Dimensionless, Product, Unit};
@@ -102,15 +102,15 @@ impl<E: Float, U: Unit> Array<E, U> {
             let (deviations, count) = deviations(x, axes);
             (deviations * deviations).sum(axes) / count
         };
-        /// The root of the [`var`](Self::var), free of overflow. Its derivatives at zero are 0.
+        /// The root of the [`var`](Self::var), free of overflow. Its derivative at zero is 0.
         std std_axis std_axes -> U: |x, axes| {
             let (deviations, count) = deviations(x, axes);
             deviations.norm(axes) / count.sqrt()
         };
-        /// The root of the sum of squares, free of overflow. Its derivatives at zero are 0.
+        /// The root of the sum of squares, free of overflow. Its derivative at zero is 0.
         norm norm_axis norm_axes -> U: |x, axes| x.norm(axes);
         /// The logarithm of the sum of exponentials, free of overflow.
-        logsumexp logsumexp_axis logsumexp_axes -> U where U: Dimensionless: |x, axes| log_sum_exp(x, axes);
+        logsumexp logsumexp_axis logsumexp_axes -> U where U: Dimensionless: |x, axes| x.log_sum_exp(axes);
     }
 
     /// The value below which a `share` of the elements lie, from 0 to 1. Between two elements it is

@@ -1,6 +1,6 @@
 //! Batching: one program for many inputs, stacked along a new leading axis.
 
-use super::{associative, call, collective, named, recurrence, scan};
+use super::{associative, call, collective, mark, named, recurrence, scan};
 use crate::ir::{Builder, Fourier, Indexing, Primitive, Program, Shape, Slice, Value};
 use std::iter::once;
 
@@ -84,6 +84,7 @@ pub(super) fn batch_steps<'b>(
             let results = builder.push(primitive.clone(), &Batched::values(operands));
             results.into_iter().map(|value| Batched { value, mapped: false }).collect()
         }
+        &Primitive::Mark(kind) => vec![mark::batch(kind, operands, size)],
         Primitive::Scan(scan) => scan::batch(builder, scan, operands, size),
         Primitive::Associative(scan) => associative::batch(builder, scan, operands, size),
         Primitive::Recurrence(linear) => recurrence::batch(builder, linear, operands, size),
@@ -154,6 +155,7 @@ fn rule<'b>(
         Primitive::Reduce(reduction, axes) => x[0].reduce(*reduction, &shifted(axes)),
         Primitive::Constant(_)
         | Primitive::Iota(_)
+        | Primitive::Mark(_)
         | Primitive::Fourier(_)
         | Primitive::Scan(_)
         | Primitive::Associative(_)

@@ -3,18 +3,14 @@
 use super::batch::{Batched, batch_stacked};
 use super::collective::agreed;
 use super::jvp::Duals;
-use super::tangent::{Kind, dense, kinds, pack, unpack};
+use super::tangent::{dense, moving, pack, unpack};
 use super::{Mode, Tangent};
 use crate::ir::{Builder, Call, Primitive, Program, Value};
 
-/// The tangents that a call returned as `values`, given their kinds in each branch.
-///
-/// One that is zero in only some branches is masked, as it would be by a `select`.
-fn joined<'b>(kinds: &[Vec<Kind>], values: &[Value<'b>]) -> Vec<Tangent<'b>> {
-    let tangent = |(i, &value)| {
-        let agree = kinds.iter().all(|branch: &Vec<_>| branch[i] == kinds[0][i]);
-        Tangent::of_kind(if agree { kinds[0][i] } else { Kind::Masked }, value)
-    };
+/// The tangents that a call returned as `values`, given which of them move in each branch.
+fn joined<'b>(moving: &[Vec<bool>], values: &[Value<'b>]) -> Vec<Tangent<'b>> {
+    let tangent =
+        |(i, &value)| Tangent::when(moving.iter().any(|branch: &Vec<_>| branch[i]), value);
     values.iter().enumerate().map(tangent).collect()
 }
 
@@ -28,12 +24,12 @@ pub(super) fn jvp<'b>(
     mode: Mode,
 ) -> Duals<'b> {
     let ((predicate, arguments), (_, dx)) = (call.split(x), call.split(dx));
-    let (given, mut found) = (kinds(dx), Vec::new());
+    let (given, mut found) = (moving(dx), Vec::new());
     let operands = [arguments, &pack(builder, &given, dx, &Value::types(arguments))].concat();
     let mut values = builder.call(predicate, &operands, |number, builder, operands| {
         let (x, dx) = operands.split_at(arguments.len());
         let (y, dy) = super::jvp(builder, &call.branches[number], x, &unpack(&given, dx), mode);
-        found.push(kinds(&dy));
+        found.push(moving(&dy));
         [&y[..], &dense(builder, &dy, &Value::types(&y))].concat()
     });
     let tangents = joined(&found, &values.split_off(values.len() / 2));
@@ -53,16 +49,16 @@ pub(super) fn transpose<'b>(
 ) -> Vec<Tangent<'b>> {
     let given = |values: &[Option<Value<'b>>]| values.iter().flatten().copied().collect::<Vec<_>>();
     let ((predicate, known), first) = (call.split(known), &call.branches[0]);
-    let (g_kinds, count, mut found) = (kinds(g), given(known).len(), Vec::new());
+    let (g_moving, count, mut found) = (moving(g), given(known).len(), Vec::new());
     let operands =
-        [given(known), pack(builder, &g_kinds, g, &first.types_of(&first.outputs))].concat();
+        [given(known), pack(builder, &g_moving, g, &first.types_of(&first.outputs))].concat();
     let shares = builder.call(&given(predicate), &operands, |number, builder, operands| {
         let (mut values, g) =
-            (operands[..count].iter().copied(), unpack(&g_kinds, &operands[count..]));
+            (operands[..count].iter().copied(), unpack(&g_moving, &operands[count..]));
         let inputs: Vec<_> =
             known.iter().map(|operand| operand.and_then(|_| values.next())).collect();
         let (_, shares) = super::transpose(builder, &call.branches[number], &inputs, &g);
-        found.push(kinds(&shares));
+        found.push(moving(&shares));
         dense(builder, &shares, &first.types_of(&first.inputs))
     });
     [vec![Tangent::ZERO; predicate.len()], joined(&found, &shares)].concat()

@@ -32,7 +32,6 @@ pub(super) fn transpose<'b>(
     of_floats(builder, collective.derived(Derivative::Transposed), g, types)
 }
 
-/// The results are masked, as the zeros that another rank sent may have been.
 fn of_floats<'b>(
     builder: &'b Builder,
     collective: Collective,
@@ -41,7 +40,7 @@ fn of_floats<'b>(
 ) -> Vec<Tangent<'b>> {
     let floats = Vec::from_iter(types.iter().map(|ty| ty.dtype.is_float()));
     let results = collective.of(&dense(builder, &kept(tangents, &floats), &kept(types, &floats)));
-    let mut results = results.into_iter().map(|y| Tangent::from(y).masked_if(true));
+    let mut results = results.into_iter().map(Tangent::from);
     merged(&floats, &mut results, &vec![Tangent::ZERO; floats.len()])
 }
 

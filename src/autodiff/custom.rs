@@ -95,7 +95,8 @@ fn moves_with_captured(body: &Program, arguments: usize, dx: &[Tangent]) -> bool
     }
     let builder = Builder::new();
     let x: Vec<_> = body.types_of(&body.inputs).into_iter().map(|ty| builder.input(ty)).collect();
-    let mut dx: Vec<_> = dx.iter().zip(&x).map(|(dx, &x)| Tangent::of_kind(dx.kind(), x)).collect();
+    let mut dx: Vec<_> =
+        dx.iter().zip(&x).map(|(dx, &x)| Tangent::when(!dx.is_zero(), x)).collect();
     dx[..arguments].fill(Tangent::ZERO);
     !super::jvp(&builder, body, &x, &dx, Mode::Forward).1.iter().all(|dy| dy.is_zero())
 }

@@ -1,24 +1,30 @@
 //! The table of derivatives of element-wise functions.
 
 use super::Tangent;
-use crate::ir::{Binary, Compare, Primitive, Unary, Value};
+use crate::ir::{Binary, Compare, Mark, Primitive, Unary, Value};
 use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E, PI};
 
 /// The tangent of `y = op(x)`.
 pub(super) fn unary<'b>(op: Unary, x: Value<'b>, y: Value<'b>, dx: Tangent<'b>) -> Tangent<'b> {
+    // A function that grows without bound is not flat where its operand has overflowed. So a slope that
+    // vanishes only at infinity is marked as active, which keeps it from being a strong zero there.
+    let over_x = |x: Value<'b>| dx / x.active_where(x.equal(f64::INFINITY));
     match op {
         Unary::Neg => -dx,
+        Unary::Abs if matches!(x.definition(), Some((Primitive::Mark(Mark::Curved), _))) => {
+            dx * with_cusp(x.sign(), y)
+        }
         Unary::Abs => dx * x.sign(),
         Unary::Sign | Unary::Floor | Unary::Round | Unary::Not => Tangent::ZERO,
         Unary::Exponent | Unary::Pow2 => Tangent::ZERO,
-        Unary::Sqrt => dx * (0.5 * (1.0 / y)),
-        Unary::Cbrt => dx / (3.0 * y * y),
+        Unary::Sqrt => dx * (0.5 * (1.0 / y)).active(),
+        Unary::Cbrt => dx / (3.0 * y * y).active(),
         Unary::Exp => dx * y,
         Unary::Expm1 => dx * x.exp(),
-        Unary::Log => dx / x,
-        Unary::Log1p => dx / (1.0 + x),
-        Unary::Log2 => dx * (LOG2_E / x),
-        Unary::Log10 => dx * (LOG10_E / x),
+        Unary::Log => over_x(x),
+        Unary::Log1p => over_x(1.0 + x),
+        Unary::Log2 => over_x(x) * x.full_like(LOG2_E),
+        Unary::Log10 => over_x(x) * x.full_like(LOG10_E),
         Unary::Sin => dx * x.cos(),
         Unary::Cos => dx * -x.sin(),
         Unary::Tan => dx * (1.0 + y * y),
@@ -27,13 +33,15 @@ pub(super) fn unary<'b>(op: Unary, x: Value<'b>, y: Value<'b>, dx: Tangent<'b>) 
         Unary::Atan => dx / (1.0 + x * x),
         Unary::Sinh => dx * x.cosh(),
         Unary::Cosh => dx * x.sinh(),
-        Unary::Tanh => dx * (1.0 - y * y),
-        Unary::Asinh => dx / x.binary(Binary::Hypot, 1.0),
-        Unary::Acosh => dx / ((x - 1.0).sqrt() * (x + 1.0).sqrt()),
+        Unary::Tanh => dx * x.unary(Unary::SechSquared),
+        Unary::SechSquared => dx * (-2.0 * y * x.unary(Unary::Tanh)),
+        Unary::Asinh => over_x(x.binary(Binary::Hypot, 1.0)),
+        Unary::Acosh => over_x((x - 1.0).sqrt() * (x + 1.0).sqrt()),
         Unary::Atanh => dx / ((1.0 - x) * (1.0 + x)),
         Unary::Sigmoid => dx * (y * (-x).sigmoid()),
         Unary::Erf => dx * (FRAC_2_SQRT_PI * (-x * x).exp()),
         Unary::Lgamma => dx * digamma(x),
+        Unary::NanGuard => unreachable!("it is added after all derivatives have been taken"),
     }
 }
 
@@ -49,24 +57,32 @@ pub(super) fn binary<'b>(
     match op {
         Binary::Add => da + db,
         Binary::Sub | Binary::Gap => da - db,
-        Binary::Mul => da * b + db * a,
+        Binary::Mul | Binary::ChainMul => da * b + db * a,
         // A square root's slope has this reciprocal too, and it cannot overflow.
-        Binary::Div if matches!(b.definition(), Some((Primitive::Unary(Unary::Sqrt), _))) => {
+        Binary::Div | Binary::ChainDiv
+            if matches!(b.definition(), Some((Primitive::Unary(Unary::Sqrt), _))) =>
+        {
             (da - db * y) * (1.0 / b)
         }
-        Binary::Div => (da - db * y) / b,
-        Binary::MulAbsorbing => da.masked_if(true) * b + db.masked_if(true) * a,
-        Binary::DivAbsorbing => (da.masked_if(true) - db.masked_if(true) * y) / b,
-        // Absorbing products give the limits of x⁰ and of 0ʸ.
+        Binary::Div | Binary::ChainDiv => (da - db * y) / b,
+        Binary::MulAbsorbing => da.scaled(op, b) + db.scaled(op, a),
+        Binary::DivAbsorbing => (da - db.scaled(Binary::MulAbsorbing, y)).scaled(op, b),
+        // Absorbing products give the limits of x⁰ and of 0ʸ. An infinite power of 0 or ∞ is so for all
+        // nearby exponents.
         Binary::Pow => {
-            da * absorbing(b, a.binary(Binary::Pow, b - 1.0)) + db * absorbing(y, a.log())
+            let (log, is_infinite) = (a.log(), |x: Value<'b>| x.abs().equal(f64::INFINITY));
+            let by_base = absorbing(b, a.binary(Binary::Pow, b - 1.0)).active_where(is_infinite(y));
+            da * by_base + db * absorbing(y, log).unless(is_infinite(y) & is_infinite(log), 0.0)
         }
         // Dividing by the radius twice keeps its square from overflowing.
         Binary::Atan2 => {
             let radius = a.binary(Binary::Hypot, b);
             (da * (b / radius) - db * (a / radius)) / radius
         }
-        Binary::Hypot => Tangent::select(y.equal(0.0), Tangent::ZERO, da * (a / y) + db * (b / y)),
+        Binary::Hypot => {
+            let radius = y.unless(y.equal(0.0), 1.0);
+            da * with_cusp(a / radius, y) + db * with_cusp(b / radius, y)
+        }
         Binary::Fmod => da - db * ((a - y) / b).unary(Unary::Round),
         Binary::LogAddExp => {
             let gap = a.binary(Binary::Gap, b);
@@ -77,6 +93,11 @@ pub(super) fn binary<'b>(
         Binary::And | Binary::Or | Binary::Xor => Tangent::ZERO,
         Binary::ShiftLeft | Binary::ShiftRight => Tangent::ZERO,
     }
+}
+
+/// The `slope` of a `norm`, which jumps where that is zero, and so has no derivative there.
+fn with_cusp<'b>(slope: Value<'b>, norm: Value<'b>) -> Value<'b> {
+    slope.mark(Mark::Singular { order: 1 }, &[norm])
 }
 
 /// The derivative of `lgamma`, in steps that can be differentiated again.

@@ -1,6 +1,6 @@
 //! Forward mode: each step is followed by the steps that compute its tangent.
 
-use super::{Tangent, associative, call, collective, elementwise, named, recurrence, scan};
+use super::{Tangent, associative, call, collective, elementwise, mark, named, recurrence, scan};
 use crate::ir::{Builder, Pass, Primitive, Program, Reduction, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +39,9 @@ pub(crate) fn jvp<'b>(
                 .into_iter()
                 .map(|y| (y, Tangent::ZERO))
                 .collect(),
+            &Primitive::Mark(kind) => {
+                vec![builder.during(Pass::Tangent, || mark::jvp(kind, &x, &dx))]
+            }
             Primitive::Scan(scan) => pairs(scan::jvp(builder, scan, &x, &dx, mode)),
             Primitive::Associative(scan) => pairs(associative::jvp(builder, scan, &x, &dx, mode)),
             Primitive::Recurrence(linear) => pairs(recurrence::jvp(builder, linear, &x, &dx)),
@@ -78,14 +81,12 @@ fn rule<'b>(
         Primitive::Unary(op) => elementwise::unary(*op, x[0], y, dx[0]),
         Primitive::Binary(op) => elementwise::binary(*op, [x[0], x[1]], y, [dx[0], dx[1]]),
         Primitive::Select => Tangent::select(x[0], dx[1], dx[2]),
-        Primitive::Cast(_)
-        | Primitive::Reshape(_)
+        &Primitive::Cast(dtype) => dx[0].each(|dx| dx.cast(dtype)),
+        Primitive::Reshape(_)
         | Primitive::Broadcast(_)
         | Primitive::Permute(_)
-        | Primitive::Slice(_)
-        | Primitive::Reduce(Reduction::Sum, _)
-        | Primitive::Gather(_)
-        | Primitive::Scatter(..) => {
+        | Primitive::Slice(_) => dx[0].view(|dx| builder.apply(primitive.clone(), &[dx])),
+        Primitive::Reduce(Reduction::Sum, _) | Primitive::Gather(_) | Primitive::Scatter(..) => {
             dx[0].map(|dx| builder.apply(primitive.clone(), &[&[dx], &x[1..]].concat()))
         }
         // The first extreme element is found by its position, so nothing is counted in floats.
@@ -98,18 +99,16 @@ fn rule<'b>(
         }
         Primitive::Solve(solve) => {
             let da = dx[0].map(|da| if solve.transposed { da.adjoint() } else { da });
-            (dx[1] - da.masked_if(solve.absorbing).matmul(y)).solved_by(x[0], *solve)
+            (dx[1] - da.matmul(y)).solved_by(x[0], *solve)
         }
         Primitive::Concat { axis } => {
             let parts: Vec<_> =
                 dx.iter().zip(x).map(|(dx, x)| dx.dense(builder, &x.ty())).collect();
-            let masked = dx.iter().any(|dx| dx.is_masked());
-            Tangent::from(Value::concat(&parts, *axis)).masked_if(masked)
+            Value::concat(&parts, *axis).into()
         }
-        &Primitive::MatMul { absorbing } => {
-            dx[0].masked_if(absorbing).matmul(x[1]) + dx[1].masked_if(absorbing).matmul_by(x[0])
-        }
+        Primitive::MatMul { .. } => dx[0].matmul(x[1]) + dx[1].matmul_by(x[0]),
         Primitive::StopGradient { .. }
+        | Primitive::Mark(_)
         | Primitive::Fourier(_)
         | Primitive::Scan(_)
         | Primitive::Associative(_)

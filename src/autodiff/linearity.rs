@@ -31,20 +31,22 @@ fn rule(step: &Step, x: &[Degree]) -> Vec<Degree> {
     let result = match &step.primitive {
         Primitive::Constant(literal) if literal.value() == 0.0 => Zero,
         Primitive::Cast(dtype) if dtype.is_float() => x[0],
+        Primitive::Mark(_) => x[0],
         view if view.is_view() => x[0],
         Primitive::Unary(Unary::Neg)
         | Primitive::Binary(Binary::Add | Binary::Sub)
         | Primitive::Reduce(Reduction::Sum, _)
         | Primitive::Fourier(_)
         | Primitive::Concat { .. } => sum(x),
-        Primitive::Binary(Binary::Mul | Binary::MulAbsorbing) | Primitive::MatMul { .. } => {
+        Primitive::Binary(Binary::Mul | Binary::ChainMul | Binary::MulAbsorbing)
+        | Primitive::MatMul { .. } => {
             if is_fixed(&x[..1]) && x[1] != Constant {
                 given(&x[..1], x[1])
             } else {
                 given(&x[1..], x[0])
             }
         }
-        Primitive::Binary(Binary::Div | Binary::DivAbsorbing)
+        Primitive::Binary(Binary::Div | Binary::ChainDiv | Binary::DivAbsorbing)
         | Primitive::Gather(_)
         | Primitive::Scatter(..) => given(&x[1..], x[0]),
         Primitive::Select | Primitive::Solve(_) => given(&x[..1], sum(&x[1..])),

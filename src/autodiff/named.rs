@@ -21,6 +21,14 @@ pub(super) fn jvp<'b>(
             let y = builder.push(Primitive::Named(named.clone()), x);
             (y, vec![builder.during(Pass::Tangent, || radial(*function, axes, x[0], dx[0]))])
         }
+        Role::Composite(Composite::Logsumexp, axes) => {
+            let y = builder.push(Primitive::Named(named.clone()), x);
+            (y, vec![builder.during(Pass::Tangent, || softly_averaged(axes, x[0], dx[0]))])
+        }
+        Role::Composite(Composite::Softmax, axes) => {
+            let y = builder.apply(Primitive::Named(named.clone()), x);
+            (vec![y], vec![builder.during(Pass::Tangent, || softmax_tangent(axes[0], y, dx[0]))])
+        }
         Role::Custom(rules) if rules.has_derivative() => {
             custom::jvp(builder, named, rules, x, dx, mode)
         }
@@ -35,15 +43,35 @@ pub(super) fn jvp<'b>(
     }
 }
 
-/// With `r = ‖x‖` and `u = x / r`: `dr = u·dx` and `du = (dx − u·dr) / r`. Both are 0 at the origin.
+/// With `r = ‖x‖` and `u = x / r`: `dr = u·dx` and `du = (dx − u·dr) / r`. At the origin `dr` is 0, and `du`
+/// is NaN.
 fn radial<'b>(function: Composite, axes: &[usize], x: Value<'b>, dx: Tangent<'b>) -> Tangent<'b> {
     let (r, u) = (x.norm(axes), x.direction(axes));
     let dr = (dx * u).map(|terms| terms.sum(axes));
     if function == Composite::Norm {
-        return Tangent::select(r.equal(0.0), Tangent::ZERO, dr);
+        return dr;
     }
     let (r, dr) = (r.restore_axes(axes), dr.map(|dr| dr.restore_axes(axes)));
-    Tangent::select(r.equal(0.0), Tangent::ZERO, (dx - dr * u) / r)
+    (dx - dr * u) / r.unless(r.equal(0.0), f64::NAN)
+}
+
+/// The tangent of `logsumexp`: `Σ softmax(x)·dx`.
+fn softly_averaged<'b>(axes: &[usize], x: Value<'b>, dx: Tangent<'b>) -> Tangent<'b> {
+    let (x, dx, axis) = match *axes {
+        [axis] => (x, dx, axis),
+        _ => (x.merge_last(axes), dx.view(|dx| dx.merge_last(axes)), x.rank() - axes.len()),
+    };
+    (dx * x.softmax(axis)).map(|terms| terms.sum(&[axis]))
+}
+
+/// `dy = y·(dx − Σ y·dx)`, which is the same for any shift of `dx`. Shifting the tangent of a share that
+/// is near 1 to zero keeps `1 − y` from being computed, and from cancelling.
+fn softmax_tangent<'b>(axis: usize, y: Value<'b>, dx: Tangent<'b>) -> Tangent<'b> {
+    let total = |terms: Tangent<'b>| terms.map(|terms| terms.sum(&[axis]).insert_axis(axis));
+    let dominates = y.full_like(0.75).less(y);
+    let shift = total(Tangent::select(dominates, dx, Tangent::ZERO));
+    let shifted = Tangent::select(dominates, Tangent::ZERO, dx - shift);
+    (shifted - total(shifted * y)) * y
 }
 
 pub(super) fn host_jvp<'b>(

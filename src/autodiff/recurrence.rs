@@ -4,7 +4,7 @@
 use super::Tangent;
 use super::batch::{Batched, batch_states};
 use super::jvp::Duals;
-use super::tangent::{Kind, dense};
+use super::tangent::dense;
 use crate::ir::{Builder, Pass, Primitive, Recurrence, Sweep, Type, Value};
 
 /// Runs `linear` with these `slopes`, on a `first` state of type `ty` and `terms` that are tangents.
@@ -17,13 +17,9 @@ fn on_tangents<'b>(
     terms: &[Tangent<'b>],
 ) -> Vec<Tangent<'b>> {
     let terms = if terms.iter().all(|term| term.is_zero()) { &[] } else { terms };
-    // Symbolic zeros are written out here, and must go on absorbing.
-    let masked =
-        linear.masked || first.iter().chain(terms).any(|tangent| tangent.kind() != Kind::Plain);
     let terms = dense(builder, terms, &vec![ty.stacked(linear.sweep.length); linear.size]);
     let first = dense(builder, first, &vec![ty.clone(); linear.size]);
-    let states = builder.recur(linear.sweep, masked, &first, slopes, &terms);
-    states.into_iter().map(|state| Tangent::from(state).masked_if(masked)).collect()
+    builder.recur(linear.sweep, &first, slopes, &terms).into_iter().map(Tangent::from).collect()
 }
 
 /// `ds ← a[i]·ds + (da[i]·s[i] + dg[i])`.
@@ -38,7 +34,7 @@ pub(super) fn jvp<'b>(
     let term = |i: usize| {
         let row = dslopes.iter().skip(i * linear.size).zip(&states[linear.size..]);
         let own = dterms.get(i).copied().unwrap_or(Tangent::ZERO);
-        row.fold(own, |sum, (da, &s)| sum + da.masked_if(true) * s)
+        row.fold(own, |sum, (&da, &s)| sum + da * s)
     };
     let tangents = builder.during(Pass::Tangent, || {
         let terms: Vec<_> = (0..linear.size).map(term).collect();

@@ -10,7 +10,7 @@ use super::tangent::dense;
 use super::{Mode, Tangent, jvp, transpose};
 use crate::error::{Error, Result, Site};
 use crate::ir::{
-    Builder, Custom, Named, Primitive, Program, Role, Rule, Type, Value, kept, merged,
+    Builder, Custom, Mark, Named, Primitive, Program, Role, Rule, Type, Value, kept, merged,
 };
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub(super) fn after(rule: &Program, known: usize) -> Vec<bool> {
 }
 
 /// Runs a rule. One that is linear is its own derivative, and run as that it keeps zeros symbolic,
-/// honours masks, and has only steps that can be transposed.
+/// multiplies by chain products, and has only steps that can be transposed.
 pub(super) fn apply<'b>(
     builder: &'b Builder,
     rule: &Program,
@@ -33,9 +33,9 @@ pub(super) fn apply<'b>(
         return at_zero(builder, rule, &linear, known, tangents, mode);
     }
     let types = rule.types_of(&rule.inputs[known.len()..]);
-    let masked = tangents.iter().any(|tangent| tangent.is_masked());
-    let results = rule.inline(builder, &[known, &dense(builder, tangents, &types)].concat());
-    results.into_iter().map(|y| Tangent::from(y).masked_if(masked)).collect()
+    // The rule may hide a NaN from the guards after it, or fail on one.
+    let tangents = dense(builder, tangents, &types).into_iter().map(|x| x.mark(Mark::Guard, &[]));
+    plain(&rule.inline(builder, &Vec::from_iter(known.iter().copied().chain(tangents))))
 }
 
 /// The derivative of `program` by its `linear` inputs, where those are zero.
@@ -97,7 +97,10 @@ fn open<'b>(
 ) -> Vec<(Value<'b>, bool)> {
     program.rewrite(builder, inputs, |step, operands| {
         let (x, linear): (Vec<_>, Vec<_>) = operands.iter().copied().unzip();
-        let varies = linear.contains(&true);
+        let varies = match step.primitive {
+            Primitive::Mark(_) => linear[0],
+            _ => linear.contains(&true),
+        };
         let results = match &step.primitive {
             Primitive::Named(named @ Named { role: Role::Custom(custom), body }) if varies => {
                 if !custom.has_derivative() {
@@ -160,9 +163,7 @@ impl LinearCall {
         let operands = [g, a].concat();
         let body = builder.nested(&Value::types(&operands), |builder, inputs| {
             let (g, a) = inputs.split_at(g.len());
-            // It is built before anyone knows whether `g` will have passed a select.
-            let g: Vec<_> = plain(g).into_iter().map(|g| g.masked_if(true)).collect();
-            let shares = pull_back(builder, &self.body, &self.linear, a, &g);
+            let shares = pull_back(builder, &self.body, &self.linear, a, &plain(g));
             dense(builder, &shares, &self.types()[1])
         });
         let (call, arguments) = (self.clone(), &self.fixed[..self.custom.arguments]);

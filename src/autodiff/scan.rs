@@ -4,7 +4,7 @@ use super::batch::{Batched, batch_stacked, batch_steps};
 use super::collective::agreed;
 use super::jvp::Duals;
 use super::slopes::SmallCarry;
-use super::tangent::{Kind, kinds, pack, unpack};
+use super::tangent::{moving, pack, unpack};
 use super::{Mode, Tangent, checkpoint};
 use crate::ir::{Builder, Loop, Primitive, Scan, Sweep, Type, Value};
 
@@ -16,11 +16,11 @@ const MANY_LANES: usize = 1024;
 /// A carry that starts as zero, or unbatched, may stop being so after any number of steps.
 /// `attempt` builds the loop for a guess about the operands and reports on its results; the
 /// loops built for wrong guesses are dead code. Returns the last loop and its results' states.
-pub(super) fn settle<K: Copy + Ord, T>(
+pub(super) fn fixed_point<T>(
     carries: usize,
-    mut guess: Vec<K>,
-    mut attempt: impl FnMut(&[K], &mut Vec<K>) -> T,
-) -> (T, Vec<K>) {
+    mut guess: Vec<bool>,
+    mut attempt: impl FnMut(&[bool], &mut Vec<bool>) -> T,
+) -> (T, Vec<bool>) {
     loop {
         let mut results = Vec::new();
         let built = attempt(&guess, &mut results);
@@ -28,17 +28,7 @@ pub(super) fn settle<K: Copy + Ord, T>(
             results[..carries].copy_from_slice(&guess[..carries]);
             return (built, results);
         }
-        (0..carries).for_each(|i| guess[i] = guess[i].max(results[i]));
-    }
-}
-
-/// A carry that starts as a symbolic zero is written out if a step makes it more. Those zeros must
-/// absorb as the symbolic one would have, so it is masked.
-pub(super) fn mask_late_starters(first: &[Tangent], results: &mut [Kind]) {
-    for (first, kind) in first.iter().zip(results) {
-        if first.is_zero() && *kind != Kind::Zero {
-            *kind = Kind::Masked;
-        }
+        (0..carries).for_each(|i| guess[i] |= results[i]);
     }
 }
 
@@ -49,7 +39,7 @@ pub(super) fn reached(scan: &Scan, mut flags: Vec<bool>) -> Vec<bool> {
         *results =
             scan.body.outputs[..scan.carries].iter().map(|var| depends[var.index()]).collect();
     };
-    let carries = settle(scan.carries, flags.clone(), attempt).1;
+    let carries = fixed_point(scan.carries, flags.clone(), attempt).1;
     flags[..scan.carries].copy_from_slice(&carries);
     flags
 }
@@ -111,19 +101,17 @@ fn carry_tangents<'b>(
         Some(before) => (&[][..], [before, streams].concat()),
     };
     let own = [carries.len(), streams.len(), captured.len()];
-    let (types, first) = (Value::types(x), &dx[..n]);
+    let types = Value::types(x);
     let result_types = scan.body.types_of(&scan.body.outputs);
 
     // Reversed conditional loops nest deeply, and a wrong guess doubles the work at each depth. So
     // they start from one that cannot be too low.
-    let mut guess = kinds(dx);
+    let mut guess = moving(dx);
     if scan.sweep.conditional {
-        let reached = reached(scan, dx.iter().map(|dx| !dx.is_zero()).collect());
-        (0..n)
-            .filter(|&i| reached[i] && types[i].dtype.is_float())
-            .for_each(|i| guess[i] = Kind::Masked);
+        guess = reached(scan, guess);
+        (0..n).for_each(|i| guess[i] &= types[i].dtype.is_float());
     }
-    let (outputs, result_kinds) = settle(n, guess, |guess, result_kinds| {
+    let (outputs, moving_results) = fixed_point(n, guess, |guess, moving_results| {
         let join = |values: &[Value<'b>], from: usize, to: usize| {
             [values, &pack(builder, &guess[from..to], &dx[from..to], &types[from..to])].concat()
         };
@@ -136,17 +124,16 @@ fn carry_tangents<'b>(
             let x = [&carries[..own[0]], &streams[..own[1]], &captured[..own[2]]].concat();
             let dx = [&carries[own[0]..], &streams[own[1]..], &captured[own[2]..]].concat();
             let (y, dy) = super::jvp(builder, &scan.body, &x, &unpack(guess, &dx), mode);
-            *result_kinds = kinds(&dy);
-            mask_late_starters(first, result_kinds);
+            *moving_results = moving(&dy);
             let dcarries = pack(builder, &guess[..n], &dy, &result_types);
-            let drows = pack(builder, &result_kinds[n..], &dy[n..], &result_types[n..]);
+            let drows = pack(builder, &moving_results[n..], &dy[n..], &result_types[n..]);
             match before {
                 None => [&y[..n], &dcarries, &drows, &y[n..]].concat(),
                 Some(_) => [dcarries, drows].concat(),
             }
         })
     });
-    let tangents = unpack(&result_kinds, &outputs[own[0]..]);
+    let tangents = unpack(&moving_results, &outputs[own[0]..]);
     let values = match before {
         None => [&outputs[..n], &outputs[outputs.len() - (results - n)..]].concat(),
         Some(_) => Vec::new(),
@@ -174,36 +161,37 @@ pub(super) fn transpose<'b>(
     let stacked = |ty: Type| ty.stacked(scan.sweep.length);
     let stacked_types: Vec<_> =
         body.types_of(&body.outputs[n..]).into_iter().map(stacked).collect();
-    let row_kinds = kinds(&g[n..]);
+    let moving_rows = moving(&g[n..]);
     let given = |values: &[Option<Value<'b>>]| values.iter().flatten().copied().collect::<Vec<_>>();
     let given_streams = given(streams).len();
     let sweep = Sweep { reverse: !scan.sweep.reverse, ..scan.sweep };
 
-    let (outputs, result_kinds) = settle(types.len(), kinds(&start), |guess, result_kinds| {
-        let operands = Loop {
-            carries: &pack(builder, guess, &start, &types),
-            streams: &[given(streams), pack(builder, &row_kinds, &g[n..], &stacked_types)].concat(),
-            captured: &given(captured),
-        };
-        builder.scan(sweep, operands, |builder, arguments| {
-            let (rows, g_rows) = arguments.streams.split_at(given_streams);
-            let mut values = rows.iter().chain(arguments.captured).copied();
-            let rest = known[n..].iter().map(|operand| operand.and_then(|_| values.next()));
-            let inputs: Vec<_> = std::iter::repeat_n(None, n).chain(rest).collect();
-            let carried = unpack(guess, arguments.carries);
-            let g = [&carried[..n], &unpack(&row_kinds, g_rows)].concat();
+    let (outputs, moving_results) =
+        fixed_point(types.len(), moving(&start), |guess, moving_results| {
+            let operands = Loop {
+                carries: &pack(builder, guess, &start, &types),
+                streams: &[given(streams), pack(builder, &moving_rows, &g[n..], &stacked_types)]
+                    .concat(),
+                captured: &given(captured),
+            };
+            builder.scan(sweep, operands, |builder, arguments| {
+                let (rows, g_rows) = arguments.streams.split_at(given_streams);
+                let mut values = rows.iter().chain(arguments.captured).copied();
+                let rest = known[n..].iter().map(|operand| operand.and_then(|_| values.next()));
+                let inputs: Vec<_> = std::iter::repeat_n(None, n).chain(rest).collect();
+                let carried = unpack(guess, arguments.carries);
+                let g = [&carried[..n], &unpack(&moving_rows, g_rows)].concat();
 
-            let (_, shares) = super::transpose(builder, body, &inputs, &g);
-            let (carries, rows, captured) = scan.split(&shares);
-            let sums = carried[n..].iter().zip(captured).map(|(&sum, &share)| sum + share);
-            let next: Vec<_> = carries.iter().copied().chain(sums).collect();
-            *result_kinds = [kinds(&next), kinds(rows)].concat();
-            mask_late_starters(&start[..n], result_kinds);
-            let rows = pack(builder, &kinds(rows), rows, row_types);
-            [pack(builder, guess, &next, &types), rows].concat()
-        })
-    });
-    let shares = unpack(&result_kinds, &outputs);
+                let (_, shares) = super::transpose(builder, body, &inputs, &g);
+                let (carries, rows, captured) = scan.split(&shares);
+                let sums = carried[n..].iter().zip(captured).map(|(&sum, &share)| sum + share);
+                let next: Vec<_> = carries.iter().copied().chain(sums).collect();
+                *moving_results = [moving(&next), moving(rows)].concat();
+                let rows = pack(builder, &moving(rows), rows, row_types);
+                [pack(builder, guess, &next, &types), rows].concat()
+            })
+        });
+    let shares = unpack(&moving_results, &outputs);
     [&shares[..n], &shares[types.len()..], &shares[n..types.len()]].concat()
 }
 
@@ -229,7 +217,7 @@ pub(super) fn batch<'b>(
     if scan.sweep.conditional {
         guess = reached(scan, guess);
     }
-    let (outputs, mapped) = settle(n, guess, |guess, results_mapped| {
+    let (outputs, mapped) = fixed_point(n, guess, |guess, results_mapped| {
         if scan.sweep.conditional && guess[0] {
             *results_mapped = guess.to_vec();
             return Vec::new();

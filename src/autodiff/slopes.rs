@@ -10,8 +10,8 @@
 //!
 //! So the backward pass, which is the transpose of this, is parallel for any `f`.
 
-use super::scan::{mask_late_starters, settle};
-use super::tangent::{Kind, kinds};
+use super::scan::fixed_point;
+use super::tangent::moving;
 use super::{Mode, Tangent, batch, jvp};
 use crate::ir::{
     Axes, Builder, Named, Pass, Primitive, Program, Role, Scan, Shape, Type, Value, Var,
@@ -30,7 +30,6 @@ pub(super) struct SmallCarry<'s> {
     extents: Shape,
     /// The carries that have a tangent.
     parts: Vec<Part>,
-    masked: bool,
 }
 
 struct Part {
@@ -54,8 +53,8 @@ impl<'s> SmallCarry<'s> {
         }) {
             return None;
         }
-        let (body, kinds) = (&*scan.body, carry_kinds(scan, dx));
-        let moving: Vec<_> = (0..scan.carries).filter(|&i| kinds[i] != Kind::Zero).collect();
+        let (body, moves) = (&*scan.body, moving_carries(scan, dx));
+        let moving: Vec<_> = (0..scan.carries).filter(|&i| moves[i]).collect();
         let (axes, first) = (Axes::of(scan), body.inputs[*moving.first()?]);
         let find =
             |var: Var, class| (0..body[var].shape.len()).find(|&a| axes.class((var, a)) == class);
@@ -73,8 +72,7 @@ impl<'s> SmallCarry<'s> {
         let parts: Vec<_> = moving.iter().map(part).collect();
         let suits = |part: &Part| part.ty.dtype == body[first].dtype && part.count > 0;
         let is_small = parts.iter().map(|part| part.count).sum::<usize>() <= MOST_NUMBERS;
-        let masked = kinds[..scan.carries].contains(&Kind::Masked);
-        (is_small && parts.iter().all(suits)).then_some(Self { scan, extents, parts, masked })
+        (is_small && parts.iter().all(suits)).then_some(Self { scan, extents, parts })
     }
 
     pub fn lanes(&self) -> usize {
@@ -130,7 +128,7 @@ impl<'s> SmallCarry<'s> {
                 false => self.numbers(builder, &terms, length),
             };
             let first = self.numbers(builder, dx, None);
-            let states = builder.recur(*sweep, self.masked, &first, &slopes, &terms);
+            let states = builder.recur(*sweep, &first, &slopes, &terms);
 
             let (last, dbefore) =
                 (self.carries(&states[..size], None), self.carries(&states[size..], length));
@@ -144,7 +142,7 @@ impl<'s> SmallCarry<'s> {
         let ty = Type::new(part.ty.dtype, &self.extents).stacked(self.scan.sweep.length);
         let numbers: Vec<_> =
             (0..part.count).map(|i| builder.full(&ty, f64::from(i == number))).collect();
-        Tangent::from(part.join(&numbers, Some(self.scan.sweep.length))).masked_if(part.count > 1)
+        part.join(&numbers, Some(self.scan.sweep.length)).into()
     }
 
     /// The carries' tangents, or a stack of so many `steps` of them, as one array for each number.
@@ -176,7 +174,7 @@ impl<'s> SmallCarry<'s> {
         let mut tangents = vec![Tangent::ZERO; self.scan.carries];
         for part in &self.parts {
             let own = numbers.split_off(..part.count).expect("a number for each");
-            tangents[part.carry] = Tangent::from(part.join(own, steps)).masked_if(self.masked);
+            tangents[part.carry] = part.join(own, steps).into();
         }
         tangents
     }
@@ -203,19 +201,16 @@ impl Part {
     }
 }
 
-/// What the tangent of each carry comes to be, given those of the operands.
-fn carry_kinds(scan: &Scan, dx: &[Tangent]) -> Vec<Kind> {
+/// Which carries come to have a tangent, given those of the operands.
+fn moving_carries(scan: &Scan, dx: &[Tangent]) -> Vec<bool> {
     let builder = Builder::new();
     let inputs = scan.body.types_of(&scan.body.inputs);
     let x: Vec<_> = inputs.into_iter().map(|ty| builder.input(ty)).collect();
-    let first = &dx[..scan.carries];
-    let attempt = |guess: &[Kind], results: &mut Vec<Kind>| {
-        let dx: Vec<_> =
-            guess.iter().zip(&x).map(|(&kind, &x)| Tangent::of_kind(kind, x)).collect();
-        *results = kinds(&jvp(&builder, &scan.body, &x, &dx, Mode::Forward).1);
-        mask_late_starters(first, results);
+    let attempt = |guess: &[bool], results: &mut Vec<bool>| {
+        let dx: Vec<_> = guess.iter().zip(&x).map(|(&moves, &x)| Tangent::when(moves, x)).collect();
+        *results = moving(&jvp(&builder, &scan.body, &x, &dx, Mode::Forward).1);
     };
-    settle(scan.carries, kinds(dx), attempt).1
+    fixed_point(scan.carries, moving(dx), attempt).1
 }
 
 /// The most elements that reversing `program` holds in an array that depends on the flagged inputs.

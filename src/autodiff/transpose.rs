@@ -67,34 +67,28 @@ fn rule<'b>(
     let operand = &program[step.inputs[0]];
     let shape = &operand.shape;
     match (&step.primitive, known) {
+        (Primitive::Mark(_), _) => vec![g],
         (Primitive::Unary(Unary::Neg), _) => vec![-g],
         (Primitive::Binary(Binary::Add), _) => vec![g, g],
         (Primitive::Binary(Binary::Sub), _) => vec![g, -g],
-        (Primitive::Binary(Binary::Mul), &[None, Some(slope)]) => vec![g * slope, zero],
-        (Primitive::Binary(Binary::Div), &[None, Some(divisor)]) => vec![g / divisor, zero],
-        (Primitive::Binary(Binary::MulAbsorbing), &[None, Some(slope)]) => {
-            vec![g.masked_if(true) * slope, zero]
-        }
-        (Primitive::Binary(Binary::DivAbsorbing), &[None, Some(divisor)]) => {
-            vec![g.masked_if(true) / divisor, zero]
-        }
+        (&Primitive::Binary(op), &[None, Some(factor)]) => vec![g.scaled(op, factor), zero],
         (Primitive::Select, &[Some(condition), ..]) => {
             vec![zero, Tangent::select(condition, g, zero), Tangent::select(condition, zero, g)]
         }
-        (Primitive::Cast(_), _) => vec![g.map(|g| g.cast(operand.dtype))],
-        (Primitive::Reshape(_), _) => vec![g.map(|g| g.reshape(shape))],
+        (Primitive::Cast(_), _) => vec![g.each(|g| g.cast(operand.dtype))],
+        (Primitive::Reshape(_), _) => vec![g.view(|g| g.reshape(shape))],
         (Primitive::Broadcast(wide), _) => {
             let stretched: Shape = (0..shape.len()).filter(|&a| shape[a] != wide[a]).collect();
             vec![g.map(|g| g.sum(&stretched).reshape(shape))]
         }
-        (Primitive::Permute(axes), _) => vec![g.map(|g| g.unpermute(axes))],
+        (Primitive::Permute(axes), _) => vec![g.view(|g| g.unpermute(axes))],
         (Primitive::Slice(slice), _) if slice.len == 0 => vec![zero],
         (Primitive::Slice(slice), _) => vec![g.map(|g| spread(g, *slice, shape[slice.axis]))],
         (&Primitive::Concat { axis }, _) => {
             let lengths = step.inputs.iter().map(|&var| program[var].shape[axis]);
             let cut = |end: &mut usize, len| {
                 *end += len;
-                Some(g.map(|g| g.narrow(axis, *end - len, len)))
+                Some(g.view(|g| g.narrow(axis, *end - len, len)))
             };
             lengths.scan(0, cut).collect()
         }
@@ -109,13 +103,13 @@ fn rule<'b>(
         }
         (Primitive::Fourier(fourier), _) => Tangent::transformed(fourier.adjoint(), cotangents),
         (Primitive::Reduce(Reduction::Sum, axes), _) => {
-            vec![g.map(|g| g.restore_axes(axes).broadcast(shape))]
+            vec![g.view(|g| g.restore_axes(axes).broadcast(shape))]
         }
-        (&Primitive::MatMul { absorbing }, &[None, Some(right)]) => {
-            vec![g.masked_if(absorbing).matmul(right.adjoint()), zero]
+        (Primitive::MatMul { .. }, &[None, Some(right)]) => {
+            vec![g.matmul(right.adjoint()), zero]
         }
-        (&Primitive::MatMul { absorbing }, &[Some(left), None]) => {
-            vec![zero, g.masked_if(absorbing).matmul_by(left.adjoint())]
+        (Primitive::MatMul { .. }, &[Some(left), None]) => {
+            vec![zero, g.matmul_by(left.adjoint())]
         }
         (Primitive::Scan(scan), _) if scan.sweep.conditional => {
             unwind::transpose(builder, scan, known, cotangents)

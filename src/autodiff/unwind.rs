@@ -16,7 +16,7 @@
 use super::Tangent;
 use super::collective::CHECKPOINTS;
 use super::scan::reached;
-use super::tangent::{dense, kinds, pack, unpack};
+use super::tangent::{dense, moving, pack, unpack};
 use crate::ir::{Builder, Loop, Problem, Program, Scan, Sweep, Type, Value, kept, merged};
 
 /// The bytes of states that one level may store, and the bounds on its slots.
@@ -39,9 +39,9 @@ pub(super) fn transpose<'b>(
     let types = body.types_of(&body.inputs);
     let values: Vec<_> = kept(known, &fixed).into_iter().flatten().collect();
     let (state, captured) = values.split_at(kept(&fixed[..n], &fixed).len());
-    let (row_kinds, row_types) = (kinds(&g[n..]), body.types_of(&body.outputs[n..]));
+    let (moving_rows, row_types) = (moving(&g[n..]), body.types_of(&body.outputs[n..]));
     let stacked: Vec<_> = row_types.iter().map(|ty| ty.stacked(scan.sweep.length)).collect();
-    let g_rows = pack(builder, &row_kinds, &g[n..], &stacked);
+    let g_rows = pack(builder, &moving_rows, &g[n..], &stacked);
     // The cotangents of the linear carries, then a running sum for each linear captured value.
     let sums = kept(&[&g[..n], &vec![Tangent::ZERO; known.len() - n]].concat(), &linear);
     let sum_types = kept(&types, &linear);
@@ -55,19 +55,15 @@ pub(super) fn transpose<'b>(
     });
     let inputs =
         [Value::types(&values), g_rows.iter().map(|g| g.ty().row()).collect(), sum_types.clone()];
-    // The loop may take no steps, which leaves zeros as a branch that is not taken does.
-    fn masked(sum: Value) -> Tangent {
-        Tangent::from(sum).masked_if(true)
-    }
     let backward = builder.nested(&inputs.concat(), |builder, arguments| {
         let (values, rest) = arguments.split_at(values.len());
         let (rows, sums) = rest.split_at(g_rows.len());
-        let mut sums = sums.iter().copied().map(masked);
+        let mut sums = sums.iter().copied().map(Tangent::from);
         let sums = merged(&linear, &mut sums, &vec![Tangent::ZERO; linear.len()]);
         let inputs =
             merged(&fixed, &mut values.iter().copied().map(Some), &vec![None; fixed.len()]);
 
-        let g = [&sums[..n], &unpack(&row_kinds, rows)].concat();
+        let g = [&sums[..n], &unpack(&moving_rows, rows)].concat();
         let (_, mut shares) = super::transpose(builder, body, &inputs, &g);
         (n..shares.len()).for_each(|i| shares[i] = sums[i] + shares[i]);
         dense(builder, &kept(&shares, &linear), &sum_types)
@@ -81,7 +77,7 @@ pub(super) fn transpose<'b>(
     let span = Span { state, first: builder.index(0), steps };
     let context = [captured, &g_rows].concat();
     let sums = reversal.unwind(builder, TOP, span, &dense(builder, &sums, &sum_types), &context);
-    merged(&linear, &mut sums.into_iter().map(masked), &vec![Tangent::ZERO; linear.len()])
+    merged(&linear, &mut sums.into_iter().map(Tangent::from), &vec![Tangent::ZERO; linear.len()])
 }
 
 struct Reversal {

@@ -2,12 +2,14 @@
 
 use super::ladder::Ladder;
 use super::largest;
+use super::path::Path;
 use crate::array::Array;
 use crate::error::{Error, Result, Site, checked};
 use crate::hi::{Floats, HiType, Layout, Linear, Lower, flatten, numbers, sizes, tangent_layout};
 use crate::ir::DType;
 use crate::random::Key;
 use crate::transform::{Chart, jvp, vjp};
+use std::cell::LazyCell;
 use std::panic::Location;
 
 /// The longest step, as a share of each input. Each further one is a quarter of the last.
@@ -21,7 +23,8 @@ const FIRST_STEP: f64 = 1.0 / 16.0;
 /// test second derivatives, pass a function that takes a gradient.
 ///
 /// # Errors
-/// The first disagreement, or any error in `f` at `x`. A kink at `x` may show as a disagreement.
+/// The first disagreement, or any error in `f` at `x`. A kink near `x` does no harm, but several at `x` itself
+/// may show as a disagreement.
 ///
 /// ```
 /// use covector::{Array, check_grads, stop_gradient};
@@ -87,7 +90,7 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
                 .collect();
             let tangent = self.step.with_numbers(direction.concat());
             let slopes = numbers(&jvp(self.f, self.x, &tangent).1, self.at);
-            self.check_slopes(input, &self.differences(&tangent), &slopes, &outputs)?;
+            self.check_slopes(input, &tangent, &slopes, &outputs)?;
 
             // Each array of the output is weighted to count about as much as the others.
             let weigh = |(i, slopes): (usize, &Vec<f64>)| {
@@ -130,21 +133,35 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
         steps.take_while(|&step| step > 1e3 * self.dtype.epsilon()).filter_map(at_step).collect()
     }
 
-    /// Each of the `slopes` must match the differences, unless its output, of these `sizes`, is infinite.
+    /// The function and its derivative on a short path along `tangent`.
+    fn path(&self, tangent: &X::Tangent) -> Option<Path> {
+        let change = |step: &X::Tangent| self.y.local(&(self.f)(&self.x.retract(step)));
+        Path::new(self.dtype, |step| {
+            let (changes, slopes) = checked(|| jvp(change, &tangent.scale(step), tangent)).ok()?;
+            Some([numbers(&changes, self.at).concat(), numbers(&slopes, self.at).concat()])
+        })
+    }
+
+    /// Each of the `slopes` must match the differences or the path, unless its output, of these `sizes`, is infinite.
     fn check_slopes(
         &self,
         input: usize,
-        differences: &[Differences],
+        tangent: &X::Tangent,
         slopes: &[Vec<f64>],
         sizes: &[f64],
     ) -> Result<()> {
+        let (differences, path) = (self.differences(tangent), LazyCell::new(|| self.path(tangent)));
         let mut positions = 0..;
         for (output, slopes) in slopes.iter().enumerate() {
             let floor = 1e-3 * largest(slopes);
             for ((i, &slope), position) in slopes.iter().enumerate().zip(&mut positions) {
                 let estimates = differences.iter().map(|d| (d.step, d.estimates[position]));
                 let ladder = Ladder::new(estimates, sizes[position], self.dtype);
-                if sizes[position].is_infinite() || ladder.confirms(slope, floor) {
+                let confirms = |path: &Path| path.confirms(position, slope, sizes[position], floor);
+                if sizes[position].is_infinite()
+                    || ladder.confirms(slope, floor)
+                    || path.as_ref().is_some_and(confirms)
+                {
                     continue;
                 }
                 return self.failure(format!(

@@ -8,6 +8,11 @@ use crate::ir::DType;
 /// So many estimates in a row that agree are taken to have converged.
 const PLATEAU: usize = 4;
 
+/// The share of a slope by which a right one may differ from its estimate.
+pub(super) fn tolerance(dtype: DType) -> f64 {
+    if dtype == DType::F32 { 5e-3 } else { 1e-6 }
+}
+
 pub(super) struct Ladder {
     /// Each step and its estimate, from the longest.
     rungs: Vec<(f64, f64)>,
@@ -25,7 +30,7 @@ impl Ladder {
         let gaps = rungs.windows(2).map(|pair| (pair[0].1 - pair[1].1).abs() * pair[1].0);
         let seen = gaps.rev().filter(|&gap| gap > 0.0).take(rungs.len() / 4 + 1);
         let noise = seen.fold(dtype.epsilon() * size, f64::max);
-        Self { rungs, noise, tolerance: if dtype == DType::F32 { 5e-3 } else { 1e-6 } }
+        Self { rungs, noise, tolerance: tolerance(dtype) }
     }
 
     /// `floor` is a slope that is small for this array.

@@ -4,6 +4,7 @@ mod associativity;
 mod gradients;
 mod hi_type;
 mod ladder;
+mod path;
 
 pub use associativity::check_associative;
 pub use gradients::check_grads;

@@ -36,6 +36,7 @@ pub(super) fn sources(
         | Primitive::Select
         | Primitive::Cast(_)
         | Primitive::StopGradient { .. }
+        | Primitive::Mark(_)
         | Primitive::Rotate { .. }
         | Primitive::Reshape(_) => {
             Some(step.inputs.iter().map(|&var| (var, index.clone())).collect())

@@ -36,7 +36,6 @@ pub(crate) const PIPELINE: &[Pass] = {
         optional("tiling", Tasks(plan::tile)).only(|target| target.tiles),
         optional("bundling", Tasks(plan::bundle)).only(|target| target.bundles),
         optional("buffer-reuse", Tasks(plan::reuse_buffers)),
-        optional("speculation", Tasks(plan::speculate)).only(|target| target.nan_guards),
     ]
 };
 

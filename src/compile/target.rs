@@ -41,8 +41,6 @@ pub(crate) struct Target<'a> {
     pub tiles: bool,
     /// Whether it runs [`Work::Bundle`](super::Work::Bundle), since each launch is costly.
     pub bundles: bool,
-    /// Whether it runs speculative kernels, and falls back if their guard finds a NaN.
-    pub nan_guards: bool,
 }
 
 impl Target<'_> {
@@ -66,7 +64,6 @@ impl Target<'_> {
         aliasing: true,
         tiles: true,
         bundles: false,
-        nan_guards: true,
     };
 
     /// A small GPU. A back end puts its device's limits in place of these.
@@ -89,6 +86,5 @@ impl Target<'_> {
         aliasing: false,
         tiles: false,
         bundles: true,
-        nan_guards: false,
     };
 }

@@ -2,20 +2,20 @@
 //!
 //! Each step takes the largest remaining entry as its pivot, so a zero pivot comes last, and the
 //! last two rows are not eliminated at all. First and second derivatives then divide by no zero,
-//! whatever the rank.
+//! whatever the rank. Higher ones would below rank n − 2, and are NaN there.
 
-use super::elimination::for_each_pivot;
-use crate::ir::{Binary, Reduction, Sweep, Value};
+use super::elimination::{CANCELLATION, for_each_pivot};
+use crate::ir::{Mark, Reduction, Sweep, Value};
 
 /// The matrix after so many `steps`, and the product of their pivots, with the sign of their
-/// exchanges, as a number near 1 and a power of two.
-fn eliminate(a: Value, steps: usize) -> [Value; 3] {
+/// exchanges, as a number near 1 and a power of two. Then the last of those pivots.
+fn eliminate(a: Value, steps: usize) -> [Value; 4] {
     let row = a.rank() - 2;
     let one = a.builder.scalar(a.dtype(), 1.0).broadcast(&[&a.shape()[..row], &[1, 1]].concat());
+    let first = [a, one, one.full_like(0.0), one];
     if steps == 0 {
-        return [a, one, one.full_like(0.0)];
+        return first;
     }
-    let first = [a, one, one.full_like(0.0)];
     let results = for_each_pivot(Sweep::new(steps, false), &first, &[], |k, carries, _| {
         let ((rows, columns), size) = (carries[0].grid(), carries[0].abs());
         let largest = size.unless(columns.less(k), 0.0).reduce(Reduction::Max, &[row + 1]);
@@ -28,14 +28,14 @@ fn eliminate(a: Value, steps: usize) -> [Value; 3] {
         let reduced = a - left / pivot.unless(pivot.equal(0.0), 1.0) * top;
         let (signed, own) = split(pivot.unless(p.equal(k) ^ q.equal(k), -pivot));
         let (product, carried) = split(carries[1] * signed);
-        vec![reduced, product, carries[2] + own + carried]
+        vec![reduced, product, carries[2] + own + carried, pivot]
     });
-    [results[0], results[1], results[2]]
+    [results[0], results[1], results[2], results[3]]
 }
 
-pub(crate) fn determinant(a: Value) -> Value {
+pub(crate) fn determinant<'b>(a: Value<'b>) -> Value<'b> {
     let (row, n) = (a.rank() - 2, a.shape()[a.rank() - 1]);
-    let [rest, product, exponent] = eliminate(a, n.saturating_sub(2));
+    let [rest, product, exponent, last_pivot] = eliminate(a, n.saturating_sub(2));
     let entry = |i: usize, j: usize| split(rest.narrow(row, n - i, 1).narrow(row + 1, n - j, 1));
     let whole = match n {
         0 => product,
@@ -47,7 +47,16 @@ pub(crate) fn determinant(a: Value) -> Value {
             (product * (down.scale(e - top) - up.scale(f - top))).scale(exponent + top)
         }
     };
-    whole.reshape(&a.shape()[..row])
+    let flat = |x: Value<'b>| x.reshape(&a.shape()[..row]);
+    if n < 3 {
+        return flat(whole);
+    }
+    // From the fourth derivative on, terms in the reciprocal of a pivot must cancel, which they do not
+    // if it is only rounding error.
+    let noise = CANCELLATION * a.dtype().epsilon() * a.abs().max(&[row, row + 1]);
+    let (is_zero, is_noise) = (flat(product).equal(0.0), flat(last_pivot).abs().less(noise));
+    let whole = flat(whole).mark(Mark::Singular { order: 3 }, &[a, is_zero]);
+    whole.mark(Mark::Singular { order: 4 }, &[a, is_noise])
 }
 
 /// `x` as a number near 1, or zero, and a power of two.
@@ -59,12 +68,8 @@ fn split(x: Value) -> (Value, Value) {
 /// The sign of the determinant, and the logarithm of its magnitude.
 pub(crate) fn log_determinant(a: Value) -> [Value; 2] {
     let row = a.rank() - 2;
-    let [_, product, exponent] = eliminate(a, a.shape()[row]);
+    let [_, product, exponent, _] = eliminate(a, a.shape()[row]);
     let logarithm = product.abs().log() + exponent * std::f64::consts::LN_2;
-    // A singular matrix has no slope. This adds nothing to the value, and NaN to its derivative.
-    let change =
-        a.binary(Binary::Gap, a.stop_gradient(None)).sum(&[row, row + 1]).align_left(a.rank());
-    let undefined = product.full_like(0.0).unless(product.equal(0.0), f64::NAN);
-    [product.sign(), logarithm + change.binary(Binary::MulAbsorbing, undefined)]
-        .map(|result| result.reshape(&a.shape()[..row]))
+    let [sign, logarithm] = [product.sign(), logarithm].map(|x| x.reshape(&a.shape()[..row]));
+    [sign, logarithm.mark(Mark::Singular { order: 1 }, &[a, sign.equal(0.0)])]
 }

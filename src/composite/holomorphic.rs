@@ -57,7 +57,13 @@ impl Holomorphic {
             Self::Log1p => z.plus(1.0).recip(),
             Self::Sinh => z.apply(Self::Cosh),
             Self::Cosh => z.apply(Self::Sinh),
-            Self::Tanh => (-y * y).plus(1.0),
+            // Away from the imaginary axis `1 − y²` cancels, and this is `4e / (1 + e)²` for a small `e`.
+            Self::Tanh => {
+                let is_near = z.re.abs().less(1.0);
+                let e = (z + z).unless(!z.re.less(0.0), -(z + z)).apply(Self::Exp);
+                let far = e.map(|part| 4.0 * part) / (e.plus(1.0) * e.plus(1.0));
+                far.unless(is_near, (-y * y).plus(1.0))
+            }
             Self::Asin => ((-z).plus(1.0).sqrt() * z.plus(1.0).sqrt()).recip(),
             Self::Acos => -Self::Asin.slope(z, y),
             Self::Acosh => (z.plus(-1.0).sqrt() * z.plus(1.0).sqrt()).recip(),

@@ -20,6 +20,6 @@ pub(crate) use planes::Planes;
 pub(crate) use random::{normal, threefry, uniform};
 pub(crate) use search::{checked_increasing, interpolate, merge_sort, search_sorted};
 pub(crate) use segments::{Combiner, Runs};
-pub(crate) use statistics::{deviations, log_sum_exp, quantile, softmax};
+pub(crate) use statistics::{deviations, quantile};
 pub(crate) use vectors::{greatest, inner_product, length};
 pub(crate) use windows::{Slide, correlate, max_pool, mean_pool};

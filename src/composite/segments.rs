@@ -68,7 +68,7 @@ impl<'b> Runs<'b> {
 
 fn running_sum(x: Value) -> Value {
     let zero = x.builder.full(&x.ty().row(), 0.0);
-    x.builder.recur(Sweep::new(x.shape()[0], false), false, &[zero], &[], &[x])[1] + x
+    x.builder.recur(Sweep::new(x.shape()[0], false), &[zero], &[], &[x])[1] + x
 }
 
 impl<'b> Combiner<'_, 'b> {

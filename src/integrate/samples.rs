@@ -55,6 +55,6 @@ pub(super) fn per_row<'b>(numbers: Value<'b>, rows: Value<'b>) -> Value<'b> {
 pub(super) fn running_sum(rows: Value) -> Value {
     let (sweep, zero) =
         (Sweep::new(rows.shape()[0], false), rows.builder.full(&rows.ty().row(), 0.0));
-    let sums = rows.builder.recur(sweep, false, &[zero], &[], &[rows]);
+    let sums = rows.builder.recur(sweep, &[zero], &[], &[rows]);
     Value::concat(&[sums[1], sums[0].insert_axis(0)], 0)
 }

@@ -53,7 +53,6 @@ pub(super) fn combined<E: Float>(
     Floats(apply([duration.leaf()].into_iter().chain(leaves), |_, values| {
         let step = |array: usize| {
             let terms = values[1 + array..].iter().step_by(arrays).zip(weights);
-            // A product by 1 would be dropped later, but not the absorbing one in its derivative.
             let terms = terms.filter_map(|(&x, &weight)| match weight {
                 0.0 => None,
                 1.0 => Some(x),

@@ -204,7 +204,7 @@ fn solve_tridiagonal<'b>(bands: [Value<'b>; 3], sums: Value<'b>) -> Value<'b> {
     let substitute = |reverse, band: Value<'b>, terms: Value<'b>| {
         let factors = per_row(-band / pivots, terms).broadcast(&terms.shape());
         let (sweep, zero) = (Sweep::new(count, reverse), builder.full(&terms.ty().row(), 0.0));
-        terms + factors * builder.recur(sweep, false, &[zero], &[factors], &[terms])[1]
+        terms + factors * builder.recur(sweep, &[zero], &[factors], &[terms])[1]
     };
     substitute(true, above, substitute(false, below, sums / per_row(pivots, sums)))
 }

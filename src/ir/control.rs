@@ -73,15 +73,13 @@ impl Associative {
 ///
 /// The operands are the first state, the slopes `a` by rows, and the terms `g`. Without slopes it
 /// is a running sum, and without terms a running product. The results are the last state, then the
-/// state before each step. Zero absorbs everything in its products.
+/// state before each step. In a derivative, its products are chain products.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Recurrence {
     pub sweep: Sweep,
     pub size: usize,
     pub slopes: bool,
     pub terms: bool,
-    /// Whether a slope may be zero because a branch was not taken.
-    pub masked: bool,
 }
 
 impl Recurrence {
@@ -92,12 +90,12 @@ impl Recurrence {
         (state, slopes, terms)
     }
 
-    /// One step, on the operands with a row of each slope and term.
-    pub fn step<'b>(&self, operands: &[Value<'b>]) -> Vec<Value<'b>> {
+    /// One step, on the operands with a row of each slope and term, multiplied by `times`.
+    pub fn step<'b>(&self, operands: &[Value<'b>], times: Binary) -> Vec<Value<'b>> {
         let (state, slopes, terms) = self.split(operands);
         let next = |i: usize| {
             let row = slopes.iter().skip(i * self.size).zip(state);
-            let products = row.map(|(a, &s)| a.binary(Binary::MulAbsorbing, s));
+            let products = row.map(|(&a, s)| s.binary(times, a));
             let moved = products.reduce(|sum, product| sum + product).unwrap_or(state[i]);
             terms.get(i).map_or(moved, |&term| moved + term)
         };
@@ -108,7 +106,7 @@ impl Recurrence {
     pub fn in_order<'b>(&self, builder: &'b Builder, operands: &[Value<'b>]) -> Vec<Value<'b>> {
         let dtype = operands[0].dtype();
         let wide = if dtype == DType::F32 && !self.slopes { DType::F64 } else { dtype };
-        self.sequence(builder, operands, wide)
+        self.sequence(builder, operands, wide, Binary::Mul)
     }
 
     /// One step after another, computed in `dtype`.
@@ -117,6 +115,7 @@ impl Recurrence {
         builder: &'b Builder,
         operands: &[Value<'b>],
         dtype: DType,
+        times: Binary,
     ) -> Vec<Value<'b>> {
         fn cast<'c>(values: &[Value<'c>], dtype: DType) -> Vec<Value<'c>> {
             values.iter().map(|value| value.cast(dtype)).collect()
@@ -124,7 +123,7 @@ impl Recurrence {
         let (own, (state, streams)) = (operands[0].dtype(), operands.split_at(self.size));
         let operands = Loop { carries: &cast(state, dtype), streams, captured: &[] };
         let results = builder.scan(self.sweep, operands, |_, step| {
-            [self.step(&cast(&step.all(), dtype)), cast(step.carries, own)].concat()
+            [self.step(&cast(&step.all(), dtype), times), cast(step.carries, own)].concat()
         });
         cast(&results, own)
     }
@@ -209,7 +208,7 @@ impl Builder {
         let scan = self.body(Sweep::new(operands.streams[0].shape()[0], reverse), operands, f);
         match scan.body.as_binary() {
             Some((Binary::Add, _)) => {
-                self.recur(scan.sweep, false, operands.carries, &[], operands.streams)
+                self.recur(scan.sweep, operands.carries, &[], operands.streams)
             }
             _ => self.push(Primitive::Associative(Associative(scan)), &operands.all()),
         }
@@ -219,7 +218,6 @@ impl Builder {
     pub fn recur<'b>(
         &'b self,
         sweep: Sweep,
-        masked: bool,
         state: &[Value<'b>],
         slopes: &[Value<'b>],
         terms: &[Value<'b>],
@@ -230,7 +228,7 @@ impl Builder {
             return state.iter().copied().chain(repeated).collect();
         }
         let recurrence =
-            Recurrence { sweep, size: state.len(), slopes: has_slopes, terms: has_terms, masked };
+            Recurrence { sweep, size: state.len(), slopes: has_slopes, terms: has_terms };
         self.push(Primitive::Recurrence(recurrence), &[state, slopes, terms].concat())
     }
 

@@ -1,7 +1,7 @@
 //! The primitives, and the type of each one's result.
 
 use super::{Associative, Call, DType, Fault, Host, Literal, Named, Program, Recurrence, Scan};
-use super::{Fourier, Shape, Type};
+use super::{Fourier, Mark, Shape, Type};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
@@ -25,6 +25,7 @@ pub(crate) enum Primitive {
     StopGradient {
         levels: Option<u8>,
     },
+    Mark(Mark),
     Reshape(Shape),
     /// Stretches axes of length 1. The rank stays.
     Broadcast(Shape),
@@ -47,7 +48,8 @@ pub(crate) enum Primitive {
         by: usize,
         team: usize,
     },
-    /// `[.., m, k] × [.., k, n]`, with equal leading axes. `absorbing` is as in [`Binary::MulAbsorbing`].
+    /// `[.., m, k] × [.., k, n]`, with equal leading axes. An `absorbing` one is a [chain product](Binary::ChainMul),
+    /// until strong zeros have been resolved. After that, every zero in it absorbs.
     MatMul {
         absorbing: bool,
     },
@@ -86,6 +88,8 @@ pub(crate) enum Unary {
     Sinh,
     Cosh,
     Tanh,
+    /// `1 / cosh² x`, the slope of `tanh`.
+    SechSquared,
     Asinh,
     Acosh,
     Atanh,
@@ -96,6 +100,8 @@ pub(crate) enum Unary {
     Exponent,
     /// 2 to the power of an integer: 0 or infinity outside the range of normal numbers.
     Pow2,
+    /// The identity, but a NaN ends the run, so that the exact form of a derivative runs instead.
+    NanGuard,
     /// Of a boolean, or of each bit of an integer.
     Not,
 }
@@ -109,6 +115,11 @@ pub(crate) enum Binary {
     Mul,
     /// An integer quotient rounds towards zero. Its divisor is not 0, nor does it overflow.
     Div,
+    /// A tangent times a slope, which is zero if either is a strong zero. None is left in a program when
+    /// it is compiled.
+    ChainMul,
+    /// The same for a tangent over a divisor.
+    ChainDiv,
     /// A product that is zero if either factor is, even when the other is NaN or infinite.
     MulAbsorbing,
     /// A quotient that is zero if its numerator is.
@@ -187,7 +198,7 @@ pub(crate) struct Indexing {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Solve {
     pub transposed: bool,
-    /// As in [`Binary::MulAbsorbing`], so that a right side of zeros gives zeros.
+    /// As in [`Primitive::MatMul`], so that a right side of zeros gives zeros.
     pub absorbing: bool,
     pub singular: Fault,
 }
@@ -277,7 +288,8 @@ impl Primitive {
             Self::Named(Named { body, .. }) => return body.types_of(&body.outputs).into(),
             Self::Host(host) => return host.results[..].into(),
             Self::Constant(literal) => Type::new(literal.dtype, &[]),
-            Self::Unary(_) | Self::StopGradient { .. } | Self::Rotate { .. } => operands[0].clone(),
+            Self::Unary(_) | Self::StopGradient { .. } | Self::Mark(_) | Self::Rotate { .. } =>
+                operands[0].clone(),
             Self::Binary(_) => common(operands).clone(),
             Self::Compare(_) => Type::new(DType::Bool, &common(operands).shape),
             Self::Select => common(&operands[1..]).clone(),

@@ -35,6 +35,7 @@ impl Display for Primitive {
             Self::Select => f.write_str("select"),
             Self::Cast(_) => f.write_str("cast"),
             Self::StopGradient { .. } => f.write_str("stop_gradient"),
+            Self::Mark(mark) => write!(f, "{mark}"),
             Self::Reshape(_) => f.write_str("reshape"),
             Self::Broadcast(_) => f.write_str("broadcast"),
             Self::Permute(axes) => write!(f, "permute{axes:?}"),

@@ -90,7 +90,8 @@ fn carry_out<T: Stored + Equivalence>(exchange: Exchange, numbers: &mut [T]) {
             process.reduce_into_root(&terms[..], numbers, add);
         } else {
             process.reduce_into(&terms[..], add);
-            numbers.fill(T::from_f64(0.0));
+            // The sign tells a derivative that this is a strong zero.
+            numbers.fill(T::from_f64(-0.0));
         }
     };
     match exchange {

@@ -11,7 +11,7 @@ use crate::control::{checkpoint, cond};
 use crate::error::{user_site, wrong_argument};
 use crate::hi::{Layout, flatten};
 use crate::ir::{
-    Associative, Call, DType, Literal, Loop, Primitive, Program, Recurrence, Scan, Type,
+    Associative, Binary, Call, DType, Literal, Loop, Primitive, Program, Recurrence, Scan, Type,
 };
 use crate::run::{Closure, Leaf, apply};
 use crate::transform::trace_function;
@@ -101,11 +101,12 @@ impl Replay<'_> {
         let program = Program::build(&types, |builder, x| {
             builder.at(user_site(), || {
                 if linear.slopes {
-                    return linear.sequence(builder, x, types[0].dtype);
+                    return linear.sequence(builder, x, types[0].dtype, Binary::ChainMul);
                 }
                 let (carries, streams) = x.split_at(linear.size);
                 let operands = Loop { carries, streams, captured: &[] };
-                let sums = builder.body(linear.sweep, operands, |_, step| linear.step(&step.all()));
+                let sums = builder
+                    .body(linear.sweep, operands, |_, step| linear.step(&step.all(), Binary::Mul));
                 builder.push(Primitive::Associative(Associative(sums)), x)
             })
         });

@@ -31,7 +31,7 @@ impl Facts {
             return Self::constant(literal);
         }
         match primitive {
-            Primitive::StopGradient { .. } | Primitive::Gather(_) => x[0],
+            Primitive::StopGradient { .. } | Primitive::Mark(_) | Primitive::Gather(_) => x[0],
             view if view.is_view() => x[0],
             Primitive::Check(_) => x[2],
             Primitive::Unary(Unary::Neg | Unary::Abs | Unary::Sqrt | Unary::Cbrt)
@@ -41,7 +41,7 @@ impl Facts {
             | Primitive::Fourier(_)
             | Primitive::Named(Named { role: Role::Composite(Composite::Norm, _), .. }) => all(x),
             Primitive::Cast(dtype) if dtype.is_float() => all(x),
-            Primitive::Binary(Mul | MulAbsorbing | Div | DivAbsorbing)
+            Primitive::Binary(Mul | ChainMul | MulAbsorbing | Div | ChainDiv | DivAbsorbing)
             | Primitive::MatMul { .. } => free(x.iter().any(|x| x.scale_free)),
             Primitive::Binary(Pow) if x[1].constant.is_some_and(|n| n.value() != 0.0) => {
                 all(&x[..1])
@@ -65,8 +65,8 @@ fn folded(primitive: &Primitive, x: &[Facts]) -> Option<Literal> {
         Primitive::Unary(Unary::Neg) => -a,
         Primitive::Binary(Binary::Add) => a + b()?,
         Primitive::Binary(Binary::Sub) => a - b()?,
-        Primitive::Binary(Binary::Mul) => a * b()?,
-        Primitive::Binary(Binary::Div) => a / b()?,
+        Primitive::Binary(Binary::Mul | Binary::ChainMul) => a * b()?,
+        Primitive::Binary(Binary::Div | Binary::ChainDiv) => a / b()?,
         _ => return None,
     };
     Some(Literal::new(first.dtype, value))

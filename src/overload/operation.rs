@@ -21,8 +21,8 @@ impl Operation<'_> {
     /// The name under which its rule is registered.
     pub fn name(&self) -> String {
         match self.primitive {
-            Primitive::Binary(Binary::MulAbsorbing) => "mul".into(),
-            Primitive::Binary(Binary::DivAbsorbing) => "div".into(),
+            Primitive::Binary(Binary::ChainMul | Binary::MulAbsorbing) => "mul".into(),
+            Primitive::Binary(Binary::ChainDiv | Binary::DivAbsorbing) => "div".into(),
             Primitive::Binary(Binary::Gap) => "sub".into(),
             Primitive::Binary(Binary::LogAddExp) => "logaddexp".into(),
             Primitive::Cast(dtype) => format!("to_{dtype}"),

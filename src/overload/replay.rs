@@ -11,7 +11,7 @@ use super::missing::missing_lift;
 use super::registry::{Key, Registration, find};
 use super::{Item, Operation, structural};
 use crate::error::{blaming, user_site};
-use crate::ir::{Binary, Composite, Named, Pass, Primitive, Program, Role, Step};
+use crate::ir::{Binary, Composite, Mark, Named, Pass, Primitive, Program, Role, Step, Unary};
 use crate::run::apply;
 use std::convert::Infallible;
 use std::ops::Range;
@@ -47,8 +47,13 @@ impl Replay<'_> {
                 results.into_iter().map(Item::plain).collect()
             }
             // Every derivative has these steps, and they should not need rules.
-            Primitive::Binary(Binary::Add) if is(1, -0.0) => return vec![x[0].clone()],
-            Primitive::Binary(Binary::Mul) if is(0, 1.0) => return vec![x[1].clone()],
+            Primitive::Binary(Binary::Add) if is(1, -0.0) => {
+                return vec![marked(&x[0], Mark::Active)];
+            }
+            &Primitive::Mark(mark) => return vec![marked(&x[0], mark)],
+            Primitive::Binary(Binary::Mul | Binary::ChainMul) if is(0, 1.0) => {
+                return vec![x[1].clone()];
+            }
             Primitive::Scan(scan) => return self.scan(scan, x),
             Primitive::Associative(sweep) => return self.associative(sweep, x),
             Primitive::Recurrence(linear) => return self.recurrence(linear, x),
@@ -97,6 +102,18 @@ impl Replay<'_> {
                 });
                 self.program(&quotient, x)
             }
+            // The plain `1 − tanh²` cancels in the tails, but needs no further rule.
+            Primitive::Unary(Unary::SechSquared) => {
+                let has_sigmoid = find(&Key::builtin("sigmoid"), &[x[0].class()]).is_some();
+                let slope = Program::build(operation.results, |builder, x| {
+                    builder.at(user_site(), || {
+                        let (twice, tanh) = (x[0] + x[0], x[0].unary(Unary::Tanh));
+                        let accurate = 4.0 * twice.sigmoid() * (-twice).sigmoid();
+                        vec![if has_sigmoid { accurate } else { 1.0 - tanh * tanh }]
+                    })
+                });
+                self.program(&slope.pruned(), x)
+            }
             Primitive::Named(named) => self.body(operation, &named.body, x),
             _ => structural::apply_to_arrays(operation, &self.lifted_alike(operation))
                 .unwrap_or_else(|| self.missing(operation)),
@@ -120,6 +137,18 @@ impl Replay<'_> {
         }
         x
     }
+}
+
+/// The mark on each array of a value. What its further operands say cannot be matched with those
+/// arrays, so a value that may vary counts as active throughout.
+fn marked(item: &Item, mark: Mark) -> Item {
+    let mark = match mark {
+        Mark::Active | Mark::Residual => Mark::Active,
+        Mark::Inactive | Mark::Guard => mark,
+        Mark::Curved | Mark::Singular { .. } => return item.clone(),
+    };
+    let leaves = apply(&item.leaves, |_, x| x.iter().map(|x| x.mark(mark, &[])).collect());
+    Item { kind: item.kind.clone(), leaves }
 }
 
 /// The operands that hold numbers to work on, as against conditions and positions.

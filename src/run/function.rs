@@ -1,9 +1,10 @@
 //! Programs that are ready to run, and the cache that finds them by structure.
 
 use super::leaf::{Leaf, State};
-use crate::backend::{Device, Executable, Storage, is_finding_nan, lock};
+use super::speculation::Forms;
+use crate::backend::{Device, Storage, is_finding_nan, lock};
 use crate::error::Result;
-use crate::ir::{Primitive, Program, Type, Var, network};
+use crate::ir::{Mark, Primitive, Program, Type, Var, network};
 use lru::LruCache;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::sync::{Arc, LazyLock, Mutex};
@@ -36,7 +37,7 @@ pub(crate) struct Function {
     /// An output that only reshapes another array shares its elements, and one that is empty or
     /// plainly zero has none.
     outputs: Vec<(Type, Option<usize>)>,
-    executable: Option<Executable>,
+    executable: Option<Forms>,
     communicates: bool,
 }
 
@@ -54,7 +55,7 @@ impl Function {
         let make = |(program, in_place): &Key| match in_place {
             true => Self {
                 outputs: Vec::new(),
-                executable: Some(Executable::new(program.clone(), true)),
+                executable: Some(Forms::new(program.clone(), true)),
                 communicates: false,
             },
             false if program.communicates() => {
@@ -92,7 +93,10 @@ impl Function {
             {
                 zeros.insert(step.outputs[0]);
             }
-            if let Primitive::Reshape(_) | Primitive::StopGradient { .. } = step.primitive {
+            if let Primitive::Reshape(_)
+            | Primitive::StopGradient { .. }
+            | Primitive::Mark(Mark::Inactive) = step.primitive
+            {
                 let original = originals.get(&step.inputs[0]).copied().unwrap_or(step.inputs[0]);
                 originals.insert(step.outputs[0], original);
             }
@@ -112,7 +116,7 @@ impl Function {
         let rest = || {
             Program::extract(&program.types, &program.inputs, &program.steps, &computed).pruned()
         };
-        let executable = (!computed.is_empty()).then(|| Executable::new(rest(), false));
+        let executable = (!computed.is_empty()).then(|| Forms::new(rest(), false));
         Self { outputs, executable, communicates: program.communicates() }
     }
 

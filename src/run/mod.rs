@@ -7,6 +7,7 @@ mod function;
 mod leaf;
 mod read;
 mod renew;
+mod speculation;
 mod trace;
 
 pub(crate) use function::Function;

@@ -95,7 +95,11 @@ impl Trace {
         for next in (taints.len() as u32..=var.0).map(Var) {
             let taint = match (self.builder.origin(next), self.arguments) {
                 (Some(position), _) => {
-                    let operands = || steps[position].inputs.iter().map(|var| taints[var.index()]);
+                    // A mark's further operands have no part in its value.
+                    let is_mark = matches!(steps[position].primitive, Primitive::Mark(_));
+                    let sources =
+                        steps[position].inputs.iter().take(if is_mark { 1 } else { usize::MAX });
+                    let operands = || sources.clone().map(|var| taints[var.index()]);
                     let stops = steps[position].primitive
                         == Primitive::StopGradient { levels: None }
                         || !types[next.index()].dtype.is_float();

@@ -158,8 +158,9 @@ impl System {
         captured: &[Value<'b>],
     ) -> (Arc<Self>, Vec<Value<'b>>) {
         let n = program.outputs.len();
-        let (fixed, mut program) =
-            program.partition(&Vec::from_iter((0..n + captured.len()).map(|i| i < n)), 0);
+        let (fixed, mut program) = program
+            .active_everywhere()
+            .partition(&Vec::from_iter((0..n + captured.len()).map(|i| i < n)), 0);
         let theta = fixed.inline(builder, captured);
 
         let has_derivative = |moves: &[bool]| {

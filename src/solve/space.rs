@@ -67,6 +67,32 @@ pub(super) fn jacobian<X: HiType, Y: HiType>(
     chart.change.raise(chart.stacks(Mode::Forward, 0..chart.step.len()))
 }
 
+/// The same, where only the `free` parameters move. A zero among the others is then a zero of the data.
+pub(super) fn free_jacobian<X: HiType, Y: HiType>(
+    operation: &'static str,
+    f: impl FnOnce(&X) -> Y,
+    x: &X,
+    free: &[bool],
+) -> Y::Tangent {
+    if !free.contains(&false) {
+        return jacobian(operation, f, x);
+    }
+    let layout = tangent_layout(x);
+    let (_, flags) =
+        flatten(&layout.with_numbers::<X::Tangent>(free.iter().map(|&free| f64::from(free))));
+    let moved = |step: &X::Tangent| {
+        let step = apply(flatten(step).1.iter().chain(&flags), |_, values| {
+            let (step, flags) = values.split_at(flags.len());
+            step.iter()
+                .zip(flags)
+                .map(|(step, flags)| step.unless(flags.equal(0.0), -0.0))
+                .collect()
+        });
+        f(&x.retract(&layout.raise(step)))
+    };
+    jacobian(operation, moved, &x.zero_tangent())
+}
+
 /// The columns of a [`jacobian`] by `n` parameters.
 pub(super) fn columns(stacks: &impl Lower, n: usize, at: Site) -> Vec<Vec<f64>> {
     let parts = numbers(stacks, at);

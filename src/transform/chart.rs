@@ -4,10 +4,10 @@
 //! `Y` are.
 
 use crate::array::check_indexed;
-use crate::autodiff::{self, Mode, batch, transpose};
+use crate::autodiff::{self, Mode, Tangent, batch, prepare_kinks, transpose};
 use crate::error::{blaming, or_fail, user_site};
 use crate::hi::{HiType, Layout, Lower, flatten, map_leaves, tangent_layout, with_starts};
-use crate::ir::{Builder, DType, Program, Type, Value};
+use crate::ir::{Builder, DType, Mark, Program, Type, Value};
 use crate::run::{Arguments, Closure, Leaf, apply, trace};
 use std::ops::Range;
 
@@ -60,23 +60,27 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
     /// A program from a tangent and the captured values, to the outputs and the output's tangent.
     #[track_caller]
     pub fn derivative(&self, mode: Mode) -> Program {
+        let program = prepare_kinks(&self.program, self.step.types.len());
         let derivative =
             Program::build(&self.program.types_of(&self.program.inputs), |builder, inputs| {
                 let (tangent, captured) = inputs.split_at(self.step.types.len());
                 // Adding −0 changes no number, not even the sign of a zero.
-                let origin = tangent.iter().map(|step| step.full_like(-0.0));
+                // In the other modes the values are computed before any tangent is known.
+                let directions = usize::from(mode == Mode::Forward);
+                let origin = tangent
+                    .iter()
+                    .map(|&step| step.full_like(-0.0).mark(Mark::Active, &[step][..directions]));
                 let values: Vec<_> = origin.chain(captured.iter().copied()).collect();
                 let mut tangents: Vec<_> = tangent.iter().map(|&step| step.into()).collect();
-                tangents.resize(values.len(), autodiff::Tangent::ZERO);
+                tangents.resize(values.len(), Tangent::ZERO);
 
-                let (values, tangents) =
-                    autodiff::jvp(builder, &self.program, &values, &tangents, mode);
+                let (values, tangents) = autodiff::jvp(builder, &program, &values, &tangents, mode);
                 let count = self.outputs.types.len();
                 let changes = tangents[count..]
                     .iter()
                     .zip(&self.change.types)
-                    .map(|(t, ty)| t.dense(builder, ty));
-                values[..count].iter().copied().chain(changes).collect()
+                    .map(|(&change, ty)| result(builder, change, ty));
+                values[..count].iter().map(|y| y.mark(Mark::Inactive, &[])).chain(changes).collect()
             });
         let derivative = derivative.pruned();
         or_fail(autodiff::check_defined(&derivative));
@@ -132,6 +136,12 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
     }
 }
 
+/// A tangent or cotangent as it leaves its derivative.
+fn result<'b>(builder: &'b Builder, tangent: Tangent<'b>, ty: &Type) -> Value<'b> {
+    let value = tangent.dense(builder, ty);
+    if tangent.is_zero() { value } else { value.mark(Mark::Guard, &[]).mark(Mark::Inactive, &[]) }
+}
+
 /// A function of a vector and of captured values.
 type LinearFn<'a> = dyn for<'b> Fn(&'b Builder, &[Value<'b>], &[Value<'b>]) -> Vec<Value<'b>> + 'a;
 
@@ -148,13 +158,13 @@ pub(super) fn pull_back<'b>(
         (program.inputs.len() - known.len(), program.outputs.len() - cotangent.len());
     let inputs: Vec<_> =
         std::iter::repeat_n(None, linear).chain(known.iter().copied().map(Some)).collect();
-    let zeros = std::iter::repeat_n(autodiff::Tangent::ZERO, others);
+    let zeros = std::iter::repeat_n(Tangent::ZERO, others);
     let cotangents: Vec<_> = zeros.chain(cotangent.iter().map(|&value| value.into())).collect();
     let (outputs, shares) = transpose(builder, program, &inputs, &cotangents);
     let shares = shares
         .iter()
         .zip(&program.inputs[..linear])
-        .map(|(share, &var)| share.dense(builder, &program[var]));
+        .map(|(&share, &var)| result(builder, share, &program[var]));
     (
         outputs[..others]
             .iter()

@@ -1,6 +1,7 @@
 //! Tracing a function once for each shape of its argument.
 
 use super::chart::LayoutOf;
+use crate::autodiff::speculative;
 use crate::backend::{is_finding_nan, lock};
 use crate::compile::simplify;
 use crate::error::or_fail;
@@ -40,7 +41,7 @@ pub fn jit<X: Lower, Y: Lower, F: Fn(&X) -> Y>(f: F) -> impl Fn(&X) -> Y + use<X
 #[track_caller]
 pub fn listing<X: Lower, Y: Lower, F: FnOnce(&X) -> Y>(f: F, x: &X) -> impl Display + use<X, Y, F> {
     let program = Traced::<Y>::new::<X>("listing", f, &flatten(x).0).closure.program;
-    simplify(&if program.communicates() { program.sequenced() } else { program })
+    simplify(&speculative(&if program.communicates() { program.sequenced() } else { program }))
 }
 
 /// Records `f` on arguments like `input`. Returns the layout of its result too.

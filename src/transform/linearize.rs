@@ -5,14 +5,15 @@ use crate::array::Array;
 use crate::autodiff::Mode;
 use crate::error::{Result, checked, or_fail};
 use crate::hi::{Cotangent, HiType, Linear, Scalar, flatten};
-use crate::ir::Program;
+use crate::ir::{Custom, Mark, Named, Primitive, Program, Role};
 use crate::run::{Leaf, apply};
+use std::sync::Arc;
 
 /// The derivative of a function at a point, which takes a step in `X` to one in `Y`.
 pub struct Pushforward<X: HiType, Y: HiType> {
-    /// From a step and the residuals, to the change.
+    /// From a step and what is stored, to the change.
     program: Program,
-    /// What the function computed that its derivative needs.
+    /// What the function computed that its derivative needs, and then what the function captured.
     residuals: Vec<Leaf>,
     step: LayoutOf<X::Tangent>,
     change: LayoutOf<Y::Tangent>,
@@ -84,13 +85,16 @@ impl<X: HiType, Y: HiType> Pushforward<X, Y> {
         });
         let results = &mut results.into_iter();
         let (y, ()) = chart.outputs.raise(&mut *results);
-        let derivative = |program: Program| Self {
-            residuals: results.take(program.inputs.len() - steps).collect(),
-            program,
-            step: chart.step.clone(),
-            change: chart.change.clone(),
+        let derivative = |(values, linear): (&Program, &Program)| {
+            let residuals = results.take(linear.inputs.len() - steps);
+            Self {
+                residuals: residuals.chain(chart.captured.iter().cloned()).collect(),
+                program: with_activity(values, linear, steps),
+                step: chart.step.clone(),
+                change: chart.change.clone(),
+            }
         };
-        (y, programs.into_iter().map(derivative).collect())
+        (y, values.iter().zip(&programs).map(derivative).collect())
     }
 
     fn copy(&self) -> Self {
@@ -110,6 +114,32 @@ impl<X: HiType, Y: HiType> Pushforward<X, Y> {
         let operands = tangent.iter().chain(&self.residuals);
         self.change.raise(apply(operands, |builder, inputs| self.program.inline(builder, inputs)))
     }
+}
+
+/// `linear`, which takes `steps` tangents and the last outputs of `values`, with the inputs of `values` after those.
+///
+/// It needs them to tell which zeros among the residuals are strong, and so only once a NaN has appeared. A
+/// function that communicates cannot run again, so all that it computed counts as active.
+fn with_activity(values: &Program, linear: &Program, steps: usize) -> Program {
+    let types = [linear.types_of(&linear.inputs), values.types_of(&values.inputs)].concat();
+    Program::build(&types, |builder, inputs| {
+        let (inputs, captured) = inputs.split_at(linear.inputs.len());
+        let (mut inputs, skipped) = (inputs.to_vec(), values.outputs.len() + steps - inputs.len());
+        let residuals = inputs[steps..].iter_mut();
+        if values.communicates() {
+            let computed = residuals.zip(&values.outputs[skipped..]);
+            computed
+                .filter(|(_, var)| !values.inputs.contains(var))
+                .for_each(|(x, _)| *x = x.active());
+        } else {
+            let role = Role::Custom(Arc::new(Custom::new("residuals", captured.len())));
+            let twins = builder.push(Primitive::Named(Named::new(role, values.clone())), captured);
+            residuals
+                .zip(&twins[skipped..])
+                .for_each(|(x, &twin)| *x = x.mark(Mark::Residual, &[twin]));
+        }
+        linear.inline(builder, &inputs)
+    })
 }
 
 impl<X: HiType, Y: HiType> Pullback<X, Y> {

@@ -53,10 +53,38 @@ fn a_small_mistake_is_found_beside_a_large_term() {
 
 #[test]
 fn a_reverse_mode_that_is_not_the_adjoint_is_found() {
-    // The unused element has an infinite slope, which only reverse mode multiplies by zero.
-    let f = |x: &Array| (x - 1.0).sqrt().slice(s![0]);
-    let message = check_grads(f, &Array::from([5.0, 1.0])).unwrap_err().to_string();
-    assert!(message.contains("but NaN in reverse mode"), "{message}");
+    let message = check_grads(lopsided, &Array::from([5.0, 1.0])).unwrap_err().to_string();
+    assert!(message.contains("in reverse mode"), "{message}");
+}
+
+/// The identity, whose reverse rule doubles.
+#[primitive(jvp = |_, _, dx: &Array| dx.clone(), vjp = |_, _, g: &Array| 2.0 * g)]
+fn lopsided(x: &Array) -> Array {
+    x.clone()
+}
+
+#[test]
+fn kinks_near_the_point_pass_right_derivatives_and_fail_wrong_ones() {
+    for seed in 0..4 {
+        let [a, b] = Key::new(seed).split();
+        let (w, x) = (a.normal::<f32>([32, 32]), b.normal([8, 32]));
+        let layers = |factor| {
+            check_grads(
+                |x: &Array<f32>| misleading(&x.matmul(&w).maximum(0.0), factor).matmul(&w),
+                &x,
+            )
+        };
+        assert!(layers(1.0) == Ok(()) && layers(1.02).is_err(), "{seed}: {:?}", layers(1.0));
+    }
+    for gap in [0.0, 1e-12, 1e-9, 1e-7] {
+        let x = Array::scalar(1.0 + gap);
+        let hinge =
+            |factor| check_grads(|x: &Array| misleading(&(x - 1.0).maximum(0.0), factor), &x);
+        assert!(hinge(1.0) == Ok(()) && hinge(1.1).is_err(), "{gap}: {:?}", hinge(1.0));
+    }
+    // This one is wrong at the point alone.
+    let patched = |x: &Array| x.equal(1.0).select(1.0, x);
+    assert!(check_grads(patched, &Array::scalar(1.0)).is_err());
 }
 
 #[track_caller]

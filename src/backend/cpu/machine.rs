@@ -108,6 +108,7 @@ impl<const W: usize> Machine<W> {
             Op::Cast => self.cast::<T>(i),
             Op::Neg => self.map(i, |[x]: [T; 1]| -x),
             Op::Abs => self.map(i, |[x]: [T; 1]| x.abs()),
+            Op::NanGuard => self.nan_guard::<T>(i),
             Op::Sqrt => self.map(i, |[x]: [T; 1]| x.sqrt()),
             Op::Round => self.map(i, |[x]: [T; 1]| x.round()),
             Op::Pow2 => self.map(i, |[x]: [T; 1]| x.pow2()),
@@ -248,6 +249,19 @@ impl<const W: usize> Machine<W> {
         }
         for chunk in 0..self.count(i.result) {
             let lanes: [T; W] = self.read(value, chunk);
+            self.write(i.result, chunk, lanes);
+        }
+    }
+
+    fn nan_guard<T: Number + Real>(&mut self, i: &Instruction) {
+        let width = self.width(i.args[0]);
+        for chunk in 0..self.count(i.result) {
+            let lanes: [T; W] = self.read(i.args[0], chunk);
+            // The lanes past the end of a tile hold anything.
+            let mut used = lanes.iter().take(width.saturating_sub(chunk as usize * W));
+            if used.any(|lane| lane.to_f64().is_nan()) {
+                self.failure.get_or_insert_with(Error::guard_fired);
+            }
             self.write(i.result, chunk, lanes);
         }
     }

@@ -18,7 +18,7 @@ mod tile;
 
 use super::{Storage, pool, profile, usage};
 use crate::compile::{Executor, Launch, Location, Plan, Slot, Target, Tiles, Work, compile};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ir::{DType, Data, Host, Program, Stored, with_element};
 use code::{Code, WIDE};
 use fourier::Planned;
@@ -109,14 +109,11 @@ impl Run<'_> {
         let Compiled { plan, kernels, fuses, .. } = self.compiled;
         let (own, mut operands) =
             (&kernels[kernel], Operands { buffers: &mut self.buffers, places });
-        match own.hopeful().map(|hopeful| hopeful.run(&mut operands)) {
+        match own.native.as_ref().map(|native| native.run(&mut operands)) {
             Some(true) => return Ok(()),
-            Some(false) => own.give_up_hope(),
-            None => {}
-        }
-        // Machine code only knows that a check has failed. The interpreter finds which.
-        if own.exact.as_ref().is_some_and(|exact| exact.run(&mut operands)) {
-            return Ok(());
+            Some(false) if !own.has_checks => return Err(Error::guard_fired()),
+            // Machine code only knows that something has failed. The interpreter finds what.
+            Some(false) | None => {}
         }
         let code = own.code.get_or_init(|| Code::new(&plan.kernels[kernel], *fuses));
         self.interpreter.get_or_insert_default().run(code, operands)
@@ -124,18 +121,13 @@ impl Run<'_> {
 
     fn tiles(&mut self, tiles: &Tiles, places: &[Location]) -> Result<()> {
         let members = tiles.kernels.iter().map(|&(kernel, _)| &self.compiled.kernels[kernel]);
-        let quickest = || -> Option<Vec<_>> {
-            members.clone().map(|own| own.hopeful().or(own.exact.as_ref())).collect()
-        };
-        // They have no checks, so only hope can fail.
-        while let Some(natives) = quickest() {
-            if native::run_tiles(&natives, tiles, &mut self.buffers, places) {
-                return Ok(());
-            }
-            members.clone().for_each(Prepared::give_up_hope);
+        if let Some(natives) =
+            members.map(|kernel| kernel.native.as_ref()).collect::<Option<Vec<_>>>()
+        {
+            // Tiles have no index checks, so a failure means that a NaN guard fired.
+            let has_passed = native::run_tiles(&natives, tiles, &mut self.buffers, places);
+            return if has_passed { Ok(()) } else { Err(Error::guard_fired()) };
         }
-        // A kernel may add to what another has left, so none of them can be run twice.
-        members.for_each(Prepared::give_up_hope);
         for tile in 0..tiles.count {
             let moved = places.iter().zip(&tiles.steps);
             let moved: Vec<_> =
@@ -174,8 +166,7 @@ impl Executor for Run<'_> {
 impl Compiled {
     pub fn new(program: &Program, in_place: bool) -> Result<Self> {
         let settings = settings()?;
-        let nan_guards = settings.vector_bytes.is_some();
-        let target = Target { threads: settings.threads, nan_guards, ..Target::CPU };
+        let target = Target { threads: settings.threads, ..Target::CPU };
         let plan = compile(program, &target, in_place);
         let (kernels, fuses) = Prepared::all(&plan, settings)?;
         let transforms = plan.transforms.iter().map(|(f, ty)| Planned::new(*f, ty)).collect();

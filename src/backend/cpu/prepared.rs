@@ -6,13 +6,10 @@ use super::settings::{Settings, no_executable_memory};
 use crate::compile::{Kernel, Op, Plan};
 use crate::error::Result;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(super) struct Prepared {
-    /// Its [hopeful](Kernel::hopeful) form, which is not tried again once it has failed.
-    hopeful: Option<Native>,
-    has_failed: AtomicBool,
-    pub exact: Option<Native>,
+    pub native: Option<Native>,
+    pub has_checks: bool,
     /// The interpreter's, once that is needed.
     pub code: OnceLock<Code>,
 }
@@ -30,22 +27,11 @@ impl Prepared {
         let fuses = natives.is_some() || cfg!(any(target_feature = "fma", target_arch = "aarch64"));
         let mut natives = natives.into_iter().flatten();
         // A kernel that overwrites its input cannot run again.
-        let prepare = |(number, kernel): (usize, &Kernel)| {
+        let prepare = |kernel: &Kernel| {
             let has_checks = kernel.instructions.iter().any(|own| matches!(own.op, Op::Check(_)));
-            let exact = natives.next().flatten().filter(|_| !(in_place && has_checks));
-            let speculative = exact.as_ref().and(plan.speculative.get(number));
-            let hopeful = speculative
-                .and_then(|kernel| compile(std::slice::from_ref(kernel.as_ref()?))?.pop()?);
-            Self { hopeful, has_failed: false.into(), exact, code: OnceLock::new() }
+            let native = natives.next().flatten().filter(|_| !(in_place && has_checks));
+            Self { native, has_checks, code: OnceLock::new() }
         };
-        Ok((kernels.iter().enumerate().map(prepare).collect(), fuses))
-    }
-
-    pub fn hopeful(&self) -> Option<&Native> {
-        self.hopeful.as_ref().filter(|_| !self.has_failed.load(Ordering::Relaxed))
-    }
-
-    pub fn give_up_hope(&self) {
-        self.has_failed.store(true, Ordering::Relaxed);
+        Ok((kernels.iter().map(prepare).collect(), fuses))
     }
 }

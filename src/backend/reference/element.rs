@@ -1,6 +1,6 @@
 //! The value of each element-wise primitive.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ir::{Binary, Compare, DType, Literal, Primitive, Unary};
 
 /// An element of any type, as the bits of its [`Literal`].
@@ -45,6 +45,9 @@ pub(super) fn element(primitive: &Primitive, from: DType, to: DType, x: &[Word])
     let whole = |value| Literal::from_integer(to, value).into();
     Ok(match *primitive {
         Primitive::Constant(literal) => literal.into(),
+        Primitive::Unary(Unary::NanGuard) if x[0].float().is_nan() => {
+            return Err(Error::guard_fired());
+        }
         Primitive::Unary(op) if to.is_integer() => whole(integer_unary(op, x[0].integer())),
         Primitive::Unary(op) => Word::rounded(to, unary(op, to, x[0].float())),
         Primitive::Binary(op) => combine(op, to, x[0], x[1]),
@@ -99,6 +102,8 @@ fn unary(op: Unary, dtype: DType, x: f64) -> f64 {
         Unary::Sinh => libm::sinh(x),
         Unary::Cosh => libm::cosh(x),
         Unary::Tanh => libm::tanh(x),
+        Unary::SechSquared => libm::cosh(x).recip().powi(2),
+        Unary::NanGuard => x,
         Unary::Asinh => libm::asinh(x),
         Unary::Acosh if x < 1.0 => f64::NAN,
         Unary::Acosh => libm::acosh(x),
@@ -123,6 +128,7 @@ pub(super) fn binary(op: Binary, a: f64, b: f64) -> f64 {
         Binary::DivAbsorbing if a == 0.0 => 0.0,
         Binary::Mul | Binary::MulAbsorbing | Binary::And => a * b,
         Binary::Div | Binary::DivAbsorbing => a / b,
+        Binary::ChainMul | Binary::ChainDiv => unreachable!("strong zeros have been resolved"),
         Binary::Pow => libm::pow(a, b),
         Binary::Atan2 => libm::atan2(a, b),
         Binary::Fmod => libm::fmod(a, b),

@@ -18,7 +18,7 @@ use super::source::{PUSHED_WORDS, WORKGROUP};
 use super::{DeviceArray, Gpu};
 use crate::backend::{lock, usage};
 use crate::compile::{Kernel, Op};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ir::{Data, Fault, Stored};
 use rustc_hash::FxHashMap;
 use std::marker::PhantomData;
@@ -50,6 +50,8 @@ const GRID_WIDTH: usize = 1 << 15;
 /// What a shader writes to word 0 of the table if the driver has not done as it should.
 pub(super) const LOOP_CUT_SHORT: u32 = 1;
 pub(super) const UNEXPECTED_SUBGROUP: u32 = 2;
+/// What it writes there for a NaN in a speculative derivative.
+pub(super) const NAN_GUARD_FIRED: u32 = 3;
 
 /// A device's queue, and the two buffers that the host can see.
 pub(super) struct Channel {
@@ -463,6 +465,7 @@ impl<'a> Stream<'a> {
         let (words, checks) = (gpu.check(table.read())?, std::mem::take(&mut self.checks));
         match words[0] {
             0 => {}
+            NAN_GUARD_FIRED => return Err(Error::guard_fired()),
             LOOP_CUT_SHORT => return Err(gpu.error("its driver ended a loop early")),
             _ => return Err(gpu.error("its subgroups are not of the size that its driver reports")),
         }

@@ -90,6 +90,7 @@ fn scalar<'k>(builder: &'k KernelBuilder, primitive: &Primitive, x: &[Scalar<'k>
         | Primitive::Scan(_)
         | Primitive::Call(_)
         | Primitive::Host(_) => unreachable!("these have their own tasks"),
+        Primitive::Mark(_) => unreachable!("strong zeros have been resolved"),
         Primitive::Named(_) => unreachable!("`simplify` inlines it"),
     }
 }
@@ -121,6 +122,8 @@ fn unary(op: Unary, x: Scalar) -> Scalar {
         Unary::Sinh => elementary::sinh(x),
         Unary::Cosh => elementary::cosh(x),
         Unary::Tanh => elementary::tanh(x),
+        Unary::SechSquared => elementary::sech_squared(x),
+        Unary::NanGuard => x.nan_guard(),
         Unary::Asinh => elementary::asinh(x),
         Unary::Acosh => elementary::acosh(x),
         Unary::Atanh => elementary::atanh(x),
@@ -141,6 +144,7 @@ pub(crate) fn binary<'k>(op: Binary, a: Scalar<'k>, b: Scalar<'k>) -> Scalar<'k>
         Binary::Div => a / b,
         Binary::MulAbsorbing => a.mul_absorbing(b),
         Binary::DivAbsorbing => a.div_absorbing(b),
+        Binary::ChainMul | Binary::ChainDiv => unreachable!("strong zeros have been resolved"),
         Binary::Pow => elementary::pow(a, b),
         Binary::Atan2 => elementary::atan2(a, b),
         Binary::Fmod => elementary::fmod(a, b),

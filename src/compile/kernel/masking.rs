@@ -1,6 +1,6 @@
 //! Masking: a sum skips the work for terms that a mask makes zero, as in a sum over pairs with `i < j`.
 //!
-//! The gradient of such a sum has the same mask, which it passes on through absorbing products.
+//! The gradient of such a sum has the same mask, applied after its products.
 
 use crate::compile::{Access, Instruction, Kernel, Op, Reg, Threshold};
 use crate::ir::{DType, Literal};
@@ -21,8 +21,7 @@ pub(crate) fn skip_masked_terms(kernel: &Kernel) -> Option<Kernel> {
         masks.push(match op {
             _ if guard.is_some() => None,
             Op::Select if is_zero(args[2]) => Some(args[0]),
-            Op::Neg | Op::Cast | Op::DivAbsorbing => mask(0),
-            Op::MulAbsorbing => mask(0).or(mask(1)),
+            Op::Neg | Op::Cast => mask(0),
             Op::Add | Op::Sub => mask(0).filter(|_| mask(0) == mask(1)),
             _ => None,
         });

@@ -5,7 +5,6 @@ mod elementary;
 pub(super) mod lower;
 pub(super) mod masking;
 mod print;
-mod speculation;
 mod verify;
 
 use super::Affine;
@@ -78,8 +77,8 @@ pub(crate) enum Op {
     Stop(Affine),
     /// The value in the lane that is this many places earlier, cyclically within its subgroup.
     Rotate(usize),
-    /// Fails the run of a [hopeful](Kernel::hopeful) kernel if the value is NaN. Only machine code has it.
-    Doubt,
+    /// The value. The run ends if it is NaN in any lane, so that the exact form of a derivative runs.
+    NanGuard,
     Copy,
     Cast,
     Neg,
@@ -226,9 +225,7 @@ impl Kernel {
         }
         let mut live = vec![false; instructions.len()];
         for (position, instruction) in instructions.iter().enumerate().rev() {
-            if live[position]
-                || matches!(instruction.op, Op::Store(_) | Op::Update | Op::Stop(_) | Op::Doubt)
-            {
+            if live[position] || matches!(instruction.op, Op::Store(_) | Op::Update | Op::Stop(_)) {
                 live[position] = true;
                 instruction.reads().for_each(|reg| live[reg.index()] = true);
             }

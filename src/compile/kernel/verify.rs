@@ -51,7 +51,7 @@ impl Kernel {
             Op::Update => takes(2),
             Op::Neg | Op::Abs => takes(1) && *dtype != Bool,
             Op::Not => takes(1) && !dtype.is_float(),
-            Op::Doubt | Op::Sqrt | Op::Round | Op::Pow2 | Op::Exponent | Op::Mantissa => {
+            Op::NanGuard | Op::Sqrt | Op::Round | Op::Pow2 | Op::Exponent | Op::Mantissa => {
                 takes(1) && dtype.is_float()
             }
             Op::Lookup(table) => takes(1) && table.iter().all(|entry| entry.dtype == *dtype),
@@ -71,7 +71,6 @@ impl Kernel {
                 shift < target.subgroup_size
                     && self.lane_count().is_multiple_of(target.subgroup_size)
             }
-            Op::Doubt => target.nan_guards,
             _ => true,
         };
         require!(is_supported, "the target cannot run `{op}`");

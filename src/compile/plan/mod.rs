@@ -12,7 +12,7 @@ mod verify;
 pub(super) use buffer_reuse::reuse_buffers;
 pub(super) use bundling::bundle;
 pub(super) use in_place::overwrite_inputs;
-pub(super) use kernels::{skip_masked_terms, speculate};
+pub(super) use kernels::skip_masked_terms;
 pub(super) use tiling::tile;
 
 use super::{Affine, Kernel, Op};
@@ -42,8 +42,6 @@ pub(crate) struct Plan {
     /// The number of first inputs that are replaced by results, which are not among the outputs.
     pub overwritten: usize,
     pub kernels: Vec<Kernel>,
-    /// For each kernel, any quicker form to try first. It is empty if there are none.
-    pub speculative: Vec<Option<Kernel>>,
     /// Each with the type of its planes.
     pub transforms: Vec<(Fourier, Type)>,
     pub(super) tasks: Vec<Task>,

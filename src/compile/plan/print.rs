@@ -34,9 +34,6 @@ impl Display for Plan {
                 .get(number)
                 .iter()
                 .try_for_each(|code| writeln!(f, "k{number} = {code}"))?;
-            if let Some(Some(code)) = self.speculative.get(number) {
-                writeln!(f, "k{number}, speculative = {code}")?;
-            }
         }
         Ok(())
     }

@@ -8,10 +8,7 @@ use crate::ir::{DType, Shape};
 
 impl Plan {
     pub fn verify(&self, target: &Target) -> Verdict {
-        let speculative = self.speculative.iter().enumerate();
-        let speculative =
-            speculative.filter_map(|(number, kernel)| Some((number, kernel.as_ref()?)));
-        for (number, kernel) in self.kernels.iter().enumerate().chain(speculative) {
+        for (number, kernel) in self.kernels.iter().enumerate() {
             kernel.verify(target).map_err(|flaw| format!("k{number}: {flaw}"))?;
         }
         let (given, slots) = (self.inputs + self.outputs, 0..self.slots.len());

@@ -37,7 +37,6 @@ pub(super) fn schedule(program: &Program, target: &Target, decisions: &Decisions
         outputs: outputs.len(),
         overwritten: 0,
         kernels: planner.kernels,
-        speculative: Vec::new(),
         transforms: planner.transforms,
         tasks,
     }

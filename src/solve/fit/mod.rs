@@ -17,7 +17,7 @@ pub use robust::Robust;
 use super::dense::Cholesky;
 use super::monitor::{Monitor, monitor_settings, quantity};
 use super::peers::{Alone, Peers, together};
-use super::space::{check_tolerance, columns, flat, jacobian, names, refuse};
+use super::space::{check_tolerance, columns, flat, free_jacobian, jacobian, names, refuse};
 use crate::array::Operand;
 use crate::custom::copy;
 use crate::error::{Error, Result, Site, blaming, fail};
@@ -151,8 +151,9 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
         start: &X,
     ) -> Fit<X, U> {
         check_tolerance(NAME, at, Some(self.tolerance));
-        let (values, slopes) =
-            (Jit::new(NAME, residuals), Jit::new(NAME, |x: &X| jacobian(NAME, residuals, x)));
+        let free = self.free(start, at);
+        let slopes = Jit::new(NAME, |x: &X| free_jacobian(NAME, residuals, x, &free));
+        let values = Jit::new(NAME, residuals);
         let whitened = |mut errors: Vec<f64>| {
             correlation.iter().for_each(|factor| factor.solve(&mut errors));
             errors
@@ -169,7 +170,7 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
             columns: &|x| {
                 columns(&slopes.call(x), tangents.len(), at).into_iter().map(whitened).collect()
             },
-            free: self.free(start, at),
+            free: free.clone(),
             robust: self.robust.as_ref().map(|(loss, scale)| (*loss, robust_scale(scale, at))),
             peers,
         };

@@ -310,11 +310,11 @@ impl<'k> Emitter<'k> {
                 self.fail_where(x[0], count);
                 self.listing.unary(Vmovups, x[2])
             }
-            Op::Doubt => {
+            Op::NanGuard => {
                 let is_number = self.listing.operate(&Op::Equal, *dtype, &[x[0], x[0]]);
                 let is_nan = self.listing.operate(&Op::Not, DType::Bool, &[is_number]);
                 self.fail_where(is_nan, count);
-                x[0]
+                self.listing.unary(Vmovups, x[0])
             }
             Op::Update => {
                 self.listing.lines.push(Line::Assign { to: x[0], from: x[1] });

@@ -222,6 +222,12 @@ fn random_kernel(seed: u64, row_len: usize) -> (Kernel, Vec<Data>) {
         let checked = maker.push(Op::Check(fault), &[failed, detail, a], I32);
         maker.values.push(checked);
     }
+    if maker.below(4) == 0 {
+        let dtype = maker.one_of(&[F32, F64]);
+        let watched = maker.old(dtype);
+        let guarded = maker.push(Op::NanGuard, &[watched], dtype);
+        maker.store(guarded, rank + 1);
+    }
     // Storing values long after they were made is what runs out of registers.
     for value in maker.values.clone().into_iter().rev().step_by(2).take(60) {
         maker.store(value, rank + 1);
@@ -259,7 +265,7 @@ fn random_kernels_match_the_interpreter_at_every_tail_length() {
     const LONGEST: usize = 3 * 64;
     let count = std::env::var("COVECTOR_PROGRAMS").map_or(3 * LONGEST, |n| n.parse().unwrap());
     let widths: Vec<_> = [32, 64].into_iter().filter(|&w| Some(w) <= widest_vector()).collect();
-    let (mut most_spilled, mut hopes_met) = (0, 0);
+    let mut most_spilled = 0;
     for seed in 0..count {
         let (kernel, buffers) = random_kernel(seed as u64, 1 + seed * 67 % LONGEST);
         let code = Code::new(&kernel, true);
@@ -273,25 +279,12 @@ fn random_kernels_match_the_interpreter_at_every_tail_length() {
                 let wrong = got.iter().zip(expected).position(|(a, b)| a != b);
                 assert_eq!(wrong, None, "in operand {operand}, at seed {seed} in {widest} bytes");
             }
-            for hopeful in
-                compile(kernel.hopeful().as_slice(), widest).into_iter().flatten().flatten()
-            {
-                let hoped = outcome(&buffers, |mut operands| hopeful.run(&mut operands));
-                assert!(
-                    !hoped.0 || hoped == got,
-                    "the hopeful kernel, at seed {seed} in {widest} bytes"
-                );
-                hopes_met += usize::from(
-                    hoped.0 && kernel.instructions.iter().any(|own| own.op == Op::MulAbsorbing),
-                );
-            }
             let spilled =
                 native.frame_bytes - super::frame::first_slot(native.layout.streams.len());
             most_spilled = most_spilled.max(spilled / native.layout.bytes);
         }
     }
     assert!(widths.is_empty() || most_spilled > 32, "only {most_spilled} vectors were spilled");
-    assert!(widths.is_empty() || hopes_met > count / 100, "only {hopes_met} hopes were met");
 }
 
 #[test]

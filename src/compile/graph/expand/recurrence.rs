@@ -19,7 +19,7 @@ pub(super) fn in_parallel<'b>(
     let (k, reverse, (first, slopes, terms)) =
         (linear.size, linear.sweep.reverse, linear.split(operands));
     if linear.sweep.length < SHORT.get() {
-        return linear.sequence(builder, operands, first[0].dtype());
+        return linear.sequence(builder, operands, first[0].dtype(), Binary::Mul);
     }
     if slopes.is_empty() {
         let (carries, streams) = (&Total::of(first[0]), &Total::of(terms[0]));
@@ -58,10 +58,12 @@ fn normalised<'b>(k: usize, slopes: &[Value<'b>], exponents: &[Value<'b>]) -> Ve
 fn compose<'b>(k: usize, first: &[Value<'b>], second: &[Value<'b>]) -> Vec<Value<'b>> {
     let (slope, exponent) = (|i: usize, j: usize| k + i * k + j, |j: usize| k + k * k + j);
     let row_times = |i: usize, column: &[Value<'b>]| {
-        let products = (0..k).map(|l| second[slope(i, l)].binary(Binary::MulAbsorbing, column[l]));
+        let products = (0..k).map(|l| second[slope(i, l)] * column[l]);
         products.reduce(|sum, product| sum + product).expect("a state is not empty")
     };
-    let moved: Vec<_> = (0..k).map(|l| first[l].scale(second[exponent(l)])).collect();
+    // Scaling by a column of zeros must not hide an infinity or a NaN.
+    let scaled = |x: Value<'b>, e| x.unless(x.abs().less(f64::INFINITY), x.scale(e));
+    let moved: Vec<_> = (0..k).map(|l| scaled(first[l], second[exponent(l)])).collect();
     let offsets = (0..k).map(|i| row_times(i, &moved) + second[i]);
 
     let (mut columns, mut exponents) = (Vec::new(), Vec::new());

@@ -70,10 +70,21 @@ pub fn cosh(x: Scalar) -> Scalar {
 
 /// `(e²ˣ − 1) / (e²ˣ + 1)`, in few dependent operations, since loops often carry it.
 pub fn tanh(x: Scalar) -> Scalar {
-    let a = x.abs();
+    let [below, above] = around_exp_of_twice(x.abs());
+    (below / above).unless(x.abs().greater(lopsided(x) / 2.0), 1.0).copysign(x)
+}
+
+/// `r·(2 − r)` with `r = 2 / (e²ˣ + 1)`, which shares most of its work with [`tanh`].
+pub fn sech_squared(x: Scalar) -> Scalar {
+    let [_, above] = around_exp_of_twice(x.abs());
+    let (r, limit) = (2.0 / above, f64::from(x.max_exponent() - 1) * LN_2 / 2.0);
+    (r * (2.0 - r)).unless(x.abs().greater(limit), 0.0)
+}
+
+/// `e²ᵃ − 1` and `e²ᵃ + 1`, while those are in range.
+fn around_exp_of_twice(a: Scalar) -> [Scalar; 2] {
     let k = a.round_times(2.0 * LOG2_E);
-    // One part of ln 2 is enough, since the slope falls much faster than the error grows with `k`.
+    // One part of ln 2 is enough: it costs less than the rounding of `a` already has.
     let (power, p) = (k.pow2(), near_zero(k.mul_add(-LN_2, a + a)));
-    let near = power.mul_add(p, power - 1.0) / power.mul_add(p, power + 1.0);
-    near.unless(a.greater(lopsided(x) / 2.0), 1.0).copysign(x)
+    [power.mul_add(p, power - 1.0), power.mul_add(p, power + 1.0)]
 }

@@ -13,7 +13,7 @@ mod power;
 mod special;
 mod trig;
 
-pub(super) use exp::{cosh, exp, expm1, sinh, tanh};
+pub(super) use exp::{cosh, exp, expm1, sech_squared, sinh, tanh};
 pub(super) use log::{acosh, asinh, atanh, log, log1p, log2, log10};
 pub(super) use modulo::fmod;
 pub(super) use power::{cbrt, exponent, hypot, pow, pow2};

@@ -3,7 +3,6 @@
 use super::Domain::{self, Float, Numeric, Ordered};
 use super::Kernel::{self, One};
 use super::{Call, axes_of};
-use crate::composite::softmax;
 use crate::ir::{Binary, Reduction, Value};
 use crate::operator::tensorflow::number::Number;
 use crate::operator::tensorflow::problem::Outcome;
@@ -20,7 +19,7 @@ pub fn find(op: &str) -> Option<Kernel> {
             let [x] = c.operands()?;
             Float.check(&[x])?;
             let last = x.axis(-1)?;
-            Ok(x.map(|x| softmax(x, last)))
+            Ok(x.map(|x| x.softmax(last)))
         },
         _ => return None,
     }))

@@ -1,0 +1,168 @@
+//! Where a norm `r` is zero, a product `c·rⁿ` is replaced by what has its true derivatives:
+//!
+//! ```text
+//! n even:  c·(r²)^(n/2), with r² as a sum of squares
+//! n odd:   a zero whose derivatives are zero below the order n, and NaN from there on
+//! ```
+//!
+//! No value changes, and no derivative away from zero.
+
+use super::{differentiated_programs, is_kink};
+use crate::ir::{Binary, Builder, Composite, Mark, Named, Primitive, Program, Role, Unary};
+use crate::ir::{Value, Var};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// Higher powers are left as they are.
+const HIGHEST_DEGREE: u8 = 32;
+
+pub(super) fn smoothed(program: &Program) -> Program {
+    Program::build(&program.types_of(&program.inputs), |builder, inputs| {
+        let mut pass =
+            Powers { builder, monomials: FxHashMap::default(), known: FxHashMap::default() };
+        program.rewrite(builder, inputs, |step, x| pass.step(&step.primitive, x))
+    })
+}
+
+/// `coefficient · normᵈᵉᵍʳᵉᵉ`.
+#[derive(Clone, Copy)]
+struct Monomial<'b> {
+    /// `None` is 1.
+    coefficient: Option<Value<'b>>,
+    norm: Value<'b>,
+    /// The square of the norm, as a polynomial.
+    square: Value<'b>,
+    degree: u8,
+}
+
+struct Powers<'b> {
+    builder: &'b Builder,
+    monomials: FxHashMap<Var, Monomial<'b>>,
+    /// Repeated steps are merged, so that a norm which is taken twice is seen to be one.
+    known: FxHashMap<(Primitive, Vec<Var>), Value<'b>>,
+}
+
+impl<'b> Powers<'b> {
+    fn step(&mut self, primitive: &Primitive, x: &[Value<'b>]) -> Vec<Value<'b>> {
+        let is_simple = primitive.is_elementwise()
+            || primitive.is_view()
+            || is_kink(primitive)
+            || matches!(primitive, Primitive::Concat { .. } | Primitive::Gather(_));
+        if !is_simple {
+            let mut primitive = primitive.clone();
+            for inner in differentiated_programs(&mut primitive) {
+                if inner.contains(&is_kink) {
+                    *inner = Arc::new(smoothed(inner).pruned());
+                }
+            }
+            return self.builder.push(primitive, x);
+        }
+        let key = (primitive.clone(), x.iter().map(|x| x.var).collect());
+        if let Some(&y) = self.known.get(&key) {
+            return vec![y];
+        }
+        let mut y = self.builder.apply(primitive.clone(), x);
+        if y.dtype().is_float() {
+            y = self.followed(primitive, x, y);
+        }
+        self.known.insert(key, y);
+        vec![y]
+    }
+
+    /// Notes what `y = primitive(x)` is as a monomial, and returns what takes its place.
+    fn followed(&mut self, primitive: &Primitive, x: &[Value<'b>], y: Value<'b>) -> Value<'b> {
+        let forms: Vec<_> = x.iter().map(|x| self.monomials.get(&x.var).copied()).collect();
+        let scaled = |form: Monomial<'b>, factor: Value<'b>| Monomial {
+            coefficient: Some(form.coefficient.map_or(factor, |own| own * factor)),
+            ..form
+        };
+        let (y, form) = match (primitive, &forms[..]) {
+            (Primitive::Binary(Binary::Mul), &[Some(a), Some(b)])
+                if a.norm.var == b.norm.var && a.degree + b.degree <= HIGHEST_DEGREE =>
+            {
+                let product = Monomial { degree: a.degree + b.degree, ..a };
+                let product = b.coefficient.map_or(product, |factor| scaled(product, factor));
+                (product.in_place_of(y), product)
+            }
+            (Primitive::Binary(Binary::Mul), &[Some(a), _]) => (y, scaled(a, x[1])),
+            (Primitive::Binary(Binary::Mul), &[None, Some(b)]) => (y, scaled(b, x[0])),
+            (Primitive::Binary(Binary::Div), &[Some(a), _]) => (y, scaled(a, 1.0 / x[1])),
+            (Primitive::Unary(Unary::Neg), &[Some(a)]) => (y, scaled(a, y.full_like(-1.0))),
+            (Primitive::Binary(Binary::Pow), &[Some(a), _]) if a.degree == 1 => {
+                return power(x[0], self.square(x[0]), x[1], y);
+            }
+            _ => {
+                let is_followed =
+                    is_kink(primitive) || forms.iter().flatten().any(|a| a.degree == 1);
+                let Some(square) = is_followed.then(|| self.square_of_step(primitive, x)).flatten()
+                else {
+                    return y;
+                };
+                (y, Monomial { coefficient: None, norm: y, square, degree: 1 })
+            }
+        };
+        self.monomials.insert(y.var, form);
+        y
+    }
+
+    /// The square of a norm, or of a rearrangement of norms, from the squares of its operands.
+    fn square_of_step(&self, primitive: &Primitive, x: &[Value<'b>]) -> Option<Value<'b>> {
+        Some(match primitive {
+            Primitive::Unary(Unary::Abs) => self.square(x[0]),
+            Primitive::Binary(Binary::Hypot) => self.square(x[0]) + self.square(x[1]),
+            Primitive::Named(Named { role: Role::Composite(Composite::Norm, axes), .. }) => {
+                self.square(x[0]).sum(axes)
+            }
+            Primitive::Cast(_)
+            | Primitive::Select
+            | Primitive::Concat { .. }
+            | Primitive::Gather(_) => {
+                let squared =
+                    |&x: &Value<'b>| if x.dtype().is_float() { self.square(x) } else { x };
+                self.builder.apply(primitive.clone(), &Vec::from_iter(x.iter().map(squared)))
+            }
+            view if view.is_view() => self.builder.apply(view.clone(), &[self.square(x[0])]),
+            _ => return None,
+        })
+    }
+
+    fn square(&self, x: Value<'b>) -> Value<'b> {
+        match self.monomials.get(&x.var) {
+            Some(&Monomial { coefficient, square, degree: 1, .. }) => {
+                coefficient.map_or(square, |factor| square * factor * factor)
+            }
+            _ => x * x,
+        }
+    }
+}
+
+impl<'b> Monomial<'b> {
+    /// `y`, which is this monomial of degree 2 or more, with the right derivatives where the norm is zero.
+    fn in_place_of(self, y: Value<'b>) -> Value<'b> {
+        let is_abs = matches!(self.norm.definition(), Some((Primitive::Unary(Unary::Abs), _)));
+        if is_abs && self.degree == 2 && self.coefficient.is_none() {
+            return self.square;
+        }
+        let power = match self.degree % 2 {
+            0 => (1..self.degree / 2).fold(self.square, |power, _| power * self.square),
+            _ => flat_below(self.degree, self.norm),
+        };
+        // The coefficient may overflow by itself, where the factors of `y` took their turns.
+        let smooth = self.coefficient.map_or(power, |c| power.binary(Binary::MulAbsorbing, c));
+        y.unless(self.norm.equal(0.0) & y.equal(0.0), smooth)
+    }
+}
+
+/// A zero whose derivatives below `order` are zero where `norm` is, and NaN from there on.
+fn flat_below(order: u8, norm: Value) -> Value {
+    norm.full_like(0.0).mark(Mark::Singular { order }, &[norm])
+}
+
+/// The same for `y = normᵖ`, whose exponent is known only when the program runs.
+fn power<'b>(norm: Value<'b>, square: Value<'b>, p: Value<'b>, y: Value<'b>) -> Value<'b> {
+    let exceeds = |bound: f64| p.full_like(bound).less(p);
+    let mut smooth = flat_below(3, norm).unless(exceeds(3.0), flat_below(4, norm));
+    smooth = smooth.unless(exceeds(4.0), flat_below(5, norm));
+    smooth = smooth.unless(p.equal(2.0), square).unless(p.equal(4.0), square * square);
+    y.unless(norm.equal(0.0) & (p.equal(2.0) | exceeds(2.0)), smooth)
+}

@@ -1,0 +1,248 @@
+//! How much each element of a value varies around the point of a derivative, step by step.
+
+use crate::ir::{Binary, Primitive, Reduction, Solve, Unary, Value};
+
+/// The element is the same at all nearby points.
+pub(super) const FIXED: f64 = 0.0;
+/// It is the same at all nearby points only because something overflowed, or an exponential underflowed.
+const SATURATED: f64 = 1.0;
+pub(super) const ACTIVE: f64 = 2.0;
+/// It has a saturated zero for a divisor, as the slope of `log(exp(−1000))` has. Saturation cannot say
+/// what a product with this would be.
+const INDETERMINATE: f64 = 3.0;
+
+/// A value and its activity: an array of the same type, that holds one of the levels above for each element.
+#[derive(Clone, Copy)]
+pub(super) struct Tracked<'b> {
+    pub value: Value<'b>,
+    /// `None` if every element is [`FIXED`], or the value is not a float.
+    pub activity: Option<Value<'b>>,
+}
+
+impl<'b> Tracked<'b> {
+    pub fn fixed(value: Value<'b>) -> Self {
+        Self { value, activity: None }
+    }
+
+    pub fn new(value: Value<'b>, activity: Value<'b>) -> Self {
+        Self { value, activity: Some(activity) }
+    }
+
+    pub fn level(self) -> Value<'b> {
+        self.activity.unwrap_or_else(|| self.value.full_like(FIXED))
+    }
+
+    pub fn values(tracked: &[Self]) -> Vec<Value<'b>> {
+        tracked.iter().map(|x| x.value).collect()
+    }
+
+    /// The same value, with at least this activity.
+    pub fn raised(self, level: Value<'b>) -> Self {
+        Self::new(self.value, self.activity.map_or(level, |own| greater(own, level)))
+    }
+
+    /// Where it is zero, and less active than `limit`.
+    pub fn is_zero_below(self, limit: f64) -> Value<'b> {
+        let is_zero = self.value.equal(0.0);
+        self.activity.map_or(is_zero, |level| is_zero & level.less(limit))
+    }
+
+    /// Where it is a zero that absorbs nothing.
+    fn is_weak_zero(self) -> Value<'b> {
+        self.value.equal(0.0) & !self.level().less(ACTIVE)
+    }
+
+    fn varies(self) -> Value<'b> {
+        !self.level().less(SATURATED)
+    }
+}
+
+/// Levels are never NaN, so these need no test for it.
+fn greater<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
+    a.unless(a.less(b), b)
+}
+
+fn lesser<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
+    a.unless(b.less(a), b)
+}
+
+fn is_infinite(x: Value) -> Value {
+    x.abs().equal(f64::INFINITY)
+}
+
+fn is_finite(x: Value) -> Value {
+    x.abs().less(f64::INFINITY)
+}
+
+/// [`ACTIVE`] where `condition` holds, in an array like `like`.
+pub(super) fn active_where<'b>(condition: Value<'b>, like: Value<'b>) -> Value<'b> {
+    like.full_like(FIXED).unless(condition, ACTIVE)
+}
+
+/// The greatest activity among the operands, which have one shape.
+fn joined<'b>(x: &[Tracked<'b>]) -> Option<Value<'b>> {
+    x.iter().filter_map(|x| x.activity).reduce(greater)
+}
+
+/// The activity of `y = primitive(x)`, for a step with one float result that is no chain product.
+pub(super) fn after<'b>(
+    primitive: &Primitive,
+    x: &[Tracked<'b>],
+    y: Value<'b>,
+) -> Option<Value<'b>> {
+    x.iter().find_map(|x| x.activity)?;
+    let same_step = |operands: &[Value<'b>]| y.builder.apply(primitive.clone(), operands);
+    let values = Tracked::values(x);
+    Some(match primitive {
+        &Primitive::Unary(op) => return unary(op, x[0], y),
+        &Primitive::Binary(op) => binary(op, [x[0], x[1]], y),
+        Primitive::StopGradient { levels } => return levels.and(x[0].activity),
+        Primitive::Check(_) => return x[2].activity,
+        Primitive::Select => values[0].select(x[1].level(), x[2].level()),
+        Primitive::Concat { .. } => same_step(&Vec::from_iter(x.iter().map(|x| x.level()))),
+        Primitive::Cast(_)
+        | Primitive::Reshape(_)
+        | Primitive::Broadcast(_)
+        | Primitive::Permute(_)
+        | Primitive::Slice(_)
+        | Primitive::Gather(_) => same_step(&[&[x[0].level()], &values[1..]].concat()),
+        Primitive::Scatter(..) => {
+            let varying = same_step(&[x[0].varies().cast(y.dtype()), values[1]]);
+            active_where(!varying.equal(0.0), y)
+        }
+        // An infinite term decides a sum, and an extreme element decides a maximum.
+        Primitive::Reduce(Reduction::Sum, axes) => {
+            let (level, is_deciding) = (x[0].level(), is_infinite(values[0]));
+            let deciding = level.unless(!is_deciding, INDETERMINATE).reduce(Reduction::Min, axes);
+            let most = level.max(axes).maximum(FIXED);
+            most.unless(is_infinite(y), lesser(most, deciding))
+        }
+        Primitive::Reduce(_, axes) => {
+            let is_chosen = values[0].equal(y.restore_axes(axes)) | values[0].is_nan();
+            x[0].level().unless(!is_chosen, FIXED).max(axes).maximum(FIXED)
+        }
+        Primitive::MatMul { .. } => matrix_product(x[0], x[1], y),
+        Primitive::Solve(_) => solution(x[0], x[1], y),
+        other => unreachable!("`{other}` has no float operand, or is not a simple step"),
+    })
+}
+
+fn unary<'b>(op: Unary, x: Tracked<'b>, y: Value<'b>) -> Option<Value<'b>> {
+    let level = x.activity?;
+    let saturated = |is_out_of_range: Value<'b>| {
+        level.unless(is_out_of_range & is_finite(x.value), level.minimum(SATURATED))
+    };
+    Some(match op {
+        Unary::Floor | Unary::Round | Unary::Exponent | Unary::Pow2 => return None,
+        Unary::Sign => level.unless(!y.equal(0.0), FIXED),
+        Unary::Exp | Unary::Sigmoid => saturated(is_infinite(y) | y.equal(0.0)),
+        Unary::Expm1 | Unary::Sinh | Unary::Cosh => saturated(is_infinite(y)),
+        _ => level,
+    })
+}
+
+/// A result is no more active than an operand that decides it alone, as a zero decides a product.
+fn binary<'b>(op: Binary, [a, b]: [Tracked<'b>; 2], y: Value<'b>) -> Value<'b> {
+    let (u, v) = (a.value, b.value);
+    let is_extreme = |x: Value<'b>| x.equal(0.0) | is_infinite(x);
+    let decides = match op {
+        Binary::Maximum => return (v.at_most(u) | u.is_nan()).select(a.level(), b.level()),
+        Binary::Minimum => return (u.at_most(v) | u.is_nan()).select(a.level(), b.level()),
+        Binary::Mul | Binary::Div | Binary::MulAbsorbing | Binary::DivAbsorbing => {
+            [u, v].map(is_extreme)
+        }
+        Binary::Add | Binary::Sub | Binary::Gap | Binary::Hypot => [u, v].map(is_infinite),
+        Binary::LogAddExp => [u, v].map(|x| x.equal(f64::INFINITY)),
+        Binary::Atan2 => [is_extreme(u) & !is_extreme(v), is_extreme(v) & !is_extreme(u)],
+        Binary::Pow => [
+            is_extreme(u) & !v.equal(0.0) | u.equal(1.0),
+            v.equal(0.0) | is_infinite(v) & !u.abs().equal(1.0),
+        ],
+        _ => return greater(a.level(), b.level()),
+    };
+    let most = joined(&[a, b]).expect("an operand has an activity");
+    let decided = lesser(most.unless(decides[0], a.level()), most.unless(decides[1], b.level()));
+    let overflows = is_infinite(y) & !(decides[0] | decides[1]);
+    decided.unless(y.is_nan(), most).unless(overflows, most.minimum(SATURATED))
+}
+
+/// A chain product or quotient of a tangent and a slope.
+pub(super) fn chain<'b>(op: Binary, tangent: Tracked<'b>, slope: Tracked<'b>) -> Tracked<'b> {
+    let is_quotient = op == Binary::ChainDiv;
+    let (plain, slope_vanishes) = match is_quotient {
+        true => (tangent.value / slope.value, is_infinite(slope.value)),
+        false => (tangent.value * slope.value, slope.value.equal(0.0)),
+    };
+    let with_poles = |level: Value<'b>| {
+        level.unless(slope.value.equal(0.0) & level.equal(SATURATED), INDETERMINATE)
+    };
+    let slope = Tracked {
+        activity: slope.activity.map(|l| if is_quotient { with_poles(l) } else { l }),
+        ..slope
+    };
+    let absorbs = |vanishes: Value<'b>, factor: Tracked<'b>, other: Tracked<'b>| {
+        let Some(level) = factor.activity else { return vanishes };
+        let limit = level.full_like(ACTIVE).unless(other.level().equal(INDETERMINATE), SATURATED);
+        vanishes & level.less(limit)
+    };
+    let by_tangent = absorbs(tangent.value.equal(0.0), tangent, slope);
+    let by_slope = absorbs(slope_vanishes, slope, tangent);
+    let activity = joined(&[tangent, slope]).map(|most| {
+        lesser(most.unless(by_tangent, tangent.level()), most.unless(by_slope, slope.level()))
+    });
+    // The plain product is kept where it is a number, for the sign of its zero.
+    Tracked { value: plain.unless((by_tangent | by_slope) & plain.is_nan(), 0.0), activity }
+}
+
+/// Whether, for each entry of a product of matrices, some term has a true element on both sides.
+fn meet<'b>(left: Value<'b>, right: Value<'b>, like: Value<'b>) -> Value<'b> {
+    let [left, right] = [left, right].map(|flags| flags.cast(like.dtype()));
+    !left.matmul(right, false).equal(0.0)
+}
+
+fn matrix_product<'b>(a: Tracked<'b>, b: Tracked<'b>, y: Value<'b>) -> Value<'b> {
+    let counts = |x: Tracked<'b>| !x.is_zero_below(SATURATED);
+    let by_left = a.activity.map(|_| meet(a.varies(), counts(b), y));
+    let by_right = b.activity.map(|_| meet(counts(a), b.varies(), y));
+    let varies = by_left.into_iter().chain(by_right).reduce(|a, b| a | b);
+    active_where(varies.expect("an operand has an activity"), y)
+}
+
+/// Every zero absorbs at first, and the NaNs that weak zeros should have made are then put back.
+pub(super) fn chain_of_matrices<'b>(a: Tracked<'b>, b: Tracked<'b>) -> Tracked<'b> {
+    let y = a.value.matmul(b.value, true);
+    let by_left = a.activity.map(|_| meet(a.is_weak_zero(), !is_finite(b.value), y));
+    let by_right = b.activity.map(|_| meet(!is_finite(a.value), b.is_weak_zero(), y));
+    match by_left.into_iter().chain(by_right).reduce(|a, b| a | b) {
+        Some(is_nan) => Tracked::new(y.unless(is_nan, f64::NAN), matrix_product(a, b, y)),
+        None => Tracked::fixed(y),
+    }
+}
+
+/// Whether any flag is set in a whole `matrix`, or in each column of a `right` side.
+fn in_system<'b>(matrix: Value<'b>, right: Value<'b>) -> Value<'b> {
+    let row = matrix.rank() - 2;
+    matrix.any(&[row, row + 1]).align_left(row + 2) | right.any(&[row]).insert_axis(row)
+}
+
+fn solution<'b>(matrix: Tracked<'b>, right: Tracked<'b>, y: Value<'b>) -> Value<'b> {
+    let row = y.rank() - 2;
+    let has_terms = (!right.is_zero_below(SATURATED)).any(&[row]).insert_axis(row);
+    active_where(in_system(matrix.varies(), right.varies()) & has_terms, y)
+}
+
+/// Zeros absorb in the columns whose systems have no weak zero, or whose right sides are strong zeros.
+pub(super) fn chain_solve<'b>(
+    solve: Solve,
+    matrix: Tracked<'b>,
+    right: Tracked<'b>,
+) -> Tracked<'b> {
+    let solved = |absorbing| matrix.value.solve(right.value, Solve { absorbing, ..solve });
+    let y = solved(true);
+    if matrix.activity.or(right.activity).is_none() {
+        return Tracked::fixed(y);
+    }
+    let level = solution(matrix, right, y);
+    let is_doubtful = in_system(matrix.is_weak_zero(), right.is_weak_zero()) & level.equal(ACTIVE);
+    Tracked::new(y.unless(is_doubtful, solved(false)), level)
+}

@@ -1,0 +1,76 @@
+//! The form of a derivative that runs first: plain products, and a test for NaN on each result.
+
+use super::is_unresolved;
+use crate::ir::{Binary, Mark, Primitive, Program, Solve, Step, Unary, Value};
+use std::sync::Arc;
+
+pub(crate) fn speculative(program: &Program) -> Program {
+    plain(program).pruned()
+}
+
+fn plain(program: &Program) -> Program {
+    let is_guarded = guarded(program);
+    Program::build(&program.types_of(&program.inputs), |builder, inputs| {
+        program.rewrite(builder, inputs, |step, x| {
+            let mut results: Vec<Value> = match step.primitive {
+                Primitive::Mark(_) => vec![x[0]],
+                ref primitive => builder.push(with_plain_products(primitive), x),
+            };
+            for (result, var) in results.iter_mut().zip(&step.outputs) {
+                if is_guarded[var.index()] && result.literal().is_none() {
+                    *result = result.unary(Unary::NanGuard);
+                }
+            }
+            results
+        })
+    })
+}
+
+fn with_plain_products(primitive: &Primitive) -> Primitive {
+    let mut primitive = match *primitive {
+        Primitive::Binary(Binary::ChainMul) => Primitive::Binary(Binary::Mul),
+        Primitive::Binary(Binary::ChainDiv) => Primitive::Binary(Binary::Div),
+        Primitive::MatMul { .. } => Primitive::MatMul { absorbing: false },
+        Primitive::Solve(solve) => Primitive::Solve(Solve { absorbing: false, ..solve }),
+        ref other => other.clone(),
+    };
+    for inner in primitive.programs_mut().iter_mut().filter(|inner| is_unresolved(inner)) {
+        *inner = Arc::new(plain(inner));
+    }
+    primitive
+}
+
+/// For each variable, whether to test it for NaN.
+///
+/// A guard moves back through the steps that only place elements, so that it joins the kernel that
+/// computed them, and copies nothing. One that reaches an input of a nested program stays where it was.
+fn guarded(program: &Program) -> Vec<bool> {
+    let mut is_guarded = vec![false; program.types.len()];
+    let origins = program.origins();
+    for step in program.steps.iter().rev() {
+        let result = step.outputs[0].index();
+        is_guarded[result] |= step.primitive == Primitive::Mark(Mark::Guard);
+        let sources = &step.inputs[..placed_operands(step)];
+        if is_guarded[result]
+            && !sources.is_empty()
+            && sources.iter().all(|var| origins[var.index()].is_some())
+        {
+            is_guarded[result] = false;
+            sources.iter().for_each(|var| is_guarded[var.index()] = true);
+        }
+    }
+    is_guarded
+}
+
+/// The number of leading operands whose elements all reach the result, if the step computes no product.
+fn placed_operands(step: &Step) -> usize {
+    match step.primitive {
+        Primitive::Concat { .. } => step.inputs.len(),
+        Primitive::Mark(_)
+        | Primitive::Reshape(_)
+        | Primitive::Broadcast(_)
+        | Primitive::Permute(_)
+        | Primitive::Scatter(..) => 1,
+        _ => 0,
+    }
+}
