@@ -24,6 +24,6 @@ pub(crate) use linear_map::block_types;
 pub use linear_map::{Covariance, Hessian, Jacobian, LinearMap};
 pub use metric::{Metric, pair, pair_for};
 pub use names::Labels;
-pub(crate) use names::{announce, leaf_names, name_of};
+pub(crate) use names::{announce, leaf_names, name_of, spelled_key};
 pub(crate) use traits::scaled;
 pub use traits::{Cotangent, HiType, Linear, Lower, OneUnit, Rate, Scalar, Scaled, Tangent};

@@ -4,11 +4,10 @@ use super::Lower;
 use crate::array::{Array, Element};
 use crate::error::scoped;
 use crate::run::Leaf;
-use crate::tree::Path;
 use crate::unit::RuntimeUnit;
 use std::any::Any;
 use std::cell::Cell;
-use std::fmt::{Debug, Write};
+use std::fmt::{self, Debug, Display, Write};
 
 /// One path for each array of `value`, in the order of [`Lower::lower`]: `planet.mass`,
 /// `orbits[2].radius`, or `0` in a tuple. That of a bare array is empty.
@@ -20,6 +19,12 @@ pub(crate) fn leaf_names<T: Lower>(value: &T) -> Vec<String> {
 pub(crate) fn name_of(value: &impl Lower, position: usize) -> Option<String> {
     let name = leaf_names(value).into_iter().nth(position)?;
     name.contains(char::is_alphabetic).then(|| format!("`{name}`"))
+}
+
+/// The name of a field or a key, in quotes unless it is plain.
+pub(crate) fn spelled_key(key: &str) -> impl Display {
+    let is_plain = !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-/".contains(c));
+    fmt::from_fn(move |f| if is_plain { f.write_str(key) } else { write!(f, "{key:?}") })
 }
 
 /// Where something is within a value.
@@ -50,7 +55,7 @@ impl Labels {
     /// Runs `label` for a field, or for a key.
     pub fn field(&mut self, key: &str, label: &dyn Fn(&mut Self)) {
         let dot = if self.here.name.is_empty() { "" } else { "." };
-        self.within(format_args!("{dot}{}", Path::from_iter([key])), key.into(), label);
+        self.within(format_args!("{dot}{}", spelled_key(key)), key.into(), label);
     }
 
     /// The same for an item of a list or a map. A key that is plain text is named as a field is.
@@ -70,7 +75,7 @@ impl Labels {
         }
     }
 
-    fn within(&mut self, step: std::fmt::Arguments, key: String, label: &dyn Fn(&mut Self)) {
+    fn within(&mut self, step: fmt::Arguments, key: String, label: &dyn Fn(&mut Self)) {
         let length = self.here.name.len();
         _ = self.here.name.write_fmt(step);
         self.here.keys.push(key);

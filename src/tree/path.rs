@@ -1,5 +1,6 @@
 //! Where an entry is in a tree.
 
+use crate::hi::spelled_key;
 use std::fmt::{self, Debug, Display, Formatter};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -76,15 +77,9 @@ pub(crate) fn listed<'p>(paths: impl IntoIterator<Item = &'p Path>) -> String {
     }
 }
 
-/// One key, in quotes unless it is plain.
-pub(super) fn spelled(key: &str) -> impl Display {
-    let is_plain = !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-/".contains(c));
-    fmt::from_fn(move |f| if is_plain { f.write_str(key) } else { write!(f, "{key:?}") })
-}
-
 impl Display for Path {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        f.pad(&self.keys().map(|key| spelled(key).to_string()).collect::<Vec<_>>().join("."))
+        f.pad(&self.keys().map(|key| spelled_key(key).to_string()).collect::<Vec<_>>().join("."))
     }
 }
 

@@ -1,7 +1,7 @@
 //! A tree as an indented outline.
 
-use super::path::spelled;
 use super::{Entry, Tree};
+use crate::hi::spelled_key;
 use std::fmt::{self, Debug, Display, Formatter};
 
 /// Each array's type, shape and unit. The format `{:#}` gives its numbers instead, and a precision
@@ -14,7 +14,7 @@ impl Display for Tree {
             let keys: Vec<_> = path.keys().collect();
             let shared = open.iter().zip(&keys).take_while(|(a, b)| a == b).count();
             for (depth, key) in keys.iter().enumerate().skip(shared) {
-                write!(f, "\n{}{}:", "  ".repeat(depth + 1), spelled(key))?;
+                write!(f, "\n{}{}:", "  ".repeat(depth + 1), spelled_key(key))?;
             }
             let text = match (entry, f.precision()) {
                 (Entry::Other(other), _) => format!("{other:?}"),
