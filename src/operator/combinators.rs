@@ -57,8 +57,8 @@ impl<X: HiType + 'static, Y: HiType + 'static> Operator<X, Y> {
         &self,
         before: impl Fn(W) -> X + Send + Sync + 'static,
     ) -> Operator<W, Y> {
-        let (own, site) = (self.clone(), user_site());
-        Operator::new(move |w| own(&blaming(site, || before(copy(w)))))
+        let site = user_site();
+        Operator::new(move |w| blaming(site, || before(copy(w)))).chain(self)
     }
 
     #[track_caller]
@@ -66,17 +66,13 @@ impl<X: HiType + 'static, Y: HiType + 'static> Operator<X, Y> {
         &self,
         after: impl Fn(Y) -> Z + Send + Sync + 'static,
     ) -> Operator<X, Z> {
-        let (own, site) = (self.clone(), user_site());
-        Operator::new(move |x| {
-            let y = own(x);
-            blaming(site, || after(y))
-        })
+        let site = user_site();
+        self.chain(&Operator::new(move |y| blaming(site, || after(copy(y)))))
     }
 
     /// This, and then `next`.
     pub fn chain<Z: HiType + 'static>(&self, next: &Operator<Y, Z>) -> Operator<X, Z> {
-        let (own, next) = (self.clone(), next.clone());
-        Operator::new(move |x| next(&own(x)))
+        super::chain::chained(self, next)
     }
 
     /// One `output` of this goes into one `input` of `next`. The inputs and the outputs are pairs:

@@ -14,6 +14,7 @@
 //! ```
 
 mod block_diagonal;
+mod chain;
 mod combinators;
 mod gauss_newton;
 mod linearization;
@@ -38,12 +39,16 @@ use std::sync::Arc;
 ///
 /// Several inputs or outputs are a tuple, a `Vec` or a struct. It is called as `operator(&x)`, under
 /// any transform, and `&*operator` is a closure.
-pub struct Operator<X, Y>(Arc<dyn Fn(&X) -> Y + Send + Sync>);
+pub struct Operator<X, Y> {
+    function: Arc<dyn Fn(&X) -> Y + Send + Sync>,
+    /// The operators that it applies in turn, if it was made by chaining.
+    chain: Option<Arc<chain::Chain>>,
+}
 
 impl<X: HiType + 'static, Y: HiType + 'static> Operator<X, Y> {
     /// Its derivatives are those of `f`.
     pub fn new(f: impl Fn(&X) -> Y + Send + Sync + 'static) -> Self {
-        Self(Arc::new(f))
+        Self { function: Arc::new(f), chain: None }
     }
 
     /// `backward(x, y, gradient)` is its adjoint at `x`, where its value is `y`. Its derivative is the
@@ -66,13 +71,13 @@ impl<X, Y> Deref for Operator<X, Y> {
     type Target = dyn Fn(&X) -> Y + Send + Sync;
 
     fn deref(&self) -> &Self::Target {
-        &*self.0
+        &*self.function
     }
 }
 
 impl<X, Y> Clone for Operator<X, Y> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self { function: self.function.clone(), chain: self.chain.clone() }
     }
 }
 
