@@ -18,9 +18,12 @@ mod graph;
 mod kernel;
 mod options;
 mod pipeline;
+mod place;
 mod plan;
 mod schedule;
 mod target;
+#[cfg(test)]
+mod tests;
 mod threshold;
 #[cfg(test)]
 pub(crate) mod trial;
@@ -32,8 +35,8 @@ pub(crate) use kernel::{Access, Instruction, Kernel, Op, Reg, Table};
 pub(crate) use options::Options;
 pub(crate) use options::check_environment;
 pub(crate) use pipeline::{PIPELINE, compile};
-pub(crate) use plan::{
-    Executor, Launch, Lines, Location, MatMul, Plan, Scatter, Slot, Tiles, Work,
-};
+use place::Place;
+pub(crate) use place::Slot;
+pub(crate) use plan::{Executor, Launch, Lines, Location, MatMul, Plan, Scatter, Tiles, Work};
 pub(crate) use target::Target;
 use threshold::Threshold;

@@ -25,7 +25,7 @@ pub(crate) fn is_on() -> bool {
         LazyLock::new(|| match std::env::var("COVECTOR_VERIFY").as_deref().map(str::trim) {
             Ok("0") => false,
             Ok("1") => true,
-            _ => false,
+            _ => cfg!(debug_assertions),
         });
     *IS_ON
 }

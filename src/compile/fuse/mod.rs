@@ -183,15 +183,11 @@ impl<'p> Fuser<'p, '_> {
         let stays = required || matches!(step.primitive, Primitive::Rotate { .. });
         let inlined = (self.is_free(step) || !stays) && self.inline(step);
         let layout = || Affine::row_major(&self.program[var].shape);
-        if inlined && !required
-            || step.primitive.is_view() && self.stack_result_in(step, var, var, &layout())
-        {
+        if inlined && !required || step.primitive.is_view() && self.stack_in(var, var, layout()) {
             return;
         }
         match &step.primitive {
-            Primitive::Concat { .. } => {
-                self.place_parts(step, var, Affine::row_major(&self.program[var].shape))
-            }
+            Primitive::Concat { .. } => self.place_parts(step),
             Primitive::Reduce(reduction, axes) if self.terms(step) > UNROLLED_TERMS.get() => {
                 self.place_reduction(step, *reduction, axes)
             }
@@ -326,16 +322,29 @@ impl<'p> Fuser<'p, '_> {
         }
     }
 
-    /// Each part of a concatenation is computed straight into its place, where `layout` says in `var`.
-    fn place_parts(&mut self, step: &Step, var: Var, mut layout: Affine) {
-        let Primitive::Concat { axis } = step.primitive else { unreachable!("it has parts") };
+    /// Each part of a concatenation is computed straight into its place, as are those of the
+    /// concatenations among them, however deeply these nest.
+    fn place_parts(&mut self, step: &'p Step) {
+        let (program, var) = (self.program, step.outputs[0]);
         let level = self.level_for_readers(var);
-        for &part in &step.inputs {
-            let shape = &self.program[part].shape;
+        // The parts that are left, last to first. Each has its layout in `var`, and the line that joins it.
+        let mut pending = Vec::new();
+        let add_parts = |pending: &mut Vec<_>, step: &Step, layout: Affine| {
+            let Primitive::Concat { axis } = step.primitive else { unreachable!("it has parts") };
+            let mut start = program[step.outputs[0]].shape[axis];
+            for &part in step.inputs.iter().rev() {
+                start -= program[part].shape[axis];
+                let layout = layout.shifted(start as isize * layout.stride(axis));
+                pending.push((part, layout, step.source.site));
+            }
+        };
+        add_parts(&mut pending, step, Affine::row_major(&program[var].shape));
+        while let Some((part, layout, site)) = pending.pop() {
+            let shape = &program[part].shape;
             let is_joined = |inner: &&Step| matches!(inner.primitive, Primitive::Concat { .. });
             if let Some(inner) = self.private_origin(part).filter(is_joined) {
-                self.place_parts(inner, var, layout.clone());
-            } else if !self.stack_in(part, var, &layout) {
+                add_parts(&mut pending, inner, layout);
+            } else if !self.stack_in(part, var, layout.clone()) {
                 let (extents, long_axes) =
                     (squeezed(shape), (0..shape.len()).filter(|&a| shape[a] > 1));
                 let into = (var, Affine::new(layout.offset, long_axes.map(|a| layout.stride(a))));
@@ -343,10 +352,9 @@ impl<'p> Fuser<'p, '_> {
                 let group = self.open(kind, level, None, 2, var, &[part]);
                 let value = (part, Affine::row_major(&extents));
                 self.demand(group, value.clone());
-                self.groups[group].sites.push(step.source.site);
+                self.groups[group].sites.push(site);
                 self.write(group, Job::Store { value, into }, var);
             }
-            layout.offset += layout.stride(axis) * shape[axis] as isize;
         }
     }
 

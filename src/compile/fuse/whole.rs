@@ -53,44 +53,37 @@ impl<'p> Fuser<'p, '_> {
         (level, Stage::Whole(step, arrays))
     }
 
-    /// The step that makes `var`, if only one other reads it.
+    /// The step that makes `var`, if only one other reads it, and nothing yet needs it by itself.
     pub(super) fn private_origin(&self, var: Var) -> Option<&'p Step> {
-        let is_private = self.readers[var.index()] == 1 && self.stored_from[var.index()].is_none();
+        let is_private = self.readers[var.index()] == 1
+            && self.stored_from[var.index()].is_none()
+            && self.demands[var.index()].is_empty();
         self.origins[var.index()].filter(|_| is_private)
     }
 
-    /// Has a loop write `part` where `layout` says in `var`, if it is a loop's rows, in any order of axes.
-    pub(super) fn stack_in(&mut self, part: Var, var: Var, layout: &Affine) -> bool {
-        match self.private_origin(part) {
-            Some(step) => self.stack_result_in(step, part, var, layout),
-            None => false,
+    /// Has a loop write `part` where `layout` says in `var`, if it is a loop's rows, in any order of
+    /// axes. Says whether it is. `part` is either `var` itself or a part of that concatenation.
+    pub(super) fn stack_in(&mut self, mut part: Var, var: Var, mut layout: Affine) -> bool {
+        while let Some(step) =
+            if part == var { self.origins[var.index()] } else { self.private_origin(part) }
+        {
+            layout = match &step.primitive {
+                Primitive::Scan(scan)
+                    if !scan.sweep.conditional && step.outputs[scan.carries..].contains(&part) =>
+                {
+                    self.stored_from[part.index()] = Some(self.level_for_readers(var));
+                    self.stacked_in.insert(part, (var, layout));
+                    return true;
+                }
+                Primitive::Permute(axes) => layout
+                    .substitute(&Vec::from_iter(axes.iter().map(|&axis| Affine::along(axis, 1)))),
+                Primitive::Reshape(shape) if layout.is_contiguous(shape) => {
+                    Affine::row_major(&self.program[step.inputs[0]].shape).shifted(layout.offset)
+                }
+                _ => break,
+            };
+            part = step.inputs[0];
         }
-    }
-
-    pub(super) fn stack_result_in(
-        &mut self,
-        step: &Step,
-        part: Var,
-        var: Var,
-        layout: &Affine,
-    ) -> bool {
-        match &step.primitive {
-            Primitive::Scan(scan)
-                if !scan.sweep.conditional && step.outputs[scan.carries..].contains(&part) =>
-            {
-                self.stored_from[part.index()] = Some(self.level_for_readers(var));
-                self.stacked_in.insert(part, (var, layout.clone()));
-                true
-            }
-            Primitive::Permute(axes) => {
-                let coordinates: Vec<_> = axes.iter().map(|&axis| Affine::along(axis, 1)).collect();
-                self.stack_in(step.inputs[0], var, &layout.substitute(&coordinates))
-            }
-            Primitive::Reshape(shape) if layout.is_contiguous(shape) => {
-                let dense = Affine::row_major(&self.program[step.inputs[0]].shape);
-                self.stack_in(step.inputs[0], var, &dense.shifted(layout.offset))
-            }
-            _ => false,
-        }
+        false
     }
 }

@@ -12,9 +12,8 @@ use crate::compile::Threshold;
 use crate::compile::kernel::lower;
 use crate::compile::schedule::lanes::{Lanes, MANY_LANES};
 use crate::ir::{
-    Builder, DType, Primitive, Program, Reduction, Scan, Shape, Step, Type, Value, Var,
+    Builder, DType, Primitive, Program, Reduction, Scan, Shape, Step, Type, Value, Var, strides,
 };
-use crate::ir::{Source, strides};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -309,53 +308,66 @@ impl<'b, 'c> Body<'_, 'b, 'c> {
 
     /// This step's row of `var`, along its `time` axis. `None` if that passes the budget.
     fn row(&mut self, var: Var, time: usize) -> Option<Value<'c>> {
-        if let Some(&row) = self.rows.get(&(var, time)) {
-            return Some(row);
+        // A depth-first search, with a stack of its own because a chain of steps may be long.
+        let mut pending = vec![(var, time)];
+        while let Some(&(var, time)) = pending.last() {
+            let origin = self.around.origins[var.index()];
+            let row = match origin.and_then(|step| Some((step, self.sources(step, time)?))) {
+                _ if let Some(&row) = self.rows.get(&(var, time)) => row,
+                None => self.operand(STREAM, self.outer(var).move_axis(time, 0)),
+                Some((step, sources)) => {
+                    if let Some(&missing) = sources.iter().find(|row| !self.rows.contains_key(row))
+                    {
+                        pending.push(missing);
+                        continue;
+                    }
+                    let x: Vec<_> = sources.iter().map(|source| self.rows[source]).collect();
+                    self.builder.at(step.source, || self.computed(step, time, &x))?
+                }
+            };
+            self.rows.insert((var, time), row);
+            pending.pop();
         }
-        let row = match self.around.origins[var.index()] {
-            Some(step) => self.computed(step, time)?,
-            None => None,
-        };
-        let row = row.unwrap_or_else(|| self.operand(STREAM, self.outer(var).move_axis(time, 0)));
-        self.rows.insert((var, time), row);
-        Some(row)
+        Some(self.rows[&(var, time)])
     }
 
-    /// The row of a step's result, unless it had better be read from memory.
-    fn computed(&mut self, step: &Step, time: usize) -> Option<Option<Value<'c>>> {
-        let (Surroundings { program, .. }, result) = (self.around, step.outputs[0]);
-        let Some(&first) = step.inputs.first() else { return Some(None) };
-        let (from, to) = (&program[first].shape, &program[result].shape);
-        let shape: Shape = (0..to.len()).filter(|&a| a != time).map(|a| to[a]).collect();
-        let (builder, source): (_, Source) = (self.builder, step.source);
-        Some(Some(match &step.primitive {
-            Primitive::Permute(axes) => {
-                let (row, others) = (self.row(first, axes[time])?, axes.iter());
-                let others = others.filter(|&&axis| axis != axes[time]);
-                let order: Shape = others.map(|&a| a - usize::from(a > axes[time])).collect();
-                builder.at(source, || row.permute(&order))
-            }
-            Primitive::Reshape(_) if let Some(axis) = same_axis(to, time, from) => {
-                let row = self.row(first, axis)?;
-                builder.at(source, || row.reshape(&shape))
-            }
+    /// The rows that a row of a step's result is made from, each as a variable and its time axis.
+    /// `None` if it had better be read from memory.
+    fn sources(&self, step: &Step, time: usize) -> Option<Vec<(Var, usize)>> {
+        let (first, result) = (*step.inputs.first()?, step.outputs[0]);
+        let [from, to] = [first, result].map(|var| &self.around.program[var].shape);
+        Some(match &step.primitive {
+            Primitive::Permute(axes) => vec![(first, axes[time])],
+            Primitive::Reshape(_) => vec![(first, same_axis(to, time, from)?)],
             Primitive::Broadcast(_) => {
-                let row = match from[time] == to[time] {
-                    true => self.row(first, time)?,
-                    false => self.operand(CAPTURED, self.outer(first).remove_axis(time)),
-                };
-                builder.at(source, || row.broadcast(&shape))
+                Vec::from_iter((from[time] == to[time]).then_some((first, time)))
             }
-            primitive
-                if let Some(cost) = self.around.cost(step).filter(|&c| self.takes(result, c)) =>
-            {
-                self.budget = self.budget.checked_sub(cost.max(1))?;
-                let x = step.inputs.iter().map(|&var| self.row(var, time));
-                let x: Vec<_> = x.collect::<Option<_>>()?;
-                builder.at(source, || builder.apply(primitive.clone(), &x))
+            _ if self.takes(result, self.around.cost(step)?) => {
+                step.inputs.iter().map(|&operand| (operand, time)).collect()
             }
-            _ => return Some(None),
-        }))
+            _ => return None,
+        })
+    }
+
+    /// The row of a step's result, from those of its [`sources`](Self::sources).
+    fn computed(&mut self, step: &Step, time: usize, x: &[Value<'c>]) -> Option<Value<'c>> {
+        let mut shape = self.around.program[step.outputs[0]].shape.clone();
+        shape.remove(time);
+        Some(match (&step.primitive, x) {
+            (Primitive::Permute(axes), _) => {
+                let others = axes.iter().filter(|&&axis| axis != axes[time]);
+                x[0].permute(&Shape::from_iter(others.map(|&a| a - usize::from(a > axes[time]))))
+            }
+            (Primitive::Reshape(_), _) => x[0].reshape(&shape),
+            (Primitive::Broadcast(_), [row]) => row.broadcast(&shape),
+            (Primitive::Broadcast(_), _) => self
+                .operand(CAPTURED, self.outer(step.inputs[0]).remove_axis(time))
+                .broadcast(&shape),
+            (primitive, _) => {
+                self.budget = self.budget.checked_sub(self.around.cost(step)?.max(1))?;
+                self.builder.apply(primitive.clone(), x)
+            }
+        })
     }
 
     fn takes(&self, var: Var, cost: usize) -> bool {

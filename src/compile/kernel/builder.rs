@@ -1,6 +1,6 @@
 //! A kernel under construction, and the symbolic scalar in which its code is written.
 
-use crate::compile::plan::Place;
+use crate::compile::Place;
 use crate::compile::{Access, Affine, Instruction, Op, Reg, Table};
 use crate::ir::{DType, Fault, Literal};
 use rustc_hash::FxHashMap;

@@ -3,8 +3,8 @@
 use super::builder::{KernelBuilder, Scalar};
 use super::elementary;
 use crate::compile::Affine;
+use crate::compile::Place;
 use crate::compile::access::{Element, sources};
-use crate::compile::plan::Place;
 use crate::ir::{Binary, Compare, DType, Primitive, Program, Step, Unary, strides};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

@@ -3,8 +3,8 @@
 
 use super::{Instruction, Kernel, Op};
 use crate::compile::{Affine, Target};
-use crate::ir::DType;
 use crate::ir::verify::{Verdict, require};
+use crate::ir::{DType, Shape};
 
 impl Kernel {
     pub fn verify(&self, target: &Target) -> Verdict {
@@ -24,6 +24,25 @@ impl Kernel {
         updated.sort_unstable();
         require!(with_op(Op::Carry).eq(updated), "each carry must be updated once");
         self.check_stores()
+    }
+
+    /// An `index` as a function over a box, which leaves out the trips after a lane has stopped.
+    ///
+    /// With a `Stop`, an index that moves with the trip is a multiple of the stop's own, plus a part that
+    /// does not move. The stop's negative values then take the place of the trips as the last axis.
+    pub fn until_stop(&self, index: &Affine) -> (Affine, Shape) {
+        let (trip, mut extents) = (self.lanes.len(), self.extents());
+        let mut head =
+            self.instructions[self.body.clone()].iter().map(|instruction| &instruction.op);
+        match head.find(|&op| *op != Op::Carry) {
+            Some(Op::Stop(stop)) if stop.stride(trip) != 0 => {
+                let (least, greatest) = stop.range(&extents);
+                extents[trip] = (greatest.min(-1) - least + 1).max(1) as usize;
+                let difference = Affine::along(trip, 1).shifted(least).plus(-1, stop);
+                (index.plus(index.stride(trip) / stop.stride(trip), &difference), extents)
+            }
+            _ => (index.clone(), extents),
+        }
     }
 
     fn check_types(&self, position: usize, instruction: &Instruction, target: &Target) -> Verdict {
@@ -99,7 +118,9 @@ impl Kernel {
                     && (position + 1 == body.end || instructions[position + 1].op == Op::Update)
             }
             Op::Last => position >= body.end && *op_of(0) == Op::Update,
-            Op::Stop(_) => is_inside,
+            Op::Stop(_) => {
+                is_inside && (position == body.start || instructions[position - 1].op == Op::Carry)
+            }
             _ => is_inside || instruction.reads().all(|reg| !body.contains(&reg.index())),
         };
         require!(is_placed, "`{op}` is out of place in or around the loop");
@@ -116,7 +137,8 @@ impl Kernel {
             })
         };
         for (position, index, _) in stores() {
-            require!(is_injective(index, &extents), "store {position} writes an element twice");
+            let (index, extents) = self.until_stop(index);
+            require!(is_injective(&index, &extents), "store {position} writes an element twice");
         }
         // The lanes of a subgroup have one value once they have combined theirs.
         for axis in (0..self.lanes.len()).filter(|&axis| extents[axis] > 1 && !self.has_teams()) {

@@ -15,24 +15,11 @@ pub(super) use in_place::overwrite_inputs;
 pub(super) use kernels::skip_masked_terms;
 pub(super) use tiling::tile;
 
-use super::{Affine, Kernel, Op};
+use super::{Affine, Kernel, Op, Place, Slot};
 use crate::error::{Result, Site};
-use crate::ir::{DType, Fourier, Host, Shape, Type};
+use crate::ir::{Fourier, Host, Shape, Type};
 use std::ops::Range;
 use std::sync::Arc;
-
-/// A buffer: an input, an output or scratch space.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Slot {
-    pub dtype: DType,
-    pub len: usize,
-}
-
-impl From<&Type> for Slot {
-    fn from(ty: &Type) -> Self {
-        Self { dtype: ty.dtype, len: ty.len() }
-    }
-}
 
 pub(crate) struct Plan {
     /// The inputs, then the outputs, then scratch space.
@@ -45,13 +32,6 @@ pub(crate) struct Plan {
     /// Each with the type of its planes.
     pub transforms: Vec<(Fourier, Type)>,
     pub(super) tasks: Vec<Task>,
-}
-
-/// Where an array starts. The offset is a function of the counters of the enclosing repeats.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Place {
-    pub slot: usize,
-    pub offset: Affine,
 }
 
 /// The user's lines that a launch comes from, in order.
@@ -216,12 +196,6 @@ impl Task {
             .iter()
             .filter_map(|instruction| each(&instruction.op))
             .collect()
-    }
-}
-
-impl Place {
-    pub fn start_of(slot: usize) -> Self {
-        Self { slot, offset: Affine::default() }
     }
 }
 

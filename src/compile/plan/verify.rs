@@ -173,19 +173,15 @@ impl Verifier<'_> {
         places: &[Place],
         further: impl Fn(usize) -> usize,
     ) -> Verdict {
-        let extents = kernel.extents();
-        require!(!extents.contains(&0), "it has no lanes or no trips");
-        let stop = kernel.instructions.iter().find_map(|instruction| match &instruction.op {
-            Op::Stop(index) => Some(index),
-            _ => None,
-        });
+        require!(!kernel.extents().contains(&0), "it has no lanes or no trips");
         let (mut loads, mut stores) = (Vec::new(), Vec::new());
         for instruction in &kernel.instructions {
             let Some(access) = instruction.op.access() else { continue };
             let Some(place) = places.get(access.operand) else {
                 return Err(format!("operand {} is missing", access.operand));
             };
-            let mut range = range_until(stop, &access.index, &extents);
+            let (index, extents) = kernel.until_stop(&access.index);
+            let mut range = index.range(&extents);
             if let Op::Gather { stride, length, .. } = instruction.op {
                 range.1 += (stride * (length - 1)) as isize;
             }
@@ -238,18 +234,4 @@ impl Verifier<'_> {
 
 fn dense(place: &Place, dtype: DType, len: usize, writes: bool) -> Footprint<'_> {
     Footprint { place, dtype, range: (0, len as isize - 1), writes }
-}
-
-/// The least and greatest values of `index` over a kernel's `extents`, where any `stop` is negative.
-///
-/// An index that moves with the trip is then a multiple of `stop`, plus a part that does not move.
-fn range_until(stop: Option<&Affine>, index: &Affine, extents: &[usize]) -> (isize, isize) {
-    let trip = extents.len() - 1;
-    let Some(stop) = stop.filter(|stop| stop.stride(trip) != 0) else {
-        return index.range(extents);
-    };
-    let multiple = index.stride(trip) / stop.stride(trip);
-    let (least, greatest) = index.plus(-multiple, stop).range(extents);
-    let ends = [stop.range(extents).0, stop.range(extents).1.min(-1)].map(|end| end * multiple);
-    (least + ends[0].min(ends[1]), greatest + ends[0].max(ends[1]))
 }

@@ -7,13 +7,14 @@
 use super::Planner;
 use super::lanes::{Lanes, MANY_LANES};
 use crate::compile::Affine;
+use crate::compile::Place;
 use crate::compile::Threshold;
 use crate::compile::access::Element;
 use crate::compile::decisions::Decisions;
 use crate::compile::fuse::stands_alone;
 use crate::compile::kernel::builder::{Code, KernelBuilder};
 use crate::compile::kernel::lower::Elements;
-use crate::compile::plan::{Place, Task, lines};
+use crate::compile::plan::{Task, lines};
 use crate::ir::{Primitive, Program, Scan, Step, Var, kept};
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -8,13 +8,14 @@ mod loops;
 mod reduction;
 mod two_axis;
 
+use super::Place;
 use super::access::Element;
 use super::decisions::Decisions;
 use super::fuse::group::{Group, Job};
 use super::fuse::{Stage, fuse};
 use super::kernel::builder::{Code, KernelBuilder};
 use super::kernel::lower::Elements;
-use super::plan::{Launch, Lines, Place, Task, lines};
+use super::plan::{Launch, Lines, Task, lines};
 use super::{Instruction, Kernel, MatMul, Plan, Scatter, Slot, Target, Work};
 use crate::ir::{Call, Fourier, Indexing, Primitive, Program, Shape, Step, Type, Var};
 use loops::Strided;

@@ -97,6 +97,8 @@ impl Planner<'_> {
             {
                 rows
             }
+            // Sums of one term, whose axis has been dropped.
+            [] => return vec![self.launch(extents, 1, code)],
             _ => *summed.iter().max_by_key(|&&axis| extents[axis]).expect("a summed axis"),
         };
         let splits = self.splits(&code, &extents, axis);

@@ -7,8 +7,9 @@
 
 use super::Planner;
 use super::reduction::{reduced, sum_stores};
+use crate::compile::Place;
 use crate::compile::kernel::builder::{Code, KernelBuilder};
-use crate::compile::plan::{Launch, Place, Task, Tiles};
+use crate::compile::plan::{Launch, Task, Tiles};
 use crate::compile::{Access, Affine, Op, Work};
 use crate::ir::{DType, Reduction, Type};
 use rustc_hash::FxHashMap;
