@@ -46,6 +46,8 @@ pub mod plot;
 mod random;
 mod run;
 pub mod solve;
+#[cfg(test)]
+mod tests;
 mod transform;
 pub mod tree;
 pub mod types;

@@ -82,6 +82,7 @@ fn accepts(primitive: &Primitive, operands: &[&Type]) -> bool {
     };
     match (primitive, operands) {
         (P::Constant(_) | P::Iota(_), []) | (P::StopGradient { .. }, [_]) | (P::Host(_), _) => true,
+        (P::Mark(_), [x, ..]) => x.dtype.is_float(),
         (P::Unary(Unary::Not), [x]) => !x.dtype.is_float(),
         (P::Unary(Unary::Neg | Unary::Abs | Unary::Sign), [x]) => is_number(x),
         (P::Unary(_), [x]) => x.dtype.is_float(),

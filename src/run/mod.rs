@@ -14,6 +14,8 @@ pub(crate) use function::Function;
 pub use leaf::Leaf;
 pub(crate) use read::Purpose;
 pub(crate) use renew::{Failure, renew};
+#[cfg(test)]
+pub(crate) use speculation::Forms;
 pub(crate) use trace::{
     Arguments, Closure, apply, apply_one, has_communicated, is_overloading, is_tracing, trace,
     untraced,

@@ -7,7 +7,7 @@ use crate::ir::Program;
 use std::sync::{Arc, OnceLock};
 
 /// Each run starts with the first form, so that no result depends on the runs before it.
-pub(super) struct Forms {
+pub(crate) struct Forms {
     first: Executable,
     /// The program as it was traced, and its exact form once that has been needed.
     fallback: Option<(Program, OnceLock<Executable>)>,

@@ -3,7 +3,6 @@
 pub(super) mod builder;
 mod elementary;
 pub(super) mod lower;
-pub(super) mod masking;
 mod print;
 mod verify;
 

@@ -3,7 +3,7 @@
 mod buffer_reuse;
 mod bundling;
 mod in_place;
-mod kernels;
+mod masking;
 mod print;
 mod summary;
 mod tiling;
@@ -12,7 +12,7 @@ mod verify;
 pub(super) use buffer_reuse::reuse_buffers;
 pub(super) use bundling::bundle;
 pub(super) use in_place::overwrite_inputs;
-pub(super) use kernels::skip_masked_terms;
+pub(super) use masking::skip_masked_terms;
 pub(super) use tiling::tile;
 
 use super::{Affine, Kernel, Op, Place, Slot};

@@ -2,7 +2,8 @@
 //!
 //! The gradient of such a sum has the same mask, applied after its products.
 
-use crate::compile::{Access, Instruction, Kernel, Op, Reg, Threshold};
+use super::Plan;
+use crate::compile::{Access, Instruction, Kernel, Op, Reg, Target, Threshold};
 use crate::ir::{DType, Literal};
 
 /// With fewer operations than this to skip, the test costs more than it saves.
@@ -10,8 +11,13 @@ const WORTH_SKIPPING: Threshold = Threshold { usual: 24, small: 2 };
 /// What a division or a square root counts for.
 const SLOW: usize = 12;
 
+pub(crate) fn skip_masked_terms(plan: &mut Plan, _: &Target) -> bool {
+    let rewrite = |kernel: &mut Kernel| with_guards(kernel).map(|guarded| *kernel = guarded);
+    plan.kernels.iter_mut().filter_map(rewrite).count() > 0
+}
+
 /// `None` unless all that it accumulates are sums from zero, and one mask covers all their terms.
-pub(crate) fn skip_masked_terms(kernel: &Kernel) -> Option<Kernel> {
+fn with_guards(kernel: &Kernel) -> Option<Kernel> {
     let (all, body) = (&kernel.instructions, kernel.body.clone());
     let is_zero = |reg: Reg| matches!(all[reg.index()].op, Op::Constant(x) if x.is(0.0));
     // For each value, a condition without which it is a zero of either sign.
