@@ -174,7 +174,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     }
 
     /// The determinant of each matrix. Its first and second derivatives hold at any rank.
-    /// Higher ones need a rank of at least n − 2.
+    /// Higher ones are NaN below rank n − 2.
     #[track_caller]
     pub fn det(&self) -> Array<E>
     where

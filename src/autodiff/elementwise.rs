@@ -6,9 +6,6 @@ use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E, PI};
 
 /// The tangent of `y = op(x)`.
 pub(super) fn unary<'b>(op: Unary, x: Value<'b>, y: Value<'b>, dx: Tangent<'b>) -> Tangent<'b> {
-    // A function that grows without bound is not flat where its operand has overflowed. So a slope that
-    // vanishes only at infinity is marked as active, which keeps it from being a strong zero there.
-    let over_x = |x: Value<'b>| dx / x.active_where(x.equal(f64::INFINITY));
     match op {
         Unary::Neg => -dx,
         Unary::Abs if matches!(x.definition(), Some((Primitive::Mark(Mark::Curved), _))) => {
@@ -17,14 +14,14 @@ pub(super) fn unary<'b>(op: Unary, x: Value<'b>, y: Value<'b>, dx: Tangent<'b>) 
         Unary::Abs => dx * x.sign(),
         Unary::Sign | Unary::Floor | Unary::Round | Unary::Not => Tangent::ZERO,
         Unary::Exponent | Unary::Pow2 => Tangent::ZERO,
-        Unary::Sqrt => dx * (0.5 * (1.0 / y)).active(),
-        Unary::Cbrt => dx / (3.0 * y * y).active(),
+        Unary::Sqrt => dx * (0.5 * (1.0 / y)),
+        Unary::Cbrt => dx / (3.0 * y * y),
         Unary::Exp => dx * y,
         Unary::Expm1 => dx * x.exp(),
-        Unary::Log => over_x(x),
-        Unary::Log1p => over_x(1.0 + x),
-        Unary::Log2 => over_x(x) * x.full_like(LOG2_E),
-        Unary::Log10 => over_x(x) * x.full_like(LOG10_E),
+        Unary::Log => dx / x,
+        Unary::Log1p => dx / (1.0 + x),
+        Unary::Log2 => dx * (LOG2_E / x),
+        Unary::Log10 => dx * (LOG10_E / x),
         Unary::Sin => dx * x.cos(),
         Unary::Cos => dx * -x.sin(),
         Unary::Tan => dx * (1.0 + y * y),
@@ -35,8 +32,8 @@ pub(super) fn unary<'b>(op: Unary, x: Value<'b>, y: Value<'b>, dx: Tangent<'b>) 
         Unary::Cosh => dx * x.sinh(),
         Unary::Tanh => dx * x.unary(Unary::SechSquared),
         Unary::SechSquared => dx * (-2.0 * y * x.unary(Unary::Tanh)),
-        Unary::Asinh => over_x(x.binary(Binary::Hypot, 1.0)),
-        Unary::Acosh => over_x((x - 1.0).sqrt() * (x + 1.0).sqrt()),
+        Unary::Asinh => dx / x.binary(Binary::Hypot, 1.0),
+        Unary::Acosh => dx / ((x - 1.0).sqrt() * (x + 1.0).sqrt()),
         Unary::Atanh => dx / ((1.0 - x) * (1.0 + x)),
         Unary::Sigmoid => dx * (y * (-x).sigmoid()),
         Unary::Erf => dx * (FRAC_2_SQRT_PI * (-x * x).exp()),
@@ -52,7 +49,6 @@ pub(super) fn binary<'b>(
     y: Value<'b>,
     [da, db]: [Tangent<'b>; 2],
 ) -> Tangent<'b> {
-    let absorbing = |left: Value<'b>, right| left.binary(Binary::MulAbsorbing, right);
     let first_where = |wins: Value<'b>| Tangent::select(wins | !a.equal(a), da, db);
     match op {
         Binary::Add => da + db,
@@ -67,12 +63,10 @@ pub(super) fn binary<'b>(
         Binary::Div | Binary::ChainDiv => (da - db * y) / b,
         Binary::MulAbsorbing => da.scaled(op, b) + db.scaled(op, a),
         Binary::DivAbsorbing => (da - db.scaled(Binary::MulAbsorbing, y)).scaled(op, b),
-        // Absorbing products give the limits of x⁰ and of 0ʸ. An infinite power of 0 or ∞ is so for all
-        // nearby exponents.
+        // The absorbing product gives the limit for x⁰.
         Binary::Pow => {
-            let (log, is_infinite) = (a.log(), |x: Value<'b>| x.abs().equal(f64::INFINITY));
-            let by_base = absorbing(b, a.binary(Binary::Pow, b - 1.0)).active_where(is_infinite(y));
-            da * by_base + db * absorbing(y, log).unless(is_infinite(y) & is_infinite(log), 0.0)
+            da * b.binary(Binary::MulAbsorbing, a.binary(Binary::Pow, b - 1.0))
+                + db * slope_by_exponent(a, b, y)
         }
         // Dividing by the radius twice keeps its square from overflowing.
         Binary::Atan2 => {
@@ -80,8 +74,8 @@ pub(super) fn binary<'b>(
             (da * (b / radius) - db * (a / radius)) / radius
         }
         Binary::Hypot => {
-            let radius = y.unless(y.equal(0.0), 1.0);
-            da * with_cusp(a / radius, y) + db * with_cusp(b / radius, y)
+            let slope = |x: Value<'b>| with_cusp((x / y).unless(y.equal(0.0), 0.0), y);
+            da * slope(a) + db * slope(b)
         }
         Binary::Fmod => da - db * ((a - y) / b).unary(Unary::Round),
         Binary::LogAddExp => {
@@ -93,6 +87,15 @@ pub(super) fn binary<'b>(
         Binary::And | Binary::Or | Binary::Xor => Tangent::ZERO,
         Binary::ShiftLeft | Binary::ShiftRight => Tangent::ZERO,
     }
+}
+
+/// `aᵇ·log a`, which is 0 where the base is 0 or ∞, since the power is then the same for all nearby
+/// exponents. At 0 its own slope by the base is 0 too if `b > 1`, and is otherwise infinite.
+fn slope_by_exponent<'b>(a: Value<'b>, b: Value<'b>, power: Value<'b>) -> Value<'b> {
+    let (is_zero, log) = (a.equal(0.0), a.log());
+    let flat = power.full_like(0.0).mark(Mark::Singular { order: 2 }, &[a, is_zero]);
+    let flat = flat.mark(Mark::Singular { order: 1 }, &[a, is_zero & b.at_most(1.0)]);
+    (power * log).unless(log.abs().equal(f64::INFINITY) & !b.equal(0.0), flat)
 }
 
 /// The `slope` of a `norm`, which jumps where that is zero, and so has no derivative there.

@@ -11,7 +11,7 @@ pub(super) fn jvp<'b>(mark: Mark, x: &[Value<'b>], dx: &[Tangent<'b>]) -> (Value
         // A tangent that is itself differentiated may move the point in any direction.
         Mark::Active if dx[1..].iter().any(|dx| !dx.is_zero()) => (x[0].active(), dx[0]),
         Mark::Singular { order } => (marked(), dx[0] + singular(order, x, dx[1])),
-        Mark::Active | Mark::Residual | Mark::Guard | Mark::Curved => (marked(), dx[0]),
+        _ => (marked(), dx[0]),
     }
 }
 

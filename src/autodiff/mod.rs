@@ -29,6 +29,6 @@ pub(crate) use batch::batch;
 pub(crate) use jvp::{Mode, jvp};
 pub(crate) use kinks::prepare_kinks;
 pub(crate) use named::check_defined;
-pub(crate) use strong_zeros::{exact, has_derivative, is_unresolved, speculative};
+pub(crate) use strong_zeros::{applies_slopes, exact, has_derivative, is_unresolved, speculative};
 pub(crate) use tangent::Tangent;
 pub(crate) use transpose::transpose;

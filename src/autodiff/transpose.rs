@@ -4,7 +4,7 @@ use super::{Tangent, call, collective, named, recurrence, scan, unwind};
 use crate::ir::{
     Binary, Builder, Pass, Primitive, Program, Reduction, Shape, Slice, Solve, Source,
 };
-use crate::ir::{Named, Role, Step, Unary, Value};
+use crate::ir::{Mark, Named, Role, Step, Unary, Value};
 
 /// Transposes `program` in the inputs that are `None`, given the others.
 ///
@@ -67,6 +67,9 @@ fn rule<'b>(
     let operand = &program[step.inputs[0]];
     let shape = &operand.shape;
     match (&step.primitive, known) {
+        (Primitive::Mark(Mark::Output), &[_, Some(change)]) => {
+            vec![g.map(|g| g.mark(Mark::Seed, &[change])), zero]
+        }
         (Primitive::Mark(_), _) => vec![g],
         (Primitive::Unary(Unary::Neg), _) => vec![-g],
         (Primitive::Binary(Binary::Add), _) => vec![g, g],

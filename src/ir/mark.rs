@@ -16,6 +16,11 @@ pub(crate) enum Mark {
     Inactive,
     /// A tangent or cotangent whose NaN may have come from a strong zero.
     Guard,
+    /// `tangent, change`: the tangent of a function's result, and the step from that result to itself.
+    /// The step is NaN if the result has overflowed, and then no overflow proves that the function is flat.
+    Output,
+    /// The same for the cotangent of that result.
+    Seed,
     /// The operand of an `abs` that is composed with something that is not linear.
     Curved,
     /// `value, cause, [where]`: the derivatives of this order and above are NaN along any direction
@@ -34,10 +39,6 @@ impl<'b> Value<'b> {
 
     pub fn active(self) -> Self {
         self.mark(Mark::Active, &[])
-    }
-
-    pub fn active_where(self, condition: Self) -> Self {
-        self.mark(Mark::Active, &[condition.cast(self.dtype())])
     }
 }
 

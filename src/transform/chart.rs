@@ -4,11 +4,11 @@
 //! `Y` are.
 
 use crate::array::check_indexed;
-use crate::autodiff::{self, Mode, Tangent, batch, prepare_kinks, transpose};
+use crate::autodiff::{self, Mode, Tangent, applies_slopes, batch, prepare_kinks, transpose};
 use crate::error::{blaming, or_fail, user_site};
 use crate::hi::{HiType, Layout, Lower, flatten, map_leaves, tangent_layout, with_starts};
 use crate::ir::{Builder, DType, Mark, Program, Type, Value};
-use crate::run::{Arguments, Closure, Leaf, apply, trace};
+use crate::run::{Arguments, Closure, Leaf, apply, is_overloading, trace};
 use std::ops::Range;
 
 pub(crate) type LayoutOf<T> = Layout<<T as Lower>::Meta>;
@@ -60,7 +60,7 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
     /// A program from a tangent and the captured values, to the outputs and the output's tangent.
     #[track_caller]
     pub fn derivative(&self, mode: Mode) -> Program {
-        let program = prepare_kinks(&self.program, self.step.types.len());
+        let program = prepare_kinks(&self.program, self.step.types.len(), is_overloading());
         let derivative =
             Program::build(&self.program.types_of(&self.program.inputs), |builder, inputs| {
                 let (tangent, captured) = inputs.split_at(self.step.types.len());
@@ -76,10 +76,16 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
 
                 let (values, tangents) = autodiff::jvp(builder, &program, &values, &tangents, mode);
                 let count = self.outputs.types.len();
-                let changes = tangents[count..]
-                    .iter()
-                    .zip(&self.change.types)
-                    .map(|(&change, ty)| result(builder, change, ty));
+                let has_slopes = builder.steps().iter().any(|step| applies_slopes(&step.primitive));
+                let changes =
+                    tangents[count..].iter().zip(&values[count..]).map(|(&tangent, &change)| {
+                        let mut dense = tangent.dense(builder, &change.ty());
+                        // Under `overload`, the steps to the change would need rules of their own.
+                        if has_slopes && !tangent.is_zero() && !is_overloading() {
+                            dense = dense.mark(Mark::Output, &[change]);
+                        }
+                        result(dense, has_slopes && !tangent.is_zero())
+                    });
                 values[..count].iter().map(|y| y.mark(Mark::Inactive, &[])).chain(changes).collect()
             });
         let derivative = derivative.pruned();
@@ -136,10 +142,9 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
     }
 }
 
-/// A tangent or cotangent as it leaves its derivative.
-fn result<'b>(builder: &'b Builder, tangent: Tangent<'b>, ty: &Type) -> Value<'b> {
-    let value = tangent.dense(builder, ty);
-    if tangent.is_zero() { value } else { value.mark(Mark::Guard, &[]).mark(Mark::Inactive, &[]) }
+/// A tangent or cotangent as it leaves its derivative, with a guard if it `has_slopes` in it.
+fn result(tangent: Value, has_slopes: bool) -> Value {
+    if has_slopes { tangent.mark(Mark::Guard, &[]).mark(Mark::Inactive, &[]) } else { tangent }
 }
 
 /// A function of a vector and of captured values.
@@ -161,10 +166,10 @@ pub(super) fn pull_back<'b>(
     let zeros = std::iter::repeat_n(Tangent::ZERO, others);
     let cotangents: Vec<_> = zeros.chain(cotangent.iter().map(|&value| value.into())).collect();
     let (outputs, shares) = transpose(builder, program, &inputs, &cotangents);
-    let shares = shares
-        .iter()
-        .zip(&program.inputs[..linear])
-        .map(|(&share, &var)| result(builder, share, &program[var]));
+    let has_slopes = program.steps.iter().any(|step| applies_slopes(&step.primitive));
+    let shares = shares.iter().zip(&program.inputs[..linear]).map(|(share, &var)| {
+        result(share.dense(builder, &program[var]), has_slopes && !share.is_zero())
+    });
     (
         outputs[..others]
             .iter()

@@ -1,13 +1,13 @@
 //! A derivative as a value, to be applied many times without running the function again.
 
 use super::chart::{Chart, LayoutOf, pull_back};
+use super::halves::Halves;
 use crate::array::Array;
 use crate::autodiff::Mode;
 use crate::error::{Result, checked, or_fail};
 use crate::hi::{Cotangent, HiType, Linear, Scalar, flatten};
-use crate::ir::{Custom, Mark, Named, Primitive, Program, Role};
+use crate::ir::Program;
 use crate::run::{Leaf, apply};
-use std::sync::Arc;
 
 /// The derivative of a function at a point, which takes a step in `X` to one in `Y`.
 pub struct Pushforward<X: HiType, Y: HiType> {
@@ -75,26 +75,26 @@ impl<X: HiType, Y: HiType> Pushforward<X, Y> {
     fn each(chart: &Chart<X, Y>, derivatives: &[Program]) -> (Y, Vec<Self>) {
         let (steps, outputs) = (chart.step.types.len(), chart.outputs.types.len());
         let is_step = Vec::from_iter((0..steps + chart.captured.len()).map(|i| i < steps));
-        let (values, programs): (Vec<_>, Vec<_>) =
-            derivatives.iter().map(|derivative| derivative.partition(&is_step, outputs)).unzip();
+        let halves =
+            Vec::from_iter(derivatives.iter().map(|whole| Halves::new(whole, &is_step, outputs)));
         let results = apply(&chart.captured, |builder, captured| {
-            let own = |(i, value): (usize, &Program)| {
-                value.inline(builder, captured).split_off(outputs * i.min(1))
+            let own = |(i, halves): (usize, &Halves)| {
+                halves.values().inline(builder, captured).split_off(outputs * i.min(1))
             };
-            values.iter().enumerate().flat_map(own).collect()
+            halves.iter().enumerate().flat_map(own).collect()
         });
         let results = &mut results.into_iter();
         let (y, ()) = chart.outputs.raise(&mut *results);
-        let derivative = |(values, linear): (&Program, &Program)| {
-            let residuals = results.take(linear.inputs.len() - steps);
-            Self {
-                residuals: residuals.chain(chart.captured.iter().cloned()).collect(),
-                program: with_activity(values, linear, steps),
-                step: chart.step.clone(),
-                change: chart.change.clone(),
-            }
+        let derivative = |halves: Halves| Self {
+            residuals: results
+                .take(halves.stored())
+                .chain(chart.captured.iter().cloned())
+                .collect(),
+            program: halves.linear(),
+            step: chart.step.clone(),
+            change: chart.change.clone(),
         };
-        (y, values.iter().zip(&programs).map(derivative).collect())
+        (y, halves.into_iter().map(derivative).collect())
     }
 
     fn copy(&self) -> Self {
@@ -114,32 +114,6 @@ impl<X: HiType, Y: HiType> Pushforward<X, Y> {
         let operands = tangent.iter().chain(&self.residuals);
         self.change.raise(apply(operands, |builder, inputs| self.program.inline(builder, inputs)))
     }
-}
-
-/// `linear`, which takes `steps` tangents and the last outputs of `values`, with the inputs of `values` after those.
-///
-/// It needs them to tell which zeros among the residuals are strong, and so only once a NaN has appeared. A
-/// function that communicates cannot run again, so all that it computed counts as active.
-fn with_activity(values: &Program, linear: &Program, steps: usize) -> Program {
-    let types = [linear.types_of(&linear.inputs), values.types_of(&values.inputs)].concat();
-    Program::build(&types, |builder, inputs| {
-        let (inputs, captured) = inputs.split_at(linear.inputs.len());
-        let (mut inputs, skipped) = (inputs.to_vec(), values.outputs.len() + steps - inputs.len());
-        let residuals = inputs[steps..].iter_mut();
-        if values.communicates() {
-            let computed = residuals.zip(&values.outputs[skipped..]);
-            computed
-                .filter(|(_, var)| !values.inputs.contains(var))
-                .for_each(|(x, _)| *x = x.active());
-        } else {
-            let role = Role::Custom(Arc::new(Custom::new("residuals", captured.len())));
-            let twins = builder.push(Primitive::Named(Named::new(role, values.clone())), captured);
-            residuals
-                .zip(&twins[skipped..])
-                .for_each(|(x, &twin)| *x = x.mark(Mark::Residual, &[twin]));
-        }
-        linear.inline(builder, &inputs)
-    })
 }
 
 impl<X: HiType, Y: HiType> Pullback<X, Y> {

@@ -3,6 +3,7 @@
 
 mod chart;
 mod first_order;
+mod halves;
 mod jacobian;
 mod jit;
 mod linearize;

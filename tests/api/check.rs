@@ -111,16 +111,17 @@ fn the_first_nan_is_traced_to_its_line_and_pass() {
             root_line,
         );
 
-        let (part, flat) = (x.slice(s![..2]), |x: &Array| root(x).cos().sum());
+        let part = x.slice(s![..2]);
+        let (flat, flat_line) = (|x: &Array| root(x).cos().sum(), line!());
         assert_blames(
             || grad(flat, &part),
             "`mul` first made a NaN, in the backward pass",
             root_line,
         );
         assert_blames(
-            || jvp(root, &part, &part),
+            || jvp(flat, &part, &Array::ones([2])),
             "`mul` first made a NaN, in a forward derivative",
-            root_line,
+            flat_line,
         );
 
         // The first NaN is discarded, so the second is the one that matters.

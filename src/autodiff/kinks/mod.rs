@@ -11,12 +11,13 @@ mod powers;
 use crate::ir::{Binary, Composite, Named, Primitive, Program, Role, Unary};
 use std::borrow::Cow;
 
-/// The same function, ready to be differentiated by its first `count` inputs.
-pub(crate) fn prepare_kinks(program: &Program, count: usize) -> Cow<'_, Program> {
+/// The same function, ready to be differentiated by its first `count` inputs. If it will run
+/// `with_units`, the rewritten steps keep those consistent.
+pub(crate) fn prepare_kinks(program: &Program, count: usize, with_units: bool) -> Cow<'_, Program> {
     if !program.contains(&is_kink) {
         return Cow::Borrowed(program);
     }
-    let smoothed = powers::smoothed(program).pruned();
+    let smoothed = powers::smoothed(program, with_units).pruned();
     Cow::Owned(curvature::marked(&smoothed, count))
 }
 

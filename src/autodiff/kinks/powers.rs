@@ -16,10 +16,14 @@ use std::sync::Arc;
 /// Higher powers are left as they are.
 const HIGHEST_DEGREE: u8 = 32;
 
-pub(super) fn smoothed(program: &Program) -> Program {
+pub(super) fn smoothed(program: &Program, with_units: bool) -> Program {
     Program::build(&program.types_of(&program.inputs), |builder, inputs| {
-        let mut pass =
-            Powers { builder, monomials: FxHashMap::default(), known: FxHashMap::default() };
+        let mut pass = Powers {
+            builder,
+            with_units,
+            monomials: FxHashMap::default(),
+            known: FxHashMap::default(),
+        };
         program.rewrite(builder, inputs, |step, x| pass.step(&step.primitive, x))
     })
 }
@@ -37,6 +41,7 @@ struct Monomial<'b> {
 
 struct Powers<'b> {
     builder: &'b Builder,
+    with_units: bool,
     monomials: FxHashMap<Var, Monomial<'b>>,
     /// Repeated steps are merged, so that a norm which is taken twice is seen to be one.
     known: FxHashMap<(Primitive, Vec<Var>), Value<'b>>,
@@ -52,7 +57,7 @@ impl<'b> Powers<'b> {
             let mut primitive = primitive.clone();
             for inner in differentiated_programs(&mut primitive) {
                 if inner.contains(&is_kink) {
-                    *inner = Arc::new(smoothed(inner).pruned());
+                    *inner = Arc::new(smoothed(inner, self.with_units).pruned());
                 }
             }
             return self.builder.push(primitive, x);
@@ -88,6 +93,11 @@ impl<'b> Powers<'b> {
             (Primitive::Binary(Binary::Mul), &[None, Some(b)]) => (y, scaled(b, x[0])),
             (Primitive::Binary(Binary::Div), &[Some(a), _]) => (y, scaled(a, 1.0 / x[1])),
             (Primitive::Unary(Unary::Neg), &[Some(a)]) => (y, scaled(a, y.full_like(-1.0))),
+            // A choice among polynomials is quicker, but their units differ.
+            (Primitive::Binary(Binary::Pow), &[Some(a), _]) if a.degree == 1 && self.with_units => {
+                let smooth = self.square(x[0]).binary(Binary::Pow, 0.5 * x[1]);
+                return y.unless(x[0].equal(0.0) & x[1].equal(2.0), smooth);
+            }
             (Primitive::Binary(Binary::Pow), &[Some(a), _]) if a.degree == 1 => {
                 return power(x[0], self.square(x[0]), x[1], y);
             }

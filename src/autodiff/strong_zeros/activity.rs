@@ -7,8 +7,8 @@ pub(super) const FIXED: f64 = 0.0;
 /// It is the same at all nearby points only because something overflowed, or an exponential underflowed.
 const SATURATED: f64 = 1.0;
 pub(super) const ACTIVE: f64 = 2.0;
-/// It has a saturated zero for a divisor, as the slope of `log(exp(−1000))` has. Saturation cannot say
-/// what a product with this would be.
+/// It is a NaN that saturated numbers have made, as in `exp(1000)·exp(−1000)`, or the cotangent of a
+/// result that has overflowed. A saturated zero does not absorb it.
 const INDETERMINATE: f64 = 3.0;
 
 /// A value and its activity: an array of the same type, that holds one of the levels above for each element.
@@ -163,22 +163,15 @@ fn binary<'b>(op: Binary, [a, b]: [Tracked<'b>; 2], y: Value<'b>) -> Value<'b> {
     let most = joined(&[a, b]).expect("an operand has an activity");
     let decided = lesser(most.unless(decides[0], a.level()), most.unless(decides[1], b.level()));
     let overflows = is_infinite(y) & !(decides[0] | decides[1]);
-    decided.unless(y.is_nan(), most).unless(overflows, most.minimum(SATURATED))
+    let undecided = most.unless(most.equal(SATURATED), INDETERMINATE);
+    decided.unless(y.is_nan(), undecided).unless(overflows, most.minimum(SATURATED))
 }
 
 /// A chain product or quotient of a tangent and a slope.
 pub(super) fn chain<'b>(op: Binary, tangent: Tracked<'b>, slope: Tracked<'b>) -> Tracked<'b> {
-    let is_quotient = op == Binary::ChainDiv;
-    let (plain, slope_vanishes) = match is_quotient {
+    let (plain, slope_vanishes) = match op == Binary::ChainDiv {
         true => (tangent.value / slope.value, is_infinite(slope.value)),
         false => (tangent.value * slope.value, slope.value.equal(0.0)),
-    };
-    let with_poles = |level: Value<'b>| {
-        level.unless(slope.value.equal(0.0) & level.equal(SATURATED), INDETERMINATE)
-    };
-    let slope = Tracked {
-        activity: slope.activity.map(|l| if is_quotient { with_poles(l) } else { l }),
-        ..slope
     };
     let absorbs = |vanishes: Value<'b>, factor: Tracked<'b>, other: Tracked<'b>| {
         let Some(level) = factor.activity else { return vanishes };
@@ -192,6 +185,22 @@ pub(super) fn chain<'b>(op: Binary, tangent: Tracked<'b>, slope: Tracked<'b>) ->
     });
     // The plain product is kept where it is a number, for the sign of its zero.
     Tracked { value: plain.unless((by_tangent | by_slope) & plain.is_nan(), 0.0), activity }
+}
+
+/// The tangent of a result, which is NaN and no finite number where the `change` is indeterminate.
+pub(super) fn output<'b>(tangent: Tracked<'b>, change: Tracked<'b>) -> Tracked<'b> {
+    let is_void = is_unreliable(tangent, change) & is_finite(tangent.value) & tangent.varies();
+    Tracked { value: tangent.value.unless(is_void, f64::NAN), ..tangent }
+}
+
+/// The cotangent of a result, which is indeterminate where the `change` is.
+pub(super) fn seed<'b>(cotangent: Tracked<'b>, change: Tracked<'b>) -> Tracked<'b> {
+    let level = cotangent.level().unless(is_unreliable(cotangent, change), INDETERMINATE);
+    Tracked::new(cotangent.value, level)
+}
+
+fn is_unreliable<'b>(derivative: Tracked<'b>, change: Tracked<'b>) -> Value<'b> {
+    change.level().equal(INDETERMINATE) & !derivative.is_zero_below(SATURATED)
 }
 
 /// Whether, for each entry of a product of matrices, some term has a true element on both sides.

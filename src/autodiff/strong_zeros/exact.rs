@@ -69,6 +69,14 @@ fn marked<'b>(mark: Mark, x: &[Tracked<'b>]) -> Tracked<'b> {
             own.raised(active_where(!direction.is_zero_below(ACTIVE), value))
         }
         (Mark::Residual, [own, twin]) => twin.activity.map_or(*own, |level| own.raised(level)),
+        (Mark::Output, &[tangent, change]) => activity::output(tangent, change),
+        (Mark::Seed, &[cotangent, change]) => activity::seed(cotangent, change),
+        // Where it is singular, even a constant that stands for the value varies as its cause does.
+        (Mark::Singular { .. }, [own, cause, at @ ..]) if let Some(level) = cause.activity => {
+            let at = at.first().map_or_else(|| cause.value.equal(0.0), |at| at.value);
+            let level = level.max(&Shape::from_iter(value.rank()..level.rank()));
+            own.raised(level.unless(!at, FIXED))
+        }
         (Mark::Inactive, _) => Tracked::fixed(value),
         _ => x[0],
     }

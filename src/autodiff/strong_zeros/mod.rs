@@ -16,7 +16,7 @@ mod activity;
 mod exact;
 mod speculative;
 
-use crate::ir::{Binary, Mark, Primitive, Program, Solve};
+use crate::ir::{Binary, Mark, Named, Primitive, Program, Role, Solve};
 pub(crate) use exact::exact;
 pub(crate) use speculative::speculative;
 
@@ -34,6 +34,20 @@ fn is_unresolved_step(primitive: &Primitive) -> bool {
     matches!(primitive, Primitive::Mark(_))
         || is_chain_product(primitive)
         || exchanges_tangents(primitive)
+}
+
+/// Whether the step may multiply a tangent by a slope, or runs a program that does.
+pub(crate) fn applies_slopes(primitive: &Primitive) -> bool {
+    is_chain_product(primitive)
+        || primitive.communicates()
+        || matches!(
+            primitive,
+            Primitive::Recurrence(_) | Primitive::Named(Named { role: Role::Deferred(_), .. })
+        )
+        || primitive
+            .programs()
+            .iter()
+            .any(|inner| inner.steps.iter().any(|step| applies_slopes(&step.primitive)))
 }
 
 fn is_chain_product(primitive: &Primitive) -> bool {

@@ -59,7 +59,7 @@ fn a_fourth_power_has_its_fourth_derivative() {
 
 #[test]
 fn other_second_derivatives_through_a_norm_are_nan() {
-    let cases: [Function; 7] = [
+    let cases: [Function; 8] = [
         Array::norm,
         Array::std,
         |x| x.norm().cos(),
@@ -67,12 +67,16 @@ fn other_second_derivatives_through_a_norm_are_nan() {
         |x| x.abs().cos().sum(),
         |x| x.square().abs().sum(),
         |x| fold(|sum: &Array, x: &Array| sum + x.abs(), &Array::scalar(0.0), x).cos(),
+        |x| x.norm().powi::<3>().pow(1.0 / 1.5),
     ];
     let zero = Array::zeros([2]);
     for (number, f) in cases.into_iter().enumerate() {
         on_every_device(|| assert!(hessian(f, &zero).to_vec()[0].is_nan(), "case {number}"));
         assert!(jacrev(|x| grad(f, x), &zero).to_vec()[0].is_nan(), "case {number}");
-        check(&grad(f, &zero), &[0.0, 0.0]);
+        // The last has an infinite slope inside it.
+        if number < 7 {
+            check(&grad(f, &zero), &[0.0, 0.0]);
+        }
     }
 }
 

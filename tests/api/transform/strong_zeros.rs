@@ -135,13 +135,16 @@ fn a_power_of_zero_or_infinity_does_not_move_with_its_exponent() {
     on_every_device(|| {
         let slopes = |y: &Array| grad(|y: &Array| bases.pow(y).sum(), y);
         check(&vmap(slopes, &Array::from([-2.0, 0.5])), &[0.0, 0.0]);
+        for got in hessians(&|p| a(p).pow(b(p)), &Array::from([0.0, 3.0])) {
+            assert_eq!(got, [0.0; 4]);
+        }
     });
 }
 
 #[test]
 fn an_indeterminate_slope_is_right_or_nan() {
     type Case = (fn(&Array) -> Array, f64, f64);
-    let cases: [Case; 10] = [
+    let cases: [Case; 13] = [
         (|x| x.sqrt() * x.sqrt(), 0.0, 1.0),
         (|x| x.powi::<3>().cbrt(), 0.0, 1.0),
         (|x| x.recip().recip(), 0.0, 1.0),
@@ -152,6 +155,9 @@ fn an_indeterminate_slope_is_right_or_nan() {
         (|x| (1.0 + x.exp()).log(), 1e3, 1.0),
         (|x| (1.0 + x.exp()).recip().log(), 1e3, -1.0),
         (|x| x.exp().sqrt(), 1e3, f64::INFINITY),
+        (|x| x.exp().log() + x.square(), -1e3, -1999.0),
+        (|x| (2.0 * x).exp() * (-x).exp() + x.square(), 1e3, f64::INFINITY),
+        (|x| x.exp().pow(-1.0).pow(-1.0), 1e3, f64::INFINITY),
     ];
     for (number, (f, x, truth)) in cases.into_iter().enumerate() {
         let (x, chosen) = (Array::scalar(x), |x: &Array| x.less(1e4).select(f(x), 0.0));
