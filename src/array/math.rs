@@ -3,6 +3,7 @@
 use super::operators::binary;
 use super::{Array, Float, Number, Operand, zip};
 use crate::ir::{Binary, Unary, Value};
+use crate::run::is_overloading;
 use crate::unit::{
     Dimensionless, Int, Integer, Inverse, Pow, Product, SameUnit, Sqrt, Unit, assert_valid,
 };
@@ -49,7 +50,7 @@ impl<E: Number, U: Unit> Array<E, U> {
     /// `x · x`.
     #[track_caller]
     pub fn square(&self) -> Array<E, Product<U, U>> {
-        self.map(|x| x * x)
+        self.map(|x| power(x, 2))
     }
 
     /// The nearest value from `low` to `high`. At either bound, the derivative is that of `self`.
@@ -107,7 +108,7 @@ impl<E: Float, U: Unit> Array<E, U> {
         Int<N>: Integer,
     {
         const { assert_valid::<Pow<U, N>>() };
-        self.map(|x| whole_power(if N < 0 { 1.0 / x } else { x }, N.unsigned_abs().into()))
+        self.map(|x| power(x, N))
     }
 
     /// `x` to any power, with the special cases of C's `pow`.
@@ -221,8 +222,11 @@ pub(crate) fn lerp<'b>([start, end, share]: [Value<'b>; 3]) -> Value<'b> {
     near.select(start, end) + near.select(share, share - 1.0) * (end - start)
 }
 
-/// By repeated squaring.
-pub(crate) fn whole_power(base: Value, exponent: u64) -> Value {
-    let Some(top) = exponent.checked_ilog2() else { return base.full_like(1.0) };
-    (0..top).rev().fold(base, |y, bit| if exponent >> bit & 1 == 1 { y * y * base } else { y * y })
+/// `x` to a whole power. It is plain products, unless `overload` will look for a rule by its name.
+pub(crate) fn power(x: Value, exponent: i8) -> Value {
+    if is_overloading() {
+        return x.named_power(exponent);
+    }
+    let base = if exponent < 0 { 1.0 / x } else { x };
+    base.whole_power(exponent.unsigned_abs().into())
 }

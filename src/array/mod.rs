@@ -22,7 +22,7 @@ mod sliding;
 pub use convert::Holds;
 pub(crate) use division::divide;
 pub use einsum::{Factors, einsum};
-pub(crate) use math::{lerp, whole_power};
+pub(crate) use math::{lerp, power};
 pub(crate) use operand::{IntoLeaf, check_fits, check_range};
 pub use operand::{Operand, Quantity};
 pub(crate) use operators::binary_leaf;

@@ -1,6 +1,6 @@
 //! Reductions: over all elements, along one axis, or over several.
 
-use super::{Array, Float, Number, check_indexed};
+use super::{Array, Float, Number, check_indexed, power};
 use crate::composite::{deviations, quantile};
 use crate::error::{wrong_argument, wrong_shape};
 use crate::ir::{Composite, DType, Loop, Reduction, Shape, Value};
@@ -100,7 +100,7 @@ impl<E: Float, U: Unit> Array<E, U> {
         /// The mean square deviation from the mean. It divides by n, not n − 1.
         var var_axis var_axes -> Product<U, U>: |x, axes| {
             let (deviations, count) = deviations(x, axes);
-            (deviations * deviations).sum(axes) / count
+            power(deviations, 2).sum(axes) / count
         };
         /// The root of the [`var`](Self::var), free of overflow. Its derivative at zero is 0.
         std std_axis std_axes -> U: |x, axes| {

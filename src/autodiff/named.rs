@@ -29,6 +29,16 @@ pub(super) fn jvp<'b>(
             let y = builder.apply(Primitive::Named(named.clone()), x);
             (vec![y], vec![builder.during(Pass::Tangent, || softmax_tangent(axes[0], y, dx[0]))])
         }
+        // The value and the slope stay powers, so that `overload` finds their rules.
+        &Role::Composite(Composite::Power(n), _) if n != 0 => {
+            let y = builder.push(Primitive::Named(named.clone()), x);
+            let dy = builder.during(Pass::Tangent, || match n {
+                1 => dx[0],
+                2 => dx[0] * (x[0] + x[0]),
+                _ => dx[0] * (f64::from(n) * x[0].named_power(n - 1)),
+            });
+            (y, vec![dy])
+        }
         Role::Custom(rules) if rules.has_derivative() => {
             custom::jvp(builder, named, rules, x, dx, mode)
         }

@@ -2,7 +2,7 @@
 
 use super::operators::leaves;
 use super::{Complex, ComplexOperand};
-use crate::array::{Array, Float, check_broadcast};
+use crate::array::{Array, Float, check_broadcast, power};
 use crate::composite::{Holomorphic, Planes};
 use crate::ir::Value;
 use crate::run::apply_one;
@@ -45,7 +45,7 @@ impl<E: Float, U: Unit> Complex<Array<E, U>> {
     /// `z·z̄`, which is smooth at zero.
     #[track_caller]
     pub fn abs_squared(&self) -> Array<E, Product<U, U>> {
-        self.real(|z| z.re * z.re + z.im * z.im)
+        self.real(|z| power(z.re, 2) + power(z.im, 2))
     }
 
     /// The angle, from −π to π. Its derivative at zero is 0.

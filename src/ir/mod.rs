@@ -16,6 +16,7 @@ mod mark;
 mod named;
 mod norm;
 mod order;
+mod power;
 mod primitive;
 mod print;
 mod product;

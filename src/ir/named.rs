@@ -34,6 +34,8 @@ pub(crate) enum Composite {
     Det,
     Slogdet,
     Cholesky,
+    /// `square` or `powi`, with its exponent. Only a program that `overload` will replay has it.
+    Power(i8),
 }
 
 /// A user's function with its own rules. Its operands are its arguments, then what it captures.

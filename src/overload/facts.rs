@@ -40,6 +40,11 @@ impl Facts {
             | Primitive::Reduce(..)
             | Primitive::Fourier(_)
             | Primitive::Named(Named { role: Role::Composite(Composite::Norm, _), .. }) => all(x),
+            Primitive::Named(Named { role: Role::Composite(Composite::Power(n), _), .. })
+                if *n != 0 =>
+            {
+                all(x)
+            }
             Primitive::Cast(dtype) if dtype.is_float() => all(x),
             Primitive::Binary(Mul | ChainMul | MulAbsorbing | Div | ChainDiv | DivAbsorbing)
             | Primitive::MatMul { .. } => free(x.iter().any(|x| x.scale_free)),

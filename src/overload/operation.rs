@@ -4,7 +4,7 @@ use super::{Item, Operands};
 use crate::array::{Array, Element};
 use crate::error::wrong_argument;
 use crate::hi::Lower;
-use crate::ir::{Binary, Indexing, Named, Primitive, Role, Type};
+use crate::ir::{Binary, Composite, Indexing, Named, Primitive, Role, Type};
 use crate::run::apply;
 use std::fmt::{self, Debug, Formatter};
 
@@ -29,6 +29,8 @@ impl Operation<'_> {
             Primitive::Gather(_) => "take".into(),
             Primitive::MatMul { .. } => "matmul".into(),
             Primitive::Solve(_) => "solve".into(),
+            _ if self.exponent() == Some(2) => "square".into(),
+            _ if self.exponent().is_some() => "powi".into(),
             other => other.to_string().split('[').next().unwrap_or_default().into(),
         }
     }
@@ -51,6 +53,16 @@ impl Operation<'_> {
             Primitive::Slice(slice) => vec![slice.axis],
             Primitive::Argsort => vec![self.shape().len() - 1],
             _ => Vec::new(),
+        }
+    }
+
+    /// The power to which `powi` raises its operand, and 2 for `square`.
+    pub fn exponent(&self) -> Option<i32> {
+        match self.primitive {
+            Primitive::Named(Named { role: Role::Composite(Composite::Power(n), _), .. }) => {
+                Some(i32::from(*n))
+            }
+            _ => None,
         }
     }
 

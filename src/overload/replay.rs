@@ -41,6 +41,14 @@ impl Replay<'_> {
         let Operation { primitive, operands: x, .. } = *operation;
         let is = |i: usize, value| x[i].kind.facts.constant.is_some_and(|c| c.is(value));
         let results = match primitive {
+            Primitive::Named(Named { role: Role::Composite(Composite::Power(_), _), body }) => {
+                let rule = |name: &str| self.by_rule(operation, &Key::builtin(name), 1);
+                let ruled = x[0].is_hi().then(|| rule(&operation.name()).or_else(|| rule("powi")));
+                match ruled.flatten() {
+                    Some(results) => results,
+                    None => return self.body(operation, body, x),
+                }
+            }
             _ if !x.iter().any(Item::is_hi) => {
                 let leaves = x.iter().flat_map(|x| &x.leaves);
                 let results = apply(leaves, |builder, x| builder.push(primitive.clone(), x));

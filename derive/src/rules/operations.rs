@@ -4,21 +4,19 @@ use syn::{Error, Ident, Result};
 
 /// Their names, by their number of operands. `concat` takes one list.
 const OPERATIONS: [&str; 3] = [
-    "lift neg abs sign floor round sqrt cbrt exp expm1 log log1p log2 log10 sin cos tan asin acos \
-     atan sinh cosh tanh asinh acosh atanh sigmoid erf lgamma exponent pow2 not to_f32 to_f64 to_i32 \
-     to_i64 reshape broadcast permute slice concat sum max min prod norm logsumexp softmax argsort \
-     det slogdet cholesky",
+    "lift neg abs sign floor round square powi sqrt cbrt exp expm1 log log1p log2 log10 sin cos tan \
+     asin acos atan sinh cosh tanh asinh acosh atanh sigmoid erf lgamma exponent pow2 not to_f32 \
+     to_f64 to_i32 to_i64 reshape broadcast permute slice concat sum max min prod norm logsumexp \
+     softmax argsort det slogdet cholesky",
     "add sub mul div pow atan2 hypot fmod logaddexp maximum minimum less less_equal equal and or \
      xor matmul solve take scatter fft",
     "select",
 ];
 
 /// Array methods that are traced as other operations, and those.
-const COMPOSED: [(&str, &str); 10] = [
+const COMPOSED: [(&str, &str); 8] = [
     ("greater", "`less`"),
     ("greater_equal", "`less_equal`"),
-    ("square", "`mul`"),
-    ("powi", "`mul`"),
     ("recip", "`div`"),
     ("mean", "`sum` and `div`"),
     ("clamp", "`maximum` and `minimum`"),

@@ -2,7 +2,7 @@
 
 use super::term::{Term, ToTerm, common, common_as, promoted};
 use super::{DynArray, DynOperand, with_float};
-use crate::array::{Array, check_broadcast, concat, divide, lerp, whole_power};
+use crate::array::{Array, check_broadcast, concat, divide, lerp};
 use crate::error::wrong_argument;
 use crate::ir::{Binary, DType, Value, broadcast_shapes, with_element};
 use crate::run::{Leaf, apply};
@@ -116,7 +116,7 @@ operations! { |name, terms|
 
     pow: match (&terms[0].array, terms[1].array.leaf.literal().filter(|_| terms[1].yields)) {
         (base, Some(n)) if base.dtype().is_integer() && n.dtype.is_integer() && n.integer() >= 0 => {
-            base.rearranged(|x| whole_power(x, n.integer() as u64))
+            base.rearranged(|x| x.whole_power(n.integer() as u64))
         }
         (base, Some(n)) if !base.is_plain() && terms[1].array.is_plain() => {
             with_float!(base.dtype(), E => base.lifted::<E>(&|x| x.pow(n.value())))

@@ -1,4 +1,5 @@
 mod outside;
 mod planets;
+mod powers;
 mod registry;
 mod unitful;
