@@ -18,6 +18,9 @@ use syn::{DeriveInput, Error, Result, parse_macro_input};
 /// `Clone + PartialEq + Debug + Send + Sync + 'static`, and `jit` traces again when it changes. An
 /// enum's variant is static in the same way.
 ///
+/// With `#[hi(validate = function)]` on the type, each value that is read from a file is given to
+/// that `fn(&mut Self) -> Result<(), impl Display>`, which may mend it or refuse it.
+///
 /// The type cannot contain itself, and its fields' types must be as visible as it is.
 #[proc_macro_derive(HiType, attributes(hi))]
 pub fn derive_hi_type(input: TokenStream) -> TokenStream {
@@ -26,7 +29,7 @@ pub fn derive_hi_type(input: TokenStream) -> TokenStream {
 
 /// Implements `Lower` alone, for a type that has its own `HiType` or is never differentiated.
 ///
-/// It takes `#[hi(static)]` as [`HiType`](macro@HiType) does.
+/// It takes `#[hi(static)]` and `#[hi(validate = …)]` as [`HiType`](macro@HiType) does.
 #[proc_macro_derive(Lower, attributes(hi))]
 pub fn derive_lower(input: TokenStream) -> TokenStream {
     finish(data::lower(&parse_macro_input!(input as DeriveInput)))
@@ -52,6 +55,7 @@ pub fn derive_linear(input: TokenStream) -> TokenStream {
 ///
 /// A field is an array, another `Record`, a `Tree`, or an `Option` or a `Vec` of those. A `Vec` of numbers
 /// is one array. Text, lists of texts, integers, flags and `#[hi(static)]` fields ride along.
+/// The readers of files call its `#[hi(validate = …)]`, as they do a [`HiType`](macro@HiType)'s.
 ///
 /// With `#[tree(batched)]` the struct is also `Batched`, and has `+ - * / %` and negation. The shape
 /// of each field is then the batch shape, followed by as many axes as its `#[tree(features = N)]` says.

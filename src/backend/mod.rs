@@ -1,5 +1,6 @@
 //! The back ends, the arrays that they share, and the choice among them.
 
+pub(crate) mod allocation;
 mod cpu;
 mod device;
 mod executable;

@@ -58,12 +58,17 @@ pub(super) fn take(dtype: DType, len: usize) -> Result<Data> {
     let displaced = pool.shrink_to(kept);
     drop((pool, displaced));
     let data = Data::zeros(dtype, len).or_else(|_| {
-        lock(&POOL).shrink_to(0);
+        clear();
         Data::zeros(dtype, len)
     })?;
     #[cfg(target_os = "linux")]
     prefer_huge_pages(&data);
     Ok(data)
+}
+
+/// Frees every array, for an allocation that has been refused.
+pub(super) fn clear() {
+    lock(&POOL).shrink_to(0);
 }
 
 /// Large pages take fewer faults to fill, and fewer lookups to stride through.

@@ -2,7 +2,7 @@
 
 use crate::error::{wrong_argument, wrong_shape};
 use crate::hi::{Lower, flatten, name_of};
-use crate::ir::{Type, Value};
+use crate::ir::Value;
 use crate::run::Leaf;
 
 /// The axis and direction of a fold or a scan. Each of them is also a method of this.
@@ -53,13 +53,6 @@ impl Along {
                 "cannot be `exclusive`, which is for scans that return their carries",
             );
         }
-    }
-
-    /// The type of one element of an array.
-    pub(super) fn element(self, array: &Type) -> Type {
-        let mut element = array.clone();
-        element.shape.remove(self.axis);
-        element
     }
 
     /// The element that a loop meets first, and the others.

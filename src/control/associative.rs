@@ -189,7 +189,7 @@ impl Along {
         if let Some(segments) = segments {
             segments.check(operation, length);
         }
-        let row = layout.with_types::<X>(layout.types.iter().map(|ty| self.element(ty)).collect());
+        let (row, axis) = layout.without_axis::<X>(self.axis);
         let identity = match identity {
             Some(identity) => checked_identity(operation, &row, identity),
             None => Vec::new(),
@@ -206,9 +206,8 @@ impl Along {
         check_carry(operation, &row, &result);
 
         let segments = segments.map(|segments| &segments.leaf);
-        row.raise(apply(
-            arrays.iter().chain(&identity).chain(&captured).chain(segments),
-            |_, values| {
+        let results =
+            apply(arrays.iter().chain(&identity).chain(&captured).chain(segments), |_, values| {
                 let (rows, values) = values.split_at(arrays.len());
                 let (identity, values) = values.split_at(identity.len());
                 let (captured, segments) = values.split_at(captured.len());
@@ -218,8 +217,9 @@ impl Along {
                 let combiner =
                     Combiner { operation, body: &program, captured, reverse: self.reverse };
                 algorithm(&combiner, Rows { identity, rows: &self.to_front(rows), segments })
-            },
-        ))
+            });
+        let is_stacked = results[0].shape().len() > row.types[0].shape.len();
+        if is_stacked { row.raise_stacked(axis, results) } else { row.raise(results) }
     }
 }
 

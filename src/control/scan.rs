@@ -133,9 +133,12 @@ impl Along {
     #[track_caller]
     fn first_and_others<X: Lower>(self, operation: &'static str, xs: &X, remedy: &str) -> (X, X) {
         self.nonempty_length(operation, xs, remedy);
-        let first = map_leaves(xs, |x| self.split_first(x.move_axis(self.axis, 0)).0);
+        let (layout, leaves) = flatten(xs);
+        let first = apply(&leaves, |_, arrays| {
+            self.to_front(arrays).into_iter().map(|rows| self.split_first(rows).0).collect()
+        });
         (
-            first,
+            layout.without_axis::<X>(self.axis).0.raise(first),
             map_leaves(xs, |x| {
                 self.split_first(x.move_axis(self.axis, 0)).1.move_axis(0, self.axis)
             }),
@@ -179,9 +182,9 @@ impl Along {
         init: &C,
         xs: &X,
     ) -> (C, Y) {
-        let ((carry, carries), (element, streams)) = (flatten(init), flatten(xs));
-        let elements = element.types.iter().map(|ty| self.element(ty));
-        let types: Vec<_> = carry.types.iter().cloned().chain(elements).collect();
+        let ((carry, carries), (stream, streams)) = (flatten(init), flatten(xs));
+        let (element, axis) = stream.without_axis::<X>(self.axis);
+        let types = [&carry.types[..], &element.types].concat();
         let (closure, (next, output)) = trace(operation, Arguments::Unknown, &types, |leaves| {
             let mut leaves = leaves.into_iter();
             let (next, y) = f(&carry.raise(&mut leaves), &element.raise(leaves));
@@ -189,8 +192,9 @@ impl Along {
             ([carries, rows].concat(), (next, output))
         });
         check_carry(operation, &carry, &next);
-        let mut results = self.record(operation, sweep, &closure, &carries, &streams).into_iter();
-        (carry.raise(&mut results), output.raise(results))
+        let mut last = self.record(operation, sweep, &closure, &carries, &streams);
+        let stacks = last.split_off(carries.len());
+        (carry.raise(last), output.raise_stacked(axis, stacks))
     }
 
     /// The last carries and the stacked outputs of the loop whose `body` has been traced.

@@ -3,6 +3,7 @@
 
 use super::{HiType, Linear, Lower};
 use crate::array::Quantity;
+use crate::backend::allocation::widened;
 use crate::error::{Error, Site, blaming, checked, fail, or_fail, user_site, wrong_shape};
 use crate::ir::{Binary, DType, Data, Type, Value};
 use crate::run::{Arguments, Leaf, Purpose, apply, trace};
@@ -103,7 +104,7 @@ impl<M: PartialEq + Debug> Layout<M> {
 
 /// The elements of each array of `value`.
 pub(crate) fn numbers(value: &impl Lower, at: Site) -> Vec<Vec<f64>> {
-    let read = |leaf: &Leaf| or_fail(leaf.read(Purpose::Compute, at, Data::to_f64s));
+    let read = |leaf: &Leaf| or_fail(leaf.read(Purpose::Compute, at, widened).flatten());
     flatten(value).1.iter().map(read).collect()
 }
 

@@ -1,9 +1,11 @@
 //! Values, their tangents and their cotangents, as three types.
 
 mod algebra;
+mod axes;
 mod containers;
 mod floats;
 mod inert;
+mod invariant;
 mod layout;
 mod linear_map;
 mod metric;
@@ -12,10 +14,13 @@ mod operators;
 mod traits;
 
 pub(crate) use algebra::check_paired;
+pub(crate) use axes::feature_rank;
 pub(crate) use containers::for_tuples;
 pub(crate) use floats::Floats;
 pub(crate) use inert::without_tangent;
 pub use inert::{Static, StaticField};
+pub(crate) use invariant::{Invalid, is_valid_so_far, validating};
+pub use invariant::{predates_validation, validated};
 pub(crate) use layout::{
     Layout, converted, flatten, map_leaves, numbers, sizes, tangent_layout, with_starts,
 };

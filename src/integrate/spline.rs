@@ -35,6 +35,7 @@ const NAME: &str = "CubicSpline";
 /// assert_eq!(format!("{:.3}", height.slope(&(1.5 * S))), "6.750 m/s");
 /// ```
 #[derive(Debug, Clone, Lower)]
+#[hi(validate = Self::validate)]
 pub struct CubicSpline<Y: Linear, E: Float = f64, U: Unit = One> {
     knots: Array<E, U>,
     values: Y,
@@ -90,6 +91,14 @@ impl<Y: Linear, E: Float, U: Unit> CubicSpline<Y, E, U> {
         .into_iter();
         let knots = Lower::raise(&(), &mut results);
         Self { knots, values: layout.raise(rows), slopes: layout.raise(results) }
+    }
+
+    /// The splines that `vmap` returns have their knots along the last axis.
+    fn validate(&mut self) -> Result<(), &'static str> {
+        let (knots, last) = (&self.knots, self.knots.ndim() - 1);
+        let left = knots.slice_axis(last, ..knots.shape()[last] - 1);
+        let increase = left.less(knots.slice_axis(last, 1..)).all().item();
+        increase.then_some(()).ok_or("its knots do not strictly increase")
     }
 
     /// Its value at each element of `x`. The result has the axes of `x`, then those of a row.

@@ -23,6 +23,7 @@ pub struct Trajectory<X: Lower> {
 
 /// How a solver fared. It is made of arrays, so under `vmap` it has an entry for each lane.
 #[derive(Debug, Clone, Lower)]
+#[hi(validate = Self::validate)]
 #[non_exhaustive]
 pub struct TrajectoryReport {
     code: Array<i32>,
@@ -87,6 +88,11 @@ impl TrajectoryReport {
     #[track_caller]
     pub fn statuses(&self) -> Vec<Status> {
         self.code.to_vec().into_iter().map(|code| Status::ALL[code as usize]).collect()
+    }
+
+    fn validate(&mut self) -> Result<(), &'static str> {
+        let is_known = |code: &i32| Status::ALL.iter().any(|status| status.code() == *code);
+        self.code.to_vec().iter().all(is_known).then_some(()).ok_or("its status is unknown")
     }
 }
 

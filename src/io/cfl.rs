@@ -15,6 +15,7 @@
 
 use super::file::{Input, Refusal, Staged, suffixed};
 use crate::array::Array;
+use crate::backend::allocation::collected;
 use crate::complex::Complex;
 use crate::error::{Result, checked};
 use crate::ir::Shape;
@@ -234,12 +235,11 @@ impl Header {
             let elements =
                 ArrayView::from_shape((&shape[..]).f(), elements).expect("as many as it has");
             let part = |part: usize| {
-                Array::from_vec(
-                    shape,
-                    elements.iter().map(|z| f32::from_le_bytes(z[part])).collect(),
-                )
+                let numbers = collected(elements.iter().map(|z| f32::from_le_bytes(z[part])));
+                numbers.map(|numbers| Array::from_vec(shape, numbers))
             };
-            Ok(Complex::new(part(0), part(1)))
+            let (re, im) = (part(0)?, part(1)?);
+            checked(|| Complex::new(re, im))
         };
         shapes.iter().map(array).collect()
     }

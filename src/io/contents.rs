@@ -3,6 +3,7 @@
 use super::file::Refusal;
 use super::numbers::Numbers;
 use crate::error::{Error, Result};
+use crate::hi::{Invalid, validating};
 use crate::tree::{Entry, Form, FromTree, Need, Needs, Other, Path, ToTree, Tree};
 use crate::tree::{entries_of, listed};
 use std::collections::{BTreeMap, BTreeSet};
@@ -61,6 +62,17 @@ pub(super) fn assemble<T: FromTree>(
     items: Vec<(Path, Item)>,
     at: &Path,
 ) -> Result<T> {
+    assemble_stored(file, batch, items, at, false)
+}
+
+/// The same for a format that tells whether the file [predates validation](crate::io::predates_validation).
+pub(super) fn assemble_stored<T: FromTree>(
+    file: &FilePath,
+    batch: &[usize],
+    items: Vec<(Path, Item)>,
+    at: &Path,
+    predates_validation: bool,
+) -> Result<T> {
     let (needs, paths) = (Needs::of::<T>(at), items.iter().map(|(path, _)| path.clone()).collect());
     require_all(file, &needs, &paths)?;
     let forms = BTreeMap::from_iter(needs.iter().map(|need| (&need.path, &need.form)));
@@ -81,7 +93,11 @@ pub(super) fn assemble<T: FromTree>(
             (1..path.keys().len()).any(|depth| paths.contains(&path.keys().take(depth).collect()));
         entries.push((if is_under_entry { Path::from_iter([dotted(&path)]) } else { path }, entry));
     }
-    let value = Tree::from_entries(batch, entries).and_then(|tree| T::load_field(&tree, at));
+    let load = || Tree::from_entries(batch, entries).and_then(|tree| T::load_field(&tree, at));
+    let value =
+        validating(predates_validation, load).map_err(|Invalid { type_name, problem }| {
+            file.error(format!("it holds no valid `{type_name}`: {problem}"))
+        })?;
     value.map_err(|error| match error {
         Error::Keys { problem, .. } if problem.contains("`exclude`") => {
             file.error(format!("reading it {problem}, after reading it as a `Tree`"))

@@ -1,5 +1,6 @@
 //! Elements as the bytes of a binary file.
 
+use crate::backend::allocation::collected;
 use crate::ir::Data;
 use std::io::{self, Write};
 
@@ -37,29 +38,32 @@ impl Packed {
 
     /// From little-endian `bytes`.
     pub fn decode(self, bytes: &[u8]) -> Result<Data, String> {
-        fn each<const N: usize, T>(bytes: &[u8], f: impl Fn([u8; N]) -> T) -> Vec<T> {
-            bytes.as_chunks().0.iter().copied().map(f).collect()
+        fn each<const N: usize, T>(
+            bytes: &[u8],
+            f: impl Fn([u8; N]) -> T,
+        ) -> Result<Vec<T>, String> {
+            collected(bytes.as_chunks().0.iter().copied().map(f)).map_err(|error| error.to_string())
         }
         Ok(match self {
-            Self::Bool => Data::Bool(each(bytes, |[x]| x != 0)),
-            Self::I8 => Data::I32(each(bytes, |x| i8::from_le_bytes(x).into())),
-            Self::I16 => Data::I32(each(bytes, |x| i16::from_le_bytes(x).into())),
-            Self::I32 => Data::I32(each(bytes, i32::from_le_bytes)),
-            Self::I64 => Data::I64(each(bytes, i64::from_le_bytes)),
-            Self::U8 => Data::I32(each(bytes, |[x]| x.into())),
-            Self::U16 => Data::I32(each(bytes, |x| u16::from_le_bytes(x).into())),
-            Self::U32 => Data::I64(each(bytes, |x| u32::from_le_bytes(x).into())),
+            Self::Bool => Data::Bool(each(bytes, |[x]| x != 0)?),
+            Self::I8 => Data::I32(each(bytes, |x| i8::from_le_bytes(x).into())?),
+            Self::I16 => Data::I32(each(bytes, |x| i16::from_le_bytes(x).into())?),
+            Self::I32 => Data::I32(each(bytes, i32::from_le_bytes)?),
+            Self::I64 => Data::I64(each(bytes, i64::from_le_bytes)?),
+            Self::U8 => Data::I32(each(bytes, |[x]| x.into())?),
+            Self::U16 => Data::I32(each(bytes, |x| u16::from_le_bytes(x).into())?),
+            Self::U32 => Data::I64(each(bytes, |x| u32::from_le_bytes(x).into())?),
             Self::U64 => {
-                let signed = each(bytes, i64::from_le_bytes);
+                let signed = each(bytes, i64::from_le_bytes)?;
                 if let Some(wrapped) = signed.iter().find(|&&x| x < 0) {
                     return Err(format!("{} is outside the range of i64", wrapped.cast_unsigned()));
                 }
                 Data::I64(signed)
             }
-            Self::F16 => Data::F32(each(bytes, |x| from_half(u16::from_le_bytes(x)))),
-            Self::BF16 => Data::F32(each(bytes, |[a, b]| f32::from_le_bytes([0, 0, a, b]))),
-            Self::F32 => Data::F32(each(bytes, f32::from_le_bytes)),
-            Self::F64 => Data::F64(each(bytes, f64::from_le_bytes)),
+            Self::F16 => Data::F32(each(bytes, |x| from_half(u16::from_le_bytes(x)))?),
+            Self::BF16 => Data::F32(each(bytes, |[a, b]| f32::from_le_bytes([0, 0, a, b]))?),
+            Self::F32 => Data::F32(each(bytes, f32::from_le_bytes)?),
+            Self::F64 => Data::F64(each(bytes, f64::from_le_bytes)?),
         })
     }
 }

@@ -123,6 +123,16 @@ impl Staged {
         if old.as_ref().is_some_and(|old| !old.is_file()) {
             return Err(path.error("it is not a regular file"));
         }
+        // Renaming asks only the folder's permission, so the file's own is tested here. The
+        // superuser could open a read-only file, but the mark is there to keep it.
+        if let Some(old) = &old {
+            if old.permissions().readonly() {
+                return Err(
+                    path.error("it is read-only; make it writable, or save to another name")
+                );
+            }
+            File::options().write(true).open(&target).map_err(|error| path.error(error))?;
+        }
         let staged = Self { draft: suffixed(&target, &suffix), target, path };
         let written = File::create(&staged.draft).map(BufWriter::new).and_then(|mut file| {
             if let Some(old) = old {

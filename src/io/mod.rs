@@ -7,8 +7,8 @@
 //! | [`npy`], [`npz`] | NumPy's arrays, one or several | none |
 //! | [`cfl`] | BART's complex arrays | none |
 //!
-//! A file that is there already is replaced only once the new one is whole. Whatever is wrong with a
-//! file is an [`Error::File`](crate::Error::File).
+//! A file that is there already is replaced only once the new one is whole, and never if it is
+//! read-only. Whatever is wrong with a file is an [`Error::File`](crate::Error::File).
 
 pub mod cfl;
 mod contents;
@@ -21,6 +21,7 @@ mod numbers;
 mod numpy;
 pub mod safetensors;
 
+pub use crate::hi::{predates_validation, validated};
 #[cfg(feature = "plot")]
 pub(crate) use file::Staged;
 pub(crate) use file::{Input, Refusal, suffixed};

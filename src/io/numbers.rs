@@ -2,6 +2,7 @@
 //!
 //! No device takes part, so a file opens on one that lacks the file's own precision.
 
+use crate::backend::allocation::{copy_of, probe};
 use crate::error::{Result, user_site};
 use crate::ir::{DType, Data, Shape};
 use crate::run::{Leaf, Purpose};
@@ -27,7 +28,7 @@ impl Numbers {
 
     #[track_caller]
     pub fn of(leaf: &Leaf, unit: &RuntimeUnit) -> Result<Self> {
-        let data = leaf.read(Purpose::Compute, user_site(), Data::clone)?;
+        let data = leaf.read(Purpose::Compute, user_site(), copy_of)??;
         Ok(Self { shape: leaf.shape().into(), data, unit: unit.clone() })
     }
 
@@ -45,6 +46,11 @@ impl Numbers {
         let dtype = dtype.unwrap_or(own);
         let scale =
             scale(&self.unit, &unit).map_err(|problem| Misfit { position: None, problem })?;
+        if own != dtype || self.unit != unit {
+            // A conversion may go through `f64`.
+            let bytes = self.data.len() * (size_of::<f64>() + dtype.bytes());
+            probe(bytes).map_err(|error| Misfit { position: None, problem: error.to_string() })?;
+        }
         let data = match (self.data, dtype) {
             (data, _) if own == dtype && self.unit == unit => data,
             (data, DType::F32 | DType::F64) if own != DType::Bool => floats(data, dtype, scale)?,

@@ -2,14 +2,15 @@
 //!
 //! Its metadata has each leaf's features but no batch shape, which is whatever the arrays have before
 //! those. So the axis that `vmap` or a loop removes or adds is a batch axis, and so are the axes of
-//! the output in a row of a Jacobian, with no help from those transforms.
+//! the output in a row of a Jacobian, with no help from those transforms. Only a loop along a feature
+//! axis must say so, through [`feature_rank`].
 
 use super::align::require_same;
 use super::dynamic::outline;
 use super::{DynArray, Entry, Keyed, Other, Path, Tree, key_error};
 use crate::array::Array;
 use crate::error::{fail, user_site};
-use crate::hi::{Cotangent, HiType, Labels, Linear, Lower, Scalar};
+use crate::hi::{Cotangent, HiType, Labels, Linear, Lower, Scalar, feature_rank};
 use crate::ir::{Shape, Type};
 use crate::run::Leaf;
 use crate::transform::Pullback;
@@ -95,7 +96,8 @@ impl Outline {
             let entry = match kind {
                 Kind::Array { features, unit } => {
                     let array = DynArray::raise(unit, &mut &mut *leaves);
-                    let own = &array.shape()[..array.ndim().saturating_sub(features.shape.len())];
+                    let features = feature_rank(features.shape.len(), array.ndim());
+                    let own = &array.shape()[..array.ndim().saturating_sub(features)];
                     let batch = batch.get_or_insert_with(|| own.into());
                     batch.truncate(batch.iter().zip(own).take_while(|(a, b)| a == b).count());
                     Entry::Array(array)

@@ -32,7 +32,17 @@ pub use quantized::Quantized;
 pub use rotation::{Moment, Rotation, RotationVector};
 pub use unitful::Unitful;
 
-use covector::Error;
+use covector::{Array, Error, Float};
+
+/// For a `validate` hook: the `problem`, if any element `is_wrong`.
+fn refuse_any(is_wrong: Array<bool>, problem: &'static str) -> Result<(), &'static str> {
+    if is_wrong.any().item() { Err(problem) } else { Ok(()) }
+}
+
+/// The gap between 1 and the next `E`.
+fn epsilon<E: Float>() -> f64 {
+    if size_of::<E>() == size_of::<f32>() { f32::EPSILON.into() } else { f64::EPSILON }
+}
 
 /// Steps never broadcast.
 #[track_caller]

@@ -134,7 +134,8 @@ impl<E: Float> HiType for Pose<E> {
     /// The translations are subtracted first, so that poses far from the origin lose no digits.
     fn local(&self, other: &Self) -> Self::Tangent {
         let (back, offset) = (self.rotation.inverse(), self.translation.local(&other.translation));
-        Self { translation: back.apply(&offset), rotation: back * &other.rotation }.to_twist()
+        Self { translation: back.apply(&offset), rotation: back.product(&other.rotation) }
+            .to_twist()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Positive quantities, which move by factors.
 
-use super::expect_shape;
+use super::{expect_shape, refuse_any};
 use covector::units::{Named, One, Unit};
 use covector::{Array, Float, HiType, Linear, Lower};
 use std::fmt::{self, Debug, Display, Formatter};
@@ -17,6 +17,7 @@ use std::fmt::{self, Debug, Display, Formatter};
 /// assert_eq!(gradient.0.to_string(), "18 m²");
 /// ```
 #[derive(Lower)]
+#[hi(validate = Self::validate)]
 pub struct Positive<U: Unit = One, E: Float = f64>(Array<E, U>);
 
 /// A step from a [`Positive`]: the natural logarithm of the factor by which it grows.
@@ -46,6 +47,11 @@ impl<U: Unit, E: Float> Positive<U, E> {
     /// The quantities.
     pub fn value(&self) -> &Array<E, U> {
         &self.0
+    }
+
+    /// A long step may underflow to 0, so a file may hold that.
+    fn validate(&mut self) -> Result<(), &'static str> {
+        refuse_any(self.0.less(self.0.zeros_like()), "it has a negative number")
     }
 }
 

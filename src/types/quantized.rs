@@ -1,5 +1,6 @@
 //! Floats that are stored as integers.
 
+use super::{epsilon, refuse_any};
 use covector::{Array, Error, Float, HiType, Lower, primitive};
 
 /// Integer codes and one scale, whose steps and gradients are floats.
@@ -17,6 +18,7 @@ use covector::{Array, Error, Float, HiType, Lower, primitive};
 /// assert_eq!(grad(|w: &Quantized| w.value().square().sum(), &weights).to_vec(), [2.0, -6.0]);
 /// ```
 #[derive(Debug, Clone, Lower)]
+#[hi(validate = Self::validate)]
 pub struct Quantized<E: Float = f64> {
     codes: Array<i32>,
     scale: Array<E>,
@@ -36,8 +38,7 @@ impl<E: Float> Quantized<E> {
             Error::argument("Quantized::new", format!("needs 2 to 24 bits, not {bits}")).raise();
         }
         let x = x.refuse_where(&!x.is_finite(), "Quantized::new", "needs finite numbers");
-        let (top, levels) =
-            (x.abs().flatten().pad([(0, 1)]).max(), f64::from((1 << (bits - 1)) - 1));
+        let (top, levels) = (x.abs().flatten().pad([(0, 1)]).max(), greatest_code(bits));
         let codes = (&x / top.equal(0.0).select(1.0, &top) * levels).round().cast();
         Self { codes, scale: top / levels, offset: x.zeros_like(), bits }
     }
@@ -67,6 +68,18 @@ impl<E: Float> Quantized<E> {
     pub fn rounded(&self) -> Self {
         Self::new(&self.value(), self.bits)
     }
+
+    fn validate(&mut self) -> Result<(), &'static str> {
+        let is_wrong = self.scale.less(0.0) | !self.scale.is_finite();
+        refuse_any(is_wrong, "its scale is negative or not finite")?;
+        // A GPU's division may be 2.5 rounding errors off, which shows in the longest `f32` codes.
+        let greatest = greatest_code(self.bits) * (1.0 + 3.0 * epsilon::<f32>());
+        refuse_any(self.codes.cast::<f64>().abs().greater(greatest), "a code has too many bits")
+    }
+}
+
+fn greatest_code(bits: u32) -> f64 {
+    f64::from((1 << (bits - 1)) - 1)
 }
 
 impl<E: Float> HiType for Quantized<E> {

@@ -1,7 +1,8 @@
 //! Rotations in three dimensions.
 
 use super::series::{cosine, polynomial, sinc};
-use super::{expect_shape, leading_axes};
+use super::{epsilon, expect_shape, leading_axes, refuse_any};
+use covector::io::predates_validation;
 use covector::units::Unit;
 use covector::{Array, Float, HiType, Linear, Lower, concat};
 use std::ops::Mul;
@@ -21,6 +22,7 @@ use std::ops::Mul;
 /// assert_eq!(torque.0.value_in(JOULE).to_vec(), [0.0, 0.0, 6.0]);
 /// ```
 #[derive(Debug, Clone, Lower)]
+#[hi(validate = Self::validate)]
 pub struct Rotation<E: Float = f64> {
     quaternion: Array<E>,
 }
@@ -110,8 +112,34 @@ impl<E: Float> Rotation<E> {
     #[track_caller]
     #[must_use]
     pub fn compose(&self, first: &Self) -> Self {
+        // Errors in the length multiply, so the result is scaled back to 1. That is differentiated
+        // like the rest: holding the length constant would spoil second derivatives.
+        let product = self.product(first).quaternion;
+        Self { quaternion: &product / dot(&product, &product).sqrt() }
+    }
+
+    /// The product of the quaternions, whose length is 1 only up to rounding.
+    #[track_caller]
+    pub(super) fn product(&self, first: &Self) -> Self {
         let ((a, u), (b, v)) = (self.parts(), first.parts());
         Self::from_parts(&(&a * &b - dot(&u, &v)), &(a * &v + b * &u + u.cross(v)))
+    }
+
+    /// A quaternion of any length but 0 names a rotation. One that is already of unit length, up to
+    /// rounding, keeps its bits.
+    fn validate(&mut self) -> Result<(), &'static str> {
+        let last = self.quaternion.ndim() - 1;
+        let length = self.quaternion.norm_axis(last).insert_axis(last);
+        // In a file that predates validation, a length may have drifted all the way to 0. Such a
+        // quaternion left every vector as it was.
+        let is_zero = length.equal(0.0);
+        if !predates_validation() {
+            refuse_any(is_zero.clone(), "it has a zero quaternion")?;
+        }
+        let has_drifted = (&length - 1.0).abs().greater(8.0 * epsilon::<E>()) & length.is_finite();
+        let unit = has_drifted.select(&self.quaternion / length, &self.quaternion);
+        self.quaternion = is_zero.select(Self::identity().quaternion, unit);
+        Ok(())
     }
 
     /// The shape of a rotation vector for each.
@@ -143,17 +171,14 @@ pub(super) fn dot<E: Float>(a: &Array<E>, b: &Array<E>) -> Array<E> {
 impl<E: Float> HiType for Rotation<E> {
     type Tangent = RotationVector<Array<E>>;
 
-    /// Rounding must not build up over many steps, so the result is scaled to unit length. That is
-    /// differentiated like the rest: holding the length constant would spoil second derivatives.
     fn retract(&self, step: &Self::Tangent) -> Self {
         expect_shape("retract", step.0.shape(), &self.vector_shape());
-        let moved = self.compose(&Self::from_vector(&step.0)).quaternion;
-        Self { quaternion: &moved / dot(&moved, &moved).sqrt() }
+        self.compose(&Self::from_vector(&step.0))
     }
 
     fn local(&self, other: &Self) -> Self::Tangent {
         expect_shape("local", other.quaternion.shape(), self.quaternion.shape());
-        RotationVector(self.inverse().compose(other).to_vector())
+        RotationVector(self.inverse().product(other).to_vector())
     }
 }
 

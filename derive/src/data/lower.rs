@@ -25,8 +25,8 @@ pub fn lower(model: &Model) -> TokenStream {
         ),
         None => quote!(#(#variants)*),
     };
-    let (lowered, raised) =
-        (apart(model, quote!(Lower::lower)), together(model, quote!(Lower::raise)));
+    let lowered = apart(model, quote!(Lower::lower));
+    let raised = model.validated(together(model, quote!(Lower::raise)));
     let labelled = labelled(model);
     quote! {
         #[automatically_derived]

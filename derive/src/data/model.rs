@@ -23,6 +23,8 @@ pub struct Model {
     pub generics: Generics,
     pub variants: Vec<Variant>,
     pub dual: Option<Path>,
+    /// The function that checks a value that has been read from a file.
+    pub validate: Option<Expr>,
 }
 
 pub struct Variant {
@@ -88,13 +90,16 @@ impl Model {
             }
         };
         let (name, generics) = (input.ident.clone(), input.generics.clone());
-        Ok(Self {
-            name,
-            visibility: input.vis.clone(),
-            generics,
-            variants,
-            dual: dual(input, derive)?,
-        })
+        let (dual, validate) = type_options(input, derive)?;
+        Ok(Self { name, visibility: input.vis.clone(), generics, variants, dual, validate })
+    }
+
+    /// The expression `value`, passed through the type's `validate` hook if it has one.
+    pub fn validated(&self, value: TokenStream) -> TokenStream {
+        match &self.validate {
+            Some(hook) => quote!(::covector::io::validated::<Self, _>(#value, #hook)),
+            None => value,
+        }
     }
 
     pub fn fields(&self) -> impl Iterator<Item = &Field> {
@@ -240,8 +245,9 @@ impl Field {
     }
 }
 
-fn dual(input: &DeriveInput, derive: Derive) -> Result<Option<Path>> {
-    let mut dual = None;
+/// The type's `dual` and its `validate`.
+fn type_options(input: &DeriveInput, derive: Derive) -> Result<(Option<Path>, Option<Expr>)> {
+    let (mut dual, mut validate) = (None, None);
     for attribute in ours(&input.attrs) {
         attribute.parse_nested_meta(|option| {
             let problem = match option.path.get_ident().map(Ident::to_string).as_deref() {
@@ -253,6 +259,11 @@ fn dual(input: &DeriveInput, derive: Derive) -> Result<Option<Path>> {
                         false => return Ok(()),
                     }
                 }
+                Some("validate") if validate.is_none() => {
+                    validate = Some(option.value()?.parse()?);
+                    return Ok(());
+                }
+                Some("validate") => "expected one `#[hi(validate = function)]`",
                 Some("static") => "`#[hi(static)]` goes on a field",
                 _ if derive == Derive::Linear => "expected one `#[hi(dual = Type)]`",
                 _ => {
@@ -263,7 +274,7 @@ fn dual(input: &DeriveInput, derive: Derive) -> Result<Option<Path>> {
             Err(option.error(problem))
         })?;
     }
-    Ok(dual)
+    Ok((dual, validate))
 }
 
 fn ours(attributes: &[Attribute]) -> impl Iterator<Item = &Attribute> {

@@ -28,6 +28,7 @@ pub fn of(model: &Model) -> Model {
         variants: variants.collect(),
         generics: parse_quote!(<#(#parameters),*>),
         dual: None,
+        validate: None,
     }
 }
 

@@ -27,6 +27,7 @@ pub fn record(input: &DeriveInput, mut model: Model) -> Result<TokenStream> {
             (key, true) => quote!(_fields.field(#key)?),
             (key, false) => quote!(_fields.other(#key)?),
         });
+    let loaded = model.validated(loaded);
     let needs =
         model.fields().zip(&keys).map(|(field, key)| match (&field.ty, field.is_moving()) {
             (ty, true) => quote!(_needs.field::<#ty>(_at, #key)),

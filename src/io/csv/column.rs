@@ -4,6 +4,7 @@ use super::missing::Missing;
 use super::number::{self, Marks};
 use super::rows::Cell;
 use super::text::unguarded;
+use crate::backend::allocation::reserve;
 use crate::io::contents::Item;
 use crate::io::file::excerpt;
 use crate::io::numbers::{Misfit, Numbers};
@@ -91,6 +92,7 @@ impl Values {
         reading: &mut Reading,
     ) -> Result<(), String> {
         let text = cell.trimmed();
+        self.reserve_one().map_err(|error| error.to_string())?;
         let refuse = |problem: &str| match text {
             "" => "the cell is empty".into(),
             _ => format!("{} {problem}", excerpt(text)),
@@ -127,6 +129,15 @@ impl Values {
             }
         }
         reading.marks.note(text, line, column).map_err(|problem| refuse(&problem))
+    }
+
+    fn reserve_one(&mut self) -> crate::error::Result<()> {
+        match self {
+            Self::Floats(all) | Self::Singles(all) => reserve(all, 1),
+            Self::Integers(all) => reserve(all, 1),
+            Self::Flags(all) => reserve(all, 1),
+            Self::Texts(all) => reserve(all, 1),
+        }
     }
 
     /// Numbers in `unit` become what is `needed`.

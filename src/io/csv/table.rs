@@ -10,6 +10,7 @@ use super::number::{Marks, is_numeric};
 use super::plan::{Column, Plan, needed};
 use super::reader::Reader;
 use super::rows::extent;
+use crate::backend::allocation::push;
 use crate::io::contents::{Item, undotted};
 use crate::io::numbers::{Misfit, Numbers};
 use crate::ir::Data;
@@ -69,7 +70,7 @@ pub(super) fn read(
                 "the header gives it no name; name it, or use `Reader::ignore_other_columns`";
             return Err(located(line, at, problem));
         }
-        lines.push(line as i64);
+        push(&mut lines, line as i64).map_err(|error| error.to_string())?;
         columns.iter_mut().try_for_each(|Column { position, values, witness, .. }| {
             let cell = cells[*position];
             let pushed = check_encoding(cell.trimmed())

@@ -3,6 +3,7 @@
 use super::heading::{Heading, is_in_capitals};
 use super::rows::{LONGEST_ROW, MOST_COLUMNS};
 use super::text::{guarded, push_cell};
+use crate::error::Error;
 use crate::io::contents::{Item, about, dotted};
 use crate::io::numbers::Numbers;
 use crate::ir::Data;
@@ -43,6 +44,10 @@ pub(super) fn table(items: &[(Path, Item)]) -> Result<String, String> {
     end_row(&mut out, 0)?;
     for row in 0..rows.unwrap_or_default() {
         let start = out.len();
+        // Once the text is large it grows only here, since a row is at most that long.
+        if out.try_reserve(LONGEST_ROW.min(2 * start)).is_err() {
+            return Err(Error::OutOfHostMemory { needed: 2 * start as u64 }.to_string());
+        }
         for (position, column) in columns.iter().enumerate() {
             match column {
                 Column::Numbers(data) => push_number(&mut out, data, row),

@@ -5,6 +5,7 @@ mod header;
 use super::contents::{Item, about};
 use super::elements::{count, encode};
 use super::numbers::Numbers;
+use crate::backend::allocation::{probe, reserve};
 use crate::ir::{DType, Data};
 use crate::tree::Path;
 use crate::unit::RuntimeUnit;
@@ -23,11 +24,13 @@ pub(super) fn read(input: &mut dyn Read, len: u64, at: &Path) -> Result<Vec<(Pat
         Kind::Complex(packed) => {
             let part = |first: usize| {
                 let words = bytes.chunks(packed.size()).skip(first).step_by(2);
-                packed.decode(&Vec::from_iter(words.flatten().copied())).map(numbers)
+                packed.decode(&gathered(bytes.len() / 2, words.flatten().copied())?).map(numbers)
             };
             vec![(at.join("re"), part(0)?), (at.join("im"), part(1)?)]
         }
         Kind::Text(width) => {
+            let texts_bytes = bytes.len() + bytes.len() / (4 * width) * 2 * size_of::<String>();
+            probe(texts_bytes).map_err(|error| error.to_string())?;
             let texts = bytes.chunks(4 * width).map(text).collect::<Option<Vec<_>>>();
             let mut texts = texts.ok_or("its text is not Unicode")?;
             match shape.len() {
@@ -68,9 +71,17 @@ fn elements(input: &mut dyn Read, len: u64, header: &Header) -> Result<Vec<u8>, 
         let with_bytes = [&[size], &shape[..]].concat();
         let view = ArrayView::from_shape(with_bytes.f(), &bytes).expect("as many as it has");
         let bytes_last = Vec::from_iter((1..=shape.len()).chain([0]));
-        bytes = view.permuted_axes(bytes_last).iter().copied().collect();
+        bytes = gathered(bytes.len(), view.permuted_axes(bytes_last).iter().copied())?;
     }
     Ok(bytes)
+}
+
+/// The `len` elements of an iterator that may not know its length.
+fn gathered<T>(len: usize, elements: impl Iterator<Item = T>) -> Result<Vec<T>, String> {
+    let mut all = Vec::new();
+    reserve(&mut all, len).map_err(|error| error.to_string())?;
+    all.extend(elements);
+    Ok(all)
 }
 
 fn text(bytes: &[u8]) -> Option<String> {
@@ -98,7 +109,7 @@ impl Member {
             let under = members.range(&group..).take_while(|(path, _)| path.starts_with(&group));
             if let [(path, im), (_, real)] = Vec::from_iter(under.take(3))[..]
                 && *path == group.join("im")
-                && let Some(complex) = Self::complex(real, im)
+                && let Some(complex) = Self::complex(real, im)?
             {
                 members.remove(&re);
                 members.remove(&group.join("im"));
@@ -138,21 +149,21 @@ impl Member {
         let width = texts.iter().map(|text| text.chars().count()).fold(1, usize::max);
         let padded =
             texts.iter().flat_map(|text| text.chars().chain(std::iter::repeat('\0')).take(width));
-        let words = Data::I32(padded.map(|letter| letter as i32).collect());
+        let words = Data::I32(gathered(texts.len() * width, padded.map(|letter| letter as i32))?);
         Ok(Self { code: format!("<U{width}"), shape, words })
     }
 
-    fn complex(re: &Self, im: &Self) -> Option<Self> {
-        fn woven<T: Copy>(re: &[T], im: &[T]) -> Vec<T> {
-            re.iter().zip(im).flat_map(|(&re, &im)| [re, im]).collect()
+    fn complex(re: &Self, im: &Self) -> Result<Option<Self>, String> {
+        fn woven<T: Copy>(re: &[T], im: &[T]) -> Result<Vec<T>, String> {
+            gathered(2 * re.len(), re.iter().zip(im).flat_map(|(&re, &im)| [re, im]))
         }
         let (code, words) = match (&re.words, &im.words) {
-            _ if re.shape != im.shape || re.code != im.code => return None,
-            (Data::F32(a), Data::F32(b)) if re.code == "<f4" => ("<c8", Data::F32(woven(a, b))),
-            (Data::F64(a), Data::F64(b)) if re.code == "<f8" => ("<c16", Data::F64(woven(a, b))),
-            _ => return None,
+            _ if re.shape != im.shape || re.code != im.code => return Ok(None),
+            (Data::F32(a), Data::F32(b)) if re.code == "<f4" => ("<c8", Data::F32(woven(a, b)?)),
+            (Data::F64(a), Data::F64(b)) if re.code == "<f8" => ("<c16", Data::F64(woven(a, b)?)),
+            _ => return Ok(None),
         };
-        Some(Self { code: code.into(), shape: re.shape.clone(), words })
+        Ok(Some(Self { code: code.into(), shape: re.shape.clone(), words }))
     }
 
     /// At least the bytes that `write` gives.

@@ -21,11 +21,11 @@
 mod names;
 mod stored;
 
-use super::contents::{Item, assemble, undotted};
+use super::contents::{Item, assemble_stored, undotted};
 use super::file::{Refusal, excerpt};
 use super::numbers::Numbers;
 use crate::error::Result;
-use crate::hi::{Labels, Lower, flatten};
+use crate::hi::{Invalid, Labels, Lower, flatten, is_valid_so_far, validating};
 use crate::tree::{self, Form, FromTree, Need, Needs, listed};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -69,7 +69,8 @@ pub fn read<T: FromTree>(path: impl AsRef<Path>) -> Result<T> {
     let (root, bare) = (tree::Path::default(), place(&names::spell(&[])));
     let is_bare = |need: &Need| need.path == root && matches!(need.form, Form::Numbers { .. });
     let at = if Needs::of::<T>(&root).iter().any(is_bare) { &bare } else { &root };
-    assemble(path, &[], with_lists(items, &Needs::of::<T>(at)), at)
+    let items = with_lists(items, &Needs::of::<T>(at));
+    assemble_stored(path, &[], items, at, file.predates_validation())
 }
 
 /// Makes one list of each group that has only texts, under the keys 0, 1, …, as a column of a table is
@@ -103,7 +104,8 @@ fn with_lists(items: Vec<(tree::Path, Item)>, needs: &[Need]) -> Vec<(tree::Path
 /// A value of any type, with the structure, the shapes and the units of `like`, and the file's numbers.
 ///
 /// # Errors
-/// As for [`read`], or if the file differs from `like` in a key, a shape, a variant or a static field.
+/// As for [`read`], or if the file differs from `like` in a key, a shape, a variant or a static field;
+/// or if its numbers break the invariant of a type in it, as a negative one does for a `Positive`.
 pub fn read_like<T: Lower>(path: impl AsRef<Path>, like: &T) -> Result<T> {
     let (file, path) = (Stored::open(path.as_ref())?, path.as_ref());
     let (labels, (layout, _)) = (Labels::of(like), flatten(like));
@@ -136,7 +138,19 @@ pub fn read_like<T: Lower>(path: impl AsRef<Path>, like: &T) -> Result<T> {
         let numbers = file.numbers(name, tensor)?.converted(Some(ty.dtype), Some(unit));
         leaves.push(numbers.map_err(|misfit| refuse(misfit.problem))?.into_array().leaf);
     }
-    Ok(layout.raise(leaves))
+    // A value is validated as soon as it has taken its last array.
+    let mut last = None;
+    let leaves = leaves.into_iter().zip(&names).map(|(leaf, name)| {
+        if is_valid_so_far() {
+            last = Some(name);
+        }
+        leaf
+    });
+    let value = validating(file.predates_validation(), || layout.raise(leaves));
+    value.map_err(|Invalid { type_name, problem }| {
+        let place = last.map(|name| format!(" that holds `{name}`")).unwrap_or_default();
+        path.error(format!("the `{type_name}`{place} is not valid: {problem}"))
+    })
 }
 
 fn same_names<'n>(

@@ -18,6 +18,8 @@ use std::path::Path;
 const LONGEST_HEADER: u64 = 16 << 20;
 const VERSION: &str = "1";
 const VERSION_KEY: &str = "covector.version";
+/// Marks a file from a covector whose types keep their invariants.
+const INVARIANTS_KEY: &str = "covector.invariants";
 /// Each is followed by a name.
 const UNIT_KEY: &str = "covector.unit.";
 const STATIC_KEY: &str = "covector.static.";
@@ -66,6 +68,10 @@ impl Stored {
             }
         };
         Ok(stored)
+    }
+
+    pub fn predates_validation(&self) -> bool {
+        self.is_ours && self.note(INVARIANTS_KEY).is_none()
     }
 
     fn note(&self, key: &str) -> Option<&str> {
@@ -147,6 +153,7 @@ pub(super) fn write(
     tensors.sort_by_key(|(_, numbers)| Reverse(dtype(&numbers.data).bitsize()));
     let (mut header, mut notes, mut end) = (Map::new(), Map::new(), 0);
     notes.insert(VERSION_KEY.into(), VERSION.into());
+    notes.insert(INVARIANTS_KEY.into(), "kept".into());
     let mut note = |key: &str, name: &str, text: String| {
         let twice = notes.insert(format!("{key}{name}"), text.into()).is_some();
         if twice {

@@ -2,7 +2,7 @@
 
 use crate::array::Array;
 use crate::custom::copy;
-use crate::hi::{HiType, Labels, Lower, Tangent};
+use crate::hi::{HiType, Labels, Lower, Tangent, validated};
 use crate::run::Leaf;
 use std::fmt::{self, Debug, Formatter};
 
@@ -26,11 +26,15 @@ impl<X: HiType> Lower for DescentState<X> {
     }
 
     fn raise((parameters, moments): &Self::Meta, leaves: &mut impl Iterator<Item = Leaf>) -> Self {
-        Self {
+        let state = Self {
             parameters: Lower::raise(parameters, leaves),
             moments: Lower::raise(moments, leaves),
             count: Lower::raise(&(), leaves),
-        }
+        };
+        validated(state, |state| match state.count.less(0).any().item() {
+            true => Err("its count of steps is negative"),
+            false => Ok(()),
+        })
     }
 
     fn label_leaves(&self, labels: &mut Labels) {

@@ -105,8 +105,7 @@ impl<E: Float> Unitful<E> {
         if op.is_scale_free(0) || base.unit.factor_to(&RuntimeUnit::default()).is_ok() {
             return Self::lift(&op.apply([&base.plain(op, 0), &exponent]));
         }
-        let epsilon =
-            if size_of::<E>() == size_of::<f32>() { f32::EPSILON.into() } else { f64::EPSILON };
+        let epsilon = crate::types::epsilon::<E>();
         let Some((numerator, denominator)) = op.constant(1).and_then(|x| fraction(x, epsilon))
         else {
             let problem = format!(

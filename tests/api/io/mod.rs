@@ -2,6 +2,8 @@ mod cfl;
 mod csv_reading;
 mod csv_refusals;
 mod csv_writing;
+mod invariants;
 mod numpy;
 mod safetensors;
 mod saving;
+mod stored;

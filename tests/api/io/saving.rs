@@ -1,8 +1,8 @@
 //! Every writer replaces a file whole, or not at all.
 
 use crate::files::{assert_refused, folder};
-use covector::io::{csv, npy, npz, safetensors};
-use covector::{Array, Error, Result, jit, tree};
+use covector::io::{cfl, csv, npy, npz, safetensors};
+use covector::{Array, Complex, Error, Result, jit, tree};
 use std::fs;
 use std::io::Read;
 use std::path::Path;
@@ -51,4 +51,27 @@ fn a_link_and_permissions_are_kept() {
     npy::write(&link, &2.5).unwrap();
     assert_eq!(npy::read::<f64>(&path), Ok(2.5));
     assert!(link.is_symlink() && path.metadata().unwrap().permissions().mode() & 0o777 == 0o600);
+}
+
+#[test]
+fn a_read_only_file_is_kept() {
+    let (folder, x) = (folder("saving/read_only"), Array::from([1.0, 2.0]));
+    let protect = |name: &str| {
+        let path = folder.join(name);
+        fs::write(&path, "raw").unwrap();
+        let mut permissions = path.metadata().unwrap().permissions();
+        permissions.set_readonly(true);
+        fs::set_permissions(&path, permissions).unwrap();
+        path
+    };
+    let paths = ["a", "b.cfl", "c.hdr"].map(protect);
+    for write in WRITERS {
+        assert_refused(write(&paths[0], &x), "a", "read-only");
+    }
+    // Neither file of a pair is written if one cannot be.
+    let z = Complex::new(x.cast::<f32>(), 0.0);
+    assert_refused(cfl::write(folder.join("b"), &z), "b.cfl", "read-only");
+    assert_refused(cfl::write_multi(folder.join("c"), &[z]), "c.hdr", "read-only");
+    assert!(paths.iter().all(|path| fs::read(path).unwrap() == b"raw"));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), paths.len());
 }

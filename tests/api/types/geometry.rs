@@ -159,3 +159,20 @@ fn a_stack_of_frame_changes_acts_row_by_row() {
     check(&changes.vector(&Vector::new(ones.clone())).components, &[3.0, 1.0, 1.0, 4.0]);
     check(&changes.covector(&Covector::new(ones)).components, &[0.5, 0.5, -2.0, 1.0]);
 }
+
+/// In this recurrence, an error in the length of a quaternion would grow 2.4-fold with each step.
+#[test]
+fn composed_poses_stay_rigid_motions() {
+    let after = |steps: f64| {
+        let (turn, path) = (Array::from([0.01, 0.02, 0.03]), Array::from([1.0, 0.0, 0.0]) * M);
+        Pose::from_twist(&Twist { rotation: turn * steps, translation: path * steps })
+    };
+    let predict =
+        |(before, now): &(Pose, Pose)| ((now.clone(), now * (before.inverse() * now)), ());
+    on_every_device(|| {
+        let (_, last) = iterate(predict, &(after(0.0), after(1.0)), 199).0;
+        check(&last.rotation().quaternion().norm(), &[1.0]);
+        let miss = (last.translation() - after(200.0).translation()).norm().value_in(M).item();
+        assert!(miss < 1e-8, "{miss} m");
+    });
+}
