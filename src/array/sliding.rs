@@ -28,7 +28,10 @@ pub struct Sliding {
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Padding {
     Given(Vec<(usize, usize)>),
+    /// TensorFlow's `SAME`: the least padding, shared between the ends.
     Same,
+    /// SciPy's `same`, for a flipped kernel: the first window is centred on the first element.
+    Centred,
     Full,
 }
 
@@ -38,7 +41,10 @@ impl Sliding {
         Self::padded([(0, 0)])
     }
 
-    /// Padded so that a length `n` becomes `⌈n / stride⌉`. An odd element of padding goes at the end.
+    /// Padded so that a length `n` becomes `⌈n / stride⌉`.
+    ///
+    /// [`Array::convolve`] centres as SciPy does, and with a stride keeps every `stride`-th result of
+    /// that. [`Array::conv`] and the pools pad as TensorFlow does, with an odd element at the end.
     pub fn same() -> Self {
         Self { padding: Padding::Same, ..Self::valid() }
     }
@@ -96,14 +102,13 @@ impl Sliding {
             let (stride, dilation) = (strides[axis], dilations[axis]);
             let mut slide = Slide { size: size[axis], stride, dilation, padding: (0, 0) };
             let span = slide.span();
+            let last_start = length.saturating_sub(1) / stride * stride;
+            let overhang = last_start.saturating_add(span).saturating_sub(length);
             slide.padding = match &self.padding {
                 Padding::Given(widths) => for_each_axis(operation, "padding", widths, n)[axis],
                 Padding::Full => (span - 1, span - 1),
-                Padding::Same => {
-                    let last = length.saturating_sub(1) / stride * stride;
-                    let total = last.saturating_add(span).saturating_sub(length);
-                    (total / 2, total - total / 2)
-                }
+                Padding::Same => (overhang / 2, overhang - overhang / 2),
+                Padding::Centred => (span / 2, overhang.saturating_sub(span / 2)),
             };
             if length == 0 || span > slide.padded(length) {
                 let problem =
@@ -152,6 +157,10 @@ impl<E: Float, U: Unit> Array<E, U> {
         if size.is_empty() || size.len() > rank {
             let problem = "the kernel needs an axis, and no more of them than the array has";
             wrong_shape("convolve", &[self.shape(), size], problem);
+        }
+        let mut sliding = sliding.clone();
+        if sliding.padding == Padding::Same {
+            sliding.padding = Padding::Centred;
         }
         let slides = sliding.slides("convolve", &[self.shape(), &[1]].concat(), size, false);
         Array::from_leaf(apply_one([&self.leaf, &kernel], |[x, kernel]| {

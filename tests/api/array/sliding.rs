@@ -174,3 +174,26 @@ fn mistakes_name_their_cause_and_line() {
         assert!(message.contains(cause) && message.contains(file!()), "{message}");
     }
 }
+
+/// SciPy's `same` is the middle of the full convolution, from its element `(span − 1) / 2` on.
+#[test]
+fn convolve_centres_as_scipy_does_and_conv_as_tensorflow_does() {
+    let (signal, pair) = (Array::from([1.0, 2.0, 3.0, 4.0]), Array::from([1.0, 2.0]));
+    on_every_device(|| {
+        check(&signal.convolve(&pair, &Sliding::same()), &[1.0, 4.0, 7.0, 10.0]);
+        let (column, kernel) = (signal.reshape([4, 1]), pair.reshape([2, 1, 1]));
+        check(&column.conv(kernel, &Sliding::same()), &[5.0, 8.0, 11.0, 4.0]);
+        check(&column.max_pool([2], &Sliding::same().stride([1])), &[2.0, 3.0, 4.0, 4.0]);
+
+        let random = &mut Random(5);
+        let image = random.array(&[6, 3], -1.0, 1.0);
+        for (size, stride, dilation) in [([2, 4], 1, 1), ([3, 2], 2, 1), ([4, 3], 3, 3)] {
+            let kernel = random.array(&size, -1.0, 1.0);
+            let full = image.convolve(&kernel, &Sliding::full().dilation([dilation])).to_ndarray();
+            let [row, column] = size.map(|size| (size - 1) * dilation / 2);
+            let middle = full.slice(s![row..row + 6; stride, column..column + 3; stride]);
+            let same = Sliding::same().stride([stride]).dilation([dilation]);
+            check(&image.convolve(&kernel, &same), &Vec::from_iter(middle.iter().copied()));
+        }
+    });
+}
