@@ -133,7 +133,7 @@ pub enum Error {
     #[non_exhaustive]
     LostDerivative { at: Site },
 
-    /// A traced value left the closure or the thread that made it.
+    /// An array that depends on an argument of a transform left the closure or the thread that made it.
     #[error(
         "an array made inside `{transform}` was used after its trace ended, or on another \
          thread; return it from the closure instead (at {at})"

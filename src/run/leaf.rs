@@ -1,5 +1,6 @@
 //! The untyped array.
 
+use super::recipe::Recipe;
 use crate::backend::Storage;
 use crate::error::Result;
 use crate::ir::{DType, Data, Literal, Type, Var};
@@ -15,7 +16,7 @@ pub struct Leaf(pub(super) Arc<Node>);
 pub(super) struct Node {
     pub ty: Type,
     state: State,
-    /// The value of one that was traced, if it was computed as its trace ended.
+    /// The value of one that was traced, once it has been computed for use outside its trace.
     settled: OnceLock<Box<State>>,
 }
 
@@ -27,6 +28,8 @@ pub(super) enum State {
         trace: u64,
         transform: &'static str,
         var: Var,
+        /// How to compute it without its trace, if it depends on no argument.
+        recipe: Option<Recipe>,
     },
 }
 
@@ -53,12 +56,28 @@ impl Leaf {
 
     /// Gives a traced leaf the `value` that it stood for.
     pub(super) fn settle(&self, value: &Self) {
-        let state = match value.state() {
+        _ = self.0.settled.set(Box::new(value.shared_state()));
+    }
+
+    /// The same elements, without what is kept of how they were computed. It must not be traced.
+    pub(super) fn detached(&self) -> Self {
+        match self.0.settled.get() {
+            Some(_) => Self::new(self.ty().clone(), self.shared_state()),
+            None => self.clone(),
+        }
+    }
+
+    fn shared_state(&self) -> State {
+        match self.state() {
             State::Stored(storage) => State::Stored(storage.clone()),
             State::Filled(literal, _) => State::Filled(*literal, OnceLock::new()),
             State::Traced { .. } => unreachable!("it has been computed"),
-        };
-        _ = self.0.settled.set(Box::new(state));
+        }
+    }
+
+    /// Whether it is known to depend on no argument of a transform.
+    pub(super) fn is_constant(&self) -> bool {
+        !matches!(self.state(), State::Traced { recipe: None, .. })
     }
 
     pub(crate) fn ty(&self) -> &Type {

@@ -6,9 +6,11 @@
 use super::Function;
 use super::leaf::{Leaf, Node, State};
 use super::read::Evaluator;
+use super::recipe::Recipe;
 use crate::error::{Error, Result, Site, checked, or_fail, user_site, wrong_argument};
 use crate::ir::{Builder, Literal, Program, Type, Value, Var, kept};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::cell::RefCell;
 use std::panic::Location;
 use std::rc::Rc;
@@ -61,6 +63,11 @@ pub(crate) fn is_tracing() -> bool {
     STACK.with_borrow(|stack| !stack.is_empty())
 }
 
+/// Whether a trace with arguments is open, so that some arrays may depend on those.
+pub(crate) fn is_transforming() -> bool {
+    STACK.with_borrow(|stack| stack.iter().any(|open| open.has_arguments()))
+}
+
 /// Whether what is being recorded will be replayed by `overload`.
 pub(crate) fn is_overloading() -> bool {
     STACK.with_borrow(|stack| stack.iter().any(|open| open.transform == "overload"))
@@ -85,11 +92,19 @@ pub(crate) fn untraced<T>(f: impl FnOnce() -> T) -> T {
     f()
 }
 
-/// The trace and variable of a traced leaf, which must be open on this thread.
+/// The trace and variable of a traced leaf. If that trace is not open on this thread, the leaf must
+/// be a constant, which is then computed and is traced no longer.
 pub(super) fn owner(leaf: &Leaf, at: Site) -> Result<Option<(Rc<Trace>, Var)>> {
-    let State::Traced { trace, transform, var } = *leaf.state() else { return Ok(None) };
+    let State::Traced { trace, transform, var, ref recipe } = *leaf.state() else {
+        return Ok(None);
+    };
     let open = STACK.with_borrow(|stack| stack.iter().rfind(|open| open.id == trace).cloned());
-    open.map(|trace| Some((trace, var))).ok_or(Error::Escaped { transform, at })
+    if let Some(trace) = open {
+        return Ok(Some((trace, var)));
+    }
+    let recipe = recipe.as_ref().ok_or(Error::Escaped { transform, at })?;
+    leaf.settle(&untraced(|| recipe.compute())?);
+    Ok(None)
 }
 
 // Each function here that takes a closure boxes it, and hands over to one that is not generic.
@@ -130,7 +145,8 @@ fn trace_boxed(
     STACK.with_borrow_mut(|stack| stack.push(trace.clone()));
     let _open = Open;
     let at = Location::caller();
-    let inputs = types.iter().map(|ty| trace.export(trace.builder.input(ty.clone()))).collect();
+    let inputs =
+        types.iter().map(|ty| trace.export(trace.builder.input(ty.clone()), None)).collect();
     let outputs = match arguments {
         Arguments::Absent => {
             let outputs =
@@ -159,14 +175,29 @@ fn apply_boxed(operands: &mut dyn Iterator<Item = &Leaf>, f: Steps) -> Vec<Leaf>
     let at = user_site();
     let open = STACK.with_borrow(|stack| stack.last().cloned());
     let trace = open.clone().unwrap_or_else(|| Rc::new(Trace::new("", Arguments::Unknown)));
-    let operands = or_fail(trace.import(operands, at));
+    let leaves: SmallVec<[_; 4]> = operands.collect();
+    let operands = or_fail(trace.import(&mut leaves.iter().copied(), at));
     let earlier = trace.builder.steps().len();
     let results = trace.builder.at(at, || f(&trace.builder, &operands));
-    if trace.builder.steps()[earlier..].iter().any(|step| step.primitive.communicates()) {
+    let communicates =
+        trace.builder.steps()[earlier..].iter().any(|step| step.primitive.communicates());
+    if communicates {
         trace.communicated.borrow_mut().extend(results.iter().map(|value| value.var));
     }
     if open.is_some() {
-        return results.into_iter().map(|value| trace.export(value)).collect();
+        let is_constant =
+            trace.has_arguments() && !communicates && leaves.iter().all(|leaf| leaf.is_constant());
+        let mut recipes = is_constant.then(|| {
+            let (types, steps) = (trace.builder.types(), trace.builder.steps());
+            let [inputs, outputs] =
+                [&operands, &results].map(|values| Vec::from_iter(values.iter().map(|x| x.var)));
+            Recipe::for_each_output(
+                Program::extract(&types, &inputs, &steps[earlier..], &outputs),
+                &leaves,
+            )
+        });
+        let export = |value| trace.export(value, recipes.as_mut().and_then(Iterator::next));
+        return results.into_iter().map(export).collect();
     }
     let Closure { program, captured } = trace.finish(&results, 0);
     or_fail(Function::of(program).call(&captured))
@@ -203,8 +234,13 @@ impl Trace {
         }
     }
 
-    fn export(&self, value: Value) -> Leaf {
-        let state = State::Traced { trace: self.id, transform: self.transform, var: value.var };
+    fn has_arguments(&self) -> bool {
+        !matches!(self.arguments, Arguments::Absent)
+    }
+
+    fn export(&self, value: Value, recipe: Option<Recipe>) -> Leaf {
+        let state =
+            State::Traced { trace: self.id, transform: self.transform, var: value.var, recipe };
         let leaf = Leaf::new(value.ty(), state);
         self.evaluator.borrow_mut().watch(value.var, &leaf);
         leaf

@@ -7,7 +7,8 @@ use crate::compile::simplify;
 use crate::error::or_fail;
 use crate::hi::{Lower, flatten};
 use crate::ir::DType;
-use crate::run::{Arguments, Closure, Function, Leaf, apply, is_overloading, is_tracing, trace};
+use crate::run::{Arguments, Closure, Function, Leaf, apply, trace};
+use crate::run::{is_overloading, is_tracing, is_transforming};
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 use std::fmt::Display;
@@ -20,8 +21,9 @@ const CACHED_TRACES: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
 /// A function that runs `f` as one fused program, and traces it only for new shapes or metadata.
 ///
-/// What `f` captures is fixed when it is traced, so pass what changes as the argument. If it
-/// captures a value that an enclosing transform is tracing, it is traced on every call.
+/// What `f` captures is fixed when it is traced, so pass what changes as the argument. The exception
+/// is a value that an enclosing transform is tracing, which `f` may find in a cell at any call. So
+/// inside a transform every call runs `f`, and one that meets such a value uses the new trace.
 ///
 /// ```
 /// use covector::{Array, grad, jit};
@@ -94,11 +96,15 @@ impl<X: Lower, Y: Lower, F: Fn(&X) -> Y> Jit<X, Y, F> {
     fn traced(&self, input: LayoutOf<X>) -> Arc<Traced<Y>> {
         let key = (input, is_overloading());
         let cached = lock(&self.traces).get(&key).cloned();
+        if let Some(cached) = cached.as_ref().filter(|_| !is_transforming()) {
+            return cached.clone();
+        }
+        let traced = Arc::new(Traced::new(self.transform, &self.f, &key.0));
+        if traced.closure.captured.iter().any(Leaf::is_traced) {
+            return traced;
+        }
         cached.unwrap_or_else(|| {
-            let traced = Arc::new(Traced::new(self.transform, &self.f, &key.0));
-            if !traced.closure.captured.iter().any(Leaf::is_traced) {
-                lock(&self.traces).put(key, traced.clone());
-            }
+            lock(&self.traces).put(key, traced.clone());
             traced
         })
     }

@@ -2,7 +2,8 @@
 
 use crate::harness::{check, compiled_devices, failure, on_every_device};
 use covector::*;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::sync::LazyLock;
 
 #[test]
 fn rust_branches_on_a_comparison_under_a_derivative() {
@@ -86,11 +87,88 @@ fn jit_traces_once_for_each_shape_and_keeps_its_own_cache() {
     let (double, triple) = (scaling(2.0), scaling(3.0));
     check(&double(&Array::scalar(1.0)), &[2.0]);
     check(&double(&Array::scalar(5.0)), &[10.0]);
-    check(&grad(&double, &Array::scalar(5.0)), &[2.0]);
     assert_eq!(traces.get(), 1);
     check(&double(&Array::from([1.0, 2.0])), &[2.0, 4.0]);
     check(&triple(&Array::scalar(1.0)), &[3.0]);
     assert_eq!(traces.get(), 3);
+    // A transform runs it again, to see whether it now meets a traced value.
+    check(&grad(&double, &Array::scalar(5.0)), &[2.0]);
+    check(&double(&Array::scalar(5.0)), &[10.0]);
+    assert_eq!(traces.get(), 4);
+}
+
+#[test]
+fn jit_sees_a_traced_value_that_has_been_put_in_a_cell() {
+    on_every_device(|| {
+        let (weight, three) = (RefCell::new(Array::scalar(2.0)), Array::scalar(3.0));
+        let inner = jit(|x: &Array| x * weight.borrow().square());
+        let layer = jit(|x: &Array| inner(x));
+        check(&layer(&three), &[12.0]);
+        let loss = |w: &Array| {
+            let before = weight.replace(w.clone());
+            let result = layer(&three);
+            weight.replace(before);
+            result + layer(&three)
+        };
+        let (w, ws) = (Array::scalar(5.0), Array::from([1.0, 2.0]));
+        check(&grad(loss, &w), &[30.0]);
+        check(&hessian(loss, &w), &[6.0]);
+        check(&jvp(loss, &w, &three).1, &[90.0]);
+        check(&jit(loss)(&w), &[87.0]);
+        check(&vmap(loss, &ws), &[15.0, 24.0]);
+        check(&grad(|ws| fold(|sum, w| sum + loss(w), &three, ws), &ws), &[6.0, 12.0]);
+        // A concrete value stays as it was at the first call, inside a transform too.
+        weight.replace(w);
+        check(&grad(&layer, &three), &[4.0]);
+    });
+}
+
+#[test]
+fn a_constant_that_is_first_built_inside_a_transform_stays_usable() {
+    let build = || {
+        let steps: Array = Array::linspace(0.0, 1.0, 3);
+        scan(|sum, x| sum + x, &Array::scalar(1.0), &vmap(|x| grad(|x| x * x, x), &steps))
+    };
+    let (xs, expected) = (Array::from([1.0, 2.0]), [1.0, 2.0, 4.0]);
+    type Use<'a> = &'a dyn Fn(&Array) -> Array;
+    let transforms: [&dyn Fn(Use); 6] = [
+        &|f| _ = grad(f, &xs),
+        &|f| _ = jit(f)(&xs),
+        &|f| _ = vmap(|x| grad(f, x), &xs),
+        &|f| _ = iterate(|x| (f(x), ()), &Array::scalar(1.0), 2),
+        &|f| _ = overload::<_, types::Unitful>(f, &types::Unitful::from(xs.clone())),
+        &|f| _ = failure(|| grad(|x| f(x) * x.reshape([7]), &xs)),
+    ];
+    on_every_device(|| {
+        for transform in transforms {
+            let constant = LazyLock::new(build);
+            let loss = |x: &Array| x.sum() * constant.sum();
+            transform(&loss);
+            check(&grad(loss, &xs), &[7.0, 7.0]);
+            check(&constant, &expected);
+        }
+        // Another thread may need it while the first is still tracing.
+        let (constant, device) = (LazyLock::new(build), Device::current().unwrap());
+        let loss = |x: &Array| {
+            let total = constant.sum();
+            let read = || with_device(device, || check(&constant, &expected));
+            std::thread::scope(|scope| _ = scope.spawn(read));
+            x.sum() * (total + constant.sum())
+        };
+        check(&grad(loss, &xs), &[14.0, 14.0]);
+    });
+}
+
+#[test]
+fn a_constant_of_many_steps_needs_no_deep_stack() {
+    let work = || {
+        let constant = LazyLock::new(|| (0..30_000).fold(Array::scalar(0.0), |sum, _| sum + 1.0));
+        grad(|x| x + &*constant, &Array::scalar(1.0));
+        constant.item()
+    };
+    let on_reference = move || with_device(Device::Reference, work);
+    let thread = std::thread::Builder::new().stack_size(256 << 10).spawn(on_reference);
+    assert_eq!(thread.unwrap().join().unwrap(), 30_000.0);
 }
 
 #[test]
