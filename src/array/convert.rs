@@ -3,6 +3,7 @@
 use super::operand::IntoLeaf;
 use super::operators::binary;
 use super::{Array, Element, Float, Number};
+use crate::backend::allocation::{collected, copied};
 use crate::error::{or_fail, wrong_shape};
 use crate::ir::Binary;
 use crate::run::Purpose;
@@ -36,7 +37,8 @@ impl<E: Element, U: Unit> Array<E, U> {
     where
         U: Dimensionless,
     {
-        or_fail(self.leaf.read(Purpose::Compute, Location::caller(), |data| E::view(data).to_vec()))
+        let copy = |data: &_| copied(E::view(data));
+        or_fail(self.leaf.read(Purpose::Compute, Location::caller(), copy).flatten())
     }
 
     /// The only element. It panics if there are more, and as [`to_vec`](Self::to_vec) does.
@@ -101,8 +103,9 @@ impl<E: Float, U: Unit> Array<E, U> {
 }
 
 impl<E: Element, S: Data<Elem = E>, D: Dimension> From<&ArrayBase<S, D>> for Array<E> {
+    #[track_caller]
     fn from(array: &ArrayBase<S, D>) -> Self {
-        Self::from_vec(array.shape(), array.iter().copied().collect())
+        Self::from_vec(array.shape(), or_fail(collected(array.iter().copied())))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Constructors. Those that take numbers make plain arrays: multiply by a unit to get a quantity.
 
 use super::{Array, Element, Float, Number, Operand, check_broadcast, check_indexed, check_size};
+use crate::backend::allocation::{collected, copied};
 use crate::error::{or_fail, wrong_shape};
 use crate::ir::{DType, Data, Literal};
 use crate::run::{Leaf, apply_one};
@@ -109,8 +110,9 @@ impl<E: Element> From<Vec<E>> for Array<E> {
 }
 
 impl<E: Element> From<&[E]> for Array<E> {
+    #[track_caller]
     fn from(elements: &[E]) -> Self {
-        elements.to_vec().into()
+        or_fail(copied(elements)).into()
     }
 }
 
@@ -128,6 +130,6 @@ impl<E: Element, const M: usize, const N: usize> From<[[E; N]; M]> for Array<E> 
 
 impl<E: Element> FromIterator<E> for Array<E> {
     fn from_iter<I: IntoIterator<Item = E>>(elements: I) -> Self {
-        Vec::from_iter(elements).into()
+        or_fail(collected(elements)).into()
     }
 }

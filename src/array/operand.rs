@@ -2,7 +2,7 @@
 
 use super::{Array, Element, Float};
 use crate::error::{Error, fail, or_fail};
-use crate::ir::{DType, Literal, Type};
+use crate::ir::{DType, Data, Literal, Stored, Type, with_element};
 use crate::run::{Leaf, Purpose, apply_one};
 use crate::unit::{Dimensions, Named, One, Unit, halves};
 use dimensioned::si::SI;
@@ -134,8 +134,12 @@ pub(crate) fn check_fits(value: f64) {
 #[track_caller]
 pub(crate) fn check_range(leaf: &Leaf, convert: &dyn Fn(f64) -> f64) {
     if !leaf.is_traced() {
-        let values = or_fail(leaf.read(Purpose::Print, Location::caller(), |data| data.to_f64s()));
-        let sizes = values.into_iter().filter(|value| value.is_finite()).map(convert).map(f64::abs);
-        check_fits(sizes.fold(0.0, f64::max));
+        let largest = |data: &Data| {
+            with_element!(data.dtype(), T => {
+                let values = T::view(data).iter().map(|&x| Stored::to_f64(x));
+                values.filter(|value| value.is_finite()).map(convert).map(f64::abs).fold(0.0, f64::max)
+            })
+        };
+        check_fits(or_fail(leaf.read(Purpose::Print, Location::caller(), largest)));
     }
 }

@@ -1,8 +1,9 @@
 //! Printing an array with its unit.
 
 use super::{Array, Element, Float};
+use crate::backend::allocation::{collected, probe};
 use crate::error::{Error, Result};
-use crate::ir::{DType, Literal};
+use crate::ir::{DType, Data, Literal};
 use crate::run::{Leaf, Purpose};
 use crate::unit::{Named, Unit};
 use ndarray::ArrayD;
@@ -45,11 +46,15 @@ pub(crate) fn print_complex([re, im]: &[Leaf; 2], symbol: &str, f: &mut Formatte
         })
     };
     let pairs = entries(re, 1.0).and_then(|re| Ok(re.into_iter().zip(entries(im, 1.0)?)));
-    print_entries(re, pairs.map(|pairs| pairs.map(both).collect()), symbol, f)
+    print_entries(re, pairs.and_then(|pairs| collected(pairs.map(both))), symbol, f)
 }
 
 fn entries(leaf: &Leaf, unit_size: f64) -> Result<Vec<Entry>> {
-    leaf.read(Purpose::Print, Location::caller(), |data| data.map_literals(|x| Entry(x, unit_size)))
+    let entries = |data: &Data| {
+        probe(data.len().saturating_mul(size_of::<Entry>()))?;
+        Ok(data.map_literals(|x| Entry(x, unit_size)))
+    };
+    leaf.read(Purpose::Print, Location::caller(), entries)?
 }
 
 fn print_entries(

@@ -1,8 +1,11 @@
 //! Fourier transforms on the host, through rustfft.
 
+use super::allocation::{collected, probe};
+use crate::error::Result;
 use crate::ir::Fourier;
 use rustfft::num_complex::Complex;
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 /// Lines are transformed so many at a time, so that those along a strided axis share cache lines.
@@ -16,14 +19,15 @@ pub(super) struct Transform<T> {
 }
 
 impl<T: FftNum> Transform<T> {
-    pub fn new(fourier: Fourier, shape: &[usize]) -> Self {
+    pub fn new(fourier: Fourier, shape: &[usize]) -> Result<Self> {
         let length = shape[fourier.axis];
+        probe(planning_elements(length).saturating_mul(size_of::<Complex<T>>()))?;
         let direction = if fourier.inverse { FftDirection::Inverse } else { FftDirection::Forward };
-        Self {
+        Ok(Self {
             plan: FftPlanner::new().plan_fft(length, direction),
             origin: fourier.origin(length),
             inner: shape[fourier.axis + 1..].iter().product(),
-        }
+        })
     }
 
     /// The elements in a slab: one position along the outer axes.
@@ -32,10 +36,10 @@ impl<T: FftNum> Transform<T> {
     }
 
     /// From some slabs of a real and an imaginary plane to those of another two.
-    pub fn run(&self, from: [&[T]; 2], [re, im]: [&mut [T]; 2]) {
+    pub fn run(&self, from: [&[T]; 2], [re, im]: [&mut [T]; 2]) -> Result<()> {
         let (length, zero) = (self.plan.len(), Complex::new(T::zero(), T::zero()));
-        let mut lines = vec![zero; length * LINES.min(self.inner)];
-        let mut scratch = vec![zero; self.plan.get_inplace_scratch_len()];
+        let mut lines = collected(repeat_n(zero, length * LINES.min(self.inner)))?;
+        let mut scratch = collected(repeat_n(zero, self.plan.get_inplace_scratch_len()))?;
         for slab in (0..re.len()).step_by(self.slab()) {
             for first in (0..self.inner).step_by(LINES) {
                 let count = LINES.min(self.inner - first);
@@ -47,6 +51,7 @@ impl<T: FftNum> Transform<T> {
                 self.visit(slab + first, lines, |z, at| (re[at], im[at]) = (z.re, z.im));
             }
         }
+        Ok(())
     }
 
     /// Calls `f` with each element of `lines`, which begin at the origin, and its place in a plane.
@@ -72,4 +77,18 @@ impl<T: FftNum> Transform<T> {
             }
         }
     }
+}
+
+/// A bound on the complex numbers that rustfft holds while it plans a transform of this `length`.
+///
+/// Small factors need only their twiddle factors. A large one may go through Bluestein's convolution,
+/// which is up to four times as long, and has its own twiddle factors, kernel and scratch space.
+fn planning_elements(length: usize) -> usize {
+    let mut large_factors = length;
+    for prime in [2, 3, 5, 7, 11] {
+        while large_factors > 1 && large_factors.is_multiple_of(prime) {
+            large_factors /= prime;
+        }
+    }
+    length.saturating_mul(if large_factors == 1 { 3 } else { 18 })
 }

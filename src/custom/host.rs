@@ -1,6 +1,7 @@
 //! Plain Rust on ndarray views, as a step of a traced program.
 
 use crate::array::{Array, Element};
+use crate::backend::allocation::collected;
 use crate::error::Error;
 use crate::hi::{Lower, flatten};
 use crate::ir::{Data, Host, Primitive, Shape, Stored, Type};
@@ -87,7 +88,8 @@ impl<E: Element, U: Unit> HostArguments for Array<E, U> {
 
 impl<E: Element, D: Dimension, U> Append<Array<E, U>> for ndarray::Array<E, D> {
     fn append(self, arrays: &mut Vec<(Shape, Data)>) -> Result<(), String> {
-        arrays.push((self.shape().into(), E::wrap(self.iter().copied().collect())));
+        let elements = collected(self.iter().copied()).map_err(|error| error.to_string())?;
+        arrays.push((self.shape().into(), E::wrap(elements)));
         Ok(())
     }
 }

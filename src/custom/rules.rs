@@ -4,6 +4,7 @@
 //! with the derivatives of `local` before it and of `retract` after it.
 
 use crate::array::Array;
+use crate::backend::allocation::copy_of;
 use crate::error::{Error, Result, Site, blaming, fail};
 use crate::hi::{Cotangent, Floats, HiType, Layout, Linear, Lower, converted, flatten};
 use crate::ir::{Data, Program, Shape, Type};
@@ -70,7 +71,9 @@ impl<X: HiType, Y: HiType> Signature<X, Y> {
 pub(crate) fn closed(Closure { program, captured }: Closure, at: Site) -> Result<Program> {
     let elements = |leaf: &Leaf| match leaf.uniform() {
         Some(literal) => Ok((Shape::new(), Data::from_literals(literal.dtype, [literal]))),
-        None => leaf.read(Purpose::Compute, at, |data| (leaf.shape().into(), data.clone())),
+        None => {
+            leaf.read(Purpose::Compute, at, |data| Ok((leaf.shape().into(), copy_of(data)?)))?
+        }
     };
     let arrays = captured.iter().map(elements).collect::<Result<Vec<_>>>()?;
     let arguments = &program.inputs[..program.inputs.len() - captured.len()];

@@ -90,7 +90,11 @@ impl Builder {
     pub fn array(&self, shape: &[usize], data: Data) -> Value<'_> {
         let ty = Type::new(data.dtype(), shape);
         if !(1..=FEW_CONSTANTS).contains(&ty.len()) {
-            let host = Host::new(&[ty], move |_| Ok(vec![data.clone()]));
+            let host = Host::new(&[ty], move |_| {
+                let mut copy = Data::zeros(data.dtype(), data.len())?;
+                copy.copy_from(&data);
+                Ok(vec![copy])
+            });
             return self.apply(Primitive::Host(host), &[]);
         }
         Value::concat(&data.map_literals(|x| self.constant(x).insert_axis(0)), 0).reshape(shape)

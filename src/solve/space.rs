@@ -1,6 +1,8 @@
 //! Typed values as the plain numbers that the iterations work on.
 
 use crate::autodiff::Mode;
+use crate::backend::allocation::collected;
+use crate::error::or_fail;
 use crate::error::{Error, Site, checked, fail, wrong_shape};
 use crate::hi::{HiType, Layout, Linear, Lower, converted, flatten, leaf_names, numbers};
 use crate::hi::{same_structure, sizes, tangent_layout, with_starts};
@@ -98,7 +100,7 @@ pub(super) fn columns(stacks: &impl Lower, n: usize, at: Site) -> Vec<Vec<f64>> 
     let parts = numbers(stacks, at);
     let column =
         |j: usize| parts.iter().flat_map(move |part| &part[j * part.len() / n..][..part.len() / n]);
-    (0..n).map(|j| column(j).copied().collect()).collect()
+    (0..n).map(|j| or_fail(collected(column(j).copied()))).collect()
 }
 
 /// The names of the `chosen` numbers of a vector. An array that is chosen whole is named once.

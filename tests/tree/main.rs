@@ -11,11 +11,13 @@ mod batch;
 mod derivatives;
 mod in_place;
 mod keys;
+mod loops;
 mod mapping;
 mod model;
 mod pointwise;
 mod records;
 mod reductions;
+mod refused_memory;
 mod scale;
 mod tables;
 

@@ -1,19 +1,22 @@
 //! Scatters and sorts, one element after another.
 
 use super::Operands;
-use crate::backend::sort_order;
+use crate::backend::allocation::{collected, probe};
+use crate::backend::{pool, sort_order};
 use crate::compile::Scatter;
+use crate::error::Result;
 use crate::ir::{DType, Data, Stored, with_element};
 
-pub(super) fn scatter(scatter: &Scatter, operands: Operands) {
+pub(super) fn scatter(scatter: &Scatter, operands: Operands) -> Result<()> {
     operands.writing([2], |operands, [(result, offset)]| {
         let len = scatter.lists * scatter.outer * scatter.length * scatter.inner;
         match result {
             // Kept in `f64`, so that a count does not stall at 2²⁴.
             Data::F32(result) => {
-                let mut sums = vec![0.0; len];
-                add(scatter, operands, &mut sums, |sum, x: f32| sum + f64::from(x));
-                result[offset..].iter_mut().zip(sums).for_each(|(x, sum)| *x = sum as f32);
+                let mut wide = pool::take(DType::F64, len)?;
+                let sums = f64::view_mut(&mut wide);
+                add(scatter, operands, sums, |sum, x: f32| sum + f64::from(x));
+                result[offset..].iter_mut().zip(sums).for_each(|(x, sum)| *x = *sum as f32);
             }
             Data::F64(result) => {
                 add(scatter, operands, &mut result[offset..][..len], |sum, x: f64| sum + x)
@@ -26,7 +29,8 @@ pub(super) fn scatter(scatter: &Scatter, operands: Operands) {
             }
             Data::Bool(_) => unreachable!("a sum is of numbers"),
         }
-    });
+        Ok(())
+    })
 }
 
 fn add<S: Stored, T: Stored>(
@@ -70,15 +74,18 @@ fn add_runs<S: Stored, T: Stored>(
     sums[at as usize] = sum;
 }
 
-pub(super) fn argsort(rows: usize, length: usize, operands: Operands) {
+pub(super) fn argsort(rows: usize, length: usize, operands: Operands) -> Result<()> {
     operands.writing([1], |operands, [(result, offset)]| {
         let orders = i32::view_mut(result)[offset..].chunks_exact_mut(length).take(rows);
         with_element!(operands.buffers[operands.places[0].0].dtype(), T => {
             for (order, keys) in orders.zip(operands.elements::<T>(0).chunks_exact(length)) {
-                let mut pairs: Vec<_> = keys.iter().copied().zip(0..).collect();
+                let mut pairs = collected(keys.iter().copied().zip(0..length as i32))?;
+                // A stable sort takes up to as much memory again.
+                probe(size_of_val(&pairs[..]))?;
                 pairs.sort_by(|a, b| sort_order(a.0, b.0));
                 order.iter_mut().zip(pairs).for_each(|(at, (_, position))| *at = position);
             }
         });
-    });
+        Ok(())
+    })
 }

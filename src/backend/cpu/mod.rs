@@ -16,10 +16,11 @@ mod settings;
 mod threads;
 mod tile;
 
+use super::allocation::{copied, probe};
 use super::{Storage, pool, profile, usage};
 use crate::compile::{Executor, Launch, Location, Plan, Slot, Target, Tiles, Work, compile};
 use crate::error::{Error, Result};
-use crate::ir::{DType, Data, Host, Program, Stored, with_element};
+use crate::ir::{DType, Data, Host, Primitive, Program, Step, Stored, with_element};
 use code::{Code, WIDE};
 use fourier::Planned;
 use machine::Machine;
@@ -34,6 +35,24 @@ pub(super) struct Compiled {
     /// Whether multiply-adds round once.
     fuses: bool,
     transforms: Vec<Planned>,
+    /// If it runs in place, a bound on the memory that a routine takes for itself. That is tried
+    /// first, since a refusal midway would leave the inputs half overwritten.
+    routine_bytes: usize,
+}
+
+/// No sort, scatter or Fourier transform in `program` takes more scratch memory.
+fn routine_bytes(program: &Program) -> usize {
+    let bytes = |step: &Step| {
+        let result = || &program[step.outputs[0]];
+        match &step.primitive {
+            Primitive::Scatter(..) => result().len().saturating_mul(size_of::<f64>()),
+            Primitive::Argsort => 2 * size_of::<(f64, i32)>() * result().shape.last().unwrap_or(&1),
+            // A complex copy, and the scratch space of a transform that is up to four times as long.
+            Primitive::Fourier(_) => result().bytes().saturating_mul(2 * (1 + 8)),
+            other => other.programs().iter().map(|body| routine_bytes(body)).max().unwrap_or(0),
+        }
+    };
+    program.steps.iter().map(bytes).max().unwrap_or(0)
 }
 
 /// The buffers of a plan, and where in them the operands of one launch start.
@@ -50,26 +69,29 @@ impl Operands<'_, '_> {
     }
 
     /// Runs `f` on the other operands, with the buffer and the offset of each that it writes.
-    fn writing<const N: usize>(
+    fn writing<const N: usize, R>(
         self,
         written: [usize; N],
-        f: impl FnOnce(&Self, [(&mut Data, usize); N]),
-    ) {
+        f: impl FnOnce(&Self, [(&mut Data, usize); N]) -> R,
+    ) -> R {
         let places = written.map(|operand| self.places[operand]);
         let mut results = places.map(|(slot, offset)| {
             (std::mem::replace(&mut self.buffers[slot], Cow::Owned(Data::EMPTY)), offset)
         });
-        f(&self, results.each_mut().map(|(result, offset)| (result.to_mut(), *offset)));
+        let outcome =
+            f(&self, results.each_mut().map(|(result, offset)| (result.to_mut(), *offset)));
         places
             .into_iter()
             .zip(results)
             .for_each(|((slot, _), (result, _))| self.buffers[slot] = result);
+        outcome
     }
 
     fn call(self, host: &Host, sizes: &[Slot]) -> Result<()> {
         let count = sizes.len() - host.results.len();
-        let copy = |(i, &Slot { dtype, len })| with_element!(dtype, T => T::wrap(self.elements::<T>(i)[..len].to_vec()));
-        let results = (host.run)(sizes[..count].iter().enumerate().map(copy).collect())?;
+        let copy = |(i, &Slot { dtype, len })| with_element!(dtype, T => copied(&self.elements::<T>(i)[..len]).map(T::wrap));
+        let results =
+            (host.run)(sizes[..count].iter().enumerate().map(copy).collect::<Result<_>>()?)?;
         for (result, &(slot, offset)) in results.iter().zip(&self.places[count..]) {
             with_element!(result.dtype(), T => {
                 let (from, to) = (T::view(result), T::view_mut(self.buffers[slot].to_mut()));
@@ -150,9 +172,9 @@ impl Executor for Run<'_> {
             Work::Bundle(_) => (launch.kernels().into_iter())
                 .try_for_each(|(kernel, operands)| self.kernel(kernel, &places[operands]))?,
             Work::MatMul(ref product) => matmul::run(product, operands),
-            Work::Scatter(ref scatter) => indexing::scatter(scatter, operands),
-            Work::Argsort { rows, length } => indexing::argsort(rows, length, operands),
-            Work::Fourier(transform) => self.compiled.transforms[transform].run(operands),
+            Work::Scatter(ref scatter) => indexing::scatter(scatter, operands)?,
+            Work::Argsort { rows, length } => indexing::argsort(rows, length, operands)?,
+            Work::Fourier(transform) => self.compiled.transforms[transform].run(operands)?,
             Work::Host(ref host, ref sizes) => operands.call(host, sizes)?,
         }
         Ok(())
@@ -169,8 +191,10 @@ impl Compiled {
         let target = Target { threads: settings.threads, ..Target::CPU };
         let plan = compile(program, &target, in_place);
         let (kernels, fuses) = Prepared::all(&plan, settings)?;
-        let transforms = plan.transforms.iter().map(|(f, ty)| Planned::new(*f, ty)).collect();
-        Ok(Self { kernels, fuses, transforms, plan })
+        let transforms = plan.transforms.iter().map(|(f, ty)| Planned::new(*f, ty));
+        let transforms = transforms.collect::<Result<_>>()?;
+        let routine_bytes = if in_place { routine_bytes(program) } else { 0 };
+        Ok(Self { kernels, fuses, transforms, plan, routine_bytes })
     }
 
     /// The most memory that a run takes.
@@ -191,6 +215,7 @@ impl Compiled {
         let own = self.plan.slots[self.plan.inputs..].iter();
         let own = own.map(|slot| pool::take(slot.dtype, slot.len).map(Cow::Owned));
         let buffers = lent.chain(given).chain(own).collect::<Result<Vec<_>>>()?;
+        probe(self.routine_bytes)?;
         let mut exchange = |buffers: &mut [Cow<Data>]| {
             targets.iter_mut().zip(buffers).for_each(|(a, b)| std::mem::swap(*a, b.to_mut()));
         };

@@ -1,7 +1,7 @@
 //! The value of each primitive that moves or combines elements.
 
-use super::Tensor;
 use super::element::{Word, binary, combine, element};
+use super::{Tensor, probe_words};
 use crate::backend::fourier::Transform;
 use crate::composite::CANCELLATION;
 use crate::error::Result;
@@ -23,6 +23,15 @@ pub(super) fn apply(
     result: &Type,
 ) -> Result<Tensor> {
     let (dtype, shape) = (result.dtype, &result.shape[..]);
+    probe_words(match primitive {
+        Primitive::Permute(_) | Primitive::Slice(_) => 0,
+        // Beside the result: a copy and partial sums, a row and its sorting space, or one system.
+        Primitive::Reduce(..) | Primitive::Solve(_) => {
+            result.len().saturating_mul(3) + 2 * x[0].len()
+        }
+        Primitive::Argsort => result.len().saturating_mul(4),
+        _ => result.len(),
+    })?;
     Ok(match primitive {
         _ if primitive.is_elementwise() => {
             let mut operands: SmallVec<[_; 3]> = x.iter().map(|x| x.iter().copied()).collect();
@@ -128,15 +137,17 @@ pub(super) fn apply(
     })
 }
 
-pub(super) fn transform(fourier: Fourier, planes: &[Tensor], dtype: DType) -> Vec<Tensor> {
+pub(super) fn transform(fourier: Fourier, planes: &[Tensor], dtype: DType) -> Result<Vec<Tensor>> {
     let shape = planes[0].shape();
+    probe_words(planes[0].len().saturating_mul(4))?;
     let from = [0, 1].map(|i| Vec::from_iter(planes[i].iter().map(|word| word.float())));
     let mut to = from.clone();
     if !planes[0].is_empty() {
-        Transform::new(fourier, shape).run([&from[0], &from[1]], to.each_mut().map(|x| &mut x[..]));
+        let transform = Transform::new(fourier, shape)?;
+        transform.run([&from[0], &from[1]], to.each_mut().map(|x| &mut x[..]))?;
     }
     let rounded = |plane: Vec<f64>| plane.into_iter().map(|x| Word::rounded(dtype, x)).collect();
-    to.map(|plane| from_elements(shape, rounded(plane))).into()
+    Ok(to.map(|plane| from_elements(shape, rounded(plane))).into())
 }
 
 /// `at`, with its position along the indexed axis looked up in its list, and kept up to `last`.

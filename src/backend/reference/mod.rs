@@ -9,6 +9,7 @@ mod nan;
 pub use nan::find_nan;
 pub(crate) use nan::is_finding_nan;
 
+use super::allocation::{collected, probe};
 use super::{Storage, usage};
 use crate::error::Result;
 use crate::ir::{Builder, DType, Data, Primitive, Program, Scan, Step, Type, Value};
@@ -28,7 +29,7 @@ pub(super) fn run(program: &Program, inputs: &[&Storage]) -> Result<Vec<Storage>
             input.host()?,
             &program[var],
             |x| if is_float { x.given() } else { x },
-        ));
+        )?);
     }
     let dtypes = program.outputs.iter().map(|&var| program[var].dtype);
     let outputs: Vec<_> = machine.evaluate(program, &tensors)?.into_iter().zip(dtypes).collect();
@@ -36,15 +37,22 @@ pub(super) fn run(program: &Program, inputs: &[&Storage]) -> Result<Vec<Storage>
     if let Some(error) = machine.origins.and_then(|origins| origins.first(floats)) {
         return Err(error);
     }
-    Ok(outputs.iter().map(|(tensor, dtype)| data(tensor, *dtype).into()).collect())
+    outputs.iter().map(|(tensor, dtype)| data(tensor, *dtype).map(Storage::from)).collect()
 }
 
-fn tensor(data: &Data, ty: &Type, mark: impl Fn(Word) -> Word) -> Tensor {
-    from_elements(&ty.shape, data.map_literals(|literal| mark(literal.into())))
+fn tensor(data: &Data, ty: &Type, mark: impl Fn(Word) -> Word) -> Result<Tensor> {
+    probe_words(ty.len())?;
+    Ok(from_elements(&ty.shape, data.map_literals(|literal| mark(literal.into()))))
 }
 
-fn data(tensor: &Tensor, dtype: DType) -> Data {
-    Data::from_literals(dtype, tensor.iter().map(|word| word.of(dtype)))
+fn data(tensor: &Tensor, dtype: DType) -> Result<Data> {
+    probe(tensor.len() * dtype.bytes())?;
+    Ok(Data::from_literals(dtype, tensor.iter().map(|word| word.of(dtype))))
+}
+
+/// ndarray aborts if it is refused memory, so each step first asks for as much as it may take.
+fn probe_words(count: usize) -> Result<()> {
+    probe(count.saturating_mul(size_of::<Word>()))
 }
 
 struct Machine {
@@ -77,7 +85,7 @@ impl Machine {
                 }
                 Primitive::Named(named) => self.evaluate(&named.body, x),
                 &Primitive::Fourier(fourier) => {
-                    let mut results = arrays::transform(fourier, x, first_dtype(program, step));
+                    let mut results = arrays::transform(fourier, x, first_dtype(program, step))?;
                     if let Some(origins) = &mut self.origins {
                         origins.mark_opaque(program, step, x, &mut results);
                     }
@@ -85,13 +93,13 @@ impl Machine {
                 }
                 Primitive::Host(host) => {
                     let operands = x.iter().zip(&step.inputs);
-                    let results =
-                        (host.run)(operands.map(|(x, &v)| data(x, program[v].dtype)).collect())?;
+                    let operands = operands.map(|(x, &v)| data(x, program[v].dtype));
+                    let results = (host.run)(operands.collect::<Result<_>>()?)?;
                     let mut results: Vec<_> = results
                         .iter()
                         .zip(&*host.results)
                         .map(|(y, ty)| tensor(y, ty, |y| y))
-                        .collect();
+                        .collect::<Result<_>>()?;
                     if let Some(origins) = &mut self.origins {
                         origins.mark_opaque(program, step, x, &mut results);
                     }
@@ -116,8 +124,7 @@ impl Machine {
     fn scan(&mut self, scan: &Scan, operands: &[Tensor], results: &[Type]) -> Result<Vec<Tensor>> {
         let (carries, streams, captured) = scan.split(operands);
         let mut carries = carries.to_vec();
-        let mut stacks: Vec<_> =
-            results[scan.carries..].iter().map(|ty| Tensor::default(&*ty.shape)).collect();
+        probe_words(results.iter().map(Type::len).fold(0, usize::saturating_add))?;
         let is_scalar = |step: &Step| step.primitive.is_elementwise();
         if scan.body.types.iter().all(|ty| ty.shape.is_empty())
             && scan.body.steps.iter().all(is_scalar)
@@ -125,6 +132,8 @@ impl Machine {
         {
             return scan_scalars(scan, operands);
         }
+        let mut stacks: Vec<_> =
+            results[scan.carries..].iter().map(|ty| Tensor::default(&*ty.shape)).collect();
         for row in rows(scan) {
             if scan.sweep.conditional && !is_true(&carries[0]) {
                 break;
@@ -143,10 +152,11 @@ impl Machine {
 /// The same loop without an array for each number, so that millions of steps take seconds.
 fn scan_scalars(scan: &Scan, operands: &[Tensor]) -> Result<Vec<Tensor>> {
     let (body, n) = (&*scan.body, scan.carries);
-    let operands: Vec<Vec<_>> = operands.iter().map(|x| x.iter().copied().collect()).collect();
+    let operands = operands.iter().map(|x| collected(x.iter().copied()));
+    let operands = operands.collect::<Result<Vec<_>>>()?;
     let mut carries: Vec<_> = operands[..n].iter().map(|carry| carry[0]).collect();
-    let mut stacks: Vec<_> =
-        (n..body.outputs.len()).map(|_| vec![Word::default(); scan.sweep.length]).collect();
+    let stack = |_| collected(std::iter::repeat_n(Word::default(), scan.sweep.length));
+    let mut stacks = (n..body.outputs.len()).map(stack).collect::<Result<Vec<_>>>()?;
     let (mut words, mut x) = (vec![Word::default(); body.types.len()], [Word::default(); 3]);
     for row in rows(scan) {
         if scan.sweep.conditional && !carries[0].is_true() {

@@ -3,6 +3,8 @@
 //! Damping is just more equations, so each trial step reuses the Jacobian's factor. The normal
 //! equations would square its condition number.
 
+use crate::backend::allocation::probe;
+use crate::error::or_fail;
 use crate::solve::dense::{Pivoted, add_multiple, dot};
 use crate::solve::peers::Peers;
 
@@ -15,6 +17,8 @@ pub(super) struct Triangle {
 
 impl Triangle {
     pub fn new(unknowns: usize) -> Self {
+        // The triangle is copied and factored as a square later on.
+        or_fail(probe(unknowns.saturating_pow(2).saturating_mul(2 * size_of::<f64>())));
         Self { rows: (0..unknowns).map(|i| vec![0.0; unknowns + 1 - i]).collect() }
     }
 
