@@ -17,7 +17,8 @@ pub(crate) struct Executable {
     /// Whether its outputs replace its first inputs.
     in_place: bool,
     is_large: bool,
-    cpu: OnceLock<Result<cpu::Compiled>>,
+    cpu: OnceLock<cpu::Compiled>,
+    /// By the address of the device.
     vulkan: Mutex<FxHashMap<usize, Arc<vulkan::Compiled>>>,
 }
 
@@ -48,9 +49,11 @@ impl Executable {
                     None | Some(Err(Error::NoFloat64 { .. } | Error::NoInteger64 { .. })) => {
                         self.for_cpu()?.run(targets, others)
                     }
-                    // These may come midway, and the other ranks would not start again.
+                    // These may come midway. The other ranks would not start again, and an array
+                    // that has been overwritten cannot.
                     Some(Err(Error::OutOfDeviceMemory { .. } | Error::Device { .. }))
-                        if !self.program.communicates() =>
+                        if !self.program.communicates()
+                            && !inputs(targets, others).any(Storage::is_lost) =>
                     {
                         self.for_cpu()?.run(targets, others)
                     }
@@ -91,13 +94,17 @@ impl Executable {
     }
 
     fn for_cpu(&self) -> Result<&cpu::Compiled> {
-        let compiled = self.cpu.get_or_init(|| cpu::Compiled::new(self.counted(), self.in_place));
-        compiled.as_ref().map_err(Error::clone)
+        if let Some(compiled) = self.cpu.get() {
+            return Ok(compiled);
+        }
+        // A failure is not kept, since it may be for want of memory.
+        let compiled = cpu::Compiled::new(self.counted(), self.in_place)?;
+        Ok(self.cpu.get_or_init(|| compiled))
     }
 
     fn for_gpu(&self, gpu: &'static Gpu) -> Arc<vulkan::Compiled> {
         let compile = || Arc::new(vulkan::Compiled::new(gpu, self.counted(), self.in_place));
-        lock(&self.vulkan).entry(gpu.index).or_insert_with(compile).clone()
+        lock(&self.vulkan).entry(std::ptr::from_ref(gpu).addr()).or_insert_with(compile).clone()
     }
 
     fn on_gpu(
@@ -106,7 +113,13 @@ impl Executable {
         targets: &mut [&mut Storage],
         others: &[Arc<Storage>],
     ) -> Result<Vec<Storage>> {
-        let mut results = self.for_gpu(gpu).run(&Vec::from_iter(inputs(targets, others)))?;
+        let compiled = self.for_gpu(gpu);
+        let run = || compiled.run(&Vec::from_iter(inputs(targets, others)));
+        let (outcome, usage) = usage::measure(run);
+        if outcome.is_err() && usage.dispatches > 0 {
+            targets.iter_mut().for_each(|target| target.distrust(gpu));
+        }
+        let mut results = outcome?;
         // These are the same arrays on the device, without their stale copies on the host.
         results.drain(..targets.len()).zip(targets).for_each(|(result, target)| **target = result);
         Ok(results)

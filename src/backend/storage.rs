@@ -1,6 +1,6 @@
 //! The elements of an array, wherever they are.
 
-use super::vulkan::DeviceArray;
+use super::vulkan::{DeviceArray, Gpu};
 use super::{Device, lock, pool};
 use crate::error::Result;
 use crate::ir::Data;
@@ -45,6 +45,21 @@ impl Storage {
         self.host()?;
         self.device = Mutex::default();
         Ok(self.host.get_mut().expect("just fetched"))
+    }
+
+    /// After a program that was writing over it on `gpu` has failed. The copy on the host is as it
+    /// was, and without one the elements are lost.
+    pub(super) fn distrust(&mut self, gpu: &Gpu) {
+        match self.on_device().filter(|array| array.belongs_to(gpu)) {
+            Some(_) if self.is_on_host() => self.device = Mutex::default(),
+            Some(array) => array.spoil(),
+            None => {}
+        }
+    }
+
+    /// Whether its only copy can no longer be read.
+    pub(super) fn is_lost(&self) -> bool {
+        !self.is_on_host() && self.on_device().is_some_and(|array| array.check_intact().is_err())
     }
 
     /// Where the elements are: on a device if they are there, and otherwise on the host.

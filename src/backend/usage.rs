@@ -30,7 +30,7 @@ usage! {
     bytes_allocated,
     /// Vulkan dispatches.
     dispatches,
-    /// Vulkan submissions, each of which the host waited for.
+    /// Vulkan submissions.
     submissions,
     /// Runs on Vulkan that submitted the commands of an earlier run again.
     replays,

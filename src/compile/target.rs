@@ -14,6 +14,9 @@ pub(crate) struct Target<'a> {
     pub accesses: usize,
     /// The most trips round a kernel's loop.
     pub trips: usize,
+    /// The most instructions that a lane may run over all the trips of a `scan`'s kernel, if a
+    /// watchdog limits the time of a launch.
+    pub lane_instructions: Option<usize>,
     /// The most bindings in a kernel, and the number that a buffer takes.
     pub bindings: usize,
     pub bindings_of: &'a dyn Fn(Slot) -> usize,
@@ -50,6 +53,7 @@ impl Target<'_> {
         loop_instructions: 1 << 15,
         accesses: 1 << 10,
         trips: usize::MAX,
+        lane_instructions: None,
         bindings: u32::MAX as usize,
         bindings_of: &|_| 0,
         subgroup_size: 1,
@@ -72,6 +76,7 @@ impl Target<'_> {
         loop_instructions: 500,
         accesses: 64,
         trips: 1000,
+        lane_instructions: None,
         bindings: 24,
         bindings_of: &|_| 1,
         subgroup_size: 64,

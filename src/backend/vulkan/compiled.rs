@@ -1,11 +1,12 @@
 //! A plan, laid out for one device, and one run of it.
 
+use super::gpu::Abilities;
 use super::memory::{MOST_ELEMENTS, element_bytes};
 use super::pipeline::Pipeline;
 use super::replay::Key;
 use super::source::Signature;
 use super::stream::{Bundle, Dispatch, Position, Stream};
-use super::{DeviceArray, Gpu, product, wgsl};
+use super::{DeviceArray, Gpu, product, watchdog, wgsl};
 use crate::backend::{Storage, lock, profile, usage};
 use crate::compile::{Executor, Launch, Location, MatMul, Plan, Slot, Target, Work, compile};
 use crate::error::{Error, Result};
@@ -65,6 +66,7 @@ struct Prepared {
     columns: Vec<Vec<u32>>,
     /// The most that any member has.
     lanes: usize,
+    lane_work: u64,
 }
 
 impl Compiled {
@@ -79,6 +81,7 @@ impl Compiled {
             loop_instructions: abilities.loop_instructions,
             accesses: MOST_ACCESSES,
             trips: abilities.trips,
+            lane_instructions: watchdog::lane_instructions(abilities.submission_work),
             bindings: abilities.bindings.saturating_sub(RESERVED_BINDINGS),
             bindings_of: &bindings_of,
             subgroup_size: abilities.team.lanes(),
@@ -124,6 +127,7 @@ impl Compiled {
     pub fn run(&self, inputs: &[&Storage]) -> Result<Vec<Storage>> {
         let (gpu, plan) = (self.gpu, &self.plan);
         self.check_types()?;
+        gpu.check_alive()?;
         let outputs = match plan.overwritten {
             0 => plan.inputs..plan.inputs + plan.outputs,
             count => 0..count,
@@ -139,8 +143,9 @@ impl Compiled {
         let (mut uploads, mut residents) = (Vec::new(), Vec::new());
         for (index, &slot) in plan.slots.iter().enumerate() {
             let resident = inputs.get(index).and_then(|input| input.on_device());
-            let resident = resident.filter(|array| std::ptr::eq(array.gpu, gpu));
-            if resident.is_some() {
+            let resident = resident.filter(|array| array.belongs_to(gpu));
+            if let Some(array) = &resident {
+                array.check_intact()?;
                 residents.push(index);
             } else if index < plan.inputs {
                 uploads.push((index, inputs[index].host()?));
@@ -161,7 +166,7 @@ impl Compiled {
             small.filter_map(|slot| Some((arrays[slot].as_deref()?, position(slot))))
         };
 
-        let is_repeated = self.has_run.swap(true, Ordering::Relaxed) && !profile::is_open();
+        let is_repeated = self.has_run.load(Ordering::Relaxed) && !profile::is_open();
         let key = self.number.filter(|_| is_repeated).map(|number| {
             let large = arrays.iter().zip(&self.in_frame).filter(|(_, start)| start.is_none());
             let large = large.filter_map(|(array, _)| array.as_deref());
@@ -169,11 +174,16 @@ impl Compiled {
         });
         let recording = key.as_ref().and_then(|key| gpu.recordings.get(key));
 
+        let starts: Vec<_> = (0..plan.slots.len()).map(position).collect();
+        // A shader that the device refuses must not be met once some inputs have been overwritten.
+        if plan.overwritten > 0 && !is_repeated && plan.is_fixed() {
+            plan.walk(&mut Compiling(Run { compiled: self, stream: None, starts: &starts }))?;
+        }
+
         let mut stream = Stream::new(gpu);
         uploads.iter().try_for_each(|&(slot, data)| stream.upload(data, position(slot)))?;
         framed(residents)
             .try_for_each(|(array, frame)| stream.copy((array, 0), frame, array.slot.len))?;
-        let starts: Vec<_> = (0..plan.slots.len()).map(position).collect();
         match &recording {
             Some(recording) => stream.replay(recording)?,
             None => stream = self.record(stream, &starts, key)?,
@@ -182,6 +192,7 @@ impl Compiled {
             .try_for_each(|(array, frame)| stream.copy(frame, (array, 0), array.slot.len))?;
         stream.submit()?;
         drop(stream);
+        self.has_run.store(true, Ordering::Relaxed);
         usage::count(|usage| usage.bytes_allocated += plan.bytes());
 
         for (slot, _) in uploads {
@@ -249,9 +260,9 @@ impl Compiled {
                 columns: numbers.chain((0..first.len()).rev().flat_map(offsets)).collect(),
             }
         });
-        let dispatch =
-            Dispatch { pipeline: prepared.pipeline.clone(), lanes: prepared.lanes, kernel, bundle };
-        stream.dispatch(dispatch, &arrays, first.iter().map(|own| own.1))
+        let Prepared { ref pipeline, lanes, lane_work, .. } = *prepared;
+        let dispatch = Dispatch { pipeline: pipeline.clone(), lanes, lane_work, kernel, bundle };
+        stream.dispatch(&dispatch, &arrays, first.iter().map(|own| own.1))
     }
 
     fn prepare(&self, key: (Job, Signature)) -> Result<Arc<Prepared>> {
@@ -259,15 +270,22 @@ impl Compiled {
         if let Some(prepared) = known.get(&key) {
             return Ok(prepared.clone());
         }
-        let (gpu, piece_bytes) = (self.gpu, self.gpu.abilities.piece_bytes);
-        let (lanes, (shader, columns)) = match &key.0 {
+        let (gpu, &Abilities { piece_bytes, team, exact_division, .. }) =
+            (self.gpu, &self.gpu.abilities);
+        let (lanes, lane_work, (shader, columns)) = match &key.0 {
             Job::Kernels(members) => {
                 let members = Vec::from_iter(members.iter().map(|&own| &self.plan.kernels[own]));
                 let lanes = members.iter().map(|own| own.lane_count()).max().unwrap_or(0);
-                (lanes, wgsl::shader(&members, &key.1, piece_bytes, gpu.abilities.team))
+                let work = members.iter().map(|kernel| watchdog::kernel_work(kernel)).sum();
+                (lanes, work, wgsl::shader(&members, &key.1, piece_bytes, team, exact_division))
             }
             Job::Product(own) => {
-                (product::invocations(own), (product::shader(own, &key.1, piece_bytes), Vec::new()))
+                let work = watchdog::product_work(own, key.1.arrays[0].0);
+                (
+                    product::invocations(own),
+                    work,
+                    (product::shader(own, &key.1, piece_bytes), Vec::new()),
+                )
             }
         };
         if lanes > MOST_ELEMENTS {
@@ -278,7 +296,8 @@ impl Compiled {
                 (shader.bindings, gpu.abilities.bindings, gpu.abilities.piece_bytes);
             return Err(gpu.error(format!("a kernel needs {needed} buffers of up to {bytes} bytes, and the device binds {most}")));
         }
-        let prepared = Prepared { pipeline: gpu.pipelines.get(gpu, shader)?, columns, lanes };
+        let prepared =
+            Prepared { pipeline: gpu.pipelines.get(gpu, shader)?, columns, lanes, lane_work };
         Ok(known.entry(key).or_insert(Arc::new(prepared)).clone())
     }
 }
@@ -298,6 +317,15 @@ impl<'a> Run<'_, 'a> {
 
     fn stream(&mut self) -> &mut Stream<'a> {
         self.stream.get_or_insert_with(|| Stream::new(self.compiled.gpu))
+    }
+
+    /// Makes the pipeline for a launch.
+    fn compile(&self, launch: &Launch, operands: &[Location]) -> Result<()> {
+        let operands: Vec<_> = operands.iter().map(|&operand| self.position(operand)).collect();
+        match &launch.work {
+            Work::Host(..) => Ok(()),
+            work => self.compiled.bind(Job::of(work), &operands).map(drop),
+        }
     }
 
     fn call(&mut self, host: &Host, sizes: &[Slot], places: &[Position<'a>]) -> Result<()> {
@@ -323,10 +351,7 @@ impl Executor for Run<'_, '_> {
     }
 
     fn prepare(&mut self, launch: &Launch, operands: &[Location]) -> Result<()> {
-        let operands: Vec<_> = operands.iter().map(|&operand| self.position(operand)).collect();
-        if !matches!(launch.work, Work::Host(..)) {
-            self.compiled.bind(Job::of(&launch.work), &operands)?;
-        }
+        self.compile(launch, operands)?;
         self.wait()
     }
 
@@ -337,5 +362,18 @@ impl Executor for Run<'_, '_> {
     fn read(&mut self, flag: Location) -> Result<bool> {
         let flag = self.position(flag);
         Ok(bool::view(&self.stream().download(flag, 1)?)[0])
+    }
+}
+
+/// A walk through a [fixed](Plan::is_fixed) plan that makes its pipelines, and runs nothing.
+struct Compiling<'r, 'a>(Run<'r, 'a>);
+
+impl Executor for Compiling<'_, '_> {
+    fn launch(&mut self, launch: &Launch, operands: &[Location]) -> Result<()> {
+        self.0.compile(launch, operands)
+    }
+
+    fn read(&mut self, _: Location) -> Result<bool> {
+        unreachable!("a fixed plan has no conditions")
     }
 }

@@ -7,14 +7,17 @@ use super::pipeline::Pipelines;
 use super::replay::Recordings;
 use super::source::WORKGROUP;
 use super::stream::Channel;
+use super::watchdog;
 use crate::backend::lock;
 use crate::error::{Error, Result};
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
-use vulkano::device::physical::{PhysicalDevice, PhysicalDeviceType, SubgroupFeatures};
-use vulkano::device::{Device, DeviceCreateInfo, DeviceFeatures, QueueCreateInfo};
+use std::sync::{Arc, Mutex, OnceLock};
+use vulkano::device::physical::{DriverId, PhysicalDevice, PhysicalDeviceType, SubgroupFeatures};
+use vulkano::device::{
+    Device, DeviceCreateInfo, DeviceExtensions, DeviceFeatures, QueueCreateInfo,
+};
 use vulkano::memory::MemoryHeapFlags;
 use vulkano::memory::allocator::StandardMemoryAllocator;
 use vulkano::shader::ShaderStages;
@@ -29,6 +32,10 @@ pub(crate) struct Gpu {
     pub(super) pipelines: Pipelines,
     pub(super) recordings: Recordings,
     pub(super) channel: Mutex<Channel>,
+    /// Why the driver gave the device up, once it has.
+    loss: OnceLock<String>,
+    #[cfg(test)]
+    pub(super) fault: super::stand_in::Fault,
 }
 
 /// The limits that covector keeps to on a device.
@@ -51,6 +58,10 @@ pub(super) struct Abilities {
     /// Software drivers allocate until the process is killed, so covector keeps its own count.
     pub budget: u64,
     pub team: Team,
+    /// The most [work](super::watchdog) in one submission.
+    pub submission_work: u64,
+    /// Whether the driver's own `f64` division is known to round correctly.
+    pub exact_division: bool,
     /// Where to keep compiled shaders.
     pub cache: Option<PathBuf>,
 }
@@ -73,16 +84,27 @@ impl Team {
     }
 }
 
-/// The size of a device's subgroups, if they can shuffle, and divide a workgroup.
-pub(super) fn subgroup_size(device: &PhysicalDevice) -> Option<usize> {
-    let properties = device.properties();
-    let shuffles = properties.subgroup_supported_stages?.contains(ShaderStages::COMPUTE)
+/// The largest size of subgroup that a pipeline can insist on, with every subgroup full, if they can
+/// shuffle and that size divides a workgroup.
+///
+/// The size that a device merely reports is no promise: Intel's GPUs report 32 lanes, and may run 8.
+pub(super) fn full_subgroup_size(device: &PhysicalDevice) -> Option<usize> {
+    let (properties, features) = (device.properties(), device.supported_features());
+    let is_usable = device.supported_extensions().ext_subgroup_size_control
+        && features.subgroup_size_control
+        && features.compute_full_subgroups
+        && properties.required_subgroup_size_stages?.contains(ShaderStages::COMPUTE)
+        && properties.subgroup_supported_stages?.contains(ShaderStages::COMPUTE)
         && properties.subgroup_supported_operations?.contains(SubgroupFeatures::SHUFFLE);
-    Some(properties.subgroup_size? as usize).filter(|&size| shuffles && size <= WORKGROUP)
+    let size = WORKGROUP.min(properties.max_subgroup_size? as usize);
+    let fits = size >= properties.min_subgroup_size? as usize
+        && size * properties.max_compute_workgroup_subgroups? as usize >= WORKGROUP;
+    (is_usable && fits).then_some(size)
 }
 
 impl Abilities {
-    pub fn of(device: &PhysicalDevice) -> Result<Self> {
+    /// Those of a `device` of this `kind`, which is its own unless a test says otherwise.
+    pub fn of(device: &PhysicalDevice, kind: PhysicalDeviceType) -> Result<Self> {
         let (properties, features) = (device.properties(), device.supported_features());
         let strict = [
             (32, properties.shader_signed_zero_inf_nan_preserve_float32),
@@ -92,7 +114,7 @@ impl Abilities {
         let local = heaps.filter(|heap| heap.flags.contains(MemoryHeapFlags::DEVICE_LOCAL));
         let heap = local.map(|heap| heap.size).max().unwrap_or(0);
         // A software device's memory is the host's, though Mesa 22 always reports 2 GiB.
-        let is_software = properties.device_type == PhysicalDeviceType::Cpu;
+        let is_software = kind == PhysicalDeviceType::Cpu;
         let memory = is_software.then(host_memory).flatten().map_or(heap, |host| host / 2);
         Ok(Self {
             float64: features.shader_float64 && features.shader_int64,
@@ -108,9 +130,12 @@ impl Abilities {
             loop_instructions: 12_000,
             trips: 1 << 14,
             budget: chosen_budget()?.unwrap_or(memory / 10 * 9),
-            team: subgroup_size(device)
+            team: full_subgroup_size(device)
                 .filter(|&size| size >= Team::LEAST)
                 .map_or(Team::Workgroup, Team::Subgroup),
+            submission_work: watchdog::submission_work(kind),
+            exact_division: is_software
+                || properties.driver_id == Some(DriverId::NvidiaProprietary),
             cache: chosen_folder(is_software),
         })
     }
@@ -151,11 +176,20 @@ impl Gpu {
             || all.iter().enumerate().map(|(index, device)| name(index, device)).collect();
         let device =
             all.get(index).ok_or_else(|| Error::NoSuchDevice { index, available: available() })?;
-        Ok(open.entry(index).or_insert(Self::open(index, Abilities::of(device)?)?))
+        let abilities = Abilities::of(device, device.properties().device_type)?;
+        Ok(open.entry(index).or_insert(Self::open(index, abilities)?))
     }
 
-    /// The best device that is not the CPU in disguise.
+    /// The best device that is not the CPU in disguise, unless it has been lost.
     pub fn hardware() -> Option<&'static Self> {
+        Self::best_hardware().filter(|gpu| gpu.loss.get().is_none())
+    }
+
+    fn best_hardware() -> Option<&'static Self> {
+        #[cfg(test)]
+        if let Some(gpu) = super::stand_in::HARDWARE.get() {
+            return Some(gpu);
+        }
         let is_hardware = devices().ok()?[0].properties().device_type != PhysicalDeviceType::Cpu;
         is_hardware.then(|| Self::get(0).ok()).flatten()
     }
@@ -169,9 +203,20 @@ impl Gpu {
         };
         let queue_family_index = compute_family(physical).expect("only such devices are listed");
         let (shader_float64, shader_int64) = (abilities.float64, abilities.integer64);
+        let has_subgroups = abilities.team != Team::Workgroup;
         let info = DeviceCreateInfo {
             queue_create_infos: vec![QueueCreateInfo { queue_family_index, ..Default::default() }],
-            enabled_features: DeviceFeatures { shader_float64, shader_int64, ..Default::default() },
+            enabled_extensions: DeviceExtensions {
+                ext_subgroup_size_control: has_subgroups,
+                ..Default::default()
+            },
+            enabled_features: DeviceFeatures {
+                shader_float64,
+                shader_int64,
+                subgroup_size_control: has_subgroups,
+                compute_full_subgroups: has_subgroups,
+                ..Default::default()
+            },
             ..Default::default()
         };
         let (device, mut queues) =
@@ -188,7 +233,24 @@ impl Gpu {
             pool: Pool::new(allocator),
             recordings: Recordings::new(),
             channel: Mutex::new(channel),
+            loss: OnceLock::new(),
+            #[cfg(test)]
+            fault: Default::default(),
         })))
+    }
+
+    /// Notes that nothing on the device can be trusted any more, and returns the error that says so.
+    pub(super) fn lose(&self, cause: impl Debug) -> Error {
+        _ = self.loss.set(format!("{cause:?}"));
+        self.check_alive().expect_err("it has just been lost")
+    }
+
+    pub(super) fn check_alive(&self) -> Result<()> {
+        let Some(cause) = self.loss.get() else { return Ok(()) };
+        Err(self.error(format!(
+            "the device was lost ({cause}), with the arrays that were only there; it cannot be used \
+             again in this process"
+        )))
     }
 
     pub(super) fn error(&self, problem: impl Into<String>) -> Error {

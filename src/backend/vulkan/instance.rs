@@ -32,12 +32,12 @@ pub(super) fn take_complaints() -> Vec<String> {
     std::mem::take(&mut lock(&COMPLAINTS))
 }
 
+/// A family without graphics if there is one, since work there does not hold up the display.
 pub(super) fn compute_family(device: &PhysicalDevice) -> Option<u32> {
-    let families = device.queue_family_properties().iter();
-    families
-        .zip(0..)
-        .find(|(f, _)| f.queue_flags.contains(QueueFlags::COMPUTE))
-        .map(|(_, index)| index)
+    let families =
+        device.queue_family_properties().iter().map(|family| family.queue_flags).zip(0..);
+    let computing = families.filter(|(flags, _)| flags.contains(QueueFlags::COMPUTE));
+    computing.min_by_key(|(flags, _)| flags.contains(QueueFlags::GRAPHICS)).map(|(_, index)| index)
 }
 
 fn load() -> Result<Vulkan> {

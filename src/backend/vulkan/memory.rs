@@ -9,6 +9,7 @@ use crate::ir::{DType, Data};
 use ash::vk::Handle;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use vulkano::buffer::{AllocateBufferError, Buffer, BufferCreateInfo, BufferUsage, Subbuffer};
 use vulkano::memory::allocator::{
@@ -41,6 +42,8 @@ pub(crate) struct DeviceArray {
     pub(super) slot: Slot,
     /// Each but the last holds `piece_bytes`. An empty array has none.
     pub(super) pieces: Vec<Block>,
+    /// Whether a program failed while it was writing over this array.
+    is_spoiled: AtomicBool,
 }
 
 impl DeviceArray {
@@ -55,7 +58,7 @@ impl DeviceArray {
                 gpu.error(format!("an array of {} elements passes the limit of 2³¹", slot.len))
             );
         }
-        let mut array = Self { gpu, slot, pieces: Vec::new() };
+        let mut array = Self { gpu, slot, pieces: Vec::new(), is_spoiled: false.into() };
         for start in (0..bytes).step_by(piece) {
             array.pieces.push(gpu.pool.take(gpu, piece.min(bytes - start) as u64)?);
         }
@@ -81,7 +84,27 @@ impl DeviceArray {
         self.gpu.index == index
     }
 
+    pub(in crate::backend) fn belongs_to(&self, gpu: &Gpu) -> bool {
+        std::ptr::eq(self.gpu, gpu)
+    }
+
+    pub(in crate::backend) fn spoil(&self) {
+        self.is_spoiled.store(true, Ordering::Relaxed);
+    }
+
+    /// Fails if its elements are no longer those that it was given.
+    pub(in crate::backend) fn check_intact(&self) -> Result<()> {
+        self.gpu.check_alive()?;
+        match self.is_spoiled.load(Ordering::Relaxed) {
+            true => {
+                Err(self.gpu.error("this array was lost when an update in place failed midway"))
+            }
+            false => Ok(()),
+        }
+    }
+
     pub(in crate::backend) fn download(&self) -> Result<Data> {
+        self.check_intact()?;
         Stream::new(self.gpu).download((self, 0), self.slot.len)
     }
 }

@@ -7,7 +7,10 @@
 mod columns;
 mod compiled;
 mod disk;
+mod division;
 mod gpu;
+#[cfg(test)]
+mod hardware_tests;
 mod instance;
 mod memory;
 mod pipeline;
@@ -15,9 +18,12 @@ mod product;
 mod replay;
 mod source;
 mod spirv;
+#[cfg(test)]
+mod stand_in;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod watchdog;
 mod wgsl;
 
 pub(super) use compiled::Compiled;

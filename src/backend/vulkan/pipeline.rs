@@ -5,6 +5,7 @@ use super::source::{PUSHED_WORDS, Shader};
 use super::{Gpu, spirv};
 use crate::backend::lock;
 use crate::error::Result;
+use ash::vk;
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 use std::collections::btree_map::{BTreeMap, Entry};
@@ -12,6 +13,7 @@ use std::hash::BuildHasher;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use vulkano::VulkanObject;
 use vulkano::descriptor_set::layout::{
     DescriptorSetLayout, DescriptorSetLayoutBinding, DescriptorSetLayoutCreateInfo, DescriptorType,
 };
@@ -99,11 +101,12 @@ fn build(
         unsafe { ShaderModule::new(gpu.device.clone(), ShaderModuleCreateInfo::new(&words)) };
     let entry = gpu.check(module)?.entry_point("main").expect("every shader has `main`");
 
-    let info =
-        ComputePipelineCreateInfo::stage_layout(PipelineShaderStageCreateInfo::new(entry), layout);
-    let Some(disk) = disk else {
-        return gpu.check(ComputePipeline::new(gpu.device.clone(), None, info));
+    let stage = PipelineShaderStageCreateInfo {
+        required_subgroup_size: shader.subgroup_size.map(|size| size as u32),
+        ..PipelineShaderStageCreateInfo::new(entry)
     };
+    let info = ComputePipelineCreateInfo::stage_layout(stage, layout);
+    let Some(disk) = disk else { return create(gpu, None, info) };
 
     let driver = gpu.device.physical_device().properties();
     let driver =
@@ -115,9 +118,41 @@ fn build(
         PipelineCacheCreateInfo { initial_data: stored.unwrap_or_default(), ..Default::default() };
     // SAFETY: the bytes are none, or by their checksum those that this driver gave for this shader.
     let cache = unsafe { PipelineCache::new(gpu.device.clone(), initial) }.ok();
-    let pipeline = gpu.check(ComputePipeline::new(gpu.device.clone(), cache.clone(), info))?;
+    let pipeline = create(gpu, cache.clone(), info)?;
     if let Some(Ok(data)) = cache.filter(|_| !is_stored).map(|cache| cache.get_data()) {
         disk.write(key, &data);
     }
     Ok(pipeline)
+}
+
+/// A stage that requires a size of subgroup also requires them to be full, for which vulkano has no flag.
+#[expect(unsafe_code)]
+fn create(
+    gpu: &Gpu,
+    cache: Option<Arc<PipelineCache>>,
+    info: ComputePipelineCreateInfo,
+) -> Result<Arc<ComputePipeline>> {
+    let device = gpu.device.clone();
+    let Some(size) = info.stage.required_subgroup_size else {
+        return gpu.check(ComputePipeline::new(device, cache, info));
+    };
+    let mut required = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default()
+        .required_subgroup_size(size);
+    let stage = vk::PipelineShaderStageCreateInfo::default()
+        .flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS)
+        .stage(vk::ShaderStageFlags::COMPUTE)
+        .module(info.stage.entry_point.module().handle())
+        .name(c"main")
+        .push_next(&mut required);
+    let raw = vk::ComputePipelineCreateInfo::default().stage(stage).layout(info.layout.handle());
+    let cache_handle = cache.as_ref().map_or(vk::PipelineCache::null(), |cache| cache.handle());
+    let (create, mut handle) = (device.fns().v1_0.create_compute_pipelines, vk::Pipeline::null());
+    // SAFETY: the module, the layout and the cache are this device's, and outlive the call. The device
+    // was opened with both features, and `full_subgroup_size` chose a size that it allows. `info`
+    // describes the pipeline that is made, but for the flag, which vulkano does not keep.
+    unsafe {
+        let result = create(device.handle(), cache_handle, 1, &raw, std::ptr::null(), &mut handle);
+        gpu.check(result.result())?;
+        Ok(ComputePipeline::from_handle(device, handle, info))
+    }
 }

@@ -29,7 +29,7 @@ pub(super) fn shader(product: &MatMul, signature: &Signature, piece_bytes: usize
                 @builtin(local_invocation_index) local: u32)";
     w.block(head, |w| {
         let (down, across) = (rows.div_ceil(TILE), columns.div_ceil(TILE));
-        w.line("let tile = id.x + id.y * grid.x;");
+        w.line(format!("let tile = launch.first / {WORKGROUP}u + id.x + id.y * grid.x;"));
         w.line(format!("if tile >= launch.lanes / {WORKGROUP}u {{ return; }}"));
         w.line(format!("let number = tile / {}u;", down * across));
         w.line(format!("let corner = {TILE}u * vec2u(tile / {across}u % {down}u, tile % {across}u);"));
@@ -90,6 +90,13 @@ pub(super) fn shader(product: &MatMul, signature: &Signature, piece_bytes: usize
             w.line(format!("if own.x + {row}u < {rows}u && own.y + {column}u < {columns}u {{ {store} }}"));
         }
     });
-    let (checks, constants) = Default::default();
-    Shader { text: w.text, checks, constants, bindings, float64: dtype == DType::F64 }
+    let (checks, constants, subgroup_size) = Default::default();
+    Shader {
+        text: w.text,
+        checks,
+        constants,
+        bindings,
+        float64: dtype == DType::F64,
+        subgroup_size,
+    }
 }

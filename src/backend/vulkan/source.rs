@@ -4,10 +4,10 @@ use super::memory::element_bytes;
 use crate::ir::{DType, Literal};
 
 pub(super) const WORKGROUP: usize = 64;
-/// Every device has 32 words of push constants. Four describe the launch, and the rest are the first
+/// Every device has 32 words of push constants. Five describe the launch, and the rest are the first
 /// operands' offsets, which are far quicker to compile there than as loads from the table.
 pub(super) const PUSHED_WORDS: usize = 32;
-pub(super) const PUSHED_OFFSETS: usize = PUSHED_WORDS - 4;
+pub(super) const PUSHED_OFFSETS: usize = PUSHED_WORDS - 5;
 
 /// How a kernel's operands are bound.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -27,6 +27,8 @@ pub(super) struct Shader {
     pub constants: Vec<u32>,
     pub bindings: usize,
     pub float64: bool,
+    /// The size of subgroup that it relies on, if it shuffles.
+    pub subgroup_size: Option<usize>,
 }
 
 #[derive(Default)]
@@ -58,7 +60,8 @@ impl Source {
         self.close();
     }
 
-    /// Begins a shader, and returns the number of its bindings.
+    /// Begins a shader, and returns the number of its bindings. A dispatch runs the lanes from
+    /// `launch.first` up to `launch.lanes`.
     pub fn declare(
         &mut self,
         signature: &Signature,
@@ -73,7 +76,7 @@ impl Source {
             (0..signature.operands.len().min(PUSHED_OFFSETS)).map(|i| format!(", o{i}: u32"));
         let pushed: String = pushed.collect();
         self.line(format!(
-            "struct Launch {{ table: u32, lanes: u32, trips: u32, zero: u32{pushed} }}"
+            "struct Launch {{ table: u32, first: u32, lanes: u32, trips: u32, zero: u32{pushed} }}"
         ));
         self.line("var<immediate> launch: Launch;");
         self.line("@group(0) @binding(0) var<storage, read_write> table: array<u32>;");

@@ -5,7 +5,7 @@
 //!
 //! 1. A barrier separates each dispatch from everything before and after it, copies included. The
 //!    copies between two barriers touch different bytes.
-//! 2. A [`Stream`] holds the device's only channel, and every submission is waited for. So the
+//! 2. A [`Stream`] holds the device's only channel, and waits for all that it submits. So the
 //!    host touches the mapped buffers, and arrays are freed, only while the device is idle.
 //! 3. Whatever a command refers to lives until it has run: arrays are borrowed for as long as the
 //!    stream, and pipelines and descriptor sets are kept in it, or in a [`Recording`].
@@ -15,13 +15,16 @@ use super::instance::take_complaints;
 use super::memory::element_bytes;
 use super::pipeline::Pipeline;
 use super::source::{PUSHED_WORDS, WORKGROUP};
-use super::{DeviceArray, Gpu};
+use super::{DeviceArray, Gpu, watchdog};
+use crate::backend::allocation::collected;
 use crate::backend::{lock, usage};
 use crate::compile::{Kernel, Op};
 use crate::error::{Error, Result};
 use crate::ir::{Data, Fault, Stored};
+use ash::vk;
 use rustc_hash::FxHashMap;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::{Arc, MutexGuard};
 use vulkano::VulkanObject;
 use vulkano::buffer::{Buffer, BufferContents, BufferCreateInfo, BufferUsage, Subbuffer};
@@ -44,6 +47,8 @@ const STAGING_BYTES: usize = 8 << 20;
 const TABLE_WORDS: usize = 1 << 20;
 /// A longer run is submitted in parts, which bounds the memory that its commands take.
 const MOST_DISPATCHES: usize = 1 << 15;
+/// The host waits after so many submissions, since some drivers also limit how long one may be queued.
+const MOST_QUEUED: usize = 16;
 /// Every device takes 65,535 workgroups along an axis. More make a second axis.
 const GRID_WIDTH: usize = 1 << 15;
 
@@ -115,9 +120,13 @@ pub(super) struct Stream<'a> {
     gpu: &'static Gpu,
     /// The commands that come before those that are being recorded.
     ended: Vec<Arc<CommandBuffer>>,
+    /// The positions in `ended` at which a new submission starts.
+    cuts: Vec<usize>,
+    /// The [work](watchdog) since the last cut.
+    work: u64,
     recording: Option<RecordingCommandBuffer>,
-    /// Whether these are to be kept.
-    is_keeping: bool,
+    /// The position in `ended` from which commands are to be kept.
+    kept_from: Option<usize>,
     staged: usize,
     table: Vec<u32>,
     /// The checks that have been recorded, and where their words are in the table.
@@ -133,18 +142,21 @@ pub(super) struct Stream<'a> {
 
 /// Dispatches that can be submitted again, with what a stream knows of them.
 pub(super) struct Recording {
-    commands: Arc<CommandBuffer>,
+    /// One for each submission.
+    commands: Vec<Arc<CommandBuffer>>,
     table: Vec<u32>,
     checks: Vec<(Fault, usize)>,
     dispatches: usize,
     _resources: (Vec<Arc<Pipeline>>, Vec<Arc<DescriptorSet>>),
 }
 
-/// What one dispatch runs.
+/// What one launch runs. It takes several dispatches if one would be too long.
 pub(super) struct Dispatch<'k> {
     pub pipeline: Arc<Pipeline>,
     /// The most that any member of a bundle has.
     pub lanes: usize,
+    /// The [work](watchdog) of one lane, summed over the members of a bundle.
+    pub lane_work: u64,
     /// What the shader was written from, unless it is a matrix product.
     pub kernel: Option<&'k Kernel>,
     pub bundle: Option<Bundle>,
@@ -165,8 +177,10 @@ impl<'a> Stream<'a> {
         Self {
             gpu,
             ended: Vec::new(),
+            cuts: Vec::new(),
+            work: 0,
             recording: None,
-            is_keeping: false,
+            kept_from: None,
             staged: 0,
             table: vec![0; 2],
             checks: Vec::new(),
@@ -181,7 +195,7 @@ impl<'a> Stream<'a> {
 
     fn commands(&mut self) -> Result<&mut RecordingCommandBuffer> {
         if self.recording.is_none() {
-            let (allocator, usage) = match self.is_keeping {
+            let (allocator, usage) = match self.kept_from.is_some() {
                 true => (self.channel.kept_commands.clone(), CommandBufferUsage::MultipleSubmit),
                 false => (self.channel.commands.clone(), CommandBufferUsage::OneTimeSubmit),
             };
@@ -209,18 +223,18 @@ impl<'a> Stream<'a> {
     /// Starts on dispatches that are to be kept. There must have been none yet.
     pub fn start_keeping(&mut self) -> Result<()> {
         self.end()?;
-        self.is_keeping = true;
+        self.kept_from = Some(self.ended.len());
         Ok(())
     }
 
-    /// Those dispatches, unless there were none, or too many for one submission.
+    /// Those dispatches, unless there were none, or the host had to wait among them.
     pub fn kept(&mut self) -> Result<Option<Arc<Recording>>> {
-        if !std::mem::take(&mut self.is_keeping) || self.recording.is_none() {
+        let Some(first) = self.kept_from.take().filter(|_| self.recording.is_some()) else {
             return Ok(None);
-        }
+        };
         self.end()?;
         Ok(Some(Arc::new(Recording {
-            commands: self.ended.last().expect("just ended").clone(),
+            commands: self.ended[first..].to_vec(),
             table: self.table.clone(),
             checks: self.checks.clone(),
             dispatches: self.dispatches,
@@ -232,7 +246,8 @@ impl<'a> Stream<'a> {
     /// have been in the same blocks as some that live as long as the stream.
     pub fn replay(&mut self, recording: &'a Recording) -> Result<()> {
         self.end()?;
-        self.ended.push(recording.commands.clone());
+        self.cuts.extend((1..recording.commands.len()).map(|later| self.ended.len() + later));
+        self.ended.extend_from_slice(&recording.commands);
         (self.table, self.checks) = (recording.table.clone(), recording.checks.clone());
         self.dispatches = recording.dispatches;
         usage::count(|usage| usage.replays += 1);
@@ -297,7 +312,7 @@ impl<'a> Stream<'a> {
         let bytes = match data.bytes() {
             Some(bytes) => bytes,
             None => {
-                words = bool::view(data).iter().map(|&element| element.into()).collect();
+                words = collected(bool::view(data).iter().map(|&element| element.into()))?;
                 bytemuck::cast_slice(&words)
             }
         };
@@ -354,7 +369,37 @@ impl<'a> Stream<'a> {
     /// Runs a pipeline that was compiled for `arrays`, with its operands at `offsets` in them.
     pub fn dispatch(
         &mut self,
-        Dispatch { pipeline, lanes, kernel, bundle }: Dispatch,
+        launch: &Dispatch,
+        arrays: &[&'a DeviceArray],
+        offsets: impl ExactSizeIterator<Item = usize> + Clone,
+    ) -> Result<()> {
+        let most_work = self.gpu.abilities.submission_work;
+        for lanes in watchdog::split_lanes(launch.lanes, launch.lane_work, most_work) {
+            let work = watchdog::dispatch_work(lanes.len(), launch.lane_work);
+            if self.work > 0 && self.work.saturating_add(work) > most_work {
+                self.cut()?;
+            }
+            self.dispatch_lanes(launch, lanes, arrays, offsets.clone())?;
+            self.work = self.work.saturating_add(work);
+        }
+        Ok(())
+    }
+
+    /// Puts the commands that follow in another submission.
+    fn cut(&mut self) -> Result<()> {
+        if self.cuts.len() + 1 == MOST_QUEUED {
+            return self.submit();
+        }
+        self.end()?;
+        self.cuts.push(self.ended.len());
+        self.work = 0;
+        Ok(())
+    }
+
+    fn dispatch_lanes(
+        &mut self,
+        Dispatch { pipeline, kernel, bundle, .. }: &Dispatch,
+        lanes: Range<usize>,
         arrays: &[&'a DeviceArray],
         offsets: impl ExactSizeIterator<Item = usize>,
     ) -> Result<()> {
@@ -370,7 +415,8 @@ impl<'a> Stream<'a> {
         self.table.extend(columns);
         let start = self.table.len();
         self.table.extend(offsets.map(|offset| offset as u32));
-        let header = [start, lanes, kernel.map_or(1, |own| own.trips), 0].map(|word| word as u32);
+        let trips = kernel.map_or(1, |kernel| kernel.trips);
+        let header = [start, lanes.start, lanes.end, trips, 0].map(|word| word as u32);
         let mut pushed = header.iter().chain(&self.table[start..]).copied();
         let launch: [u32; PUSHED_WORDS] = std::array::from_fn(|_| pushed.next().unwrap_or(0));
         for &position in &pipeline.checks {
@@ -381,13 +427,13 @@ impl<'a> Stream<'a> {
             self.table.extend([0, 0]);
         }
         self.table.extend(&pipeline.constants);
-        let groups = lanes.div_ceil(WORKGROUP);
+        let groups = lanes.len().div_ceil(WORKGROUP);
         let grid = match bundle {
-            Some(Bundle { members, .. }) => [groups, members, 1],
+            Some(Bundle { members, .. }) => [groups, *members, 1],
             None => [groups.min(GRID_WIDTH), groups.div_ceil(GRID_WIDTH), 1],
         };
         let (gpu, set, layout) =
-            (self.gpu, self.descriptor_set(&pipeline, arrays)?, pipeline.compute.layout());
+            (self.gpu, self.descriptor_set(pipeline, arrays)?, pipeline.compute.layout());
 
         let commands = self.commands()?;
         // SAFETY: the set and the constants match the layout. The plan keeps every access within
@@ -404,7 +450,7 @@ impl<'a> Stream<'a> {
             gpu.check(commands.push_constants(layout, 0, &launch))?;
             gpu.check(commands.dispatch(grid.map(|count| count as u32)))?;
         }
-        self.pipelines.push(pipeline);
+        self.pipelines.push(pipeline.clone());
         self.dispatches += 1;
         self.barrier()
     }
@@ -436,29 +482,49 @@ impl<'a> Stream<'a> {
     /// Runs what has been recorded, and waits for it.
     pub fn submit(&mut self) -> Result<()> {
         self.end()?;
-        self.is_keeping = false;
+        (self.kept_from, self.work) = (None, 0);
+        let cuts = std::mem::take(&mut self.cuts);
         let (gpu, commands) = (self.gpu, std::mem::take(&mut self.ended));
         if commands.is_empty() {
             return Ok(());
         }
+        gpu.check_alive()?;
         let table = self.channel.table.clone().slice(..self.table.len() as u64);
         gpu.check(table.write())?.copy_from_slice(&self.table);
         let fence = gpu.check(Fence::from_pool(gpu.device.clone()))?;
         let (queue, handles) =
             (&self.channel.queue, Vec::from_iter(commands.iter().map(|own| own.handle())));
-        let submission = ash::vk::SubmitInfo::default().command_buffers(&handles);
-        // SAFETY: the queue is locked, the commands are complete and not running, and the fence is
-        // unsignalled. All three outlive the wait below.
-        gpu.check(queue.with(|_locked| unsafe {
-            (gpu.device.fns().v1_0.queue_submit)(queue.handle(), 1, &submission, fence.handle())
-                .result()
-        }))?;
-        gpu.check(fence.wait(None))?;
-
+        let mut bounds = [&[0], &cuts[..], &[handles.len()]].concat();
+        bounds.dedup();
         usage::count(|usage| {
-            usage.submissions += 1;
+            usage.submissions += bounds.len() as u64 - 1;
             usage.dispatches += self.dispatches as u64;
         });
+        // Each is a call of its own, since a driver may merge the submissions of one call. The fence
+        // of the last covers those before it.
+        for range in bounds.windows(2) {
+            let submission =
+                vk::SubmitInfo::default().command_buffers(&handles[range[0]..range[1]]);
+            let signal = if range[1] == handles.len() { fence.handle() } else { vk::Fence::null() };
+            // SAFETY: the queue is locked, the commands are complete and not running, and the fence is
+            // unsignalled. All three outlive the wait below.
+            let result = queue.with(|_locked| unsafe {
+                (gpu.device.fns().v1_0.queue_submit)(queue.handle(), 1, &submission, signal)
+            });
+            if result != vk::Result::SUCCESS {
+                // Earlier submissions may be running. Any error but a loss leaves the device sound.
+                return Err(match queue.with(|mut locked| locked.wait_idle()) {
+                    Ok(()) if result != vk::Result::ERROR_DEVICE_LOST => {
+                        gpu.error(format!("{result:?}"))
+                    }
+                    _ => gpu.lose(result),
+                });
+            }
+        }
+        fence.wait(None).map_err(|cause| gpu.lose(cause))?;
+        #[cfg(test)]
+        gpu.fault.strike(gpu)?;
+
         (self.staged, self.dispatches) = (0, 0);
         self.table.truncate(2);
         self.pipelines.clear();
@@ -467,7 +533,9 @@ impl<'a> Stream<'a> {
             0 => {}
             NAN_GUARD_FIRED => return Err(Error::guard_fired()),
             LOOP_CUT_SHORT => return Err(gpu.error("its driver ended a loop early")),
-            _ => return Err(gpu.error("its subgroups are not of the size that its driver reports")),
+            _ => {
+                return Err(gpu.error("its subgroups are not full, though its driver promised that"));
+            }
         }
         if words[1] != 0
             && let Some(&(fault, at)) = checks.iter().find(|(_, at)| words[*at] != 0)

@@ -1,6 +1,6 @@
 //! The Vulkan back end on a device with smaller limits, or fewer features, than it really has.
 
-use super::gpu::{Abilities, Team, subgroup_size};
+use super::gpu::{Abilities, Team, full_subgroup_size};
 use super::instance::devices;
 use super::source::{Shader, Signature};
 use super::wgsl::shader;
@@ -16,14 +16,15 @@ use vulkano::pipeline::Pipeline;
 
 /// The first device, with its abilities changed. Without one, the test is skipped, or fails under
 /// `COVECTOR_REQUIRE_VULKAN=1`.
-fn gpu_with(change: impl FnOnce(&mut Abilities)) -> Option<&'static Gpu> {
+pub(super) fn gpu_with(change: impl FnOnce(&mut Abilities)) -> Option<&'static Gpu> {
     if let Err(error) = devices() {
         assert!(std::env::var("COVECTOR_REQUIRE_VULKAN").as_deref() != Ok("1"), "{error}");
         let test = std::thread::current().name().unwrap_or_default().to_owned();
         _ = writeln!(std::io::stderr(), "skipped on Vulkan: {test}: {error}");
         return None;
     }
-    let mut abilities = Abilities::of(&devices().unwrap()[0]).unwrap();
+    let device = &devices().unwrap()[0];
+    let mut abilities = Abilities::of(device, device.properties().device_type).unwrap();
     change(&mut abilities);
     Some(Gpu::open(0, abilities).unwrap())
 }
@@ -42,13 +43,13 @@ fn numbers(arrays: &[Storage]) -> Vec<Vec<f64>> {
     arrays.iter().map(|array| array.host().unwrap().to_f64s()).collect()
 }
 
-fn assert_matches_reference(gpu: &'static Gpu, program: &Program) {
+pub(super) fn assert_matches_reference(gpu: &'static Gpu, program: &Program) {
     let expected = reference::run(program, &Vec::from_iter(&inputs(program))).unwrap();
     assert!(numbers(&run(gpu, program).unwrap()) == numbers(&expected), "{program}");
 }
 
 /// The sum of the rows of `x`, and the sum before each, from the last row back.
-fn running_sum<'b>(builder: &'b Builder, x: &[Value<'b>]) -> Vec<Value<'b>> {
+pub(super) fn running_sum<'b>(builder: &'b Builder, x: &[Value<'b>]) -> Vec<Value<'b>> {
     let sweep = Sweep::new(x[0].shape()[0], true);
     let carries = &[builder.full(&x[0].ty().row(), 0.0)];
     builder.scan(sweep, Loop { carries, streams: x, captured: &[] }, |_, step| {
@@ -131,7 +132,8 @@ fn the_budget_is_kept_and_freed_memory_serves_other_sizes() {
 fn teams_of_either_kind_sum_and_scan() {
     for by_subgroups in [false, true] {
         let Some(gpu) = gpu_with(|abilities| {
-            let size = subgroup_size(&devices().unwrap()[0]).filter(|_| by_subgroups);
+            let size = full_subgroup_size(&devices().unwrap()[0]).filter(|_| by_subgroups);
+            assert_eq!(size.is_some(), by_subgroups, "lavapipe can promise full subgroups");
             abilities.team = size.map_or(Team::Workgroup, Team::Subgroup);
         }) else {
             return;
@@ -226,7 +228,7 @@ fn commands_are_replayed_on_new_numbers_and_still_check_them() {
     assert_eq!(call(5.0, 6.0).unwrap(), (1, 1));
 }
 
-fn plan(program: &Program) -> Plan {
+pub(super) fn plan(program: &Program) -> Plan {
     compile(&simplify(program), &Target::GPU, false)
 }
 
@@ -236,7 +238,7 @@ fn a_generated_shader() {
     let plan = plan(&Program::build(&types, |_, x| vec![(x[0] * x[1].flip(0)).sqrt().sum(&[1])]));
     let signature =
         Signature { arrays: vec![(DType::F64, 2), (DType::F64, 1)], operands: vec![1, 0, 1] };
-    let text = shader(&[&plan.kernels[0]], &signature, 2048, Team::Workgroup).0.text;
+    let text = shader(&[&plan.kernels[0]], &signature, 2048, Team::Workgroup, true).0.text;
     insta::with_settings!({ snapshot_path => "../../../snapshots", prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!("shader_row_sums", text);
     });
@@ -271,8 +273,8 @@ fn pipelines_with_as_many_buffers_share_a_layout() {
     let Some(gpu) = gpu_with(|_| {}) else { return };
     let layouts = [1, 2].map(|size| {
         let text = format!("@compute @workgroup_size({size}) fn main() {{}}");
-        let shader =
-            Shader { text, checks: Vec::new(), constants: Vec::new(), bindings: 3, float64: false };
+        let (checks, constants, float64, subgroup_size) = Default::default();
+        let shader = Shader { text, checks, constants, bindings: 3, float64, subgroup_size };
         gpu.pipelines.get(gpu, shader).unwrap().compute.layout().clone()
     });
     assert!(Arc::ptr_eq(&layouts[0], &layouts[1]));

@@ -5,6 +5,7 @@
 //! they differ in from columns of the table: their offsets first.
 
 use super::columns::Columns;
+use super::division;
 use super::gpu::Team;
 use super::memory::element_bytes;
 use super::source::{PUSHED_OFFSETS, Shader, Signature, Source, WORKGROUP};
@@ -20,6 +21,7 @@ pub(super) fn shader(
     signature: &Signature,
     piece_bytes: usize,
     team: Team,
+    exact_division: bool,
 ) -> (Shader, Vec<Vec<u32>>) {
     let kernel = members[0];
     let mut last_use = vec![0; kernel.instructions.len()];
@@ -35,6 +37,7 @@ pub(super) fn shader(
         last_use,
         checks,
         team,
+        exact_division,
         source: Source::default(),
         tables: Vec::new(),
     };
@@ -48,6 +51,9 @@ pub(super) fn shader(
     if team == Team::Workgroup {
         writer.rings();
     }
+    if !exact_division && division::divides_f64(kernel) {
+        writer.source.text += division::ROUTINE;
+    }
     writer.main();
     let constants = writer
         .tables
@@ -55,7 +61,9 @@ pub(super) fn shader(
         .flat_map(|table| table.iter().flat_map(|&entry| words(entry)))
         .collect();
     let Writer { source, checks, columns, .. } = writer;
-    (Shader { text: source.text, checks, constants, bindings, float64 }, columns.finish())
+    let subgroup_size = (kernel.has_teams() && team != Team::Workgroup).then(|| team.lanes());
+    let shader = Shader { text: source.text, checks, constants, bindings, float64, subgroup_size };
+    (shader, columns.finish())
 }
 
 struct Writer<'a> {
@@ -65,6 +73,8 @@ struct Writer<'a> {
     last_use: Vec<usize>,
     checks: Vec<usize>,
     team: Team,
+    /// Whether the driver's own `f64` division will do.
+    exact_division: bool,
     source: Source,
     tables: Vec<Table>,
 }
@@ -101,7 +111,8 @@ impl Writer<'_> {
         self.line(format!("let first = {lane} - local;"));
         self.line(format!("if first >= {count} {{ return; }}"));
         let Team::Subgroup(size) = self.team else { return self.line("let lane = first + local;") };
-        self.line(format!("if size != {size}u {{ table[0] = {UNEXPECTED_SUBGROUP}u; }}"));
+        let subgroups = WORKGROUP / size;
+        self.line(format!("if size != {size}u || subgroups != {subgroups}u {{ table[0] = {UNEXPECTED_SUBGROUP}u; }}"));
         self.line(format!(
             "let lane = min(first + subgroup * {size}u, {count} - {size}u) + member % {size}u;"
         ));
@@ -136,17 +147,17 @@ impl Writer<'_> {
         }
         if self.kernel.has_teams() && self.team != Team::Workgroup {
             head += ", @builtin(subgroup_id) subgroup: u32, @builtin(subgroup_size) size: u32";
-            head += ", @builtin(subgroup_invocation_id) member: u32";
+            head += ", @builtin(subgroup_invocation_id) member: u32, @builtin(num_subgroups) subgroups: u32";
         }
         self.block(head + ")", |w| {
             let (lane, count, trips) = match w.columns.is_bundle() {
                 true => (
-                    "id.x".into(),
+                    "launch.first + id.x".into(),
                     w.columns.number(|own| own.lane_count() as isize),
                     w.columns.number(|own| own.trips as isize),
                 ),
                 false => (
-                    format!("id.x + id.y * grid.x * {WORKGROUP}u"),
+                    format!("launch.first + id.x + id.y * grid.x * {WORKGROUP}u"),
                     "launch.lanes".into(),
                     "launch.trips".into(),
                 ),
@@ -231,8 +242,9 @@ impl Writer<'_> {
             format!("select({value}, {}, {absorbed})", constant(Literal::new(*dtype, 0.0)))
         };
         // Vulkan promises an `f32` quotient only for divisors up to 2¹²⁶. NVIDIA gives 0 past that.
-        let kernel = self.kernel;
+        let (kernel, exact_division) = (self.kernel, self.exact_division);
         let quotient = || match (dtype, &kernel.instructions[args[1].index()].op) {
+            (DType::F64, _) if !exact_division => format!("divide({}, {})", x[0], x[1]),
             (_, Op::Constant(divisor)) if divisor.value().abs() < 1e37 => infix("/"),
             (DType::F32, _) => {
                 let scale = format!("select(1f, 0.25f, abs({}) > 1e37f)", x[1]);

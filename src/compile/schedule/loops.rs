@@ -199,7 +199,11 @@ impl Planner<'_> {
         let is_long = repeats.iter().fold(length, |steps, &times| steps.saturating_mul(times))
             >= LONG_LOOP.get();
         let limit = if is_long { self.target.loop_instructions } else { self.target.instructions };
-        let trips = length.min(self.target.trips);
+        let mut trips = length.min(self.target.trips);
+        if let Some(most) = self.target.lane_instructions {
+            let code = self.kernel(placed, &lanes, &placed.round(Affine::default()), limit)?;
+            trips = trips.min((most / code.instructions.len().max(1)).max(1));
+        }
         let mut launch = |round: Vec<Place>, trips: usize| {
             let code = self.kernel(placed, &lanes, &round, limit)?;
             Some(self.launch_coalesced(&lanes.extents, trips, &code))
