@@ -534,7 +534,9 @@ impl<'a> Stream<'a> {
             NAN_GUARD_FIRED => return Err(Error::guard_fired()),
             LOOP_CUT_SHORT => return Err(gpu.error("its driver ended a loop early")),
             _ => {
-                return Err(gpu.error("its subgroups are not full, though its driver promised that"));
+                return Err(
+                    gpu.error("its subgroups are not full, though its driver promised that")
+                );
             }
         }
         if words[1] != 0

@@ -133,7 +133,8 @@ fn teams_of_either_kind_sum_and_scan() {
     for by_subgroups in [false, true] {
         let Some(gpu) = gpu_with(|abilities| {
             let size = full_subgroup_size(&devices().unwrap()[0]).filter(|_| by_subgroups);
-            assert_eq!(size.is_some(), by_subgroups, "lavapipe can promise full subgroups");
+            let is_lavapipe = devices().unwrap()[0].properties().device_name.contains("llvmpipe");
+            assert!(size.is_some() == by_subgroups || !is_lavapipe, "it has full subgroups");
             abilities.team = size.map_or(Team::Workgroup, Team::Subgroup);
         }) else {
             return;

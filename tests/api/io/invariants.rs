@@ -37,7 +37,11 @@ fn stock_types_refuse_what_they_could_never_hold() {
             assert_refused(forged(path, &weights, 1, Array::scalar(scale)), "a", "its scale");
         }
         let spline = CubicSpline::new(&knots, &knots);
-        assert_refused(forged(path, &spline, 0, knots.flip(0)).map(drop), "a", "do not strictly increase");
+        assert_refused(
+            forged(path, &spline, 0, knots.flip(0)).map(drop),
+            "a",
+            "do not strictly increase",
+        );
         let report = rk4(|_: &Array, x: &Array| x.clone(), &pair, &pair, 1).report;
         assert_refused(forged(path, &report, 0, Array::scalar(4)), "a", "status is unknown");
         let state = Adam::new(&Array::scalar(1.0)).init(&pair);
