@@ -59,9 +59,9 @@ pub(super) fn sources(
         &Primitive::Gather(Indexing { batch, axis }) => {
             let [table, list] = [0, 1].map(|i| Affine::row_major(&program[step.inputs[i]].shape));
             let first = table.plus(-1, &Affine::along(axis, table.stride(axis)));
-            let own =
+            let in_list =
                 Affine::new(0, (0..batch).map(|a| list.stride(a))).plus(1, &Affine::along(axis, 1));
-            Some(smallvec![(step.inputs[0], through(first)?), (step.inputs[1], through(own)?)])
+            Some(smallvec![(step.inputs[0], through(first)?), (step.inputs[1], through(in_list)?)])
         }
         Primitive::Reduce(_, axes) => {
             let (var, full) = operand();

@@ -43,10 +43,10 @@ pub(crate) enum Primitive {
     Scatter(Indexing, usize),
     /// The `i32` positions that sort the last axis. It is stable, and NaN comes last.
     Argsort,
-    /// Moves each element so far on, round its run of `team` elements. Only the compiler makes it.
+    /// Rotates each group of `subgroup_size` elements by `shift` places. Only the compiler makes it.
     Rotate {
-        by: usize,
-        team: usize,
+        shift: usize,
+        subgroup_size: usize,
     },
     /// `[.., m, k] × [.., k, n]`, with equal leading axes. An `absorbing` one is a [chain product](Binary::ChainMul),
     /// until strong zeros have been resolved. After that, every zero in it absorbs.

@@ -50,7 +50,9 @@ impl Display for Primitive {
                 let inverse = if *inverse { ", inverse" } else { "" };
                 write!(f, "fft[axis {axis}{inverse}{}]", if *centred { ", centred" } else { "" })
             }
-            Self::Rotate { by, team } => write!(f, "rotate[{by} of {team}]"),
+            Self::Rotate { shift, subgroup_size } => {
+                write!(f, "rotate[{shift} of {subgroup_size}]")
+            }
             Self::Argsort => f.write_str("argsort"),
             Self::Solve(solve) if solve.transposed => f.write_str("solve_transposed"),
             Self::Solve(_) => f.write_str("solve"),

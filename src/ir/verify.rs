@@ -122,7 +122,9 @@ fn accepts(primitive: &Primitive, operands: &[&Type]) -> bool {
                 && updates.shape[indexing.axis] == indices.shape[indexing.batch]
         }
         (P::Argsort, [keys]) => !keys.shape.is_empty(),
-        (&P::Rotate { by, team }, [x]) => by < team && x.len().is_multiple_of(team),
+        (&P::Rotate { shift, subgroup_size }, [x]) => {
+            shift < subgroup_size && x.len().is_multiple_of(subgroup_size)
+        }
         (P::MatMul { .. }, [a, b]) => can_multiply(a, b),
         (P::Solve(_), [a, b]) => {
             can_multiply(a, b) && a.shape[a.shape.len() - 2] == a.shape[a.shape.len() - 1]

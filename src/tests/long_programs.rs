@@ -33,6 +33,22 @@ fn appending_and_prepending() {
 }
 
 #[test]
+fn a_derivative_that_falls_back_to_its_exact_form() {
+    on_a_small_stack(|| {
+        let f = |x: &Array| repeated(&x.sqrt(), LENGTH / 4, |y| -y.abs().flip(0)).index_axis(0, 0);
+        assert_eq!(grad(f, &Array::from([4.0, 0.0])).to_vec(), [-0.25, 0.0]);
+    });
+}
+
+#[test]
+fn the_gradient_of_appending() {
+    on_a_small_stack(|| {
+        let f = |x: &Array| repeated(x, LENGTH / 2, |all| concat(0, [all, x])).square().sum();
+        assert_eq!(grad(f, &Array::from([0.5])).item(), (LENGTH / 2 + 1) as f64);
+    });
+}
+
+#[test]
 fn views_of_the_rows_that_a_loop_writes() {
     on_a_small_stack(|| {
         on_every_device(|| {

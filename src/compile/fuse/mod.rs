@@ -30,7 +30,7 @@ use smallvec::{SmallVec, smallvec};
 pub(super) const UNROLLED_TERMS: Threshold = Threshold { usual: 8, small: 2 };
 /// An array of this many elements repays more code, and a little more arithmetic, to stay out of memory.
 const LARGE: Threshold = Threshold { usual: 1 << 14, small: 24 };
-/// A group of this many lanes repays the time to compile a kernel that is so many times longer.
+/// A group of this many lanes repays the time to compile a kernel that is `LONGER` times as long.
 const HUGE: Threshold = Threshold { usual: 1 << 18, small: 96 };
 const LONGER: usize = 3;
 /// The sums of a rematerialised array along an axis up to this long are written out, and share what their terms have in common.
@@ -247,7 +247,7 @@ impl<'p> Fuser<'p, '_> {
         };
         let level = demands.iter().map(level).chain(self.stored_from[var.index()]).max();
         let cost = self.cost(step);
-        // A sum would turn some of the lanes of its teams into trips.
+        // A sum would turn some of the lanes of its subgroups into trips.
         let summed = matches!(step.primitive, Primitive::Rotate { .. }).then(Shape::new);
         let group = self.open(
             (partition, extents.clone()),

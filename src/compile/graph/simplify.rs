@@ -6,7 +6,7 @@
 use crate::ir::{
     Associative, Binary, Builder, Call, Loop, Primitive, Program, Recurrence, Scan, Type, Unary,
 };
-use crate::ir::{Value, Var};
+use crate::ir::{Slice, Value, Var};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -87,6 +87,14 @@ impl<'b> Simplifier<'b> {
             (Primitive::Binary(Binary::Sub), _) if is(1, 0.0) => x[0],
             (Primitive::Unary(Unary::Neg), Some((Primitive::Unary(Unary::Neg), Some(x)))) => x,
             (Primitive::Reshape(shape), Some((Primitive::Reshape(_), Some(x)))) => x.reshape(shape),
+            // A chain of slices would cost its whole length for each of its readers.
+            (Primitive::Slice(outer), Some((Primitive::Slice(first), Some(x))))
+                if outer.axis == first.axis =>
+            {
+                let start = first.start.wrapping_add_signed(outer.start as isize * first.step);
+                let step = if outer.len > 1 { outer.step * first.step } else { 1 };
+                x.slice(Slice { start, step, ..*outer })
+            }
             _ => self.builder.apply(primitive.clone(), x),
         }
     }

@@ -68,7 +68,7 @@ fn scalar<'k>(builder: &'k KernelBuilder, primitive: &Primitive, x: &[Scalar<'k>
         Primitive::Compare(Compare::LessEqual) => x[0].at_most(x[1]),
         Primitive::Compare(Compare::Equal) => x[0].equal(x[1]),
         Primitive::Select => x[2].unless(x[0], x[1]),
-        Primitive::Rotate { by, .. } => x[0].rotated(*by),
+        Primitive::Rotate { shift, .. } => x[0].rotated(*shift),
         Primitive::Cast(dtype) => x[0].cast(*dtype),
         Primitive::Reduce(reduction, _) => {
             x[1..].iter().fold(x[0], |total, &term| binary(reduction.op(), total, term))

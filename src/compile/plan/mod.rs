@@ -177,8 +177,9 @@ impl Task {
     pub fn slots(&mut self) -> Vec<usize> {
         let (places, swaps, lists) = self.parts();
         let inner = lists.into_iter().flatten().flat_map(Self::slots);
-        let own = places.iter().map(|place| place.slot).chain(swaps.as_flattened().iter().copied());
-        own.chain(inner).collect()
+        let outer =
+            places.iter().map(|place| place.slot).chain(swaps.as_flattened().iter().copied());
+        outer.chain(inner).collect()
     }
 
     /// The same, each with whether it is written. All but a kernel may do either.

@@ -100,6 +100,14 @@ impl<E: Float> Scope<E> {
                 let number = [0.75, 1.0, -1.25, 0.75, 0.0][p % 5];
                 return if kind % 2 == 0 { a + number } else { a * number };
             }
+            Op::Host => {
+                return a * on_host(
+                    |x| x.mapv(f64::cos),
+                    &stop_gradient(&a.cast::<f64>()),
+                    &a.cast::<f64>(),
+                )
+                .cast::<E>();
+            }
             Op::Mask => return masked(a, b, kind, p),
             Op::Stretch if self.has_room(a, length) => {
                 let mut shape = a.shape().to_vec();
@@ -279,6 +287,20 @@ impl<E: Float> Scope<E> {
                     _ => concat(0, results.map(|y| y.flatten())),
                 }
             }
+            // A loop that reads and updates one row of its state on each step, at a position that it carries.
+            Op::Update if len > 0 && self.has_room(a, length) => {
+                let table = conformed(b, a.shape());
+                let advance = |(state, i): &(Array<E>, Array<i32>)| {
+                    let (row, entry) = (state.take(axis, i), table.take(axis, i));
+                    let change = next(&row, &entry, length);
+                    let later = i + (1 + p % 2).min(len) as i32;
+                    let wrapped = later.less(len as i32).select(&later, &later - len as i32);
+                    ((state.scatter_add(axis, i, &change), wrapped), change)
+                };
+                let ((state, _), changes) =
+                    iterate(advance, &(a.clone(), Array::scalar(0)), length);
+                if kind % 3 == 0 { changes } else { state }
+            }
             Op::Scan => {
                 let first = if p % 4 == 3 { b.sum() } else { conformed(b, &row) };
                 let advance = |state: &Array<E>, x: &Array<E>| {
@@ -293,9 +315,10 @@ impl<E: Float> Scope<E> {
                     )
                 };
                 let (last, rows) = along.scan_map(advance, &first, a);
-                match kind % 4 {
+                match kind % 6 {
                     0 => last,
-                    1 => rows,
+                    1 | 4 => rows,
+                    5 => concat(axis, [a.slice_axis(axis, ..len.min(1)), rows]),
                     2 => rows.square().sum_axis(axis) + last,
                     _ => (rows * a).sin() * last.sum(),
                 }

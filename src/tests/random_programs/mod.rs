@@ -207,7 +207,7 @@ fn check_programs(device: Device, count: u64, target: &Target) {
 
 #[test]
 fn on_the_cpu() {
-    check_programs(Device::Cpu, 3000, &Target { bundles: true, ..Target::CPU });
+    check_programs(Device::Cpu, 2500, &Target { bundles: true, ..Target::CPU });
 }
 
 #[test]

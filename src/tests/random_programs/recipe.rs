@@ -53,11 +53,13 @@ pub(super) enum Op {
     Cumulative,
     Fourier,
     Solve,
+    Host,
     Pairs,
     Leaves,
     Scan,
     Total,
     Iterate,
+    Update,
     While,
     Branch,
     Map,
@@ -66,13 +68,13 @@ pub(super) enum Op {
 
 /// Each operation, and how often it is drawn.
 #[rustfmt::skip]
-const OPS: [(Op, usize); 27] = {
+const OPS: [(Op, usize); 29] = {
     use Op::*;
     [
         (Function, 5), (Arithmetic, 12), (WithNumber, 4), (Mask, 4), (Sum, 6), (Extreme, 2), (Stretch, 3),
         (Rearrange, 4), (Slice, 3), (Join, 3), (Stencil, 5), (Product, 2), (Gather, 3), (Scatter, 3),
-        (Sort, 1), (Cumulative, 3), (Fourier, 1), (Solve, 1), (Pairs, 5), (Leaves, 3), (Scan, 9),
-        (Total, 4), (Iterate, 4), (While, 2), (Branch, 2), (Map, 3), (Gradient, 1),
+        (Sort, 1), (Cumulative, 3), (Fourier, 1), (Solve, 1), (Host, 1), (Pairs, 5), (Leaves, 3), (Scan, 9),
+        (Total, 4), (Iterate, 4), (Update, 3), (While, 2), (Branch, 2), (Map, 3), (Gradient, 1),
     ]
 };
 
@@ -134,7 +136,10 @@ impl Random {
     }
 }
 
-const LENGTHS: [usize; 20] = [0, 1, 1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 7, 8, 9, 12, 13, 19];
+const LENGTHS: [usize; 20] = [0, 1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 5, 6, 7, 8, 9, 12, 13, 19, 37];
+/// Some programs have only these, since an array of one element takes paths of its own.
+const DEGENERATE_LENGTHS: [usize; 6] = [0, 1, 1, 1, 1, 2];
+const LARGEST_INPUT: usize = 500;
 /// The most steps in a block, by its depth.
 const MOST_STEPS: [usize; 3] = [5, 3, 2];
 
@@ -149,20 +154,28 @@ struct Generator {
 impl Recipe {
     pub fn new(seed: u64) -> Self {
         let mut random = Random(Random(seed).bits());
-        let lengths = [(); 3].map(|()| random.pick(&LENGTHS));
+        let choices: &[_] = if random.below(5) == 0 { &DEGENERATE_LENGTHS } else { &LENGTHS };
+        let lengths = [(); 3].map(|()| random.pick(choices));
         let shapes = Vec::from_iter((0..1 + random.below(3)).map(|_| {
-            Vec::from_iter((0..random.pick(&[0, 1, 1, 2, 2, 2, 3])).map(|_| random.pick(&lengths)))
+            let mut shape = Vec::from_iter(
+                (0..random.pick(&[0, 1, 1, 2, 2, 2, 3])).map(|_| random.pick(&lengths)),
+            );
+            while shape.iter().product::<usize>() > LARGEST_INPUT {
+                shape.pop();
+            }
+            shape
         }));
         let (scope, next_name) = ((0..shapes.len()).collect(), shapes.len());
         let mut generator = Generator { random, lengths, scope, next_name };
         let steps = generator.block(0);
 
         let Generator { mut random, scope, .. } = generator;
-        let outputs = (0..random.pick(&[0, 0, 1, 2])).map(|_| random.pick(&scope)).collect();
+        // A value that is both returned and used must be stored, which changes how it fuses.
+        let one_in = random.pick(&[1, 3, 3, 20]);
+        let outputs = scope.into_iter().filter(|_| random.below(one_in) == 0).collect();
         let transforms = Vec::from_iter((0..random.pick(&[0, 0, 1, 1, 1, 1, 2])).map(|_| {
             use Transform::*;
-            let vmap =
-                Vmap { rows: random.pick(&[0, 1, 1, 2, 3, 5, 9]), all: random.below(2) == 0 };
+            let vmap = Vmap { rows: random.pick(&lengths).min(9), all: random.below(2) == 0 };
             random.pick(&[Jvp, Jvp, Vjp, Vjp, Grad, Grad, Jacfwd, Jacrev, vmap, vmap, vmap])
         }));
         let optional = Vec::from_iter(PIPELINE.iter().filter(|pass| pass.is_optional));

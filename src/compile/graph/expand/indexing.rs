@@ -68,11 +68,11 @@ pub(super) fn sorted_scatter<'b>(
     let streams = &[&[indices], &Total::of(updates)[..]].concat();
     let carries = &streams.iter().map(|x| builder.full(&x.ty().row(), -1.0)).collect::<Vec<_>>();
     let states = builder.associative(false, Loop { carries, streams, captured: &[] }, |_, step| {
-        let (same_run, own) = (step.carries[0].equal(step.streams[0]), &step.streams[1..]);
-        let sums = Total::add(&step.carries[1..], own).into_iter().zip(own);
+        let (same_run, terms) = (step.carries[0].equal(step.streams[0]), &step.streams[1..]);
+        let sums = Total::add(&step.carries[1..], terms).into_iter().zip(terms);
         [step.streams[0]]
             .into_iter()
-            .chain(sums.map(|(sum, &own)| same_run.select(sum, own)))
+            .chain(sums.map(|(sum, &term)| same_run.select(sum, term)))
             .collect()
     });
     let (previous, before) = (states[streams.len()], states[streams.len() + 1]);

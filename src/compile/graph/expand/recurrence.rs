@@ -68,11 +68,12 @@ fn compose<'b>(k: usize, first: &[Value<'b>], second: &[Value<'b>]) -> Vec<Value
 
     let (mut columns, mut exponents) = (Vec::new(), Vec::new());
     for j in 0..k {
-        let own = |l: usize| second[exponent(l)].unless(first[slope(l, j)].equal(0.0), NO_EXPONENT);
-        let top = (1..k).fold(own(0), |top, l| top.maximum(own(l)));
+        let exponent_of =
+            |l: usize| second[exponent(l)].unless(first[slope(l, j)].equal(0.0), NO_EXPONENT);
+        let top = (1..k).fold(exponent_of(0), |top, l| top.maximum(exponent_of(l)));
         let weight = |l: usize| match k {
             1 => first[slope(l, j)],
-            _ => first[slope(l, j)] * (own(l) - top).pow2(),
+            _ => first[slope(l, j)] * (exponent_of(l) - top).pow2(),
         };
         columns.push((0..k).map(weight).collect::<Vec<_>>());
         exponents.push(first[exponent(j)] + top);

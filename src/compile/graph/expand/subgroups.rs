@@ -10,7 +10,7 @@ use crate::ir::{Associative, Binary, Builder, Primitive, Slice, Sweep, Value};
 const LONG: Threshold = Threshold { usual: 4096, small: 7 };
 /// The elements that one lane combines.
 const BLOCK: Threshold = Threshold { usual: 8, small: 2 };
-/// So many totals are scanned by one lane.
+/// Up to this many totals are scanned by one lane.
 const FEW: Threshold = Threshold { usual: 16, small: 2 };
 /// The function is written out once for each doubling of a subgroup, so it must be short.
 const MOST_STEPS: usize = 160;
@@ -66,10 +66,12 @@ fn across_subgroups<'b>(
 
     let lanes = builder.iota(subgroups * size);
     let mut x = take(elements, lanes);
-    for by in (0..size.ilog2()).map(|power| 1 << power) {
-        let earlier = x.iter().map(|&x| builder.apply(Primitive::Rotate { by, team: size }, &[x]));
+    for shift in (0..size.ilog2()).map(|power| 1 << power) {
+        let earlier = x
+            .iter()
+            .map(|&x| builder.apply(Primitive::Rotate { shift, subgroup_size: size }, &[x]));
         let joined = combine(&Vec::from_iter(earlier), &x);
-        x = choose((lanes & (size - 1) as f64).less(by as f64), &x, &joined);
+        x = choose((lanes & (size - 1) as f64).less(shift as f64), &x, &joined);
     }
     let ends = Slice { axis: 0, start: size - 1, step: size as isize, len: subgroups };
     let totals = Vec::from_iter(x.iter().map(|x| x.slice(ends)));
