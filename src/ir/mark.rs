@@ -9,8 +9,8 @@ pub(crate) enum Mark {
     /// The value varies near the point of a derivative, so a zero in it is not a strong zero. With a
     /// second operand of the same type, that holds only where the second is not itself a strong zero.
     Active,
-    /// `value, twin`: the value was stored by another program, and `twin` computes it again, to tell
-    /// which of its elements vary.
+    /// `value, twin`: the value was stored by another program, and `twin` computes it again, for
+    /// the exact form of a derivative.
     Residual,
     /// A result of a derivative, which is a datum to any later one. A derivative around it removes this.
     Inactive,

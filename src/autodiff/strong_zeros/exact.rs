@@ -68,7 +68,7 @@ fn marked<'b>(mark: Mark, x: &[Tracked<'b>]) -> Tracked<'b> {
         (Mark::Active, [own, direction]) => {
             own.raised(active_where(!direction.is_zero_below(ACTIVE), value))
         }
-        (Mark::Residual, [own, twin]) => twin.activity.map_or(*own, |level| own.raised(level)),
+        (Mark::Residual, &[_, twin]) => twin,
         (Mark::Output, &[tangent, change]) => activity::output(tangent, change),
         (Mark::Seed, &[cotangent, change]) => activity::seed(cotangent, change),
         // Where it is singular, even a constant that stands for the value varies as its cause does.

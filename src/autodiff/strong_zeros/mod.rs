@@ -25,9 +25,11 @@ pub(crate) fn is_unresolved(program: &Program) -> bool {
     program.contains(&is_unresolved_step)
 }
 
-/// Whether the speculative form has a guard, or takes a derivative together with other ranks.
+/// Whether its two forms may differ.
 pub(crate) fn has_derivative(program: &Program) -> bool {
-    program.contains(&|step| *step == Primitive::Mark(Mark::Guard) || exchanges_tangents(step))
+    program.contains(&|step| {
+        *step == Primitive::Mark(Mark::Guard) || is_chain_product(step) || exchanges_tangents(step)
+    })
 }
 
 fn is_unresolved_step(primitive: &Primitive) -> bool {

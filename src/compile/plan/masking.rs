@@ -100,6 +100,11 @@ fn with_guards(kernel: &Kernel) -> Option<Kernel> {
     let (mut names, mut code) = (vec![Reg(0); all.len()], Vec::new());
     for position in order {
         let mut instruction = all[position].clone();
+        // Each sum applies the mask to its whole term, so a select on the way there is needless.
+        if is_skipped(position) && instruction.op == Op::Select && masks[position] == Some(mask) {
+            names[position] = names[instruction.args[1].index()];
+            continue;
+        }
         instruction.guard = instruction.guard.or(is_skipped(position).then_some(mask));
         instruction
             .args

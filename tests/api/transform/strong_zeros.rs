@@ -90,6 +90,17 @@ fn zeros_stay_strong_through_a_while_loop_and_a_long_recurrence() {
         check(&grad(twice, &Array::scalar(1.0)), &[0.75 * 2_f64.sqrt()]);
         check(&jvp(twice, &Array::scalar(1.0), &Array::scalar(1.0)).1, &[0.75 * 2_f64.sqrt()]);
         check(&grad(long, &Array::scalar(4.0)), &[0.25]);
+        check(&vjp(long, &Array::scalar(4.0)).1.pull(&Array::scalar(1.0)), &[0.25]);
+    });
+}
+
+#[test]
+fn stored_slopes_of_a_loop_are_computed_again_if_they_hold_a_nan() {
+    let data = Array::from([0.0, 4.0]);
+    let step = |c: &Array, t: &Array| c + (c * t).sqrt();
+    on_every_device(|| {
+        let (_, pullback) = vjp(|c: &Array| fold(step, c, &data), &Array::scalar(1.0));
+        check(&pullback.pull(&Array::scalar(1.0)), &[2.0]);
     });
 }
 

@@ -194,7 +194,7 @@ impl Listing {
     }
 
     /// All ones in the lanes where the test holds.
-    fn mask(&mut self, test: Test) -> Value {
+    pub fn mask(&mut self, test: Test) -> Value {
         let Test { comparison, dtype, operands: [a, b] } = test;
         if self.is_avx512() {
             self.set_mask_register(test);
@@ -212,7 +212,7 @@ impl Listing {
                 let exceeds = self.binary(greater, a, b);
                 self.operate(&Op::Not, Bool, &[exceeds])
             }
-            Comparison::NotEqual => unreachable!("only floats absorb"),
+            Comparison::NotEqual => unreachable!("only floats are compared so"),
         }
     }
 
@@ -277,6 +277,21 @@ impl Listing {
         } else {
             self.push(Vptest, &[self.whole(any), self.whole(any)]);
         }
+        self.skip_if_zero()
+    }
+
+    /// The same, unless the `test` holds in some lane.
+    pub fn skip_unless_it_holds(&mut self, test: Test) -> Line {
+        if !self.is_avx512() {
+            let mask = self.mask(test);
+            return self.skip_unless(&[mask]);
+        }
+        self.set_mask_register(test);
+        self.push(Kortestw, &[K1.into(), K1.into()]);
+        self.skip_if_zero()
+    }
+
+    fn skip_if_zero(&mut self) -> Line {
         let label = self.label();
         self.lines.push(Line::Skip(label));
         Line::Join(label)

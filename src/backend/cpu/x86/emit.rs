@@ -311,9 +311,13 @@ impl<'k> Emitter<'k> {
                 self.listing.unary(Vmovups, x[2])
             }
             Op::NanGuard => {
-                let is_number = self.listing.operate(&Op::Equal, *dtype, &[x[0], x[0]]);
-                let is_nan = self.listing.operate(&Op::Not, DType::Bool, &[is_number]);
-                self.fail_where(is_nan, count);
+                // A branch that is never taken costs less than updating the flag in memory.
+                let is_nan =
+                    Test { comparison: Comparison::NotEqual, dtype: *dtype, operands: [x[0]; 2] };
+                let join = self.listing.skip_unless_it_holds(is_nan);
+                let lanes = self.listing.mask(is_nan);
+                self.fail_where(lanes, count);
+                self.listing.lines.push(join);
                 self.listing.unary(Vmovups, x[0])
             }
             Op::Update => {

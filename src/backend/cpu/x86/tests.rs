@@ -223,7 +223,7 @@ fn random_kernel(seed: u64, row_len: usize) -> (Kernel, Vec<Data>) {
         maker.values.push(checked);
     }
     if maker.below(4) == 0 {
-        let dtype = maker.one_of(&[F32, F64]);
+        let dtype = maker.one_of(&maker.dtypes[..2]);
         let watched = maker.old(dtype);
         let guarded = maker.push(Op::NanGuard, &[watched], dtype);
         maker.store(guarded, rank + 1);
