@@ -189,12 +189,14 @@ fn apply_boxed(operands: &mut dyn Iterator<Item = &Leaf>, f: Steps) -> Vec<Leaf>
             trace.has_arguments() && !communicates && leaves.iter().all(|leaf| leaf.is_constant());
         let mut recipes = is_constant.then(|| {
             let (types, steps) = (trace.builder.types(), trace.builder.steps());
-            let [inputs, outputs] =
-                [&operands, &results].map(|values| Vec::from_iter(values.iter().map(|x| x.var)));
-            Recipe::for_each_output(
-                Program::extract(&types, &inputs, &steps[earlier..], &outputs),
-                &leaves,
-            )
+            // An array may be several of the operands, but is one input.
+            let mut sources = Vec::from_iter(operands.iter().map(|x| x.var).zip(leaves));
+            sources.sort_unstable_by_key(|&(var, _)| var);
+            sources.dedup_by_key(|&mut (var, _)| var);
+            let (inputs, leaves): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
+            let outputs = Vec::from_iter(results.iter().map(|value| value.var));
+            let program = Program::extract(&types, &inputs, &steps[earlier..], &outputs);
+            Recipe::for_each_output(program, &leaves)
         });
         let export = |value| trace.export(value, recipes.as_mut().and_then(Iterator::next));
         return results.into_iter().map(export).collect();
