@@ -1,6 +1,7 @@
 //! The table of derivatives of element-wise functions.
 
 use super::Tangent;
+use super::mark::cosine;
 use crate::ir::{Binary, Compare, Mark, Primitive, Unary, Value};
 use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E, PI};
 
@@ -9,7 +10,7 @@ pub(super) fn unary<'b>(op: Unary, x: Value<'b>, y: Value<'b>, dx: Tangent<'b>) 
     match op {
         Unary::Neg => -dx,
         Unary::Abs if matches!(x.definition(), Some((Primitive::Mark(Mark::Curved), _))) => {
-            dx * with_cusp(x.sign(), y)
+            dx * x.sign().mark(Mark::Singular { order: 1 }, &[y])
         }
         Unary::Abs => dx * x.sign(),
         Unary::Sign | Unary::Floor | Unary::Round | Unary::Not => Tangent::ZERO,
@@ -73,10 +74,7 @@ pub(super) fn binary<'b>(
             let radius = a.binary(Binary::Hypot, b);
             (da * (b / radius) - db * (a / radius)) / radius
         }
-        Binary::Hypot => {
-            let slope = |x: Value<'b>| with_cusp((x / y).unless(y.equal(0.0), 0.0), y);
-            da * slope(a) + db * slope(b)
-        }
+        Binary::Hypot => da * cosine(a, b, y) + db * cosine(b, a, y),
         Binary::Fmod => da - db * ((a - y) / b).unary(Unary::Round),
         Binary::LogAddExp => {
             let gap = a.binary(Binary::Gap, b);
@@ -96,11 +94,6 @@ fn slope_by_exponent<'b>(a: Value<'b>, b: Value<'b>, power: Value<'b>) -> Value<
     let flat = power.full_like(0.0).mark(Mark::Singular { order: 2 }, &[a, is_zero]);
     let flat = flat.mark(Mark::Singular { order: 1 }, &[a, is_zero & b.at_most(1.0)]);
     (power * log).unless(log.abs().equal(f64::INFINITY) & !b.equal(0.0), flat)
-}
-
-/// The `slope` of a `norm`, which jumps where that is zero, and so has no derivative there.
-fn with_cusp<'b>(slope: Value<'b>, norm: Value<'b>) -> Value<'b> {
-    slope.mark(Mark::Singular { order: 1 }, &[norm])
 }
 
 /// The derivative of `lgamma`, in steps that can be differentiated again.

@@ -11,8 +11,17 @@ pub(super) fn jvp<'b>(mark: Mark, x: &[Value<'b>], dx: &[Tangent<'b>]) -> (Value
         // A tangent that is itself differentiated may move the point in any direction.
         Mark::Active if dx[1..].iter().any(|dx| !dx.is_zero()) => (x[0].active(), dx[0]),
         Mark::Singular { order } => (marked(), dx[0] + singular(order, x, dx[1])),
+        Mark::Cosine => {
+            let (cos, sin, r) = (marked(), cosine(x[2], x[1], x[3]), x[3]);
+            (cos, (dx[1] * sin - dx[2] * cos) * sin / r.unless(r.equal(0.0), f64::NAN))
+        }
         _ => (marked(), dx[0]),
     }
+}
+
+/// The slope of `r = hypot(a, b)` by `a`. At the origin it is 0, and has no derivative.
+pub(super) fn cosine<'b>(a: Value<'b>, b: Value<'b>, r: Value<'b>) -> Value<'b> {
+    (a / r).unless(r.equal(0.0), 0.0).mark(Mark::Cosine, &[a, b, r])
 }
 
 /// A tangent whose slope is NaN for the first order, and otherwise a zero that is singular one order lower.

@@ -57,12 +57,17 @@ pub(super) fn jvp<'b>(
 /// is NaN.
 fn radial<'b>(function: Composite, axes: &[usize], x: Value<'b>, dx: Tangent<'b>) -> Tangent<'b> {
     let (r, u) = (x.norm(axes), x.direction(axes));
-    let dr = (dx * u).map(|terms| terms.sum(axes));
+    let total = |terms: Tangent<'b>| terms.map(|terms| terms.sum(axes));
     if function == Composite::Norm {
-        return dr;
+        return total(dx * u);
     }
-    let (r, dr) = (r.restore_axes(axes), dr.map(|dr| dr.restore_axes(axes)));
-    (dx - dr * u) / r.unless(r.equal(0.0), f64::NAN)
+    // `du` is the same for any shift of `dx` along `u`. Shifting the tangent of a component that is near 1
+    // to zero keeps `1 − u²` from being computed, and from cancelling.
+    let spread = |terms| total(terms).view(|sum| sum.restore_axes(axes));
+    let dominates = u.full_like(0.75).less(u * u);
+    let shift = spread(Tangent::select(dominates, dx / u, Tangent::ZERO));
+    let (dx, r) = (Tangent::select(dominates, Tangent::ZERO, dx - shift * u), r.restore_axes(axes));
+    (dx - spread(dx * u) * u) / r.unless(r.equal(0.0), f64::NAN)
 }
 
 /// The tangent of `logsumexp`: `Σ softmax(x)·dx`.

@@ -23,6 +23,9 @@ pub(crate) enum Mark {
     Seed,
     /// The operand of an `abs` that is composed with something that is not linear.
     Curved,
+    /// `a / r, a, b, r` for `r = hypot(a, b)`: a slope of `hypot`, whose own derivative is not taken as that
+    /// of a quotient, since that cancels where `b` is small.
+    Cosine,
     /// `value, cause, [where]`: the derivatives of this order and above are NaN along any direction
     /// that moves `cause`. They are so `where` that is true, or else where `cause` is zero. `cause`
     /// may have further axes after those of the value.

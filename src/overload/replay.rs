@@ -153,7 +153,9 @@ fn marked(item: &Item, mark: Mark) -> Item {
     let mark = match mark {
         Mark::Active | Mark::Residual => Mark::Active,
         Mark::Inactive | Mark::Guard => mark,
-        Mark::Output | Mark::Seed | Mark::Curved | Mark::Singular { .. } => return item.clone(),
+        Mark::Output | Mark::Seed | Mark::Curved | Mark::Cosine | Mark::Singular { .. } => {
+            return item.clone();
+        }
     };
     let leaves = apply(&item.leaves, |_, x| x.iter().map(|x| x.mark(mark, &[])).collect());
     Item { kind: item.kind.clone(), leaves }

@@ -52,6 +52,7 @@ impl<'b> Powers<'b> {
         let is_simple = primitive.is_elementwise()
             || primitive.is_view()
             || is_kink(primitive)
+            || whole_exponent(primitive).is_some()
             || matches!(primitive, Primitive::Concat { .. } | Primitive::Gather(_));
         if !is_simple {
             let mut primitive = primitive.clone();
@@ -87,7 +88,18 @@ impl<'b> Powers<'b> {
             {
                 let product = Monomial { degree: a.degree + b.degree, ..a };
                 let product = b.coefficient.map_or(product, |factor| scaled(product, factor));
-                (product.in_place_of(y), product)
+                let is_abs = matches!(a.norm.definition(), Some((Primitive::Unary(Unary::Abs), _)));
+                let is_square = is_abs && product.degree == 2 && product.coefficient.is_none();
+                (if is_square { a.square } else { product.in_place_of(y) }, product)
+            }
+            (_, &[Some(a)])
+                if let Some(n) = whole_exponent(primitive)
+                    && let Some(degree) =
+                        a.degree.checked_mul(n).filter(|&n| n <= HIGHEST_DEGREE) =>
+            {
+                let coefficient = a.coefficient.map(|c| (1..n).fold(c, |power, _| power * c));
+                let power = Monomial { coefficient, degree, ..a };
+                (power.in_place_of(y), power)
             }
             (Primitive::Binary(Binary::Mul), &[Some(a), _]) => (y, scaled(a, x[1])),
             (Primitive::Binary(Binary::Mul), &[None, Some(b)]) => (y, scaled(b, x[0])),
@@ -149,13 +161,9 @@ impl<'b> Powers<'b> {
 impl<'b> Monomial<'b> {
     /// `y`, which is this monomial of degree 2 or more, with the right derivatives where the norm is zero.
     fn in_place_of(self, y: Value<'b>) -> Value<'b> {
-        let is_abs = matches!(self.norm.definition(), Some((Primitive::Unary(Unary::Abs), _)));
-        if is_abs && self.degree == 2 && self.coefficient.is_none() {
-            return self.square;
-        }
         let power = match self.degree % 2 {
             0 => (1..self.degree / 2).fold(self.square, |power, _| power * self.square),
-            _ => flat_below(self.degree, self.norm),
+            _ => flat_below(self.degree, self.square),
         };
         // The coefficient may overflow by itself, where the factors of `y` took their turns.
         let smooth = self.coefficient.map_or(power, |c| power.binary(Binary::MulAbsorbing, c));
@@ -163,16 +171,25 @@ impl<'b> Monomial<'b> {
     }
 }
 
-/// A zero whose derivatives below `order` are zero where `norm` is, and NaN from there on.
-fn flat_below(order: u8, norm: Value) -> Value {
-    norm.full_like(0.0).mark(Mark::Singular { order }, &[norm])
+/// The exponent, from 2 up, of a `square` or a `powi` that has kept its name for `overload`.
+fn whole_exponent(primitive: &Primitive) -> Option<u8> {
+    let Primitive::Named(Named { role: Role::Composite(Composite::Power(n), _), .. }) = primitive
+    else {
+        return None;
+    };
+    u8::try_from(*n).ok().filter(|&n| n >= 2)
+}
+
+/// A zero whose derivatives below `order` are zero where the `square` of a norm is, and NaN from there on.
+fn flat_below(order: u8, square: Value) -> Value {
+    square.full_like(0.0).mark(Mark::Singular { order }, &[square])
 }
 
 /// The same for `y = normᵖ`, whose exponent is known only when the program runs.
 fn power<'b>(norm: Value<'b>, square: Value<'b>, p: Value<'b>, y: Value<'b>) -> Value<'b> {
     let exceeds = |bound: f64| p.full_like(bound).less(p);
-    let mut smooth = flat_below(3, norm).unless(exceeds(3.0), flat_below(4, norm));
-    smooth = smooth.unless(exceeds(4.0), flat_below(5, norm));
+    let mut smooth = flat_below(3, square).unless(exceeds(3.0), flat_below(4, square));
+    smooth = smooth.unless(exceeds(4.0), flat_below(5, square));
     smooth = smooth.unless(p.equal(2.0), square).unless(p.equal(4.0), square * square);
     y.unless(norm.equal(0.0) & (p.equal(2.0) | exceeds(2.0)), smooth)
 }

@@ -77,6 +77,9 @@ fn marked<'b>(mark: Mark, x: &[Tracked<'b>]) -> Tracked<'b> {
             let level = level.max(&Shape::from_iter(value.rank()..level.rank()));
             own.raised(level.unless(!at, FIXED))
         }
+        (Mark::Cosine, [own, _, _, radius]) if let Some(level) = radius.activity => {
+            own.raised(level.unless(!radius.value.equal(0.0), FIXED))
+        }
         (Mark::Inactive, _) => Tracked::fixed(value),
         _ => x[0],
     }

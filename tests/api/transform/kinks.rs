@@ -49,6 +49,15 @@ fn even_powers_of_a_norm_have_their_true_hessians_at_zero() {
 }
 
 #[test]
+fn a_squared_norm_has_its_curvature_under_overload() {
+    let zero: types::Unitful = "0 km".parse().unwrap();
+    for f in [(|x| x.norm().square()) as Function, |x| x.abs().powi::<2>(), |x| x.abs().pow(2.0)] {
+        let curvature: types::Unitful = overload(|x: &Array| grad(|x| grad(f, x), x), &zero);
+        assert_eq!(curvature.to_string(), "2");
+    }
+}
+
+#[test]
 fn a_fourth_power_has_its_fourth_derivative() {
     let (zero, direction) = (Array::zeros([2]), Array::from([1.0, 2.0]));
     for f in [(|x| x.norm().powi::<4>()) as Function, |x| x.norm().pow(4.0)] {

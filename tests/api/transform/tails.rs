@@ -56,6 +56,16 @@ fn element_wise_slopes_keep_their_digits() {
 }
 
 #[test]
+fn the_curvature_of_a_length_keeps_its_digits_along_an_axis() {
+    let (x, expected) = (Array::from([-2.0, 1e-10]), [1.25e-21, 2.5e-11, 2.5e-11, 0.5]);
+    let hypot = |x: &Array| x.slice(s![0]).hypot(x.slice(s![1]));
+    for f in [hypot, Array::norm] {
+        on_every_device(|| assert_digits(&hessian(f, &x).to_vec(), &expected, 1e-12));
+        assert_digits(&jacrev(|x| grad(f, x), &x).to_vec(), &expected, 1e-12);
+    }
+}
+
+#[test]
 fn the_slopes_of_a_dominant_share_keep_their_digits() {
     let (x, tiny) = (Array::from([50.0, 0.0]), sech_squared(25.0) / 4.0);
     let expected = [tiny, -tiny, -tiny, tiny];
