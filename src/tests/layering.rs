@@ -57,7 +57,9 @@ fn upward_imports(folder: &str, prefix: &str, layers: &[Vec<&str>]) -> Vec<Strin
     for file in files(folder.clone()) {
         let within = file.strip_prefix(&folder).unwrap().with_extension("");
         let module = within.iter().next().unwrap().to_str().unwrap();
-        if ["lib", "mod"].contains(&module) || within.iter().any(|part| part == "tests") {
+        if ["lib", "mod"].contains(&module)
+            || within.iter().any(|part| part.to_string_lossy().ends_with("tests"))
+        {
             continue;
         }
         let layer = layer_of(module).unwrap_or_else(|| panic!("`{module}` is in no layer"));

@@ -2,6 +2,7 @@
 
 #[path = "../../tests/api/devices.rs"]
 mod devices;
+mod environment;
 mod layering;
 mod long_programs;
 mod passes;

@@ -61,7 +61,7 @@ pub(super) fn shader(
         .flat_map(|table| table.iter().flat_map(|&entry| words(entry)))
         .collect();
     let Writer { source, checks, columns, .. } = writer;
-    let subgroup_size = (kernel.has_teams() && team != Team::Workgroup).then(|| team.lanes());
+    let subgroup_size = (kernel.uses_subgroups() && team != Team::Workgroup).then(|| team.lanes());
     let shader = Shader { text: source.text, checks, constants, bindings, float64, subgroup_size };
     (shader, columns.finish())
 }
@@ -104,7 +104,7 @@ impl Writer<'_> {
     /// Finds the invocation's lane. Those of a team must all get to each rotation, so a team that has no
     /// lanes does the same as the last one, unless its whole workgroup has none.
     fn lane(&mut self, lane: &str, count: &str) {
-        if !self.kernel.has_teams() {
+        if !self.kernel.uses_subgroups() {
             self.line(format!("let lane = {lane};"));
             return self.line(format!("if lane >= {count} {{ return; }}"));
         }
@@ -142,10 +142,10 @@ impl Writer<'_> {
         let Kernel { lanes, body, instructions, .. } = self.kernel;
         self.line(format!("@compute @workgroup_size({WORKGROUP})"));
         let mut head = "fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) grid: vec3u".to_owned();
-        if self.kernel.has_teams() {
+        if self.kernel.uses_subgroups() {
             head += ", @builtin(local_invocation_index) local: u32";
         }
-        if self.kernel.has_teams() && self.team != Team::Workgroup {
+        if self.kernel.uses_subgroups() && self.team != Team::Workgroup {
             head += ", @builtin(subgroup_id) subgroup: u32, @builtin(subgroup_size) size: u32";
             head += ", @builtin(subgroup_invocation_id) member: u32, @builtin(num_subgroups) subgroups: u32";
         }

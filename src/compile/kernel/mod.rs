@@ -170,7 +170,7 @@ impl Kernel {
     }
 
     /// Whether its lanes exchange values. They then come in whole subgroups.
-    pub fn has_teams(&self) -> bool {
+    pub fn uses_subgroups(&self) -> bool {
         self.instructions.iter().any(|instruction| matches!(instruction.op, Op::Rotate(_)))
     }
 

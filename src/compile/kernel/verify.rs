@@ -141,7 +141,9 @@ impl Kernel {
             require!(is_injective(&index, &extents), "store {position} writes an element twice");
         }
         // The lanes of a subgroup have one value once they have combined theirs.
-        for axis in (0..self.lanes.len()).filter(|&axis| extents[axis] > 1 && !self.has_teams()) {
+        for axis in
+            (0..self.lanes.len()).filter(|&axis| extents[axis] > 1 && !self.uses_subgroups())
+        {
             let mut varies = None;
             for (position, _, value) in stores().filter(|(_, index, _)| index.stride(axis) == 0) {
                 let varies = varies.get_or_insert_with(|| self.varying(|at| at.stride(axis) != 0));

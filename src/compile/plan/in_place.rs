@@ -69,7 +69,7 @@ impl Plan {
             return false;
         };
         body.is_empty()
-            && !self.kernels[*kernel].has_teams()
+            && !self.kernels[*kernel].uses_subgroups()
             && load.index == store.index
             && places[load.operand].offset == places[store.operand].offset
             && (0..lanes.len()).all(|axis| store.index.stride(axis) != 0)

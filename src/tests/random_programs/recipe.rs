@@ -142,6 +142,19 @@ const DEGENERATE_LENGTHS: [usize; 6] = [0, 1, 1, 1, 1, 2];
 const LARGEST_INPUT: usize = 500;
 /// The most steps in a block, by its depth.
 const MOST_STEPS: [usize; 3] = [5, 3, 2];
+const MOST_WEIGHT: usize = 48;
+
+/// Roughly how long a block's program is, in simple steps.
+fn weight(steps: &[Step]) -> usize {
+    let each = steps.iter().map(|step| {
+        let is_heavy = matches!(
+            step.op,
+            Op::Sort | Op::Cumulative | Op::Solve | Op::Leaves | Op::While | Op::Gradient
+        );
+        (1 + weight(&step.body)) * if is_heavy { 4 } else { 1 }
+    });
+    each.sum()
+}
 
 struct Generator {
     random: Random,
@@ -167,17 +180,30 @@ impl Recipe {
         }));
         let (scope, next_name) = ((0..shapes.len()).collect(), shapes.len());
         let mut generator = Generator { random, lengths, scope, next_name };
-        let steps = generator.block(0);
+        let mut steps = generator.block(0);
 
         let Generator { mut random, scope, .. } = generator;
         // A value that is both returned and used must be stored, which changes how it fuses.
         let one_in = random.pick(&[1, 3, 3, 20]);
         let outputs = scope.into_iter().filter(|_| random.below(one_in) == 0).collect();
-        let transforms = Vec::from_iter((0..random.pick(&[0, 0, 1, 1, 1, 1, 2])).map(|_| {
+        let mut transforms = Vec::from_iter((0..random.pick(&[0, 0, 1, 1, 1, 1, 2])).map(|_| {
             use Transform::*;
             let vmap = Vmap { rows: random.pick(&lengths).min(9), all: random.below(2) == 0 };
             random.pick(&[Jvp, Jvp, Vjp, Vjp, Grad, Grad, Jacfwd, Jacrev, vmap, vmap, vmap])
         }));
+        // A few long programs would take most of the time. Each transform triples a program's length.
+        let is_long = |steps: &[Step], transforms: usize| {
+            weight(steps) * 3_usize.pow(transforms as u32) > MOST_WEIGHT
+        };
+        if is_long(&steps, transforms.len()) {
+            transforms.truncate(1);
+        }
+        while is_long(&steps, transforms.len()) {
+            match &mut steps[..] {
+                [only] => drop(only.body.pop()),
+                _ => drop(steps.pop()),
+            }
+        }
         let optional = Vec::from_iter(PIPELINE.iter().filter(|pass| pass.is_optional));
         let modes = [
             (8, Mode::SinglePrecision),
