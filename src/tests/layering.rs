@@ -103,6 +103,7 @@ fn imports_are_found_in_lists_too() {
 #[test]
 fn the_document_lists_the_passes_in_order() {
     let rows = table("pass");
-    let listed = Vec::from_iter(rows.iter().map(|row| (row[0].as_str(), row[1] != "required")));
+    let listed =
+        Vec::from_iter(rows.iter().map(|row| (row[0].as_str(), row[1].starts_with("optional"))));
     assert_eq!(listed, Vec::from_iter(PIPELINE.iter().map(|pass| (pass.name, pass.is_optional))));
 }
