@@ -116,9 +116,9 @@ fn named_paddings_flipped_kernels_and_units() {
     let full: Velocity = x.convolve(&kernel, &Sliding::full());
     check(&full, &[1.0, 12.0, 23.0, 34.0, 40.0]);
     check(&x.convolve(&kernel, &Sliding::valid()), &[12.0, 23.0, 34.0]);
-    check(&x.convolve(&kernel, &Sliding::same()), &[12.0, 23.0, 34.0, 40.0]);
+    check(&x.convolve(&kernel, &Sliding::same()), &[1.0, 12.0, 23.0, 34.0]);
     check(&x.convolve(&kernel, &Sliding::same().dilation([2])), &[2.0, 13.0, 24.0, 30.0]);
-    check(&x.convolve(&kernel, &Sliding::same().stride([3])), &[12.0, 40.0]);
+    check(&x.convolve(&kernel, &Sliding::same().stride([3])), &[1.0, 34.0]);
     check(&kernel.convolve(&x, &Sliding::full()), &numbers(&full));
     let image = x.reshape([2, 2]);
     check(&image.convolve(&kernel, &Sliding::valid()), &[12.0, 34.0]);
