@@ -9,8 +9,6 @@ mod compiled;
 mod disk;
 mod division;
 mod gpu;
-#[cfg(test)]
-mod hardware_tests;
 mod instance;
 mod memory;
 mod pipeline;

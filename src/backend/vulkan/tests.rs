@@ -1,5 +1,7 @@
 //! The Vulkan back end on a device with smaller limits, or fewer features, than it really has.
 
+mod hardware;
+
 use super::gpu::{Abilities, Team, full_subgroup_size};
 use super::instance::devices;
 use super::source::{Shader, Signature};
@@ -16,7 +18,7 @@ use vulkano::pipeline::Pipeline;
 
 /// The first device, with its abilities changed. Without one, the test is skipped, or fails under
 /// `COVECTOR_REQUIRE_VULKAN=1`.
-pub(super) fn gpu_with(change: impl FnOnce(&mut Abilities)) -> Option<&'static Gpu> {
+fn gpu_with(change: impl FnOnce(&mut Abilities)) -> Option<&'static Gpu> {
     if let Err(error) = devices() {
         assert!(std::env::var("COVECTOR_REQUIRE_VULKAN").as_deref() != Ok("1"), "{error}");
         let test = std::thread::current().name().unwrap_or_default().to_owned();
@@ -43,13 +45,13 @@ fn numbers(arrays: &[Storage]) -> Vec<Vec<f64>> {
     arrays.iter().map(|array| array.host().unwrap().to_f64s()).collect()
 }
 
-pub(super) fn assert_matches_reference(gpu: &'static Gpu, program: &Program) {
+fn assert_matches_reference(gpu: &'static Gpu, program: &Program) {
     let expected = reference::run(program, &Vec::from_iter(&inputs(program))).unwrap();
     assert!(numbers(&run(gpu, program).unwrap()) == numbers(&expected), "{program}");
 }
 
 /// The sum of the rows of `x`, and the sum before each, from the last row back.
-pub(super) fn running_sum<'b>(builder: &'b Builder, x: &[Value<'b>]) -> Vec<Value<'b>> {
+fn running_sum<'b>(builder: &'b Builder, x: &[Value<'b>]) -> Vec<Value<'b>> {
     let sweep = Sweep::new(x[0].shape()[0], true);
     let carries = &[builder.full(&x[0].ty().row(), 0.0)];
     builder.scan(sweep, Loop { carries, streams: x, captured: &[] }, |_, step| {
@@ -229,7 +231,7 @@ fn commands_are_replayed_on_new_numbers_and_still_check_them() {
     assert_eq!(call(5.0, 6.0).unwrap(), (1, 1));
 }
 
-pub(super) fn plan(program: &Program) -> Plan {
+fn plan(program: &Program) -> Plan {
     compile(&simplify(program), &Target::GPU, false)
 }
 

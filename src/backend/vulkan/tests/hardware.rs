@@ -1,11 +1,11 @@
 //! What only a hardware GPU meets, on a software device that passes for one: `auto`, the watchdog,
 //! failures midway, and division.
 
-use super::gpu::{Abilities, Team};
-use super::source::Signature;
-use super::stand_in::{Failure, HARDWARE};
-use super::tests::{assert_matches_reference, gpu_with, plan, running_sum};
-use super::{Gpu, watchdog, wgsl};
+use super::{assert_matches_reference, gpu_with, plan, running_sum};
+use crate::backend::vulkan::gpu::{Abilities, Team};
+use crate::backend::vulkan::source::Signature;
+use crate::backend::vulkan::stand_in::{Failure, HARDWARE};
+use crate::backend::vulkan::{Gpu, watchdog, wgsl};
 use crate::error::scoped;
 use crate::ir::{DType, Program, Type};
 use crate::{Array, Device, Key, Tree, checked, iterate, jit, measure, tree, with_device};
@@ -17,7 +17,7 @@ const LARGE: usize = 1 << 18;
 /// Runs `test` under `auto`, on a machine whose GPU is the first device with its abilities changed.
 fn with_hardware(change: impl FnOnce(&mut Abilities), test: impl FnOnce(&'static Gpu)) {
     let as_hardware = |abilities: &mut Abilities| {
-        let device = &super::instance::devices().unwrap()[0];
+        let device = &super::devices().unwrap()[0];
         *abilities = Abilities::of(device, PhysicalDeviceType::IntegratedGpu).unwrap();
         abilities.cache = None;
         change(abilities);
