@@ -23,6 +23,10 @@ use std::sync::Arc;
 /// The error that is allowed, as a share of an output's largest element, or of 1 if that is more.
 const TOLERANCE_F64: f64 = 1e-11;
 const TOLERANCE_F32: f64 = 2e-4;
+/// How far inputs are moved to see the rounding noise in the reference, as a share of the tolerance, and
+/// how often. A few units in the last place would be lost in the first sum with a larger number.
+const NUDGE: f64 = 0.01;
+const NUDGES: usize = 8;
 /// A run goes on until it has found this many failures.
 const MOST_FAILURES: usize = 8;
 
@@ -73,13 +77,13 @@ impl Case {
         targets.iter().chain(&results).map(|array| array.host().unwrap().to_f64s()).collect()
     }
 
-    /// For each output, how far the reference moves from `expected` if the inputs are rounded otherwise.
+    /// For each output, how far the reference moves from `expected` if the inputs are nudged.
     fn sensitivity(&self, expected: &[Vec<f64>]) -> Vec<f64> {
         let (random, mut most) = (&mut Random(2), vec![0.0; expected.len()]);
-        for _ in 0..4 {
+        for _ in 0..NUDGES {
             let nudged = |data: &Data| match data.dtype() {
                 dtype if dtype.is_float() => {
-                    let nudge = |x: f64| x * (1.0 + 4.0 * dtype.epsilon() * random.signed());
+                    let nudge = |x: f64| x * (1.0 + NUDGE * self.tolerance * random.signed());
                     Data::from_f64s(dtype, data.to_f64s().into_iter().map(nudge))
                 }
                 _ => data.clone(),
@@ -113,7 +117,7 @@ impl Case {
 /// How a program that agreed with the reference was compiled.
 struct Agreement {
     fired: Vec<&'static str>,
-    /// Whether it agreed only to within what rounding its inputs does to the reference itself.
+    /// Whether it agreed only to within what nudging its inputs does to the reference itself.
     is_ill_conditioned: bool,
 }
 
@@ -173,6 +177,14 @@ fn settings(modes: &[Mode], device: Device) -> (Options, Trial) {
     (options, Trial { small_thresholds, adjust: Some(Box::new(adjust)), ..Trial::default() })
 }
 
+/// The shrunk recipe of a seed that fails, its program, and how that fails.
+fn diagnosis(seed: u64, device: Device) -> String {
+    let recipe = shrink::shrunk(Recipe::new(seed), |recipe| check(recipe, device).is_err());
+    let failure = check(&recipe, device).err().unwrap_or_default();
+    let program = catch_unwind(|| Case::of(&recipe).program.to_string()).unwrap_or_default();
+    format!("Shrunk, it is:\n{recipe}\n{program}\n{failure}")
+}
+
 /// Checks `count` programs, in which each pass that suits `target` must fire.
 fn check_programs(device: Device, count: u64, target: &Target) {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
@@ -180,16 +192,17 @@ fn check_programs(device: Device, count: u64, target: &Target) {
         (number("COVECTOR_SEED").unwrap_or(0), number("COVECTOR_PROGRAMS").unwrap_or(count));
     let (mut fired, mut ill_conditioned, mut failures) = (BTreeMap::new(), 0, Vec::new());
     for seed in first..first + count {
-        let Ok(agreement) = check(&Recipe::new(seed), device) else {
-            let recipe = shrink::shrunk(Recipe::new(seed), |recipe| check(recipe, device).is_err());
-            let failure = check(&recipe, device).err().unwrap_or_default();
-            let program =
-                catch_unwind(|| Case::of(&recipe).program.to_string()).unwrap_or_default();
-            failures.push(format!(
-                "seed {seed} fails on {device}. Shrunk:\n{recipe}\n{program}\n{failure}"
-            ));
-            assert!(failures.len() < MOST_FAILURES, "{}", failures.join("\n\n"));
-            continue;
+        let agreement = match check(&Recipe::new(seed), device) {
+            Ok(agreement) => agreement,
+            Err(failure) => {
+                let heading = failure.lines().next().unwrap_or_default();
+                failures.push(format!(
+                    "seed {seed} fails on {device}: {heading}\n{}",
+                    diagnosis(seed, device)
+                ));
+                assert!(failures.len() < MOST_FAILURES, "{}", failures.join("\n\n"));
+                continue;
+            }
         };
         agreement.fired.iter().for_each(|&pass| *fired.entry(pass).or_insert(0) += 1);
         ill_conditioned += u64::from(agreement.is_ill_conditioned);
