@@ -223,6 +223,12 @@ fn on_the_cpu() {
     check_programs(Device::Cpu, 2500, &Target { bundles: true, ..Target::CPU });
 }
 
+/// A later seed that reaches a rare path: a guard against NaN among instructions that a mask skips.
+#[test]
+fn a_rare_program() {
+    assert_eq!(check(&Recipe::new(30_176), Device::Cpu).err(), None);
+}
+
 #[test]
 fn on_vulkan() {
     if let Some(device) = devices::vulkan() {

@@ -311,13 +311,15 @@ impl<'k> Emitter<'k> {
                 self.listing.unary(Vmovups, x[2])
             }
             Op::NanGuard => {
-                // A branch that is never taken costs less than updating the flag in memory.
+                // A branch that is never taken costs less than updating the flag in memory. But the
+                // register allocator cannot nest one branch in another.
                 let is_nan =
                     Test { comparison: Comparison::NotEqual, dtype: *dtype, operands: [x[0]; 2] };
-                let join = self.listing.skip_unless_it_holds(is_nan);
+                let is_guarded = instructions[position].guard.is_some();
+                let join = (!is_guarded).then(|| self.listing.skip_unless_it_holds(is_nan));
                 let lanes = self.listing.mask(is_nan);
                 self.fail_where(lanes, count);
-                self.listing.lines.push(join);
+                self.listing.lines.extend(join);
                 self.listing.unary(Vmovups, x[0])
             }
             Op::Update => {
