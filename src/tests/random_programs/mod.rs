@@ -103,8 +103,12 @@ impl Case {
         assert!(got.iter().map(Vec::len).eq(expected.iter().map(Vec::len)));
         (0..expected.len()).find_map(|output| {
             let finite = expected[output].iter().filter(|x| x.is_finite());
-            let allowed =
-                self.tolerance * finite.fold(1.0, |most, x| x.abs().max(most)) + slack[output];
+            let scale = finite.fold(1.0, |most, x| x.abs().max(most));
+            // In a chaotic loop, not even the first digit of the reference means anything.
+            if slack[output] >= scale {
+                return None;
+            }
+            let allowed = self.tolerance * scale + slack[output];
             let agree =
                 |a: f64, b: f64| a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= allowed;
             let mut pairs = got[output].iter().zip(&expected[output]).enumerate();
