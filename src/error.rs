@@ -202,7 +202,7 @@ impl Error {
     pub(crate) fn guard_fired() -> Self {
         let at = std::panic::Location::caller();
         Self::Nan {
-            operation: "nan_guard".into(),
+            operation: "finite_guard".into(),
             pass: "a derivative",
             operands: String::new(),
             at,

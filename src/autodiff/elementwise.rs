@@ -39,7 +39,7 @@ pub(super) fn unary<'b>(op: Unary, x: Value<'b>, y: Value<'b>, dx: Tangent<'b>) 
         Unary::Sigmoid => dx * (y * (-x).sigmoid()),
         Unary::Erf => dx * (FRAC_2_SQRT_PI * (-x * x).exp()),
         Unary::Lgamma => dx * digamma(x),
-        Unary::NanGuard => unreachable!("it is added after all derivatives have been taken"),
+        Unary::FiniteGuard => unreachable!("it is added after all derivatives have been taken"),
     }
 }
 
@@ -61,7 +61,7 @@ pub(super) fn binary<'b>(
         {
             (da - db * y) * (1.0 / b)
         }
-        Binary::Div | Binary::ChainDiv => (da - db * y) / b,
+        Binary::Div | Binary::ChainDiv => (da - db * y.mark(Mark::Quotient, &[b])) / b,
         Binary::MulAbsorbing => da.scaled(op, b) + db.scaled(op, a),
         Binary::DivAbsorbing => (da - db.scaled(Binary::MulAbsorbing, y)).scaled(op, b),
         // The absorbing product gives the limit for x⁰.

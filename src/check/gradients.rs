@@ -153,11 +153,14 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
         let (differences, path) = (self.differences(tangent), LazyCell::new(|| self.path(tangent)));
         let mut positions = 0..;
         for (output, slopes) in slopes.iter().enumerate() {
-            let floor = 1e-3 * largest(slopes);
+            let steepest = largest(slopes);
+            let floor = 1e-3 * steepest;
             for ((i, &slope), position) in slopes.iter().enumerate().zip(&mut positions) {
                 let estimates = differences.iter().map(|d| (d.step, d.estimates[position]));
                 let ladder = Ladder::new(estimates, sizes[position], self.dtype);
-                let confirms = |path: &Path| path.confirms(position, slope, sizes[position], floor);
+                let confirms = |path: &Path| {
+                    path.confirms(position, slope, sizes[position], [floor, steepest])
+                };
                 if sizes[position].is_infinite()
                     || ladder.confirms(slope, floor)
                     || path.as_ref().is_some_and(confirms)

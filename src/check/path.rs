@@ -5,11 +5,12 @@
 
 use super::ladder::tolerance;
 use crate::ir::DType;
+use std::ops::Range;
 
 /// The intervals on each side of the point.
 const INTERVALS: i32 = 32;
 /// A path whose rounding error is more than this share of its slopes confirms nothing.
-const MOST_NOISE: f64 = 0.05;
+const MOST_NOISE: f64 = 0.25;
 
 pub(super) struct Path {
     /// At each position, the change in each number of the output, and its derivative.
@@ -27,8 +28,14 @@ impl Path {
     }
 
     /// Whether `slope` is right for the output at this `position`, which has this `size`. `floor` is a
-    /// slope that is small for its array.
-    pub fn confirms(&self, position: usize, slope: f64, size: f64, floor: f64) -> bool {
+    /// slope that is small for its array, and `largest` the steepest in it.
+    pub fn confirms(
+        &self,
+        position: usize,
+        slope: f64,
+        size: f64,
+        [floor, largest]: [f64; 2],
+    ) -> bool {
         let [changes, slopes] =
             [0, 1].map(|i| Vec::from_iter(self.samples.iter().map(|sample| sample[i][position])));
         let (count, middle) = (slopes.len() - 1, slopes.len() / 2);
@@ -39,17 +46,20 @@ impl Path {
         // The scatter of those is rounding error, of which only that at the two ends is left in their mean.
         let usual = median(missed.clone());
         let scatter = median(missed.iter().map(|miss| (miss - usual).abs()).collect());
-        let noise = 8.0 * scatter.max(self.dtype.epsilon() * size / self.spacing) / count as f64;
-        // The rule places a jump of the slope only to within half an interval.
-        let jumps: f64 = slopes.windows(2).map(|pair| (pair[1] - pair[0]).abs()).sum();
+        let rounding = 8.0 * scatter.max(self.dtype.epsilon() * size / self.spacing);
         let allowed = tolerance(self.dtype) * (slope.abs() + floor);
-
+        // Each side is judged by itself too, since errors on the two sides of a kink may cancel.
+        let integrates = |intervals: Range<usize>| {
+            // The rule places a jump of the slope only to within half an interval.
+            let jumps: f64 = intervals.clone().map(|i| (slopes[i + 1] - slopes[i]).abs()).sum();
+            let miss: f64 = missed[intervals.clone()].iter().sum();
+            miss.abs() <= allowed * intervals.len() as f64 + rounding + jumps / 2.0
+        };
         let steepest = slopes.iter().fold(floor, |steepest, slope| slope.abs().max(steepest));
-        let uncertainty = noise + jumps / 2.0 / count as f64;
-        let miss = missed.iter().sum::<f64>() / count as f64;
+        let most_noise = (MOST_NOISE * steepest).min(tolerance(self.dtype) * largest.max(steepest));
         let (before, after) = (slopes[middle - 1], slopes[middle + 1]);
-        uncertainty <= MOST_NOISE * steepest
-            && miss.abs() <= allowed + uncertainty
+        rounding / count as f64 <= most_noise
+            && [0..middle, middle..count, 0..count].into_iter().all(integrates)
             && (before.min(after) - allowed..=before.max(after) + allowed).contains(&slope)
     }
 }

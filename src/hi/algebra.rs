@@ -7,7 +7,7 @@ use super::{Floats, flatten, map_leaves, numbers, same_structure, with_starts};
 use crate::array::Array;
 use crate::composite::equilibrated_solve;
 use crate::error::{Site, wrong_argument};
-use crate::ir::{Binary, Builder, DType, Type, Value};
+use crate::ir::{Binary, Builder, DType, Mark, Type, Value};
 use crate::run::{Leaf, apply};
 use std::ops::{Add, Mul, Neg, Sub};
 
@@ -237,7 +237,8 @@ fn contract<'b>(
             (if a.dtype() == b.dtype() { a.dtype() } else { DType::F64 }, inner.len());
         let a = a.cast(dtype).reshape(&[a.ty().len() / terms, terms]);
         let b = b.cast(dtype).reshape(&[terms, b.ty().len() / terms]);
-        a.matmul(b, false).reshape(&result.shape).cast(result.dtype)
+        // A zero entry of a vector contributes nothing, even where a Jacobian is infinite.
+        a.matmul(b, true).mark(Mark::Guard, &[]).reshape(&result.shape).cast(result.dtype)
     });
     terms.reduce(|sum, term| sum + term).unwrap_or_else(|| builder.full(result, 0.0))
 }

@@ -14,7 +14,7 @@ pub(crate) enum Mark {
     Residual,
     /// A result of a derivative, which is a datum to any later one. A derivative around it removes this.
     Inactive,
-    /// A tangent or cotangent whose NaN may have come from a strong zero.
+    /// A tangent or cotangent that the exact form must compute again unless it is finite.
     Guard,
     /// `tangent, change`: the tangent of a function's result, and the step from that result to itself.
     /// The step is NaN if the result has overflowed, and then no overflow proves that the function is flat.
@@ -23,6 +23,9 @@ pub(crate) enum Mark {
     Seed,
     /// The operand of an `abs` that is composed with something that is not linear.
     Curved,
+    /// `a / b, b`: a quotient as the slope by its divisor. Reverse mode divides it by `b` again, which may
+    /// underflow though the whole derivative does not.
+    Quotient,
     /// `a / r, a, b, r` for `r = hypot(a, b)`: a slope of `hypot`, whose own derivative is not taken as that
     /// of a quotient, since that cancels where `b` is small.
     Cosine,

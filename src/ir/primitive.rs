@@ -100,8 +100,8 @@ pub(crate) enum Unary {
     Exponent,
     /// 2 to the power of an integer: 0 or infinity outside the range of normal numbers.
     Pow2,
-    /// The identity, but a NaN ends the run, so that the exact form of a derivative runs instead.
-    NanGuard,
+    /// The identity, but a NaN or an infinity ends the run, so that the exact form of a derivative runs instead.
+    FiniteGuard,
     /// Of a boolean, or of each bit of an integer.
     Not,
 }

@@ -153,7 +153,12 @@ fn marked(item: &Item, mark: Mark) -> Item {
     let mark = match mark {
         Mark::Active | Mark::Residual => Mark::Active,
         Mark::Inactive | Mark::Guard => mark,
-        Mark::Output | Mark::Seed | Mark::Curved | Mark::Cosine | Mark::Singular { .. } => {
+        Mark::Output
+        | Mark::Seed
+        | Mark::Curved
+        | Mark::Quotient
+        | Mark::Cosine
+        | Mark::Singular { .. } => {
             return item.clone();
         }
     };

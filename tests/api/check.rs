@@ -80,6 +80,8 @@ fn kinks_near_the_point_pass_right_derivatives_and_fail_wrong_ones() {
         let x = Array::scalar(1.0 + gap);
         let hinge =
             |factor| check_grads(|x: &Array| misleading(&(x - 1.0).maximum(0.0), factor), &x);
+        let vee = |x: &Array| misleading(&(x - 1.0).abs(), 1.1);
+        assert!(gap == 0.0 || check_grads(vee, &x).is_err(), "{gap}");
         assert!(hinge(1.0) == Ok(()) && hinge(1.1).is_err(), "{gap}: {:?}", hinge(1.0));
     }
     // This one is wrong at the point alone.

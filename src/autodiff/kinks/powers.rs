@@ -8,8 +8,8 @@
 //! No value changes, and no derivative away from zero.
 
 use super::{differentiated_programs, is_kink};
+use crate::ir::{Associative, Value, Var, kept};
 use crate::ir::{Binary, Builder, Composite, Mark, Named, Primitive, Program, Role, Unary};
-use crate::ir::{Value, Var};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -17,15 +17,33 @@ use std::sync::Arc;
 const HIGHEST_DEGREE: u8 = 32;
 
 pub(super) fn smoothed(program: &Program, with_units: bool) -> Program {
-    Program::build(&program.types_of(&program.inputs), |builder, inputs| {
-        let mut pass = Powers {
-            builder,
-            with_units,
-            monomials: FxHashMap::default(),
-            known: FxHashMap::default(),
-        };
-        program.rewrite(builder, inputs, |step, x| pass.step(&step.primitive, x))
-    })
+    with_squares(program, with_units, &[], false).0
+}
+
+/// `program`, with a further input for the square of each input that `is_norm` flags. If it `gives_squares`, it
+/// has a further output for the square of each output. Also returns which outputs are norms.
+fn with_squares(
+    program: &Program,
+    with_units: bool,
+    is_norm: &[bool],
+    gives_squares: bool,
+) -> (Program, Vec<bool>) {
+    let (types, mut norms) = (program.types_of(&program.inputs), Vec::new());
+    let smoothed =
+        Program::build(&[&types[..], &kept(&types, is_norm)].concat(), |builder, inputs| {
+            let (inputs, squares) = inputs.split_at(types.len());
+            let (monomials, known) = Default::default();
+            let mut pass = Powers { builder, with_units, monomials, known };
+            kept(inputs, is_norm)
+                .into_iter()
+                .zip(squares)
+                .for_each(|(x, &square)| pass.note_norm(x, square));
+            let outputs = program.rewrite(builder, inputs, |step, x| pass.step(&step.primitive, x));
+            norms = outputs.iter().map(|&y| pass.is_norm(y)).collect();
+            let squares = outputs.iter().filter(|_| gives_squares).map(|&y| pass.square(y));
+            outputs.iter().copied().chain(squares).collect()
+        });
+    (smoothed.pruned(), norms)
 }
 
 /// `coefficient · normᵈᵉᵍʳᵉᵉ`.
@@ -55,13 +73,7 @@ impl<'b> Powers<'b> {
             || whole_exponent(primitive).is_some()
             || matches!(primitive, Primitive::Concat { .. } | Primitive::Gather(_));
         if !is_simple {
-            let mut primitive = primitive.clone();
-            for inner in differentiated_programs(&mut primitive) {
-                if inner.contains(&is_kink) {
-                    *inner = Arc::new(smoothed(inner, self.with_units).pruned());
-                }
-            }
-            return self.builder.push(primitive, x);
+            return self.nested(primitive, x);
         }
         let key = (primitive.clone(), x.iter().map(|x| x.var).collect());
         if let Some(&y) = self.known.get(&key) {
@@ -73,6 +85,60 @@ impl<'b> Powers<'b> {
         }
         self.known.insert(key, y);
         vec![y]
+    }
+
+    /// A step that may run programs. Norms take their squares into a branch and out of it, and into a loop
+    /// that captures them.
+    fn nested(&mut self, primitive: &Primitive, x: &[Value<'b>]) -> Vec<Value<'b>> {
+        let (mut primitive, mut is_norm) =
+            (primitive.clone(), Vec::from_iter(x.iter().map(|&x| self.is_norm(x))));
+        let is_call = match &primitive {
+            Primitive::Named(Named { role: Role::Custom(custom), body })
+                if !custom.has_derivative() && !self.with_units =>
+            {
+                return body.rewrite(self.builder, x, |step, x| self.step(&step.primitive, x));
+            }
+            Primitive::Scan(scan) | Primitive::Associative(Associative(scan)) => {
+                is_norm[..scan.carries + scan.streams].fill(false);
+                false
+            }
+            Primitive::Call(_) => true,
+            _ => {
+                is_norm.fill(false);
+                false
+            }
+        };
+        let programs = differentiated_programs(&mut primitive);
+        if !is_norm.contains(&true) && !programs.iter().any(|inner| inner.contains(&is_kink)) {
+            return self.builder.push(primitive, x);
+        }
+        let mut gives_norm = Vec::new();
+        for inner in programs {
+            let arguments = &is_norm[x.len() - inner.inputs.len()..];
+            let (smoothed, norms) = with_squares(inner, self.with_units, arguments, is_call);
+            gives_norm.resize(norms.len(), false);
+            gives_norm.iter_mut().zip(norms).for_each(|(any, flag)| *any |= flag);
+            *inner = Arc::new(smoothed);
+        }
+        let squares = kept(x, &is_norm).into_iter().map(|x| self.square(x));
+        let mut results =
+            self.builder.push(primitive, &Vec::from_iter(x.iter().copied().chain(squares)));
+        if is_call {
+            let squares = kept(&results.split_off(results.len() / 2), &gives_norm);
+            kept(&results, &gives_norm)
+                .into_iter()
+                .zip(squares)
+                .for_each(|(y, square)| self.note_norm(y, square));
+        }
+        results
+    }
+
+    fn is_norm(&self, x: Value<'b>) -> bool {
+        self.monomials.get(&x.var).is_some_and(|form| form.degree == 1)
+    }
+
+    fn note_norm(&mut self, norm: Value<'b>, square: Value<'b>) {
+        self.monomials.insert(norm.var, Monomial { coefficient: None, norm, square, degree: 1 });
     }
 
     /// Notes what `y = primitive(x)` is as a monomial, and returns what takes its place.
@@ -104,6 +170,11 @@ impl<'b> Powers<'b> {
             (Primitive::Binary(Binary::Mul), &[Some(a), _]) => (y, scaled(a, x[1])),
             (Primitive::Binary(Binary::Mul), &[None, Some(b)]) => (y, scaled(b, x[0])),
             (Primitive::Binary(Binary::Div), &[Some(a), _]) => (y, scaled(a, 1.0 / x[1])),
+            (Primitive::Binary(Binary::Add | Binary::Sub), &[Some(a), None])
+                if x[1].literal().is_some_and(|term| term.value() == 0.0) =>
+            {
+                (y, a)
+            }
             (Primitive::Unary(Unary::Neg), &[Some(a)]) => (y, scaled(a, y.full_like(-1.0))),
             // A choice among polynomials is quicker, but their units differ.
             (Primitive::Binary(Binary::Pow), &[Some(a), _]) if a.degree == 1 && self.with_units => {
@@ -139,9 +210,11 @@ impl<'b> Powers<'b> {
             | Primitive::Select
             | Primitive::Concat { .. }
             | Primitive::Gather(_) => {
-                let squared =
-                    |&x: &Value<'b>| if x.dtype().is_float() { self.square(x) } else { x };
+                let squared = |&x: &Value<'b>| self.square(x);
                 self.builder.apply(primitive.clone(), &Vec::from_iter(x.iter().map(squared)))
+            }
+            &Primitive::Binary(op @ (Binary::Maximum | Binary::Minimum)) => {
+                x[0].binary(op, x[1]).equal(x[0]).select(self.square(x[0]), self.square(x[1]))
             }
             view if view.is_view() => self.builder.apply(view.clone(), &[self.square(x[0])]),
             _ => return None,
@@ -153,7 +226,8 @@ impl<'b> Powers<'b> {
             Some(&Monomial { coefficient, square, degree: 1, .. }) => {
                 coefficient.map_or(square, |factor| square * factor * factor)
             }
-            _ => x * x,
+            _ if x.dtype().is_float() => x * x,
+            _ => x,
         }
     }
 }

@@ -7,9 +7,22 @@ pub(super) const FIXED: f64 = 0.0;
 /// It is the same at all nearby points only because something overflowed, or an exponential underflowed.
 const SATURATED: f64 = 1.0;
 pub(super) const ACTIVE: f64 = 2.0;
-/// It is a NaN that saturated numbers have made, as in `exp(1000)·exp(−1000)`, or the cotangent of a
-/// result that has overflowed. A saturated zero does not absorb it.
+/// It is a NaN that saturated numbers have made, as in `exp(1000)·exp(−1000)`.
 const INDETERMINATE: f64 = 3.0;
+/// It comes from the cotangent of a result that has overflowed, so a saturated zero does not absorb it.
+const OVERFLOWED_SEED: f64 = 4.0;
+
+/// Levels, and weights so far apart that a sum of weights shows the highest among its terms. That lets a
+/// linear step find the activity of its result, by running on the weights of its operand.
+const WEIGHTS: [(f64, f64); 3] = [(SATURATED, 1.0), (ACTIVE, 1e12), (OVERFLOWED_SEED, 1e24)];
+
+/// The highest level in a `sum` of weights.
+pub(super) fn from_weight<'b>(sum: Value<'b>) -> Value<'b> {
+    let raise = |lower: Value<'b>, &(level, weight): &(f64, f64)| {
+        lower.unless(!sum.less(0.5 * weight), level)
+    };
+    WEIGHTS.iter().fold(sum.full_like(FIXED), raise)
+}
 
 /// A value and its activity: an array of the same type, that holds one of the levels above for each element.
 #[derive(Clone, Copy)]
@@ -50,6 +63,15 @@ impl<'b> Tracked<'b> {
     /// Where it is a zero that absorbs nothing.
     fn is_weak_zero(self) -> Value<'b> {
         self.value.equal(0.0) & !self.level().less(ACTIVE)
+    }
+
+    /// Its activity as one of the [`WEIGHTS`].
+    pub fn weight(self) -> Value<'b> {
+        let level = self.level();
+        let raise = |lower: Value<'b>, &(least, weight): &(f64, f64)| {
+            lower.unless(!level.less(least), weight)
+        };
+        WEIGHTS.iter().fold(level.full_like(0.0), raise)
     }
 
     fn varies(self) -> Value<'b> {
@@ -100,20 +122,23 @@ pub(super) fn after<'b>(
         Primitive::Check(_) => return x[2].activity,
         Primitive::Select => values[0].select(x[1].level(), x[2].level()),
         Primitive::Concat { .. } => same_step(&Vec::from_iter(x.iter().map(|x| x.level()))),
-        Primitive::Cast(_)
-        | Primitive::Reshape(_)
+        Primitive::Cast(_) => {
+            let level = x[0].level().cast(y.dtype());
+            level.unless(is_infinite(y) & is_finite(values[0]), level.minimum(SATURATED))
+        }
+        Primitive::Reshape(_)
         | Primitive::Broadcast(_)
         | Primitive::Permute(_)
         | Primitive::Slice(_)
         | Primitive::Gather(_) => same_step(&[&[x[0].level()], &values[1..]].concat()),
         Primitive::Scatter(..) => {
-            let varying = same_step(&[x[0].varies().cast(y.dtype()), values[1]]);
-            active_where(!varying.equal(0.0), y)
+            let level = from_weight(same_step(&[x[0].weight(), values[1]]));
+            unless_overflowed(level, &x[..1], y)
         }
         // An infinite term decides a sum, and an extreme element decides a maximum.
         Primitive::Reduce(Reduction::Sum, axes) => {
             let (level, is_deciding) = (x[0].level(), is_infinite(values[0]));
-            let deciding = level.unless(!is_deciding, INDETERMINATE).reduce(Reduction::Min, axes);
+            let deciding = level.unless(!is_deciding, OVERFLOWED_SEED).reduce(Reduction::Min, axes);
             let most = level.max(axes).maximum(FIXED);
             most.unless(is_infinite(y), lesser(most, deciding))
         }
@@ -121,10 +146,24 @@ pub(super) fn after<'b>(
             let is_chosen = values[0].equal(y.restore_axes(axes)) | values[0].is_nan();
             x[0].level().unless(!is_chosen, FIXED).max(axes).maximum(FIXED)
         }
-        Primitive::MatMul { .. } => matrix_product(x[0], x[1], y),
-        Primitive::Solve(_) => solution(x[0], x[1], y),
+        Primitive::MatMul { .. } => unless_overflowed(matrix_product(x[0], x[1], y), x, y),
+        &Primitive::Solve(solve) => solution(solve, x[0], x[1], y),
         other => unreachable!("`{other}` has no float operand, or is not a simple step"),
     })
+}
+
+/// The `level` of sums `y` over the operands `x`, lowered where a sum is infinite, if no operand has a pole.
+pub(super) fn unless_overflowed<'b>(
+    level: Value<'b>,
+    x: &[Tracked<'b>],
+    y: Value<'b>,
+) -> Value<'b> {
+    let has_pole = |x: &Tracked<'b>| {
+        let is_pole = is_infinite(x.value) & !x.level().less(ACTIVE);
+        is_pole.any(&Vec::from_iter(0..is_pole.rank()))
+    };
+    let has_poles = x.iter().map(has_pole).reduce(|a, b| a | b).expect("there is an operand");
+    level.unless(is_infinite(y) & !has_poles, level.minimum(SATURATED))
 }
 
 fn unary<'b>(op: Unary, x: Tracked<'b>, y: Value<'b>) -> Option<Value<'b>> {
@@ -175,7 +214,7 @@ pub(super) fn chain<'b>(op: Binary, tangent: Tracked<'b>, slope: Tracked<'b>) ->
     };
     let absorbs = |vanishes: Value<'b>, factor: Tracked<'b>, other: Tracked<'b>| {
         let Some(level) = factor.activity else { return vanishes };
-        let limit = level.full_like(ACTIVE).unless(other.level().equal(INDETERMINATE), SATURATED);
+        let limit = level.full_like(ACTIVE).unless(other.level().equal(OVERFLOWED_SEED), SATURATED);
         vanishes & level.less(limit)
     };
     let by_tangent = absorbs(tangent.value.equal(0.0), tangent, slope);
@@ -193,9 +232,9 @@ pub(super) fn output<'b>(tangent: Tracked<'b>, change: Tracked<'b>) -> Tracked<'
     Tracked { value: tangent.value.unless(is_void, f64::NAN), ..tangent }
 }
 
-/// The cotangent of a result, which is indeterminate where the `change` is.
+/// The cotangent of a result, marked where the `change` is indeterminate.
 pub(super) fn seed<'b>(cotangent: Tracked<'b>, change: Tracked<'b>) -> Tracked<'b> {
-    let level = cotangent.level().unless(is_unreliable(cotangent, change), INDETERMINATE);
+    let level = cotangent.level().unless(is_unreliable(cotangent, change), OVERFLOWED_SEED);
     Tracked::new(cotangent.value, level)
 }
 
@@ -210,11 +249,11 @@ fn meet<'b>(left: Value<'b>, right: Value<'b>, like: Value<'b>) -> Value<'b> {
 }
 
 fn matrix_product<'b>(a: Tracked<'b>, b: Tracked<'b>, y: Value<'b>) -> Value<'b> {
-    let counts = |x: Tracked<'b>| !x.is_zero_below(SATURATED);
-    let by_left = a.activity.map(|_| meet(a.varies(), counts(b), y));
-    let by_right = b.activity.map(|_| meet(counts(a), b.varies(), y));
-    let varies = by_left.into_iter().chain(by_right).reduce(|a, b| a | b);
-    active_where(varies.expect("an operand has an activity"), y)
+    let counts = |x: Tracked<'b>| (!x.is_zero_below(ACTIVE)).cast(y.dtype());
+    let by_left = a.activity.map(|_| a.weight().matmul(counts(b), false));
+    let by_right = b.activity.map(|_| counts(a).matmul(b.weight(), false));
+    let weight = by_left.into_iter().chain(by_right).reduce(|a, b| a + b);
+    from_weight(weight.expect("an operand has an activity"))
 }
 
 /// Every zero absorbs at first, and the NaNs that weak zeros should have made are then put back.
@@ -234,9 +273,17 @@ fn in_system<'b>(matrix: Value<'b>, right: Value<'b>) -> Value<'b> {
     matrix.any(&[row, row + 1]).align_left(row + 2) | right.any(&[row]).insert_axis(row)
 }
 
-fn solution<'b>(matrix: Tracked<'b>, right: Tracked<'b>, y: Value<'b>) -> Value<'b> {
-    let row = y.rank() - 2;
-    let has_terms = (!right.is_zero_below(SATURATED)).any(&[row]).insert_axis(row);
+/// An entry of a solution is fixed if no term of the right side reaches it. For a matrix that is fixed or
+/// diagonal, a solve with NaN for each term finds those entries; in any other, zeros may be chance.
+fn solution<'b>(solve: Solve, matrix: Tracked<'b>, right: Tracked<'b>, y: Value<'b>) -> Value<'b> {
+    let (row, is_term) = (y.rank() - 2, !right.is_zero_below(SATURATED));
+    let in_matrix = |flags: Value<'b>| flags.any(&[row, row + 1]).align_left(row + 2);
+    let is_diagonal = matrix.value.positions(row).equal(matrix.value.positions(row + 1));
+    let is_general =
+        in_matrix(matrix.varies()) & in_matrix(!is_diagonal & !matrix.is_zero_below(SATURATED));
+    let terms = right.value.unless(is_term, f64::NAN);
+    let is_reached = matrix.value.solve(terms, Solve { absorbing: true, ..solve }).is_nan();
+    let has_terms = is_reached | is_general & is_term.any(&[row]).insert_axis(row);
     active_where(in_system(matrix.varies(), right.varies()) & has_terms, y)
 }
 
@@ -251,7 +298,7 @@ pub(super) fn chain_solve<'b>(
     if matrix.activity.or(right.activity).is_none() {
         return Tracked::fixed(y);
     }
-    let level = solution(matrix, right, y);
+    let level = solution(solve, matrix, right, y);
     let is_doubtful = in_system(matrix.is_weak_zero(), right.is_weak_zero()) & level.equal(ACTIVE);
     Tracked::new(y.unless(is_doubtful, solved(false)), level)
 }

@@ -1,6 +1,7 @@
 //! The form of a derivative in which each value goes with its activity, through loops and branches too.
 
 use super::activity::{self, ACTIVE, FIXED, Tracked, active_where};
+use super::range::WideValues;
 use super::{exchanges_tangents, is_unresolved};
 use crate::ir::{Associative, Binary, Builder, Call, Collective, Loop, Mark, Primitive, Program};
 use crate::ir::{Recurrence, Scan, Shape, Solve, Value};
@@ -14,6 +15,7 @@ pub(crate) fn exact(program: &Program) -> Program {
 }
 
 fn track<'b>(builder: &'b Builder, program: &Program, inputs: &[Tracked<'b>]) -> Vec<Tracked<'b>> {
+    let mut wide = WideValues::default();
     program.rewrite(builder, inputs, |step, x| {
         let primitive = &step.primitive;
         let run = || builder.push(primitive.clone(), &Tracked::values(x));
@@ -21,7 +23,7 @@ fn track<'b>(builder: &'b Builder, program: &Program, inputs: &[Tracked<'b>]) ->
         match primitive {
             &Primitive::Mark(mark) => vec![marked(mark, x)],
             &Primitive::Binary(op @ (Binary::ChainMul | Binary::ChainDiv)) => {
-                vec![activity::chain(op, x[0], x[1])]
+                vec![wide.chain(op, x[0], x[1])]
             }
             Primitive::MatMul { absorbing: true } => vec![activity::chain_of_matrices(x[0], x[1])],
             &Primitive::Solve(solve @ Solve { absorbing: true, .. }) => {
@@ -30,6 +32,9 @@ fn track<'b>(builder: &'b Builder, program: &Program, inputs: &[Tracked<'b>]) ->
             Primitive::Recurrence(linear) => recurrence(builder, linear, x),
             _ if let Some(collective) = primitive.as_collective() => {
                 exchange(collective, exchanges_tangents(primitive), x)
+            }
+            _ if let Some(value) = wide.step(primitive, &Tracked::values(x)) => {
+                vec![Tracked { value, activity: activity::after(primitive, x, value) }]
             }
             _ if is_fixed && !primitive.programs().iter().any(|p| may_track(p)) => {
                 run().into_iter().map(Tracked::fixed).collect()
@@ -196,10 +201,11 @@ fn recurrence<'b>(
     if x.iter().all(|x| x.activity.is_none()) {
         return sums(&values).into_iter().map(Tracked::fixed).collect();
     }
-    let levels = sums(&Vec::from_iter(x.iter().map(|x| x.level())));
-    let tracked =
-        |(sum, level): (_, Value<'b>)| Tracked::new(sum, active_where(!level.equal(FIXED), sum));
-    sums(&values).into_iter().zip(levels).map(tracked).collect()
+    let weights = sums(&Vec::from_iter(x.iter().map(|x| x.weight())));
+    let tracked = |(sum, weight)| {
+        Tracked::new(sum, activity::unless_overflowed(activity::from_weight(weight), x, sum))
+    };
+    sums(&values).into_iter().zip(weights).map(tracked).collect()
 }
 
 /// Values from other ranks count as active. Tangents carry their strong zeros as −0 and their other

@@ -5,15 +5,16 @@
 //! zero that the point's neighbours do not share, as the slope of `cos` at 0, absorbs nothing.
 //!
 //! Telling the two apart takes several times the work of a derivative, and matters only where plain
-//! arithmetic gives NaN. So a program with derivatives in it has two forms:
+//! arithmetic leaves the finite numbers. So a program with derivatives in it has two forms:
 //!
 //! | form | its chain products | its [guards](Mark::Guard) |
 //! |---|---|---|
-//! | [`speculative`] | are plain products | end the run at a NaN, so that the other form runs |
-//! | [`exact`] | follow the [`activity`] of their factors | are dropped |
+//! | [`speculative`] | are plain products | end the run at a NaN or an infinity, so that the other form runs |
+//! | [`exact`] | follow the [`activity`] of their factors, and have a wider [`range`] | are dropped |
 
 mod activity;
 mod exact;
+mod range;
 mod speculative;
 
 use crate::ir::{Binary, Mark, Named, Primitive, Program, Role, Solve};

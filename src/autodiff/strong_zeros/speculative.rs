@@ -1,7 +1,7 @@
-//! The form of a derivative that runs first: plain products, and a test for NaN on each result.
+//! The form of a derivative that runs first: plain products, and a test that each result is finite.
 
 use super::is_unresolved;
-use crate::ir::{Binary, Mark, Primitive, Program, Solve, Step, Unary, Value};
+use crate::ir::{Binary, DType, Mark, Primitive, Program, Solve, Step, Unary, Value};
 use std::sync::Arc;
 
 pub(crate) fn speculative(program: &Program) -> Program {
@@ -13,17 +13,25 @@ fn plain(program: &Program) -> Program {
     Program::build(&program.types_of(&program.inputs), |builder, inputs| {
         program.rewrite(builder, inputs, |step, x| {
             let mut results: Vec<Value> = match step.primitive {
+                Primitive::Mark(Mark::Quotient) => vec![nan_if_it_underflows(x[0], x[1])],
                 Primitive::Mark(_) => vec![x[0]],
                 ref primitive => builder.push(with_plain_products(primitive), x),
             };
             for (result, var) in results.iter_mut().zip(&step.outputs) {
                 if is_guarded[var.index()] && result.literal().is_none() {
-                    *result = result.unary(Unary::NanGuard);
+                    *result = result.unary(Unary::FiniteGuard);
                 }
             }
             results
         })
     })
+}
+
+/// The `quotient`, or NaN if a second division by its `divisor` would leave the normal numbers.
+fn nan_if_it_underflows<'b>(quotient: Value<'b>, divisor: Value<'b>) -> Value<'b> {
+    let largest = 2_f64.powi(if quotient.dtype() == DType::F32 { 126 } else { 1022 });
+    let underflows = (quotient.abs() * largest).less(divisor.abs()) & !quotient.equal(0.0);
+    quotient.unless(underflows, f64::NAN)
 }
 
 fn with_plain_products(primitive: &Primitive) -> Primitive {
@@ -40,7 +48,7 @@ fn with_plain_products(primitive: &Primitive) -> Primitive {
     primitive
 }
 
-/// For each variable, whether to test it for NaN.
+/// For each variable, whether to test that it is finite.
 ///
 /// A guard moves back through the steps that only place elements, so that it joins the kernel that
 /// computed them, and copies nothing. One that reaches an input of a nested program stays where it was.

@@ -108,7 +108,7 @@ impl<const W: usize> Machine<W> {
             Op::Cast => self.cast::<T>(i),
             Op::Neg => self.map(i, |[x]: [T; 1]| -x),
             Op::Abs => self.map(i, |[x]: [T; 1]| x.abs()),
-            Op::NanGuard => self.nan_guard::<T>(i),
+            Op::FiniteGuard => self.finite_guard::<T>(i),
             Op::Sqrt => self.map(i, |[x]: [T; 1]| x.sqrt()),
             Op::Round => self.map(i, |[x]: [T; 1]| x.round()),
             Op::Pow2 => self.map(i, |[x]: [T; 1]| x.pow2()),
@@ -253,13 +253,13 @@ impl<const W: usize> Machine<W> {
         }
     }
 
-    fn nan_guard<T: Number + Real>(&mut self, i: &Instruction) {
+    fn finite_guard<T: Number + Real>(&mut self, i: &Instruction) {
         let width = self.width(i.args[0]);
         for chunk in 0..self.count(i.result) {
             let lanes: [T; W] = self.read(i.args[0], chunk);
             // The lanes past the end of a tile hold anything.
             let mut used = lanes.iter().take(width.saturating_sub(chunk as usize * W));
-            if used.any(|lane| lane.to_f64().is_nan()) {
+            if used.any(|lane| !lane.to_f64().is_finite()) {
                 self.failure.get_or_insert_with(Error::guard_fired);
             }
             self.write(i.result, chunk, lanes);

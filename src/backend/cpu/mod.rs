@@ -146,7 +146,7 @@ impl Run<'_> {
         if let Some(natives) =
             members.map(|kernel| kernel.native.as_ref()).collect::<Option<Vec<_>>>()
         {
-            // Tiles have no index checks, so a failure means that a NaN guard fired.
+            // Tiles have no index checks, so a failure means that a derivative's guard fired.
             let has_passed = native::run_tiles(&natives, tiles, &mut self.buffers, places);
             return if has_passed { Ok(()) } else { Err(Error::guard_fired()) };
         }

@@ -45,7 +45,7 @@ pub(super) fn element(primitive: &Primitive, from: DType, to: DType, x: &[Word])
     let whole = |value| Literal::from_integer(to, value).into();
     Ok(match *primitive {
         Primitive::Constant(literal) => literal.into(),
-        Primitive::Unary(Unary::NanGuard) if x[0].float().is_nan() => {
+        Primitive::Unary(Unary::FiniteGuard) if !x[0].float().is_finite() => {
             return Err(Error::guard_fired());
         }
         Primitive::Unary(op) if to.is_integer() => whole(integer_unary(op, x[0].integer())),
@@ -103,7 +103,7 @@ fn unary(op: Unary, dtype: DType, x: f64) -> f64 {
         Unary::Cosh => libm::cosh(x),
         Unary::Tanh => libm::tanh(x),
         Unary::SechSquared => libm::cosh(x).recip().powi(2),
-        Unary::NanGuard => x,
+        Unary::FiniteGuard => x,
         Unary::Asinh => libm::asinh(x),
         Unary::Acosh if x < 1.0 => f64::NAN,
         Unary::Acosh => libm::acosh(x),

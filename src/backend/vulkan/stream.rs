@@ -55,8 +55,8 @@ const GRID_WIDTH: usize = 1 << 15;
 /// What a shader writes to word 0 of the table if the driver has not done as it should.
 pub(super) const LOOP_CUT_SHORT: u32 = 1;
 pub(super) const UNEXPECTED_SUBGROUP: u32 = 2;
-/// What it writes there for a NaN in a speculative derivative.
-pub(super) const NAN_GUARD_FIRED: u32 = 3;
+/// What it writes there if a speculative derivative is not finite.
+pub(super) const GUARD_FIRED: u32 = 3;
 
 /// A device's queue, and the two buffers that the host can see.
 pub(super) struct Channel {
@@ -531,7 +531,7 @@ impl<'a> Stream<'a> {
         let (words, checks) = (gpu.check(table.read())?, std::mem::take(&mut self.checks));
         match words[0] {
             0 => {}
-            NAN_GUARD_FIRED => return Err(Error::guard_fired()),
+            GUARD_FIRED => return Err(Error::guard_fired()),
             LOOP_CUT_SHORT => return Err(gpu.error("its driver ended a loop early")),
             _ => {
                 return Err(

@@ -10,7 +10,7 @@ use super::gpu::Team;
 use super::memory::element_bytes;
 use super::source::{PUSHED_OFFSETS, Shader, Signature, Source, WORKGROUP};
 use super::source::{constant, from_words, words};
-use super::stream::{LOOP_CUT_SHORT, NAN_GUARD_FIRED, UNEXPECTED_SUBGROUP};
+use super::stream::{GUARD_FIRED, LOOP_CUT_SHORT, UNEXPECTED_SUBGROUP};
 use crate::compile::{Access, Affine, Instruction, Kernel, Op, Reg, Table};
 use crate::ir::{DType, Literal};
 use std::ops::Range;
@@ -269,8 +269,11 @@ impl Writer<'_> {
         };
         let value = match op {
             Op::Constant(_) => unreachable!("constants are written first"),
-            Op::NanGuard => {
-                self.line(format!("if !({0} == {0}) {{ table[0] = {NAN_GUARD_FIRED}u; }}", x[0]));
+            Op::FiniteGuard => {
+                let (size, infinity) = (&x[0], constant(Literal::new(*dtype, f64::INFINITY)));
+                self.line(format!(
+                    "if !(abs({size}) < {infinity}) {{ table[0] = {GUARD_FIRED}u; }}"
+                ));
                 x[0].clone()
             }
             Op::Store(access) => return self.store(position, access, *dtype, &x[0]),

@@ -218,8 +218,8 @@ impl<'k> Scalar<'k> {
         results
     }
 
-    pub fn nan_guard(self) -> Self {
-        self.builder.emit(Op::NanGuard, &[self], self.dtype)
+    pub fn finite_guard(self) -> Self {
+        self.builder.emit(Op::FiniteGuard, &[self], self.dtype)
     }
 
     pub fn rotated(self, by: usize) -> Self {

@@ -123,7 +123,7 @@ fn unary(op: Unary, x: Scalar) -> Scalar {
         Unary::Cosh => elementary::cosh(x),
         Unary::Tanh => elementary::tanh(x),
         Unary::SechSquared => elementary::sech_squared(x),
-        Unary::NanGuard => x.nan_guard(),
+        Unary::FiniteGuard => x.finite_guard(),
         Unary::Asinh => elementary::asinh(x),
         Unary::Acosh => elementary::acosh(x),
         Unary::Atanh => elementary::atanh(x),

@@ -76,8 +76,8 @@ pub(crate) enum Op {
     Stop(Affine),
     /// The value in the lane that is this many places earlier, cyclically within its subgroup.
     Rotate(usize),
-    /// The value. The run ends if it is NaN in any lane, so that the exact form of a derivative runs.
-    NanGuard,
+    /// The value. The run ends unless it is finite in every lane, so that the exact form of a derivative runs.
+    FiniteGuard,
     Copy,
     Cast,
     Neg,

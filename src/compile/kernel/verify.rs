@@ -70,7 +70,7 @@ impl Kernel {
             Op::Update => takes(2),
             Op::Neg | Op::Abs => takes(1) && *dtype != Bool,
             Op::Not => takes(1) && !dtype.is_float(),
-            Op::NanGuard | Op::Sqrt | Op::Round | Op::Pow2 | Op::Exponent | Op::Mantissa => {
+            Op::FiniteGuard | Op::Sqrt | Op::Round | Op::Pow2 | Op::Exponent | Op::Mantissa => {
                 takes(1) && dtype.is_float()
             }
             Op::Lookup(table) => takes(1) && table.iter().all(|entry| entry.dtype == *dtype),

@@ -24,11 +24,25 @@ fn along(f: &dyn Fn(&Array) -> Array, x: &Array, direction: &Array, order: u32) 
 #[test]
 fn even_powers_of_a_norm_have_their_true_hessians_at_zero() {
     let diagonal = |size: f64| [size, 0.0, 0.0, size];
-    let cases: [(Function, [f64; 4]); 11] = [
+    let cases: [(Function, [f64; 4]); 15] = [
         (|x| x.norm().square(), diagonal(2.0)),
         (|x| 1.5 * x.norm() * x.norm(), diagonal(3.0)),
         (|x| (-(x.norm() / 0.5).powi::<2>()).exp(), diagonal(-8.0)),
         (|x| x.norm().pow(2.0), diagonal(2.0)),
+        (|x| (x.norm() - 0.0).square(), diagonal(2.0)),
+        (|x| x.abs().minimum(1.0).square().sum(), diagonal(2.0)),
+        (|x| checkpoint(|| x.norm()).square(), diagonal(2.0)),
+        (
+            |x| {
+                let r = x.norm();
+                fold(
+                    |sum: &Array, k: &Array| sum + k * r.square(),
+                    &first(x),
+                    &Array::from([1.0, 2.0]),
+                )
+            },
+            diagonal(6.0),
+        ),
         (|x| x.abs().square().sum(), diagonal(2.0)),
         (|x| (x.abs() * 3.0).square().sum(), diagonal(18.0)),
         (|x| first(x).hypot(second(x)).hypot(first(x)).square(), [4.0, 0.0, 0.0, 2.0]),

@@ -63,6 +63,9 @@ fn a_function_is_flat_where_an_exponential_in_it_has_overflowed() {
     check_flat(|p, t| b(p) / (a(p) * t).cosh().square(), 300.0);
     check_flat(|p, t| (1.0 + (a(p) * t).exp()).pow(-b(p)), 1e3);
     check_flat(|p, t| b(p) * t / (a(p) * t).expm1().sqrt(), 1e3);
+    check_flat(|p, t| 1.0 / (a(p) * t).exp().hypot(b(p)), 1e3);
+    check_flat(|p, t| 1.0 / t.outer(p).exp().matmul(Array::from([1.0, 2.0])), 2e3);
+    check_flat(|p, t| 1.0 / t.outer(p).exp().cumsum(1), 2e3);
 }
 
 #[test]
@@ -72,6 +75,7 @@ fn zeros_stay_strong_through_loops_branches_and_linear_algebra() {
     check_flat(|p, t| (t * a(p)).cumsum(0).sqrt() * b(p), 0.0);
     check_flat(|p, t| t.outer(Array::from([1.0, 3.0])).matmul(p).sqrt(), 0.0);
     check_flat(|p, t| checkpoint(|| a(p) * t).sqrt() * b(p), 0.0);
+    check_flat(|p, t| (a(p) + t).diag().solve(b(p) * t).sqrt(), 0.0);
     check_flat(|p, t| (a(p) * t).sort(0).sqrt() * b(p), 0.0);
 }
 
@@ -112,6 +116,7 @@ fn unused_elements_and_zero_tangents_contribute_nothing() {
         check(&grad(|x: &Array| x.log().take(0, &Array::from([1])).sum(), &x), &[0.0, 1.0]);
         assert_eq!(jacfwd(Array::sqrt, &x).to_vec(), [infinity, 0.0, 0.0, 0.5]);
         assert_eq!(jacrev(Array::sqrt, &x).to_vec(), [infinity, 0.0, 0.0, 0.5]);
+        check(&jacfwd(Array::sqrt, &x).apply(&x), &[0.0, 0.5]);
         check(&hvp(|x: &Array| x.sqrt().sum(), &x, &x), &[0.0, -0.25]);
         // The first element is a zero of the data, along this direction.
         let along = jit(|v: &Array| jvp(|x: &Array| (a(x) * b(x)).sqrt(), &x, v).1);
@@ -199,16 +204,16 @@ fn a_linear_solve_may_capture_a_point_with_an_infinite_slope() {
 #[test]
 fn fits_reach_across_zeros_overflows_and_fixed_parameters() {
     let t = <Array>::arange(6);
-    let energy = Array::linspace(-1.0, 1.0, 201);
+    let energy = Array::linspace(-1.0, 1.0, 2001);
     let edge = |p: &Array| 1.0 / (1.0 + ((&energy - a(p)) / b(p)).exp());
     on_every_device(|| {
         let root =
             least_squares(|d: &Array| (d * &t).sqrt() - (2.0 * &t).sqrt(), &Array::scalar(1.0));
         assert_near(&root.unwrap().parameters.to_vec(), &[2.0], 1e-9, "a root at zero");
 
-        let data = edge(&Array::from([0.1013, 0.0014]));
+        let data = edge(&Array::from([0.1013, 0.0007]));
         let fit = least_squares(|p| edge(p) - &data, &Array::from([0.1, 0.005])).unwrap();
-        assert_near(&fit.parameters.to_vec(), &[0.1013, 0.0014], 1e-9, "a sharp edge");
+        assert_near(&fit.parameters.to_vec(), &[0.1013, 0.0007], 1e-9, "a sharp edge");
 
         let model = |[c, n, k]: &[Array; 3]| (&t - c).pow(n) + (k * c).sqrt() - (&t - 2.5).square();
         let solver = LeastSquares::new().fix(|[_, n, k]: &[Array; 3]| (n.clone(), k.clone()));

@@ -56,6 +56,23 @@ fn element_wise_slopes_keep_their_digits() {
 }
 
 #[test]
+fn a_chain_of_slopes_may_leave_the_range_midway() {
+    let x: [f64; 3] = [0.2, 0.4, 0.705];
+    let (fermi, bell) =
+        (|x: &Array| 1.0 / (1.0 + (1e3 * x).exp()), |x: &Array| 1.0 / (500.0 * x).cosh().square());
+    let cases: [(&dyn Fn(&Array) -> Array, f64); 2] = [(&fermi, -1e3), (&bell, -4e3)];
+    for (f, factor) in cases {
+        for x in x {
+            let (expected, x) = ([factor * (-1e3 * x).exp()], Array::scalar(x));
+            on_every_device(|| {
+                assert_digits(&grad(f, &x).to_vec(), &expected, 1e-12);
+                assert_digits(&jvp(f, &x, &Array::scalar(1.0)).1.to_vec(), &expected, 1e-12);
+            });
+        }
+    }
+}
+
+#[test]
 fn the_curvature_of_a_length_keeps_its_digits_along_an_axis() {
     let (x, expected) = (Array::from([-2.0, 1e-10]), [1.25e-21, 2.5e-11, 2.5e-11, 0.5]);
     let hypot = |x: &Array| x.slice(s![0]).hypot(x.slice(s![1]));

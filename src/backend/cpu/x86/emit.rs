@@ -310,11 +310,12 @@ impl<'k> Emitter<'k> {
                 self.fail_where(x[0], count);
                 self.listing.unary(Vmovups, x[2])
             }
-            Op::NanGuard => {
+            Op::FiniteGuard => {
                 // A branch that is never taken costs less than updating the flag in memory. But the
                 // register allocator cannot nest one branch in another.
+                let gap = self.listing.operate(&Op::Sub, *dtype, &[x[0], x[0]]);
                 let is_nan =
-                    Test { comparison: Comparison::NotEqual, dtype: *dtype, operands: [x[0]; 2] };
+                    Test { comparison: Comparison::NotEqual, dtype: *dtype, operands: [gap; 2] };
                 let is_guarded = instructions[position].guard.is_some();
                 let join = (!is_guarded).then(|| self.listing.skip_unless_it_holds(is_nan));
                 let lanes = self.listing.mask(is_nan);

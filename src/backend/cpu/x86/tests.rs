@@ -225,7 +225,7 @@ fn random_kernel(seed: u64, row_len: usize) -> (Kernel, Vec<Data>) {
     if maker.below(4) == 0 {
         let dtype = maker.one_of(&maker.dtypes[..2]);
         let watched = maker.old(dtype);
-        let guarded = maker.push(Op::NanGuard, &[watched], dtype);
+        let guarded = maker.push(Op::FiniteGuard, &[watched], dtype);
         maker.store(guarded, rank + 1);
     }
     // Storing values long after they were made is what runs out of registers.
