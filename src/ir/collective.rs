@@ -4,7 +4,7 @@
 //! its first result are a *token*: a number whose value means nothing, by which
 //! [`order`](super::order) chains one to the next. The other results have their operands' types.
 
-use super::{Builder, DType, Data, Host, Primitive, Type, Value};
+use super::{Builder, DType, Data, Host, Primitive, Type, Value, journal};
 use crate::error::{Error, Result, Site};
 use std::sync::{Arc, OnceLock};
 
@@ -69,7 +69,9 @@ impl Collective {
         let (own, own_types) = (collective.clone(), types.clone());
         let run = move |mut arrays: Vec<Data>| {
             arrays[0] = Data::zeros(own_types[0].dtype, own_types[0].len())?;
-            network().exchange(&own, &own_types[1..], &mut arrays[1..]).map(|()| arrays)
+            journal::once(arrays, |mut arrays| {
+                network().exchange(&own, &own_types[1..], &mut arrays[1..]).map(|()| arrays)
+            })
         };
         let host = Host::new(&types, run).carrying_out(collective);
         operands[0].builder.push(Primitive::Host(host), operands)

@@ -3,8 +3,11 @@
 use crate::autodiff::{exact, has_derivative, is_unresolved, speculative};
 use crate::backend::{Device, Executable, Storage, is_finding_nan};
 use crate::error::{Error, Result};
-use crate::ir::Program;
+use crate::ir::{Journal, Program, exchanged_bytes};
 use std::sync::{Arc, OnceLock};
+
+/// The most that a run keeps of what other ranks have sent it, in case it must start again.
+const JOURNAL_BYTES: usize = 256 << 20;
 
 /// Each run starts with the first form, so that no result depends on the runs before it.
 pub(crate) struct Forms {
@@ -21,8 +24,8 @@ impl Forms {
             only(program)
         } else if !has_derivative(&program) {
             only(speculative(&program))
-        } else if in_place || program.communicates() || is_finding_nan() {
-            // A second run would find its inputs overwritten, or the other ranks gone on.
+        } else if in_place || exchanged_bytes(&program) > JOURNAL_BYTES || is_finding_nan() {
+            // A second run would find its inputs overwritten, or need too long a journal.
             only(exact(&program))
         } else {
             let first = Executable::new(speculative(&program), false);
@@ -42,11 +45,17 @@ impl Forms {
         targets: &mut [&mut Storage],
         others: &[Arc<Storage>],
     ) -> Result<Vec<Storage>> {
-        match (self.first.run(device, targets, others), &self.fallback) {
-            (Err(Error::Nan { .. }), Some((program, second))) => second
-                .get_or_init(|| Executable::new(exact(program), false))
-                .run(device, targets, others),
-            (results, _) => results,
+        let Some((program, second)) = &self.fallback else {
+            return self.first.run(device, targets, others);
+        };
+        let journal = program.communicates().then(Journal::record);
+        match self.first.run(device, targets, others) {
+            Err(Error::Nan { .. }) => {
+                journal.iter().for_each(Journal::rewind);
+                let second = second.get_or_init(|| Executable::new(exact(program), false));
+                second.run(device, targets, others)
+            }
+            results => results,
         }
     }
 }

@@ -217,3 +217,22 @@ fn single_precision_stays_single() {
         assert!(text.contains("mpi_mean") && !text.contains("f64"), "{text}");
     });
 }
+
+#[test]
+fn strong_zeros_cross_ranks_and_one_rank_may_start_again_alone() {
+    passes(3, |world| {
+        let rank = world.rank() as f64;
+        on_mixed_devices(world, || {
+            // Only rank 0 has a zero in its data, and it meets the NaN after two exchanges.
+            let (t, one) = (Array::scalar(rank * rank), Array::scalar(1.0));
+            let loss = |d: &Array| world.sum(&(world.broadcast(d, 1) * &t).sqrt()).square();
+            check(&grad(loss, &one), &[if rank == 1.0 { 27.0 } else { 0.0 }]);
+
+            let x = Array::from([0.0, 4.0]);
+            check(&grad(|x: &Array| world.sum(&x.sqrt()).slice(s![1]), &x), &[0.0, 0.75]);
+            check(&jvp(|x: &Array| world.sum(x).sqrt(), &x, &x).1, &[0.0, 3_f64.sqrt()]);
+            let vanishing = grad(|x: &Array| world.sum(&x.sqrt()).square().sum(), &x).to_vec();
+            assert!(vanishing[0].is_nan() && vanishing[1] == 9.0, "{vanishing:?}");
+        });
+    });
+}

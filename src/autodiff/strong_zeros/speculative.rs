@@ -1,20 +1,38 @@
 //! The form of a derivative that runs first: plain products, and a test that each result is finite.
 
-use super::is_unresolved;
+use super::{exchanges_tangents, is_chain_product, is_unresolved};
 use crate::ir::{Binary, DType, Mark, Primitive, Program, Solve, Step, Unary, Value};
 use std::sync::Arc;
 
 pub(crate) fn speculative(program: &Program) -> Program {
-    plain(program).pruned()
+    plain(program, true).pruned()
 }
 
-fn plain(program: &Program) -> Program {
+/// Only in the `outermost` program is it known that nothing comes after its last product.
+fn plain(program: &Program, outermost: bool) -> Program {
     let is_guarded = guarded(program);
+    let multiplies = |step: &&Step| {
+        let is_product = |primitive: &Primitive| {
+            is_chain_product(primitive) || matches!(primitive, Primitive::Recurrence(_))
+        };
+        is_product(&step.primitive)
+            || step.primitive.programs().iter().any(|p| p.contains(&is_product))
+    };
+    let mut products_left = program.steps.iter().filter(multiplies).count();
     Program::build(&program.types_of(&program.inputs), |builder, inputs| {
         program.rewrite(builder, inputs, |step, x| {
+            products_left -= usize::from(multiplies(&step));
             let mut results: Vec<Value> = match step.primitive {
                 Primitive::Mark(Mark::Quotient) => vec![nan_if_it_underflows(x[0], x[1])],
                 Primitive::Mark(_) => vec![x[0]],
+                ref primitive if exchanges_tangents(primitive) => {
+                    let arrays =
+                        x[1..].iter().map(|&x| sendable(x, products_left > 0 || !outermost));
+                    let mut results = builder
+                        .push(primitive.clone(), &Vec::from_iter([x[0]].into_iter().chain(arrays)));
+                    results[1..].iter_mut().for_each(|received| *received = *received + 0.0);
+                    results
+                }
                 ref primitive => builder.push(with_plain_products(primitive), x),
             };
             for (result, var) in results.iter_mut().zip(&step.outputs) {
@@ -25,6 +43,19 @@ fn plain(program: &Program) -> Program {
             results
         })
     })
+}
+
+/// A tangent for other ranks, which cannot be taken back. The sign of each zero tells them whether it is
+/// strong, so a zero that `meets_slopes` later is left to the exact form.
+fn sendable(tangent: Value, meets_slopes: bool) -> Value {
+    if tangent.literal().is_some_and(|number| number.value() == 0.0) {
+        return tangent.full_like(-0.0);
+    }
+    let checked = match meets_slopes {
+        true => tangent.unless(tangent.equal(0.0), f64::NAN),
+        false => tangent + 0.0,
+    };
+    checked.unary(Unary::FiniteGuard)
 }
 
 /// The `quotient`, or NaN if a second division by its `divisor` would leave the normal numbers.
@@ -43,7 +74,7 @@ fn with_plain_products(primitive: &Primitive) -> Primitive {
         ref other => other.clone(),
     };
     for inner in primitive.programs_mut().iter_mut().filter(|inner| is_unresolved(inner)) {
-        *inner = Arc::new(plain(inner));
+        *inner = Arc::new(plain(inner, false));
     }
     primitive
 }
