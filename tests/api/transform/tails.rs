@@ -60,7 +60,7 @@ fn a_chain_of_slopes_may_leave_the_range_midway() {
     let x: [f64; 3] = [0.2, 0.4, 0.705];
     let (fermi, bell) =
         (|x: &Array| 1.0 / (1.0 + (1e3 * x).exp()), |x: &Array| 1.0 / (500.0 * x).cosh().square());
-    let cases: [(&dyn Fn(&Array) -> Array, f64); 2] = [(&fermi, -1e3), (&bell, -4e3)];
+    let cases = [(fermi as fn(&Array) -> Array, -1e3), (bell, -4e3)];
     for (f, factor) in cases {
         for x in x {
             let (expected, x) = ([factor * (-1e3 * x).exp()], Array::scalar(x));
