@@ -15,6 +15,9 @@ use std::panic::Location;
 /// The longest step, as a share of each input. Each further one is a quarter of the last.
 const FIRST_STEP: f64 = 1.0 / 16.0;
 
+/// A function with one number for its result is tested along the steepest of this many directions.
+const DIRECTIONS: i64 = 8;
+
 /// Tests the derivatives of `f` at `x`, along a random direction in each array of `x`.
 ///
 /// Forward mode must match finite differences, to 1 part in 10⁶, or in 200 if anything is in `f32`.
@@ -83,13 +86,23 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
                 .reduce(f64::min)
                 .unwrap_or(1.0);
             let key = Key::new(input as u64);
-            let own = size.iter().zip(signs(&key, size.len()));
-            let mut direction: Vec<_> = sizes.iter().map(|size| vec![0.0; size.len()]).collect();
-            direction[input] = own
-                .map(|(&size, sign)| sign * if size.is_normal() { size } else { usual })
-                .collect();
-            let tangent = self.step.with_numbers(direction.concat());
-            let slopes = numbers(&jvp(self.f, self.x, &tangent).1, self.at);
+            let along = |key: &Key| {
+                let own = size.iter().zip(signs(key, size.len()));
+                let mut direction: Vec<_> =
+                    sizes.iter().map(|size| vec![0.0; size.len()]).collect();
+                direction[input] = own
+                    .map(|(&size, sign)| sign * if size.is_normal() { size } else { usual })
+                    .collect();
+                let tangent = self.step.with_numbers(direction.concat());
+                let slopes = numbers(&jvp(self.f, self.x, &tangent).1, self.at);
+                (direction, tangent, slopes)
+            };
+            // The terms of a scalar's slope may cancel along one direction, and leave mostly rounding error.
+            let tries = if outputs.len() == 1 && size.len() > 1 { DIRECTIONS } else { 1 };
+            let others = (1..tries).map(|number| along(&key.fold_in(-number)));
+            let (direction, tangent, slopes) = others.fold(along(&key), |best, next| {
+                if largest(&next.2.concat()) > largest(&best.2.concat()) { next } else { best }
+            });
             self.check_slopes(input, &tangent, &slopes, &outputs)?;
 
             // Each array of the output is weighted to count about as much as the others.

@@ -74,6 +74,11 @@ fn kinks_near_the_point_pass_right_derivatives_and_fail_wrong_ones() {
                 &x,
             )
         };
+        let loss = |factor| {
+            let hidden = |x: &Array<f32>| misleading(&x.matmul(&w).maximum(0.0), factor);
+            check_grads(|x: &Array<f32>| hidden(x).matmul(&w).square().mean(), &x)
+        };
+        assert!(loss(1.0) == Ok(()) && loss(1.05).is_err(), "{seed}: {:?}", loss(1.0));
         assert!(layers(1.0) == Ok(()) && layers(1.02).is_err(), "{seed}: {:?}", layers(1.0));
     }
     for gap in [0.0, 1e-12, 1e-9, 1e-7] {
