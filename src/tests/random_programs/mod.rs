@@ -8,6 +8,7 @@ mod recipe;
 mod shrink;
 
 use super::{devices, traced};
+use crate::autodiff::{exact, has_derivative};
 use crate::backend::{Device, Storage};
 use crate::compile::trial::Trial;
 use crate::compile::{Options, PIPELINE, Target};
@@ -227,7 +228,29 @@ fn on_the_cpu() {
     check_programs(Device::Cpu, 2500, &Target { bundles: true, ..Target::CPU });
 }
 
-/// A later seed that reaches a rare path: a guard against NaN among instructions that a mask skips.
+/// These programs seldom make a NaN, so the exact form is asked for here.
+#[test]
+fn the_two_forms_of_a_derivative_agree() {
+    let count = std::env::var("COVECTOR_PROGRAMS").map_or(400, |text| text.parse().unwrap());
+    let mut compared = 0;
+    for seed in 0..count {
+        let case = Case { in_place: false, ..Case::of(&Recipe::new(seed)) };
+        if !has_derivative(&case.program) {
+            continue;
+        }
+        let expected = case.run(Device::Reference, &case.inputs);
+        let tracked = Case { program: exact(&case.program), inputs: Vec::new(), ..case };
+        let got = tracked.run(Device::Cpu, &case.inputs);
+        if case.difference(&got, &expected, &vec![0.0; got.len()]).is_some() {
+            let slack = Vec::from_iter(case.sensitivity(&expected).iter().map(|moved| 4.0 * moved));
+            assert_eq!(case.difference(&got, &expected, &slack), None, "at seed {seed}");
+        }
+        compared += 1;
+    }
+    assert!(compared > count / 10, "only {compared} programs had a derivative");
+}
+
+/// A later seed that reaches a rare path: a derivative's guard among instructions that a mask skips.
 #[test]
 fn a_rare_program() {
     assert_eq!(check(&Recipe::new(30_176), Device::Cpu).err(), None);
