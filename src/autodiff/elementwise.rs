@@ -93,7 +93,7 @@ fn slope_by_exponent<'b>(a: Value<'b>, b: Value<'b>, power: Value<'b>) -> Value<
     let (is_zero, log) = (a.equal(0.0), a.log());
     let flat = power.full_like(0.0).mark(Mark::Singular { order: 2 }, &[a, is_zero]);
     let flat = flat.mark(Mark::Singular { order: 1 }, &[a, is_zero & b.at_most(1.0)]);
-    (power * log).unless(log.abs().equal(f64::INFINITY) & !b.equal(0.0), flat)
+    (power * log).unless(log.is_infinite() & !b.equal(0.0), flat)
 }
 
 /// The derivative of `lgamma`, in steps that can be differentiated again.

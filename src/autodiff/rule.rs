@@ -97,10 +97,7 @@ fn open<'b>(
 ) -> Vec<(Value<'b>, bool)> {
     program.rewrite(builder, inputs, |step, operands| {
         let (x, linear): (Vec<_>, Vec<_>) = operands.iter().copied().unzip();
-        let varies = match step.primitive {
-            Primitive::Mark(_) => linear[0],
-            _ => linear.contains(&true),
-        };
+        let varies = linear[..step.sources().len()].contains(&true);
         let results = match &step.primitive {
             Primitive::Named(named @ Named { role: Role::Custom(custom), body }) if varies => {
                 if !custom.has_derivative() {

@@ -220,7 +220,7 @@ fn sqrt(z: Planes) -> Planes {
     let scaled = z.map(|part| part * (root * root));
     let large = (0.5 * (scaled.re.abs() + scaled.abs())).sqrt() / root;
     let small = (0.5 * (y.abs() / large)).unless(y.equal(0.0), 0.0);
-    let small = small.unless(y.abs().equal(f64::INFINITY), f64::INFINITY);
+    let small = small.unless(y.is_infinite(), f64::INFINITY);
     let is_left = x.less(0.0);
     Planes { re: large.unless(is_left, small), im: with_sign(small.unless(is_left, large), y) }
 }

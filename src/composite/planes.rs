@@ -136,7 +136,7 @@ impl Div for Planes<'_> {
     type Output = Self;
     fn div(self, divisor: Self) -> Self {
         let scale = divisor.normaliser();
-        let [wide, tall] = divisor.both().map(|x| x.abs().equal(f64::INFINITY));
+        let [wide, tall] = divisor.both().map(Value::is_infinite);
         let (endless, zero) = (wide | tall, divisor.is_zero());
         let near = divisor.map(|x| (x * scale).unless(endless, x.sign()));
         let square = near.re * near.re + near.im * near.im;

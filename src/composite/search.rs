@@ -45,7 +45,7 @@ pub(crate) fn interpolate<'b>(x: Value<'b>, xs: Value<'b>, ys: Value<'b>) -> Val
     let change = y1 - y0;
     // From the nearer end, so that a flat piece is flat and each knot is met exactly.
     let line = (y0 + along * change).unless(!along.less(0.5), y1 - (1.0 - along) * change);
-    line.unless(!change.abs().less(f64::INFINITY), blend)
+    line.unless(!change.is_finite(), blend)
 }
 
 /// What `Argsort` computes, in steps whose lanes are all independent.

@@ -142,7 +142,7 @@ pub(super) fn are_finite<'b>(
 ) -> Value<'b> {
     let floats = arrays.iter().filter(|x| x.dtype().is_float() && x.ty().len() > 0);
     floats.fold(builder.full(&Type::new(DType::Bool, leading), 1.0), |all, x| {
-        all & !(!x.abs().less(f64::INFINITY)).any(&Shape::from_iter(leading.len()..x.rank()))
+        all & !(!x.is_finite()).any(&Shape::from_iter(leading.len()..x.rank()))
     })
 }
 

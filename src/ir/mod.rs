@@ -46,7 +46,7 @@ pub(crate) use named::{Composite, Custom, Deferred, Named, Role, Rule};
 pub(crate) use primitive::{Binary, Compare, Indexing, Primitive, Reduction, Slice, Solve, Unary};
 pub(crate) use program::{Pass, Program, Source, Step, Var};
 pub(crate) use types::{DType, Literal, Shape, Type, broadcast_shapes, strides};
-pub(crate) use value::{Operand, Value};
+pub(crate) use value::{NO_EXPONENT, Operand, Value};
 
 /// The items whose flag is set.
 pub(crate) fn kept<T: Clone>(items: &[T], flags: &[bool]) -> Vec<T> {

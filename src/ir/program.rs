@@ -47,6 +47,11 @@ impl From<Site> for Source {
 }
 
 impl Step {
+    /// The operands that its results are computed from. A mark's further operands are not among them.
+    pub fn sources(&self) -> &[Var] {
+        if let Primitive::Mark(_) = self.primitive { &self.inputs[..1] } else { &self.inputs }
+    }
+
     fn identity(&self) -> (&Primitive, &[Var], &[Var]) {
         (&self.primitive, &self.inputs, &self.outputs)
     }

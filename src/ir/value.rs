@@ -8,6 +8,9 @@ use super::{Literal, Problem, Reduction, broadcast_shapes};
 use std::iter::repeat_n;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 
+/// The exponent that zero has beside a separate mantissa. It is below that of any other number.
+pub(crate) const NO_EXPONENT: f64 = -1e30;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Value<'b> {
     pub builder: &'b Builder,
@@ -124,6 +127,14 @@ impl<'b> Value<'b> {
         !self.equal(self)
     }
 
+    pub fn is_finite(self) -> Self {
+        self.abs().less(f64::INFINITY)
+    }
+
+    pub fn is_infinite(self) -> Self {
+        self.abs().equal(f64::INFINITY)
+    }
+
     pub fn maximum(self, right: impl Operand<'b>) -> Self {
         self.binary(Binary::Maximum, right)
     }
@@ -137,6 +148,11 @@ impl<'b> Value<'b> {
         let half = (e * 0.5).unary(Unary::Round);
         self.binary(Binary::MulAbsorbing, half.pow2())
             .binary(Binary::MulAbsorbing, (e - half).pow2())
+    }
+
+    /// The same, but an infinity or a NaN stays as it is, however low `e` is.
+    pub fn scale_if_finite(self, e: Self) -> Self {
+        self.unless(self.is_finite(), self.scale(e))
     }
 
     /// `self`, except where `condition` holds.

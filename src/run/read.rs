@@ -93,32 +93,28 @@ impl Trace {
         let taints = &mut self.evaluator.borrow_mut().taints;
         let (types, steps) = (self.builder.types(), self.builder.steps());
         for next in (taints.len() as u32..=var.0).map(Var) {
-            let taint = match (self.builder.origin(next), self.arguments) {
-                (Some(position), _) => {
-                    // A mark's further operands have no part in its value.
-                    let is_mark = matches!(steps[position].primitive, Primitive::Mark(_));
-                    let sources =
-                        steps[position].inputs.iter().take(if is_mark { 1 } else { usize::MAX });
-                    let operands = || sources.clone().map(|var| taints[var.index()]);
-                    let stops = steps[position].primitive
-                        == Primitive::StopGradient { levels: None }
-                        || !types[next.index()].dtype.is_float();
-                    Taint {
-                        unknown: operands().find_map(|taint| taint.unknown),
-                        differentiated: !stops && operands().any(|taint| taint.differentiated),
-                        communicated: (operands().find_map(|taint| taint.communicated)).or(steps
-                            [position]
-                            .primitive
-                            .communicates()
-                            .then_some(self.transform)),
+            let taint =
+                match (self.builder.origin(next), self.arguments) {
+                    (Some(position), _) => {
+                        let operands =
+                            || steps[position].sources().iter().map(|var| taints[var.index()]);
+                        let stops = steps[position].primitive
+                            == Primitive::StopGradient { levels: None }
+                            || !types[next.index()].dtype.is_float();
+                        Taint {
+                            unknown: operands().find_map(|taint| taint.unknown),
+                            differentiated: !stops && operands().any(|taint| taint.differentiated),
+                            communicated: (operands().find_map(|taint| taint.communicated)).or(
+                                steps[position].primitive.communicates().then_some(self.transform),
+                            ),
+                        }
                     }
-                }
-                (None, _) if let Some(leaf) = self.source(next) => leaf.taint(at)?,
-                (None, Arguments::Unknown | Arguments::Absent) => {
-                    Taint { unknown: Some(self.transform), ..Taint::default() }
-                }
-                (None, Arguments::Steps) => Taint { differentiated: true, ..Taint::default() },
-            };
+                    (None, _) if let Some(leaf) = self.source(next) => leaf.taint(at)?,
+                    (None, Arguments::Unknown | Arguments::Absent) => {
+                        Taint { unknown: Some(self.transform), ..Taint::default() }
+                    }
+                    (None, Arguments::Steps) => Taint { differentiated: true, ..Taint::default() },
+                };
             taints.push(taint);
         }
         Ok(taints[var.index()])

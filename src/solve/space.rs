@@ -2,8 +2,7 @@
 
 use crate::autodiff::Mode;
 use crate::backend::allocation::collected;
-use crate::error::or_fail;
-use crate::error::{Error, Site, checked, fail, wrong_shape};
+use crate::error::{Error, Site, checked, fail, or_fail, wrong_shape};
 use crate::hi::{HiType, Layout, Linear, Lower, converted, flatten, leaf_names, numbers};
 use crate::hi::{same_structure, sizes, tangent_layout, with_starts};
 use crate::ir::{Problem, Type, broadcast_shapes};

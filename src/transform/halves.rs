@@ -26,9 +26,7 @@ impl Halves {
         linear.outputs.iter().for_each(|var| is_read[var.index()] = true);
         for step in linear.steps.iter().rev() {
             if step.outputs.iter().any(|var| is_read[var.index()]) {
-                let is_mark = matches!(step.primitive, Primitive::Mark(_));
-                let sources = step.inputs.iter().take(if is_mark { 1 } else { usize::MAX });
-                sources.for_each(|var| is_read[var.index()] = true);
+                step.sources().iter().for_each(|var| is_read[var.index()] = true);
             }
         }
         let is_stored = linear.inputs[steps..].iter().map(|var| is_read[var.index()]).collect();

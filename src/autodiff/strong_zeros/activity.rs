@@ -88,14 +88,6 @@ fn lesser<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
     a.unless(b.less(a), b)
 }
 
-fn is_infinite(x: Value) -> Value {
-    x.abs().equal(f64::INFINITY)
-}
-
-fn is_finite(x: Value) -> Value {
-    x.abs().less(f64::INFINITY)
-}
-
 /// [`ACTIVE`] where `condition` holds, in an array like `like`.
 pub(super) fn active_where<'b>(condition: Value<'b>, like: Value<'b>) -> Value<'b> {
     like.full_like(FIXED).unless(condition, ACTIVE)
@@ -124,7 +116,7 @@ pub(super) fn after<'b>(
         Primitive::Concat { .. } => same_step(&Vec::from_iter(x.iter().map(|x| x.level()))),
         Primitive::Cast(_) => {
             let level = x[0].level().cast(y.dtype());
-            level.unless(is_infinite(y) & is_finite(values[0]), level.minimum(SATURATED))
+            level.unless(y.is_infinite() & values[0].is_finite(), level.minimum(SATURATED))
         }
         Primitive::Reshape(_)
         | Primitive::Broadcast(_)
@@ -137,10 +129,10 @@ pub(super) fn after<'b>(
         }
         // An infinite term decides a sum, and an extreme element decides a maximum.
         Primitive::Reduce(Reduction::Sum, axes) => {
-            let (level, is_deciding) = (x[0].level(), is_infinite(values[0]));
+            let (level, is_deciding) = (x[0].level(), values[0].is_infinite());
             let deciding = level.unless(!is_deciding, OVERFLOWED_SEED).reduce(Reduction::Min, axes);
             let most = level.max(axes).maximum(FIXED);
-            most.unless(is_infinite(y), lesser(most, deciding))
+            most.unless(y.is_infinite(), lesser(most, deciding))
         }
         Primitive::Reduce(_, axes) => {
             let is_chosen = values[0].equal(y.restore_axes(axes)) | values[0].is_nan();
@@ -159,23 +151,23 @@ pub(super) fn unless_overflowed<'b>(
     y: Value<'b>,
 ) -> Value<'b> {
     let has_pole = |x: &Tracked<'b>| {
-        let is_pole = is_infinite(x.value) & !x.level().less(ACTIVE);
+        let is_pole = x.value.is_infinite() & !x.level().less(ACTIVE);
         is_pole.any(&Vec::from_iter(0..is_pole.rank()))
     };
     let has_poles = x.iter().map(has_pole).reduce(|a, b| a | b).expect("there is an operand");
-    level.unless(is_infinite(y) & !has_poles, level.minimum(SATURATED))
+    level.unless(y.is_infinite() & !has_poles, level.minimum(SATURATED))
 }
 
 fn unary<'b>(op: Unary, x: Tracked<'b>, y: Value<'b>) -> Option<Value<'b>> {
     let level = x.activity?;
     let saturated = |is_out_of_range: Value<'b>| {
-        level.unless(is_out_of_range & is_finite(x.value), level.minimum(SATURATED))
+        level.unless(is_out_of_range & x.value.is_finite(), level.minimum(SATURATED))
     };
     Some(match op {
         Unary::Floor | Unary::Round | Unary::Exponent | Unary::Pow2 => return None,
         Unary::Sign => level.unless(!y.equal(0.0), FIXED),
-        Unary::Exp | Unary::Sigmoid => saturated(is_infinite(y) | y.equal(0.0)),
-        Unary::Expm1 | Unary::Sinh | Unary::Cosh => saturated(is_infinite(y)),
+        Unary::Exp | Unary::Sigmoid => saturated(y.is_infinite() | y.equal(0.0)),
+        Unary::Expm1 | Unary::Sinh | Unary::Cosh => saturated(y.is_infinite()),
         _ => level,
     })
 }
@@ -183,25 +175,25 @@ fn unary<'b>(op: Unary, x: Tracked<'b>, y: Value<'b>) -> Option<Value<'b>> {
 /// A result is no more active than an operand that decides it alone, as a zero decides a product.
 fn binary<'b>(op: Binary, [a, b]: [Tracked<'b>; 2], y: Value<'b>) -> Value<'b> {
     let (u, v) = (a.value, b.value);
-    let is_extreme = |x: Value<'b>| x.equal(0.0) | is_infinite(x);
+    let is_extreme = |x: Value<'b>| x.equal(0.0) | x.is_infinite();
     let decides = match op {
         Binary::Maximum => return (v.at_most(u) | u.is_nan()).select(a.level(), b.level()),
         Binary::Minimum => return (u.at_most(v) | u.is_nan()).select(a.level(), b.level()),
         Binary::Mul | Binary::Div | Binary::MulAbsorbing | Binary::DivAbsorbing => {
             [u, v].map(is_extreme)
         }
-        Binary::Add | Binary::Sub | Binary::Gap | Binary::Hypot => [u, v].map(is_infinite),
+        Binary::Add | Binary::Sub | Binary::Gap | Binary::Hypot => [u, v].map(Value::is_infinite),
         Binary::LogAddExp => [u, v].map(|x| x.equal(f64::INFINITY)),
         Binary::Atan2 => [is_extreme(u) & !is_extreme(v), is_extreme(v) & !is_extreme(u)],
         Binary::Pow => [
             is_extreme(u) & !v.equal(0.0) | u.equal(1.0),
-            v.equal(0.0) | is_infinite(v) & !u.abs().equal(1.0),
+            v.equal(0.0) | v.is_infinite() & !u.abs().equal(1.0),
         ],
         _ => return greater(a.level(), b.level()),
     };
     let most = joined(&[a, b]).expect("an operand has an activity");
     let decided = lesser(most.unless(decides[0], a.level()), most.unless(decides[1], b.level()));
-    let overflows = is_infinite(y) & !(decides[0] | decides[1]);
+    let overflows = y.is_infinite() & !(decides[0] | decides[1]);
     let undecided = most.unless(most.equal(SATURATED), INDETERMINATE);
     decided.unless(y.is_nan(), undecided).unless(overflows, most.minimum(SATURATED))
 }
@@ -209,7 +201,7 @@ fn binary<'b>(op: Binary, [a, b]: [Tracked<'b>; 2], y: Value<'b>) -> Value<'b> {
 /// A chain product or quotient of a tangent and a slope.
 pub(super) fn chain<'b>(op: Binary, tangent: Tracked<'b>, slope: Tracked<'b>) -> Tracked<'b> {
     let (plain, slope_vanishes) = match op == Binary::ChainDiv {
-        true => (tangent.value / slope.value, is_infinite(slope.value)),
+        true => (tangent.value / slope.value, slope.value.is_infinite()),
         false => (tangent.value * slope.value, slope.value.equal(0.0)),
     };
     let absorbs = |vanishes: Value<'b>, factor: Tracked<'b>, other: Tracked<'b>| {
@@ -228,7 +220,7 @@ pub(super) fn chain<'b>(op: Binary, tangent: Tracked<'b>, slope: Tracked<'b>) ->
 
 /// The tangent of a result, which is NaN and no finite number where the `change` is indeterminate.
 pub(super) fn output<'b>(tangent: Tracked<'b>, change: Tracked<'b>) -> Tracked<'b> {
-    let is_void = is_unreliable(tangent, change) & is_finite(tangent.value) & tangent.varies();
+    let is_void = is_unreliable(tangent, change) & tangent.value.is_finite() & tangent.varies();
     Tracked { value: tangent.value.unless(is_void, f64::NAN), ..tangent }
 }
 
@@ -259,8 +251,8 @@ fn matrix_product<'b>(a: Tracked<'b>, b: Tracked<'b>, y: Value<'b>) -> Value<'b>
 /// Every zero absorbs at first, and the NaNs that weak zeros should have made are then put back.
 pub(super) fn chain_of_matrices<'b>(a: Tracked<'b>, b: Tracked<'b>) -> Tracked<'b> {
     let y = a.value.matmul(b.value, true);
-    let by_left = a.activity.map(|_| meet(a.is_weak_zero(), !is_finite(b.value), y));
-    let by_right = b.activity.map(|_| meet(!is_finite(a.value), b.is_weak_zero(), y));
+    let by_left = a.activity.map(|_| meet(a.is_weak_zero(), !b.value.is_finite(), y));
+    let by_right = b.activity.map(|_| meet(!a.value.is_finite(), b.is_weak_zero(), y));
     match by_left.into_iter().chain(by_right).reduce(|a, b| a | b) {
         Some(is_nan) => Tracked::new(y.unless(is_nan, f64::NAN), matrix_product(a, b, y)),
         None => Tracked::fixed(y),

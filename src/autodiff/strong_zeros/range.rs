@@ -4,11 +4,8 @@
 //! product of its last two factors is not. Scaling by powers of two changes no other result.
 
 use super::activity::{self, Tracked};
-use crate::ir::{Binary, Primitive, Reduction, Unary, Value, Var};
+use crate::ir::{Binary, NO_EXPONENT, Primitive, Reduction, Unary, Value, Var};
 use rustc_hash::FxHashMap;
-
-/// The exponent of zero, which is below that of any other number.
-const NO_EXPONENT: f64 = -1e30;
 
 /// `mantissa · 2^exponent`, with a mantissa below 4.
 #[derive(Clone, Copy)]
@@ -26,8 +23,7 @@ impl<'b> Wide<'b> {
     }
 
     fn value(self) -> Value<'b> {
-        let is_finite = self.mantissa.abs().less(f64::INFINITY);
-        self.mantissa.unless(is_finite, self.mantissa.scale(self.exponent))
+        self.mantissa.scale_if_finite(self.exponent)
     }
 
     /// The mantissa that it would have with an exponent that is no lower.

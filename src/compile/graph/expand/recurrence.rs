@@ -4,12 +4,12 @@
 //! map. So each column of a composed `a` is kept near 1, with a separate exponent.
 
 use crate::compile::Threshold;
-use crate::ir::{Associative, Binary, Builder, DType, Loop, Primitive, Recurrence, Value};
+use crate::ir::{
+    Associative, Binary, Builder, DType, Loop, NO_EXPONENT, Primitive, Recurrence, Value,
+};
 
 /// A recurrence of fewer steps than this is run in order.
 const SHORT: Threshold = Threshold { usual: 128, small: 4 };
-/// The exponent of a column of zeros, which is below that of any other.
-const NO_EXPONENT: f64 = -1e30;
 
 pub(super) fn in_parallel<'b>(
     builder: &'b Builder,
@@ -62,8 +62,7 @@ fn compose<'b>(k: usize, first: &[Value<'b>], second: &[Value<'b>]) -> Vec<Value
         products.reduce(|sum, product| sum + product).expect("a state is not empty")
     };
     // Scaling by a column of zeros must not hide an infinity or a NaN.
-    let scaled = |x: Value<'b>, e| x.unless(x.abs().less(f64::INFINITY), x.scale(e));
-    let moved: Vec<_> = (0..k).map(|l| scaled(first[l], second[exponent(l)])).collect();
+    let moved: Vec<_> = (0..k).map(|l| first[l].scale_if_finite(second[exponent(l)])).collect();
     let offsets = (0..k).map(|i| row_times(i, &moved) + second[i]);
 
     let (mut columns, mut exponents) = (Vec::new(), Vec::new());
@@ -96,8 +95,7 @@ impl Total {
         if a.len() == 1 {
             return vec![rough];
         }
-        let (from_b, finite) =
-            (rough - a[0], |x: Value<'b>| x.unless(!x.abs().less(f64::INFINITY), 0.0));
+        let (from_b, finite) = (rough - a[0], |x: Value<'b>| x.unless(!x.is_finite(), 0.0));
         let lost = finite((a[0] - (rough - from_b)) + (b[0] - from_b) + (a[1] + b[1]));
         let sum = rough + lost;
         vec![sum, finite(lost - (sum - rough))]

@@ -179,7 +179,7 @@ fn divide_no_nan<'b>(a: Number<'b>, b: Number<'b>) -> Number<'b> {
 
 /// A finite `a` is left in place where `b` is zero, because it is the slope there.
 fn multiply_no_nan<'b>(a: Number<'b>, b: Number<'b>) -> Number<'b> {
-    let is_finite = a.all(|part| part.abs().less(f64::INFINITY));
+    let is_finite = a.all(Value::is_finite);
     a.unless(b.is_zero() & !is_finite, a.full_like(0.0)) * b
 }
 
