@@ -51,7 +51,7 @@ pub(super) fn binary<'b>(
     [da, db]: [Tangent<'b>; 2],
 ) -> Tangent<'b> {
     let first_where = |wins: Value<'b>| Tangent::select(wins | !a.equal(a), da, db);
-    match op {
+    let dy = match op {
         Binary::Add => da + db,
         Binary::Sub | Binary::Gap => da - db,
         Binary::Mul | Binary::ChainMul => da * b + db * a,
@@ -84,6 +84,25 @@ pub(super) fn binary<'b>(
         Binary::Minimum => first_where(a.compare(Compare::LessEqual, b)),
         Binary::And | Binary::Or | Binary::Xor => Tangent::ZERO,
         Binary::ShiftLeft | Binary::ShiftRight => Tangent::ZERO,
+    };
+    mask_among_factors(y, FACTOR_DEPTH).map_or(dy, |mask| Tangent::select(mask, dy, Tangent::ZERO))
+}
+
+/// How many steps back to look for a mask.
+const FACTOR_DEPTH: usize = 6;
+
+/// A mask that was cast to numbers and is a factor of `product`, which is therefore constant where that is false.
+///
+/// The derivative of `mask * x` is then that of a `select`, and costs nothing where the mask is false.
+fn mask_among_factors(product: Value, depth: usize) -> Option<Value> {
+    let (primitive, x) = product.step()?;
+    let within = |factor: usize| mask_among_factors(x[factor], depth.checked_sub(1)?);
+    match primitive {
+        Primitive::Select => (x[1].literal()?.is(1.0) && x[2].literal()?.is(0.0)).then_some(x[0]),
+        Primitive::Binary(Binary::Mul) => within(0).or_else(|| within(1)),
+        Primitive::Binary(Binary::Div) | Primitive::Unary(Unary::Neg) => within(0),
+        view if view.is_view() => Some(product.builder.apply(view, &[within(0)?])),
+        _ => None,
     }
 }
 

@@ -3,6 +3,7 @@
 //! Each derivative is written once, as a forward rule. Reverse mode is [`Mode::Reverse`]
 //! followed by [`transpose`], for which only the linear primitives need a rule.
 
+mod activity;
 mod associative;
 mod batch;
 mod budget;

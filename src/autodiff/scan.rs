@@ -1,5 +1,6 @@
 //! The rules for `scan`. Each turns a loop into one or two loops; nothing is unrolled.
 
+use super::activity::active_operands;
 use super::batch::{Batched, batch_stacked, batch_steps};
 use super::collective::agreed;
 use super::jvp::{Duals, jvp_given};
@@ -120,11 +121,10 @@ fn carry_tangents<'b>(
     let result_types = scan.body.types_of(&scan.body.outputs);
 
     // Reversed conditional loops nest deeply, and a wrong guess doubles the work at each depth. So
-    // they start from one that cannot be too low.
+    // they start from one that is seldom too low.
     let mut guess = moving(dx);
     if scan.sweep.conditional {
-        guess = reached(scan, guess);
-        (0..n).for_each(|i| guess[i] &= types[i].dtype.is_float());
+        guess = active_operands(scan, guess);
     }
     let (outputs, moving_results) = fixed_point(n, guess, |guess, moving_results| {
         let join = |values: &[Value<'b>], from: usize, to: usize| {

@@ -2,6 +2,7 @@
 
 use crate::ir::{Shape, strides};
 use smallvec::SmallVec;
+use std::ops::BitOr;
 
 /// `offset + Σ strides[axis] · coordinate[axis]`. Trailing zeros are left out, so `==` is exact.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -40,6 +41,11 @@ impl Affine {
     /// Without the zeros at the end.
     pub fn strides(&self) -> &[isize] {
         &self.strides
+    }
+
+    /// Those that it moves along.
+    pub(super) fn axes(&self) -> AxisSet {
+        (0..self.strides.len()).filter(|&axis| self.strides[axis] != 0).collect()
     }
 
     pub fn is_constant(&self) -> bool {
@@ -109,6 +115,48 @@ impl Affine {
             (lo >= 0 && hi < length as isize).then_some(coordinate)
         };
         strides(shape).iter().zip(shape).map(coordinate).collect()
+    }
+}
+
+/// Some axes of a kernel. It has fewer than 64, since nearly all are longer than 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct AxisSet(u64);
+
+impl AxisSet {
+    pub const NONE: Self = Self(0);
+
+    pub fn only(axis: usize) -> Self {
+        Self(1 << axis)
+    }
+
+    pub fn has(self, axis: usize) -> bool {
+        self.covers(Self::only(axis))
+    }
+
+    pub fn covers(self, other: Self) -> bool {
+        other.0 & !self.0 == 0
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = usize> {
+        (0..(u64::BITS - self.0.leading_zeros()) as usize).filter(move |&axis| self.has(axis))
+    }
+
+    /// The new axes that these move along, given each old coordinate in terms of them.
+    pub fn substitute(self, coordinates: &[Affine]) -> Self {
+        self.iter().fold(Self::NONE, |all, axis| all | coordinates[axis].axes())
+    }
+}
+
+impl BitOr for AxisSet {
+    type Output = Self;
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl FromIterator<usize> for AxisSet {
+    fn from_iter<I: IntoIterator<Item = usize>>(axes: I) -> Self {
+        axes.into_iter().map(Self::only).fold(Self::NONE, BitOr::bitor)
     }
 }
 

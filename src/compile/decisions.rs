@@ -8,7 +8,7 @@ pub(crate) struct Decisions {
     pub rematerialisation: Decision,
     /// Keeping the steps on many small arrays apart, so that their kernels can be bundled.
     pub horizontal_fusion: Decision,
-    /// Summing a matrix along both axes in one traversal.
+    /// Letting sums along different axes share a group, and so one traversal.
     pub two_axis_reduction: Decision,
     /// Copying a small operand into the order in which a kernel's vectors read it.
     pub packing: Decision,

@@ -32,7 +32,7 @@ pub(crate) mod trial;
 
 pub(crate) use affine::Affine;
 pub(crate) use graph::simplify;
-pub(crate) use kernel::{Access, Instruction, Kernel, Op, Reg, Span, Table};
+pub(crate) use kernel::{Access, Instruction, Kernel, Mapping, Op, Reg, Span, Table};
 #[cfg(test)]
 pub(crate) use options::Options;
 pub(crate) use options::check_environment;

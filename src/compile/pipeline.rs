@@ -24,7 +24,6 @@ pub(crate) const PIPELINE: &[Pass] = {
         optional("unrolling", EachBody(graph::unroll_loops)).only(|target| target.vectors),
         optional("loop-fission", EachBody(graph::split_loops)),
         optional("index-set-splitting", EachBody(graph::split_index_sets)),
-        optional("row-sums", EachBody(graph::sum_by_rows)),
         // Where loops are slow, one that outgrew its kernel would cost far more than it had saved.
         optional("loop-fusion", EachBody(graph::fuse_loops)).only(|target| target.serial_loops),
         optional("rerolling", Graph(graph::reroll)).only(|target| target.bundles),
@@ -41,11 +40,12 @@ pub(crate) const PIPELINE: &[Pass] = {
         optional("loop-kernels", Decided(|all| &all.loop_kernels)),
         optional("carry-stacking", Decided(|all| &all.carry_stacking)).only(|target| target.aliasing),
 
-        optional("masking", Tasks(plan::skip_masked_terms)).only(|target| target.skips_guarded),
         required("in-place", InPlace(plan::overwrite_inputs)),
         optional("tiling", Tasks(plan::tile)).only(|target| target.tiles),
         optional("bundling", Tasks(plan::bundle)).only(|target| target.bundles),
         optional("buffer-reuse", Tasks(plan::reuse_buffers)),
+        required("vectorisation", Tasks(schedule::vectorise)).only(|target| target.vectors),
+        optional("masking", Tasks(plan::skip_masked_work)).only(|target| target.skips_guarded),
     ]
 };
 

@@ -27,8 +27,9 @@ pub(crate) struct Target<'a> {
     /// The lanes that keep all of it busy. It must not depend on the number of threads, since it decides
     /// how a parallel loop rounds.
     pub lanes: usize,
-    /// The threads that may each need room for a tile. It changes no result.
+    /// The threads that share a kernel's lanes, and the size of the widest vectors. They change no result.
     pub threads: usize,
+    pub vector_bytes: usize,
 
     /// Whether it has a routine to sort, one to scatter, and one for Fourier transforms.
     pub sort_routine: bool,
@@ -65,6 +66,7 @@ impl Target<'_> {
         subgroup_size: 1,
         lanes: 128,
         threads: 1,
+        vector_bytes: 64,
         sort_routine: true,
         scatter_routine: true,
         fourier_routine: true,
@@ -90,6 +92,7 @@ impl Target<'_> {
         subgroup_size: 64,
         lanes: 1 << 16,
         threads: 1,
+        vector_bytes: 0,
         sort_routine: false,
         scatter_routine: false,
         fourier_routine: false,

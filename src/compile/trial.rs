@@ -2,6 +2,7 @@
 
 use super::{Options, Target};
 use std::cell::RefCell;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 type Adjustment = dyn Fn(&mut Target) + Send + Sync;
@@ -12,6 +13,8 @@ pub(crate) struct Trial {
     pub small_thresholds: bool,
     /// Changes the back end's target, within what the back end can run.
     pub adjust: Option<Box<Adjustment>>,
+    /// If it is given, schedules are picked by this seed, whatever they cost.
+    pub seed: Option<AtomicU64>,
     pub log: Mutex<Log>,
 }
 
@@ -49,6 +52,12 @@ impl Trial {
     pub(super) fn adjusted<'a>(&self, mut target: Target<'a>) -> Target<'a> {
         self.adjust.iter().for_each(|adjust| adjust(&mut target));
         target
+    }
+
+    /// A position among this many candidates, unless the cheapest is wanted.
+    pub(super) fn pick(&self, count: usize) -> Option<usize> {
+        let draw = self.seed.as_ref()?.fetch_add(1, Ordering::Relaxed);
+        Some((draw.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as usize % count)
     }
 
     pub(super) fn record(&self, pass: &'static str, has_fired: bool, text: Option<String>) {

@@ -1,6 +1,6 @@
 //! A program: a flat list of steps, each of which defines new variables.
 
-use super::{Binary, Builder, DType, Primitive, Type, Value, verify};
+use super::{Binary, Builder, DType, Indexing, Primitive, Type, Value, verify};
 use crate::error::Site;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
@@ -239,19 +239,27 @@ impl Program {
     /// The first program maps the other inputs to the first `early` outputs, then to residuals.
     /// The second maps the late inputs, then those residuals, to the remaining outputs. Views and
     /// constants are repeated in the second, since they cost less to make than to keep, unless
-    /// they are the table of a gather, which must be in memory.
+    /// they are the table of a gather, which must be in memory with each of its rows in one piece.
     pub fn partition(&self, late: &[bool], early: usize) -> (Program, Program) {
         let depends = self.dependents(late);
         let mut needed = vec![false; self.types.len()];
         self.outputs[early..].iter().for_each(|var| needed[var.index()] = true);
         let mut second_steps = Vec::new();
-        let mut is_table = vec![false; self.types.len()];
+        // For the table of some gathers, the first axis that any of them indexes.
+        let mut first_gathered = vec![usize::MAX; self.types.len()];
         for step in self.steps.iter().rev() {
-            if let Primitive::Gather(_) = step.primitive {
-                is_table[step.inputs[0].index()] = true;
+            if let Primitive::Gather(Indexing { axis, .. }) = step.primitive {
+                let first = &mut first_gathered[step.inputs[0].index()];
+                *first = (*first).min(axis);
             }
-            let cheap = (step.primitive.is_view() || step.primitive.is_generated())
-                && !is_table[step.outputs[0].index()];
+            let first = first_gathered[step.outputs[0].index()];
+            let cheap = match &step.primitive {
+                Primitive::Permute(axes) => (0..axes.len()).all(|a| a <= first || axes[a] == a),
+                other => (other.is_view() || other.is_generated()) && first == usize::MAX,
+            };
+            if cheap && first < usize::MAX {
+                first_gathered[step.inputs[0].index()] = 0;
+            }
             let stays = |var: &Var| needed[var.index()] && (cheap || depends[var.index()]);
             if step.outputs.iter().any(stays) {
                 step.outputs.iter().for_each(|var| needed[var.index()] = false);

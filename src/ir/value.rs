@@ -5,6 +5,7 @@
 
 use super::{Binary, Builder, Compare, DType, Primitive, Shape, Slice, Type, Unary, Var};
 use super::{Literal, Problem, Reduction, broadcast_shapes};
+use smallvec::SmallVec;
 use std::iter::repeat_n;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 
@@ -67,6 +68,15 @@ impl<'b> Value<'b> {
     pub fn definition(self) -> Option<(Primitive, Option<Self>)> {
         let step = &self.builder.steps()[self.builder.origin(self.var)?];
         Some((step.primitive.clone(), step.inputs.first().map(|&var| self.builder.value(var))))
+    }
+
+    /// The primitive that made this value, and all its operands.
+    pub fn step(self) -> Option<(Primitive, SmallVec<[Self; 3]>)> {
+        let step = &self.builder.steps()[self.builder.origin(self.var)?];
+        Some((
+            step.primitive.clone(),
+            step.inputs.iter().map(|&var| self.builder.value(var)).collect(),
+        ))
     }
 
     /// The constant that fills this value, if one plainly does.

@@ -96,7 +96,6 @@ cases! {
         vec![fold(add, &(Array::scalar(0.0), x[1].clone()), &x[0]).0]
     };
     index_set_splitting: "index-set-splitting", CPU, [[8]], |x| vec![x[0].roll(0, 1) * &x[0]];
-    row_sums: "row-sums", CPU, [[3], [4]], |x| vec![gaps(&x).sum()];
     loop_fusion: "loop-fusion", CPU, [[], [6]], |x| vec![products(&x[0], &-&x[1]).sum()];
     rerolling: "rerolling", GPU_WITH_SMALL_ARRAYS, [[2], [2], [2], [2]], |x| {
         vec![&x[0] + &x[1] + &x[2] + &x[3]]
@@ -115,16 +114,14 @@ cases! {
     horizontal_fusion: "horizontal-fusion", GPU_WITH_SMALL_ARRAYS, [[2], [2], [2]], |x| {
         x.iter().map(Array::sqrt).collect()
     };
-    two_axis_reduction: "two-axis-reduction", CPU, [[3], [8]], |x| {
-        vec![gaps(&x).sum_axis(0), gaps(&x).sum_axis(1)]
+    two_axis_reduction: "two-axis-reduction", CPU, [[9], [8]], |x| {
+        let terms = gaps(&x).sqrt().recip();
+        vec![terms.sum_axis(0), terms.sum_axis(1)]
     };
     packing: "packing", CPU, [[2, 2], [4, 2]], |x| vec![gaps(&x).sum_axis(2)];
     loop_kernels: "loop-kernels", CPU, [[], [3]], |x| vec![products(&x[0], &x[1])];
     carry_stacking: "carry-stacking", CPU, [[3, 3, 3]], |x| {
         vec![iterate(|u: &Array| (-u.flip(0).flip(1).flip(2), u.clone()), &x[0], 2).1.flip(0)]
-    };
-    masking: "masking", CPU, [[2, 3]], |x| {
-        vec![x[0].greater(0.0).select(x[0].sqrt(), 0.0).sum_axis(1)]
     };
     in_place: "in-place", CPU, [[3], [2]], |x| vec![-&x[0], x[1].flip(0)];
     tiling: "tiling", CPU, [[8], [3, 8]], |x| {
@@ -133,5 +130,9 @@ cases! {
     bundling: "bundling", GPU_WITH_SMALL_ARRAYS, [[2], [3]], |x| x.iter().map(Array::sqrt).collect();
     buffer_reuse: "buffer-reuse", CPU, [[3, 3]], |x| {
         vec![(0..4).fold(x[0].clone(), |y, _| y.matmul(&x[0]))]
+    };
+    vectorisation: "vectorisation", CPU, [[3], [40]], |x| vec![gaps(&x)];
+    masking: "masking", CPU, [[2, 3]], |x| {
+        vec![x[0].greater(0.0).select(x[0].sqrt(), 0.0).sum_axis(1)]
     };
 }

@@ -1,7 +1,7 @@
 //! Running a check on every device, and comparing numbers.
 
 use covector::units::{Named, Unit};
-use covector::{Array, Device, Float, checked, with_device};
+use covector::{Array, Device, Float, checked, measure, with_device};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -17,6 +17,23 @@ pub fn on_every_device(check: impl Fn()) {
         println!("on {device}");
         with_device(device, &check);
     }
+}
+
+/// Checks that each back end that compiles agrees with the reference.
+#[track_caller]
+pub fn check_against_reference(f: impl Fn() -> Vec<Array>) {
+    let expected = with_device(Device::Reference, &f);
+    for device in compiled_devices() {
+        for (i, (got, expected)) in with_device(device, &f).iter().zip(&expected).enumerate() {
+            let what = format!("result {i} on {device}");
+            assert_near(&numbers(got), &numbers(expected), 1e-11, &what);
+        }
+    }
+}
+
+/// The bytes that `f` allocates on the CPU.
+pub fn bytes_allocated<T>(f: impl FnOnce() -> T) -> usize {
+    with_device(Device::Cpu, || measure(f)).1.bytes_allocated as usize
 }
 
 /// The elements in SI units, as `f64`.

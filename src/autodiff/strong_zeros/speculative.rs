@@ -1,7 +1,7 @@
 //! The form of a derivative that runs first: plain products, and a test that each result is finite.
 
 use super::{exchanges_tangents, is_chain_product, is_unresolved};
-use crate::ir::{Binary, DType, Mark, Primitive, Program, Solve, Step, Unary, Value};
+use crate::ir::{Binary, DType, Mark, Primitive, Program, Solve, Step, Unary, Value, Var};
 use std::sync::Arc;
 
 pub(crate) fn speculative(program: &Program) -> Program {
@@ -10,7 +10,7 @@ pub(crate) fn speculative(program: &Program) -> Program {
 
 /// Only in the `outermost` program is it known that nothing comes after its last product.
 fn plain(program: &Program, outermost: bool) -> Program {
-    let is_guarded = guarded(program);
+    let (is_guarded, is_shared) = (guarded(program), shared_divisors(program));
     let multiplies = |step: &&Step| {
         let is_product = |primitive: &Primitive| {
             is_chain_product(primitive) || matches!(primitive, Primitive::Recurrence(_))
@@ -25,6 +25,11 @@ fn plain(program: &Program, outermost: bool) -> Program {
             let mut results: Vec<Value> = match step.primitive {
                 Primitive::Mark(Mark::Quotient) => vec![nan_if_it_underflows(x[0], x[1])],
                 Primitive::Mark(_) => vec![x[0]],
+                Primitive::Binary(Binary::ChainDiv)
+                    if is_shared[step.inputs[1].index()] && x[1].literal().is_none() =>
+                {
+                    vec![x[0] * reciprocal(x[1])]
+                }
                 ref primitive if exchanges_tangents(primitive) => {
                     let arrays =
                         x[1..].iter().map(|&x| sendable(x, products_left > 0 || !outermost));
@@ -60,9 +65,43 @@ fn sendable(tangent: Value, meets_slopes: bool) -> Value {
 
 /// The `quotient`, or NaN if a second division by its `divisor` would leave the normal numbers.
 fn nan_if_it_underflows<'b>(quotient: Value<'b>, divisor: Value<'b>) -> Value<'b> {
-    let largest = 2_f64.powi(if quotient.dtype() == DType::F32 { 126 } else { 1022 });
-    let underflows = (quotient.abs() * largest).less(divisor.abs()) & !quotient.equal(0.0);
+    let underflows = (quotient.abs() * largest_invertible(quotient.dtype())).less(divisor.abs())
+        & !quotient.equal(0.0);
     quotient.unless(underflows, f64::NAN)
+}
+
+/// The largest number whose reciprocal is a normal number.
+fn largest_invertible(dtype: DType) -> f64 {
+    2_f64.powi(if dtype == DType::F32 { 126 } else { 1022 })
+}
+
+/// `1 / divisor`, computed before any broadcast. It is not finite if it would leave the normal numbers.
+fn reciprocal(divisor: Value) -> Value {
+    if let Some((view, Some(source))) = divisor.definition()
+        && repeats_elements(&view)
+    {
+        return divisor.builder.apply(view, &[reciprocal(source)]);
+    }
+    let is_huge = !divisor.abs().at_most(largest_invertible(divisor.dtype())) & divisor.is_finite();
+    (1.0 / divisor).unless(is_huge, f64::NAN)
+}
+
+fn repeats_elements(primitive: &Primitive) -> bool {
+    matches!(primitive, Primitive::Broadcast(_) | Primitive::Reshape(_))
+}
+
+/// For each variable, whether its elements divide several tangents, so that one division can serve them all.
+fn shared_divisors(program: &Program) -> Vec<bool> {
+    let mut sources = Vec::from_iter((0..program.types.len() as u32).map(Var));
+    let mut divisions = vec![0; program.types.len()];
+    for Step { primitive, inputs, outputs, .. } in &program.steps {
+        if repeats_elements(primitive) {
+            sources[outputs[0].index()] = sources[inputs[0].index()];
+        } else if *primitive == Primitive::Binary(Binary::ChainDiv) {
+            divisions[sources[inputs[1].index()].index()] += program[inputs[1]].len();
+        }
+    }
+    sources.iter().map(|&source| divisions[source.index()] > program[source].len()).collect()
 }
 
 fn with_plain_products(primitive: &Primitive) -> Primitive {

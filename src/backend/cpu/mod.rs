@@ -133,9 +133,10 @@ impl Executor for Run<'_> {
 impl Compiled {
     pub fn new(program: &Program, in_place: bool) -> Result<Self> {
         let settings = settings()?;
-        let target = Target { threads: settings.threads, ..Target::CPU };
+        let vector_bytes = settings.vector_bytes.unwrap_or(Target::CPU.vector_bytes);
+        let target = Target { threads: settings.threads, vector_bytes, ..Target::CPU };
         let plan = compile(program, &target, in_place);
-        let kernels = Prepared::all(&plan.kernels, settings)?;
+        let kernels = Prepared::all(&plan, settings)?;
         let transforms = plan.transforms.iter().map(|(f, ty)| Planned::new(*f, ty));
         let transforms = transforms.collect::<Result<_>>()?;
         let routine_bytes = if in_place { routine_bytes(program) } else { 0 };

@@ -1,7 +1,7 @@
 //! What stands for the emitter on processors that it does not write for.
 
 use super::prepared::{Addresses, Blocks};
-use crate::compile::Kernel;
+use crate::compile::{Kernel, Mapping};
 use crate::error::Result;
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ pub(super) fn widest_vector() -> Option<usize> {
     None
 }
 
-pub(super) fn compile(_: &[Kernel], _: usize) -> Option<Vec<Option<Native>>> {
+pub(super) fn compile(_: &[Kernel], _: &[Mapping]) -> Option<Vec<Option<Native>>> {
     None
 }
 

@@ -5,7 +5,7 @@ use super::interpreter::Code;
 use super::settings::{Settings, no_executable_memory};
 use super::{Operands, jit, threads};
 use crate::backend::lock;
-use crate::compile::{Kernel, Tiles};
+use crate::compile::{Kernel, Plan, Tiles};
 use crate::error::{Error, Result};
 use crate::ir::{DType, Stored, with_element};
 use smallvec::SmallVec;
@@ -56,8 +56,8 @@ struct Extent {
 
 impl Prepared {
     /// Each kernel as machine code if it can be, and otherwise for the interpreter.
-    pub fn all(kernels: &[Kernel], settings: Settings) -> Result<Vec<Self>> {
-        let natives = settings.vector_bytes.and_then(|bytes| jit::compile(kernels, bytes));
+    pub fn all(Plan { kernels, mappings, .. }: &Plan, settings: Settings) -> Result<Vec<Self>> {
+        let natives = settings.vector_bytes.and_then(|_| jit::compile(kernels, mappings));
         if natives.is_none() && settings.is_required {
             return Err(no_executable_memory());
         }

@@ -18,8 +18,6 @@ pub(crate) struct Group<'p> {
     pub level: usize,
     /// Only reductions over these axes may join it, or those that pass for such.
     pub summed_axes: Option<Shape>,
-    /// The axes that they are really over. If those differ, it is a two-axis reduction.
-    pub sums_along: Vec<Shape>,
     /// Instructions include accesses, which are loads and stores.
     pub instructions: usize,
     pub accesses: usize,

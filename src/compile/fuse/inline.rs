@@ -21,7 +21,9 @@ impl<'p> Fuser<'p, '_> {
         use Binary::{Add, Mul, MulAbsorbing, Sub};
         let is_quick = matches!(
             step.primitive,
-            Primitive::Binary(Add | Sub | Mul | MulAbsorbing) | Primitive::Unary(Unary::Neg)
+            Primitive::Binary(Add | Sub | Mul | MulAbsorbing)
+                | Primitive::Unary(Unary::Neg)
+                | Primitive::Compare(_)
         );
         let origin = |var: &Var| self.origins[var.index()].map(|origin| &origin.primitive);
         let is_repeated = |var: &Var| {
@@ -52,7 +54,9 @@ impl<'p> Fuser<'p, '_> {
             1 => evaluations <= len.max(FEW_LANES),
             copies => copies <= most_copies && evaluations <= most_evaluations,
         };
-        let thrifty = thrifty || self.repeats_at_shifts(var);
+        // One operation on two small arrays takes no longer than a load, however many rows of a batch share it.
+        let is_shared = is_rematerialised && demands.len() <= most_copies && self.is_slight(step);
+        let thrifty = thrifty || is_shared || self.repeats_at_shifts(var);
         let free = self.is_free(step);
         if !(free || only_moves || thrifty && self.terms(step) <= UNROLLED_TERMS.get()) {
             return false;

@@ -26,7 +26,7 @@ use group::{Group, Job};
 use horizontal::partitions;
 use rematerialisation::rematerialisable;
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// A sum of up to this many terms is written out, and fuses as an element-wise step does.
 pub(super) const UNROLLED_TERMS: Threshold = Threshold { usual: 8, small: 2 };
@@ -35,10 +35,8 @@ const LARGE: Threshold = Threshold { usual: 1 << 14, small: 24 };
 /// A group of this many lanes repays the time to compile a kernel that is `LONGER` times as long.
 const HUGE: Threshold = Threshold { usual: 1 << 18, small: 96 };
 const LONGER: usize = 3;
-/// The sums of a rematerialised array along an axis up to this long are written out, and share what their terms have in common.
+/// Where each sum takes a binding for its partial sums, fewer of them are written out side by side.
 const SHORT_AXIS: Threshold = Threshold { usual: 4, small: 2 };
-/// Sums along either axis of one share a kernel, if both are this long.
-const LEAST_TWO_AXIS: Threshold = Threshold { usual: 128, small: 3 };
 /// Large groups start at multiples of this level. Small steps then fit between, and keep fewer of them apart.
 const LARGE_LEVELS: usize = 8;
 
@@ -304,8 +302,10 @@ impl<'p> Fuser<'p, '_> {
             0,
             (0..shape.len()).map(|a| layout.stride(a) * isize::from(!axes.contains(&a))),
         );
-        let short = (0..shape.len())
-            .rfind(|&a| is_rematerialised && (2..=SHORT_AXIS.get()).contains(&collapsed[a]));
+        // Sums at each place on a short axis are written out, and share what their terms have in common.
+        let most = if self.target.vectors { UNROLLED_TERMS.get() } else { SHORT_AXIS.get() };
+        let short =
+            (0..shape.len()).rfind(|&a| is_rematerialised && (2..=most).contains(&collapsed[a]));
         let long: Shape = (0..shape.len()).filter(|&a| shape[a] > 1 && Some(a) != short).collect();
         let copies = short.map_or(1, |axis| shape[axis]);
         let in_group = |index: &Affine, copy: usize| {
@@ -318,17 +318,18 @@ impl<'p> Fuser<'p, '_> {
 
         let kind: Kind =
             (self.partitions[var.index()], long.iter().map(|&axis| shape[axis]).collect());
-        let level = self.level_for_readers(var);
-        let first_of_two = long.len().saturating_sub(2);
-        let may_share = self.decisions.two_axis_reduction.is_allowed()
-            && is_rematerialised
-            && matches!(summed[..], [axis] if axis >= first_of_two)
-            && matches!(kind.1[..], [.., rows, columns] if rows.min(columns) >= LEAST_TWO_AXIS.get());
-        // It passes for a sum along the first of the last two axes, so that it meets those.
-        let passes_for = if may_share { smallvec![first_of_two] } else { summed.clone() };
+        // If sums along different axes may share a group, each passes for one along all of them.
+        let may_share = self.decisions.two_axis_reduction.is_allowed();
+        let passes_for = if may_share { (0..long.len()).collect() } else { summed };
+        // Terms that are computed wherever they are summed are worth summing a little early, beside others.
+        let least = self.level_for_readers(var);
+        let near = least..least + if may_share && is_rematerialised { 2 * LARGE_LEVELS } else { 0 };
+        let has_sums = |level: &usize| {
+            let group = self.by_level.get(&(kind.clone(), *level));
+            group.is_some_and(|&group| self.groups[group].summed_axes.is_some())
+        };
+        let level = near.into_iter().find(has_sums).unwrap_or(least);
         let group = self.open(kind, level, Some(passes_for), 6 * copies, var, &step.inputs);
-        let along = &mut self.groups[group].sums_along;
-        along.extend((!along.contains(&summed)).then_some(summed));
         self.groups[group].sites.push(step.source.site);
         for copy in 0..copies {
             let value = (operand, in_group(&Affine::row_major(shape), copy));

@@ -9,11 +9,12 @@
 //! work, so it takes in no more than a few operations for each array that it saves, and what it can
 //! do while it waits for the elementary functions of its carry.
 
+use super::views::same_axis;
 use crate::compile::kernel::lower;
 use crate::compile::schedule::lanes::{Lanes, MANY_LANES};
 use crate::compile::{Threshold, costs};
 use crate::ir::{
-    Builder, DType, Primitive, Program, Reduction, Scan, Shape, Step, Type, Value, Var, strides,
+    Builder, DType, Primitive, Program, Reduction, Scan, Shape, Step, Type, Value, Var,
 };
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -299,12 +300,6 @@ fn copy<'b>(builder: &'b Builder, step: &Step, values: &mut [Option<Value<'b>>])
     let x: Vec<_> = step.inputs.iter().map(|var| values[var.index()].expect("defined")).collect();
     let results = builder.at(step.source, || builder.push(step.primitive.clone(), &x));
     step.outputs.iter().zip(results).for_each(|(var, value)| values[var.index()] = Some(value));
-}
-
-/// The axis that a reshape to `other` makes of this one, if it stays whole.
-fn same_axis(shape: &[usize], axis: usize, other: &[usize]) -> Option<usize> {
-    let (wanted, others) = ((shape[axis], strides(shape)[axis]), strides(other));
-    (0..other.len()).find(|&axis| (other[axis], others[axis]) == wanted)
 }
 
 /// A sum in order must be as accurate as one in blocks. So that of `f32`s is an `f64`, and that of

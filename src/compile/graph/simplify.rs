@@ -101,7 +101,8 @@ impl<'b> Simplifier<'b> {
     }
 
     fn scan(&mut self, scan: &Scan, operands: &[Value<'b>]) -> Vec<Value<'b>> {
-        let body = simplify(&with_constants(&scan.body, operands, scan.carries));
+        let (body, operands) = with_permutations(scan, operands);
+        let body = simplify(&with_constants(&body, &operands, scan.carries));
         // A carry that no step changes is a captured value. The first of a conditional loop must stay.
         let is_carried = |i: usize| {
             i >= scan.carries
@@ -179,6 +180,34 @@ fn checked_if_true<'b>(
     let [failed, detail] = [failed, detail].map(|x| x.reshape(&[x.ty().len()]));
     let detail = detail.take(0, failed.first_true(0));
     flag.builder.apply(Primitive::Check(fault), &[flag & failed.any(&[0]), detail, flag])
+}
+
+/// A loop's body and operands, with any permutation of another loop's stack that it captures moved inside.
+///
+/// Only a few rows of such a stack may ever be written or read, so it should not be copied.
+fn with_permutations<'b>(scan: &Scan, operands: &[Value<'b>]) -> (Arc<Program>, Vec<Value<'b>>) {
+    let behind = |(position, operand): (usize, &Value<'b>)| match operand.definition()? {
+        (view @ Primitive::Permute(_), Some(stack)) if position >= scan.carries + scan.streams => {
+            matches!(stack.definition()?.0, Primitive::Scan(_)).then_some((position, view, stack))
+        }
+        _ => None,
+    };
+    let views = Vec::from_iter(operands.iter().enumerate().filter_map(behind));
+    if views.is_empty() {
+        return (scan.body.clone(), operands.to_vec());
+    }
+    let (mut operands, mut types) = (operands.to_vec(), scan.body.types_of(&scan.body.inputs));
+    for (position, _, stack) in &views {
+        (operands[*position], types[*position]) = (*stack, stack.ty());
+    }
+    let body = Program::build(&types, |builder, inputs| {
+        let mut inputs = inputs.to_vec();
+        for (position, view, _) in views {
+            inputs[position] = builder.apply(view, &[inputs[position]]);
+        }
+        scan.body.inline(builder, &inputs)
+    });
+    (Arc::new(body), operands)
 }
 
 /// Moves the constants among `operands`, after the first `skip`, into `program`, where they can

@@ -9,7 +9,7 @@
 
 use super::loop_fission::WIDE_STEP;
 use crate::compile::Threshold;
-use crate::ir::{Builder, Loop, Primitive, Program, Scan, Step, Sweep, Value, Var};
+use crate::ir::{Primitive, Program, Scan, Step, Value, Var};
 
 /// The steps in a round.
 const STEPS: Threshold = Threshold { usual: 4, small: 2 };
@@ -26,7 +26,9 @@ pub(crate) fn unroll_loops(program: &Program) -> Option<Program> {
     program.steps.iter().any(suits).then(|| {
         Program::build(&program.types_of(&program.inputs), |builder, inputs| {
             program.rewrite(builder, inputs, |step, x| match &step.primitive {
-                Primitive::Scan(scan) if suits(step) => unrolled(builder, scan, x),
+                Primitive::Scan(scan) if suits(step) => {
+                    scan.unrolled(builder, &Value::types(x), STEPS.get()).inline(builder, x)
+                }
                 primitive => builder.push(primitive.clone(), x),
             })
         })
@@ -71,41 +73,4 @@ fn steps_fuse(scan: &Scan) -> bool {
         .iter()
         .flat_map(|step| &step.inputs)
         .any(|var| is_large(var) && follows_sum[var.index()])
-}
-
-/// A loop over the whole rounds, and then one over the steps that are left.
-fn unrolled<'b>(builder: &'b Builder, scan: &Scan, operands: &[Value<'b>]) -> Vec<Value<'b>> {
-    let (Sweep { length, reverse, .. }, steps) = (scan.sweep, STEPS.get());
-    let (carries, streams, captured) = scan.split(operands);
-    let (rounds, left) = (length / steps, length % steps);
-    let (start, rest_start) = if reverse { (left, 0) } else { (0, length - left) };
-    let by_round =
-        |stream: &Value<'b>| stream.narrow(0, start, length - left).split_axis(0, [rounds, steps]);
-    let whole = Loop { carries, streams: &Vec::from_iter(streams.iter().map(by_round)), captured };
-    let mut results = builder.scan(Sweep::new(rounds, reverse), whole, |builder, round| {
-        let mut carries = round.carries.to_vec();
-        let mut stacks = vec![Vec::new(); scan.body.outputs.len() - scan.carries];
-        for done in 0..steps {
-            let row = if reverse { steps - 1 - done } else { done };
-            let rows = Vec::from_iter(round.streams.iter().map(|stream| stream.row(row)));
-            carries = scan.body.inline(builder, &[&carries, &rows, round.captured].concat());
-            for (stack, value) in stacks.iter_mut().zip(carries.split_off(scan.carries)) {
-                stack.insert(if reverse { 0 } else { done }, value.insert_axis(0));
-            }
-        }
-        carries.into_iter().chain(stacks.iter().map(|rows| Value::concat(rows, 0))).collect()
-    });
-    results[scan.carries..].iter_mut().for_each(|stack| *stack = stack.merge_with_next(0));
-    if left == 0 {
-        return results;
-    }
-    let streams = &Vec::from_iter(streams.iter().map(|stream| stream.narrow(0, rest_start, left)));
-    let rest = Loop { carries: &results[..scan.carries], streams, captured };
-    let mut last = builder.scan(Sweep::new(left, reverse), rest, |builder, step| {
-        scan.body.inline(builder, &step.all())
-    });
-    for (stack, &earlier) in last.iter_mut().zip(&results).skip(scan.carries) {
-        *stack = Value::concat(&if reverse { [*stack, earlier] } else { [earlier, *stack] }, 0);
-    }
-    last
 }

@@ -40,10 +40,13 @@ pub(super) fn source_axis(
         Primitive::Broadcast(_) => (from[axis] == to[axis]).then_some(axis),
         Primitive::Slice(slice) => (slice.axis != axis).then_some(axis),
         Primitive::Permute(axes) => Some(axes[axis]),
-        Primitive::Reshape(_) => {
-            let (old, new) = (strides(&from), strides(&to));
-            (0..from.len()).find(|&a| (from[a], old[a]) == (to[axis], new[axis]))
-        }
+        Primitive::Reshape(_) => same_axis(&to, axis, &from),
         _ => None,
     }
+}
+
+/// The axis that a reshape to `other` makes of this one, if it stays whole.
+pub(super) fn same_axis(shape: &[usize], axis: usize, other: &[usize]) -> Option<usize> {
+    let (wanted, others) = ((shape[axis], strides(shape)[axis]), strides(other));
+    (0..other.len()).find(|&axis| (other[axis], others[axis]) == wanted)
 }

@@ -25,6 +25,21 @@ pub(crate) struct Code {
     pub places: Vec<Place>,
 }
 
+impl Code {
+    pub fn indices(&self) -> Vec<&Affine> {
+        self.instructions.iter().filter_map(|instruction| instruction.op.index()).collect()
+    }
+
+    /// The same code over new axes, given each old coordinate in terms of them.
+    pub fn substitute(&self, coordinates: &[Affine]) -> Code {
+        let mut instructions = self.instructions.clone();
+        for index in instructions.iter_mut().filter_map(|instruction| instruction.op.index_mut()) {
+            *index = index.substitute(coordinates);
+        }
+        Code { instructions, places: self.places.clone() }
+    }
+}
+
 impl KernelBuilder {
     pub fn len(&self) -> usize {
         self.instructions.borrow().len()
@@ -51,9 +66,31 @@ impl KernelBuilder {
     }
 
     fn emit(&self, op: Op, args: &[Scalar], dtype: DType) -> Scalar<'_> {
+        if let Some(reg) = self.folded(&op, args) {
+            return self.value(reg);
+        }
         let guard = self.guard.get().filter(|_| !args.is_empty());
-        let instruction =
-            Instruction { op, args: args.iter().map(|x| x.reg).collect(), dtype, guard };
+        let args = args.iter().map(|x| x.reg).collect();
+        self.add(Instruction { op, args, dtype, guard, is_branch: false })
+    }
+
+    /// The result of an instruction that needs no work, as those on the seeds of a Jacobian often do.
+    fn folded(&self, op: &Op, x: &[Scalar]) -> Option<Reg> {
+        let is_one = |x: Scalar| x.literal().is_some_and(|literal| literal.is(1.0));
+        match op {
+            Op::And | Op::Or if x[0].reg == x[1].reg => Some(x[0].reg),
+            Op::Mul if is_one(x[0]) => Some(x[1].reg),
+            Op::Mul if is_one(x[1]) => Some(x[0].reg),
+            Op::Equal if x[0].dtype == DType::I32 => {
+                let holds = x[0].literal()? == x[1].literal()?;
+                Some(self.constant(DType::Bool, holds.into()).reg)
+            }
+            _ => None,
+        }
+    }
+
+    fn add(&self, instruction: Instruction) -> Scalar<'_> {
+        let dtype = instruction.dtype;
         let fresh = Reg(self.len() as u32);
         let reg = match instruction.op {
             ref op if *op == Op::Carry || op.is_ordered() => fresh,
@@ -273,6 +310,21 @@ impl<'k> Scalar<'k> {
         }
     }
 
+    /// `then` where `self` holds and `otherwise` elsewhere, as a [branch](Instruction::is_branch).
+    pub fn branch(self, then: Self, otherwise: Self) -> Self {
+        match self.definition() {
+            Instruction { op: Op::Not, args, .. } => {
+                return Self { reg: args[0], ..self }.branch(otherwise, then);
+            }
+            Instruction { op: Op::Constant(holds), .. } => {
+                return if holds.is(0.0) { otherwise } else { then };
+            }
+            _ => {}
+        }
+        let (args, dtype) = ([self.reg, then.reg, otherwise.reg][..].into(), then.dtype);
+        self.builder.add(Instruction { op: Op::Select, args, dtype, guard: None, is_branch: true })
+    }
+
     fn definition(self) -> Instruction {
         self.builder.instructions.borrow()[self.reg.index()].clone()
     }
@@ -319,7 +371,10 @@ impl<'k> Scalar<'k> {
 
     /// Its value, if it is a constant.
     pub fn literal(self) -> Option<Literal> {
-        if let Op::Constant(literal) = self.definition().op { Some(literal) } else { None }
+        match self.builder.instructions.borrow()[self.reg.index()].op {
+            Op::Constant(literal) => Some(literal),
+            _ => None,
+        }
     }
 
     /// A value that starts as `self` and changes on each trip round the loop.

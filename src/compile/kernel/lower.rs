@@ -78,7 +78,7 @@ pub(crate) fn scalar<'k>(
         Primitive::Compare(Compare::Less) => x[0].less(x[1]),
         Primitive::Compare(Compare::LessEqual) => x[0].at_most(x[1]),
         Primitive::Compare(Compare::Equal) => x[0].equal(x[1]),
-        Primitive::Select => x[2].unless(x[0], x[1]),
+        Primitive::Select => x[0].branch(x[1], x[2]),
         Primitive::Rotate { shift, .. } => x[0].rotated(*shift),
         Primitive::Cast(dtype) => x[0].cast(*dtype),
         Primitive::Reduce(reduction, _) => {

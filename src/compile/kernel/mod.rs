@@ -6,14 +6,18 @@
 pub(super) mod builder;
 mod elementary;
 pub(super) mod lower;
+mod mapping;
 mod print;
 mod verify;
 
+pub(crate) use mapping::Mapping;
+
 use super::Affine;
+use super::affine::AxisSet;
 use crate::ir::{DType, Fault, Literal, Shape};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
-use std::ops::Range;
+use std::ops::{BitOr, Range};
 
 /// The result of the instruction at this position.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -45,6 +49,9 @@ pub(crate) struct Instruction {
     /// The result is only looked at where this is true, and a store changes nothing elsewhere. So it may be
     /// skipped there.
     pub guard: Option<Reg>,
+    /// Whether it is a `Select` of the program's, so that either side may go unused. Those in elementary
+    /// functions only deal with special cases.
+    pub is_branch: bool,
 }
 
 /// An element of one of the kernel's operands. The axes are the lanes, then the loop.
@@ -213,6 +220,14 @@ impl Instruction {
         self.args.iter().copied().chain(self.guard)
     }
 
+    /// The same on other registers, given the new name of each.
+    pub(super) fn renamed(&self, names: &[Reg]) -> Self {
+        let mut instruction = self.clone();
+        let reads = instruction.args.iter_mut().chain(&mut instruction.guard);
+        reads.for_each(|reg| *reg = names[reg.index()]);
+        instruction
+    }
+
     /// The carry or the local that it changes.
     fn changes(&self) -> Option<Reg> {
         match self.op {
@@ -294,20 +309,7 @@ impl Kernel {
         source: impl Fn(&Instruction) -> bool,
         pass: impl Fn(&Instruction) -> bool,
     ) -> Vec<bool> {
-        let mut reached: Vec<_> = self.instructions.iter().map(source).collect();
-        loop {
-            let mut settled = true;
-            for (position, instruction) in self.instructions.iter().enumerate() {
-                reached[position] |=
-                    pass(instruction) && instruction.reads().any(|reg| reached[reg.index()]);
-                if let Some(changed) = instruction.changes().filter(|_| reached[position]) {
-                    settled &= std::mem::replace(&mut reached[changed.index()], true);
-                }
-            }
-            if settled {
-                return reached;
-            }
-        }
+        propagated(&self.instructions, source, pass)
     }
 
     /// Removes unused instructions, and moves out of the loop whatever does not depend on it.
@@ -352,15 +354,42 @@ impl Kernel {
         order.sort_by_key(|&old| phases[old]);
         let mut names = vec![Reg(0); instructions.len()];
         order.iter().enumerate().for_each(|(new, &old)| names[old] = Reg(new as u32));
-        let renamed = |&old: &usize| {
-            let mut instruction = instructions[old].clone();
-            let reads = instruction.args.iter_mut().chain(&mut instruction.guard);
-            reads.for_each(|reg| *reg = names[reg.index()]);
-            instruction
-        };
+        let renamed = |&old: &usize| instructions[old].renamed(&names);
         let start_of = |phase| order.partition_point(|&old| phases[old] < phase);
         let body = start_of(Phase::Carry)..start_of(Phase::After);
         Self { lanes, trips, body, instructions: order.iter().map(renamed).collect() }
+    }
+}
+
+/// For each instruction, the axes along which it varies.
+pub(super) fn dependences(instructions: &[Instruction]) -> Vec<AxisSet> {
+    let axes =
+        |instruction: &Instruction| instruction.op.index().map_or(AxisSet::NONE, Affine::axes);
+    propagated(instructions, axes, |_| true)
+}
+
+/// For each instruction, its `source` joined with those of all that it reads, through instructions that `pass` them on.
+fn propagated<T: Copy + PartialEq + BitOr<Output = T>>(
+    instructions: &[Instruction],
+    source: impl Fn(&Instruction) -> T,
+    pass: impl Fn(&Instruction) -> bool,
+) -> Vec<T> {
+    let mut reached: Vec<_> = instructions.iter().map(source).collect();
+    loop {
+        let mut has_changed = false;
+        for (position, instruction) in instructions.iter().enumerate() {
+            if pass(instruction) {
+                let join = |all: T, reg: Reg| all | reached[reg.index()];
+                reached[position] = instruction.reads().fold(reached[position], join);
+            }
+            if let Some(changed) = instruction.changes() {
+                let joined = reached[changed.index()] | reached[position];
+                has_changed |= std::mem::replace(&mut reached[changed.index()], joined) != joined;
+            }
+        }
+        if !has_changed {
+            return reached;
+        }
     }
 }
 

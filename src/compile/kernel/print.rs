@@ -1,6 +1,6 @@
 //! Kernels as text, one instruction a line. The lane axes are `i`, `j`, `k`, …, and the trip is `t`.
 
-use super::{Access, Kernel, Op, Span};
+use super::{Access, Kernel, Mapping, Op, Span};
 use crate::ir::Primitive;
 use std::fmt::{self, Display, Formatter};
 
@@ -19,13 +19,22 @@ impl Display for Span {
     }
 }
 
+fn lane(axis: usize) -> String {
+    if axis < 6 { char::from(b'i' + axis as u8).into() } else { format!("i{axis}") }
+}
+
+impl Display for Mapping {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let Some(axis) = self.vector_axis else { return f.write_str("in scalars") };
+        write!(f, "in blocks of {} × {} lanes along {}", self.vectors, self.width(), lane(axis))?;
+        self.row_axis.iter().try_for_each(|&axis| write!(f, ", in rows along {}", lane(axis)))?;
+        self.inner.iter().try_for_each(|&axis| write!(f, ", each over all {}", lane(axis)))
+    }
+}
+
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let name = |axis: usize| match axis {
-            _ if axis == self.lanes.len() => "t".into(),
-            ..6 => char::from(b'i' + axis as u8).into(),
-            _ => format!("i{axis}"),
-        };
+        let name = |axis: usize| if axis == self.lanes.len() { "t".into() } else { lane(axis) };
         let element =
             |Access { operand, index }: &Access| format!("${operand}[{}]", index.spelled(name));
         writeln!(f, "lanes {:?} {{", self.lanes)?;

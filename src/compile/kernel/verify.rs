@@ -66,7 +66,7 @@ impl Kernel {
 
     fn check_types(&self, position: usize, instruction: &Instruction, target: &Target) -> Verdict {
         use DType::{Bool, I32};
-        let (Instruction { op, args, dtype, guard }, all) = (instruction, &self.instructions);
+        let (Instruction { op, args, dtype, guard, .. }, all) = (instruction, &self.instructions);
         require!(
             instruction.reads().all(|reg| reg.index() < position),
             "it reads a later register"

@@ -12,10 +12,10 @@ mod verify;
 pub(super) use buffer_reuse::reuse_buffers;
 pub(super) use bundling::bundle;
 pub(super) use in_place::overwrite_inputs;
-pub(super) use masking::skip_masked_terms;
+pub(super) use masking::skip_masked_work;
 pub(super) use tiling::tile;
 
-use super::{Affine, Kernel, Op, Place, Slot};
+use super::{Affine, Kernel, Mapping, Op, Place, Slot};
 use crate::error::{Result, Site};
 use crate::ir::{Fourier, Host, Shape, Type};
 use std::ops::Range;
@@ -29,6 +29,8 @@ pub(crate) struct Plan {
     /// The number of first inputs that are replaced by results, which are not among the outputs.
     pub overwritten: usize,
     pub kernels: Vec<Kernel>,
+    /// One for each kernel, if the target has vectors.
+    pub mappings: Vec<Mapping>,
     /// Each with the type of its planes.
     pub transforms: Vec<(Fourier, Type)>,
     pub(super) tasks: Vec<Task>,

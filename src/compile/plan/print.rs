@@ -34,6 +34,7 @@ impl Display for Plan {
                 .get(number)
                 .iter()
                 .try_for_each(|code| writeln!(f, "k{number} = {code}"))?;
+            self.mappings.get(number).iter().try_for_each(|mapping| writeln!(f, "{mapping}"))?;
         }
         Ok(())
     }

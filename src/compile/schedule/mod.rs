@@ -1,20 +1,21 @@
-//! From fused groups to tasks: each stored value gets a buffer, and each group its lanes and its loop.
+//! From fused groups to tasks: each stored value gets a buffer, and each `group` its lanes and its loop.
 //!
 //! A `scan` becomes one kernel if its lanes are independent and small (`lanes`), and otherwise a
 //! repeated list of kernels (`loops`).
 
+mod estimate;
+mod group;
 pub(super) mod lanes;
 mod loops;
 mod nest;
-mod packing;
-mod reduction;
-mod two_axis;
 mod update;
+mod vectorisation;
 
 pub(super) use loops::fits_kernel;
+pub(super) use vectorisation::vectorise;
 
-use super::Place;
 use super::access::Element;
+use super::affine::coalesce;
 use super::decisions::Decisions;
 use super::fuse::group::{Group, Job};
 use super::fuse::{Stage, fuse};
@@ -22,10 +23,10 @@ use super::kernel::builder::{Code, KernelBuilder};
 use super::kernel::lower::Elements;
 use super::ownership::overwritten;
 use super::plan::{Launch, Lines, Task, lines};
-use super::{Instruction, Kernel, MatMul, Plan, Scatter, Slot, Target, Work};
+use super::{Affine, Instruction, Kernel, MatMul, Place, Plan, Scatter, Slot, Target, Work};
 use crate::ir::{Call, Fourier, Indexing, Primitive, Program, Shape, Step, Type, Var};
+use group::reduced;
 use loops::Strided;
-use reduction::reduced;
 use rustc_hash::FxHashMap;
 
 /// Fuses and schedules a program that the graph passes have prepared. Every value has a slot of its own.
@@ -44,6 +45,7 @@ pub(super) fn schedule(program: &Program, target: &Target, decisions: &Decisions
         outputs: outputs.len(),
         overwritten: 0,
         kernels: planner.kernels,
+        mappings: Vec::new(),
         transforms: planner.transforms,
         tasks,
     }
@@ -85,6 +87,13 @@ impl Planner<'_> {
     fn launch(&mut self, lanes: Shape, trips: usize, code: Code) -> Task {
         let work = Work::Kernel(self.kernel_of(lanes, trips, &code.instructions));
         Task::Launch(Launch { work, places: code.places, lines: self.lines.clone() })
+    }
+
+    /// Launches `code`, whose accesses are over `lanes` and then the loop, on the fewest lane axes.
+    fn launch_coalesced(&mut self, lanes: &[usize], trips: usize, code: &Code) -> Task {
+        let (merged, mut merge) = coalesce(lanes, &code.indices());
+        merge.push(Affine::along(merged.len(), 1));
+        self.launch(merged, trips, code.substitute(&merge))
     }
 
     /// The position of a kernel in the plan. Equal kernels share one.
@@ -263,9 +272,6 @@ impl Planner<'_> {
                 }
             }
         }
-        match group.sums_along.len() > 1 {
-            true => self.schedule_two_axes(&builder.finish(), &group.extents, &reductions),
-            false => self.schedule(builder.finish(), &group.extents, &reductions),
-        }
+        self.launch_group(&builder.finish(), &group.extents, &reductions)
     }
 }

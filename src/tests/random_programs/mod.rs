@@ -152,6 +152,10 @@ fn settings(modes: &[Mode], device: Device) -> (Options, Trial) {
         _ => None,
     });
     let options = Options { disabled: disabled.collect(), ..Options::default() };
+    let seed = modes.iter().find_map(|mode| match mode {
+        Mode::AnySchedules(seed) => Some((*seed).into()),
+        _ => None,
+    });
     let (small_thresholds, modes) = (!modes.contains(&Mode::UsualThresholds), modes.to_vec());
     let adjust = move |target: &mut Target| {
         // The plan must not depend on the machine that runs the test.
@@ -175,11 +179,12 @@ fn settings(modes: &[Mode], device: Device) -> (Options, Trial) {
                 Mode::SinglePrecision
                 | Mode::InPlace
                 | Mode::UsualThresholds
+                | Mode::AnySchedules(_)
                 | Mode::Disable(_) => {}
             }
         }
     };
-    (options, Trial { small_thresholds, adjust: Some(Box::new(adjust)), ..Trial::default() })
+    (options, Trial { small_thresholds, adjust: Some(Box::new(adjust)), seed, ..Trial::default() })
 }
 
 /// The shrunk recipe of a seed that fails, its program, and how that fails.

@@ -106,6 +106,8 @@ pub(super) enum Mode {
     InPlace,
     UsualThresholds,
     Disable(&'static str),
+    /// Schedules are picked by this seed, and not by their costs.
+    AnySchedules(u64),
     /// Changes to the target. The first four stay within what any back end can run.
     Instructions(usize),
     Accesses(usize),
@@ -230,6 +232,7 @@ impl Recipe {
             (3, Mode::Threads(random.pick(&[2, 3]))),
             (6, Mode::NoRoutines),
             (6, Mode::NoSerialLoops),
+            (2, Mode::AnySchedules(seed)),
         ];
         let modes = modes.into_iter().filter(|&(one_in, _)| random.below(one_in) == 0);
         Self { shapes, steps, outputs, transforms, modes: modes.map(|(_, mode)| mode).collect() }

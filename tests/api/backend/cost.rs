@@ -1,11 +1,9 @@
 //! Programs whose obvious way of running costs far too much, by counting bytes.
 
-use crate::harness::{Random, assert_near, compiled_devices, numbers};
+use crate::harness::{
+    Random, assert_near, bytes_allocated, check_against_reference, compiled_devices, numbers,
+};
 use covector::*;
-
-fn bytes_allocated<T>(f: impl FnOnce() -> T) -> usize {
-    with_device(Device::Cpu, || measure(f)).1.bytes_allocated as usize
-}
 
 /// The calls of the CPU's routine.
 fn matrix_products<T>(f: impl FnOnce() -> T) -> u64 {
@@ -114,17 +112,6 @@ type Clusters = (Array, Array);
 
 fn squared_distances((points, centres): &Clusters) -> Array {
     (points.insert_axis(1) - centres).square().sum_axis(2)
-}
-
-/// Compares `f` on each device that compiles with the reference, which has no passes.
-#[track_caller]
-fn check_against_reference(f: impl Fn() -> Vec<Array>) {
-    let expected = with_device(Device::Reference, &f);
-    for device in compiled_devices() {
-        for (got, expected) in with_device(device, &f).iter().zip(&expected) {
-            assert_near(&numbers(got), &numbers(expected), 1e-11, &format!("on {device}"));
-        }
-    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The rewrites that only large arrays get: each must happen, and must agree with the reference.
 #![allow(clippy::reversed_empty_ranges, reason = "in a slice, a negative end counts from the back")]
 
-use crate::harness::{Random, assert_near, compiled_devices, numbers};
+use crate::harness::{Random, assert_near, check_against_reference, compiled_devices, numbers};
 use covector::*;
 
 type Arrays = Vec<Array>;
@@ -15,19 +15,7 @@ fn check_gradient(f: impl Fn(&Arrays) -> Array, x: &Arrays) -> Profile {
         let (y, pullback) = vjp(&f, x);
         [vec![y], pullback.pull(&weights)].concat()
     });
-    let expected = with_device(Device::Reference, || both(x));
-    for device in compiled_devices() {
-        for (i, (got, expected)) in
-            with_device(device, || both(x)).iter().zip(&expected).enumerate()
-        {
-            assert_near(
-                &numbers(got),
-                &numbers(expected),
-                1e-11,
-                &format!("result {i} on {device}"),
-            );
-        }
-    }
+    check_against_reference(|| both(x));
     with_device(Device::Cpu, || profile(|| both(x))).1
 }
 

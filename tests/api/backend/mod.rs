@@ -2,6 +2,7 @@ mod cost;
 mod fusion;
 mod large;
 mod nests;
+mod schedules;
 #[cfg(target_os = "linux")]
 mod soak;
 mod updates;

@@ -138,3 +138,32 @@ fn a_loss_inside_a_loop_leaves_it_its_lanes() {
     assert_launches([8, 8], &rows, loss);
     assert_launches([12, 12], &rows, |rows| grad(loss, rows));
 }
+
+#[test]
+fn a_value_that_only_decides_a_branch_gives_a_loop_no_tangents() {
+    let climb = |height: &Array| {
+        let step = |(x, best): &(Array, Array)| {
+            let next = (x + 1.0, height - x.square());
+            cond(&next.1.greater(best), || next.clone(), || (x + 2.0, best.clone()))
+        };
+        while_loop(|(x, _)| x.less(9.0), step, &(Array::scalar(-3.0), -height)).0
+    };
+    let (height, one) = (Array::scalar(20.0), Array::scalar(1.0));
+    let slope = |height: &Array| jvp(|height| climb(height) * height, height, &one).1;
+    on_every_device(|| check(&slope(&height), &[9.0]));
+    // The condition and the two values.
+    let program = listing(slope, &height).to_string();
+    assert!(program.contains("while[carries 3]"), "{program}");
+}
+
+#[test]
+fn the_gradient_of_an_ensemble_of_short_loops_does_not_copy_its_checkpoints() {
+    let x = Array::linspace(1.0, 9.0, 300);
+    for device in compiled_devices() {
+        let slopes = || grad(|x| vmap(root, x).sum(), &x).to_vec();
+        let (got, profile) = with_device(device, || profile(slopes));
+        assert_near(&got, &(0.5 / x.sqrt()).to_vec(), 1e-12, &format!("on {device}"));
+        let moved: u64 = profile.kernels.iter().map(|kernel| kernel.bytes).sum();
+        assert!(moved < 8 * 300 * 1024, "{profile}");
+    }
+}

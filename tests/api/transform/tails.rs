@@ -92,3 +92,22 @@ fn the_slopes_of_a_dominant_share_keep_their_digits() {
         assert_digits(&hessian(Array::logsumexp, &x).to_vec(), &expected, 1e-12);
     });
 }
+
+#[test]
+fn a_divisor_that_tangents_share_may_have_any_size() {
+    // The reciprocals of the last two are not normal numbers.
+    for divisor in [3.0, 1e-300, 1.5e308, 1e-308 / 64.0] {
+        let tangent = Array::from([0.5 * divisor, 0.25 * divisor]);
+        for device in [Device::Reference, Device::Cpu] {
+            let divided = jit(|(t, divisor): &(Array, Array)| jvp(|x| x / divisor, t, t).1);
+            let got = with_device(device, || {
+                divided(&(tangent.clone(), Array::scalar(divisor))).to_vec()
+            });
+            assert_digits(
+                &got,
+                &tangent.to_vec().iter().map(|t| t / divisor).collect::<Vec<_>>(),
+                3e-16,
+            );
+        }
+    }
+}

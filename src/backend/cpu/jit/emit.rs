@@ -15,10 +15,10 @@ use super::layout::{Layout, Stream};
 use super::listing::{
     Address, Condition, General, Home, Label, Line, Listing, Value, Word, bits_of,
 };
-use super::locals::{self, LONG_BODY, Storage};
+use super::locals::{self, Storage};
 use super::registers::assemble;
 use crate::backend::cpu::prepared::LINE;
-use crate::compile::{Affine, Instruction, Kernel, Op, Reg, Span, Table};
+use crate::compile::{Affine, Instruction, Kernel, Mapping, Op, Reg, Span, Table};
 use crate::ir::DType;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -203,7 +203,8 @@ impl<'k> Emitter<'k> {
         let is_carry = |&position: &usize| kernel.instructions[position].op == Op::Carry;
         // Carries take up to half the registers, from the top, unless an inner loop has those.
         let has_loop = kernel.instructions.iter().any(|own| matches!(own.op, Op::While(_)));
-        let (all, is_short) = (self.listing.registers(), body.len() < LONG_BODY && !has_loop);
+        let (all, is_short) =
+            (self.listing.registers(), body.len() < Mapping::LONG_BODY && !has_loop);
         let mut registers = (if is_short { all / 2 } else { all }..all).rev();
         for carry in body.clone().filter(is_carry) {
             self.values[carry] = (0..self.copies(carry))

@@ -6,6 +6,7 @@
 use super::listing::Address;
 use super::listing::General::Frame;
 use crate::backend::cpu::prepared::LINE;
+use crate::compile::Mapping;
 
 /// How many rows to run, and whole blocks in each.
 pub(super) const ROWS: Address = Address::new(Frame, 0);
@@ -17,7 +18,7 @@ pub(super) const BLOCKS_LEFT: Address = Address::new(Frame, 24);
 pub(super) const FAILED_AT: Address = Address::new(Frame, 32);
 /// The first of the counters of the inner axes.
 pub(super) const INNER_LEFT: Address = Address::new(Frame, 40);
-pub(super) const MOST_INNER_AXES: usize = 3;
+const _: () = assert!(INNER_LEFT.displacement as usize + 8 * Mapping::MOST_INNER_AXES <= LINE);
 /// The lanes in which a check has failed. Their details are in [`SCRATCH`].
 pub(super) const FAILED: Address = Address::new(Frame, LINE as i32);
 /// A vector on its way to or from general registers.

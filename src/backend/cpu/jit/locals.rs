@@ -3,12 +3,9 @@
 use super::frame;
 use super::layout::Layout;
 use super::listing::{Address, General, Home, Listing, Value};
-use crate::compile::{Kernel, Op};
+use crate::compile::{Kernel, Mapping, Op};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-
-/// A loop of this many instructions has more use for registers than to keep its state in them.
-pub(super) const LONG_BODY: usize = 256;
 
 /// One local, for each vector of a block.
 pub(super) enum Storage {
@@ -32,7 +29,8 @@ pub(super) fn place(
     let mut is_hot = vec![false; instructions.len()];
     let is_loop = |position: usize| matches!(instructions[position].op, Op::While(_));
     for region in regions.iter().filter(|region| is_loop(region.start)) {
-        let is_innermost = region.len() < LONG_BODY && !region.clone().skip(1).any(is_loop);
+        let is_innermost =
+            region.len() < Mapping::LONG_BODY && !region.clone().skip(1).any(is_loop);
         let writes =
             instructions[region.clone()].iter().filter(|own| matches!(own.op, Op::Write(..)));
         for local in writes.map(|write| write.args[1].index()).filter(|&local| local < region.start)

@@ -1,7 +1,7 @@
 //! The tuned executor: kernels as machine code.
 //!
 //! ```text
-//! layout (vectors and loops) → emit (a listing) → registers → bytes
+//! layout (pointers and loops) → emit (a listing) → registers → bytes
 //! ```
 //!
 //! Those stages know no instruction set. [`isa`] lists what they ask of one, and `x86` provides it.
@@ -22,7 +22,7 @@ mod x86;
 pub(super) use host::widest_vector;
 
 use super::prepared::{Addresses, Blocks, LINE};
-use crate::compile::{Kernel, Op};
+use crate::compile::{Kernel, Mapping, Op};
 use crate::error::{Error, Result};
 use crate::ir::Fault;
 use frame::Aligned;
@@ -46,33 +46,34 @@ pub(super) struct Native {
     block_work: usize,
 }
 
-/// Each kernel, for vectors of up to `widest` bytes. There are none if the system forbids executable
-/// memory, or the processor has no such vectors.
-pub(super) fn compile(kernels: &[Kernel], widest: usize) -> Option<Vec<Option<Native>>> {
-    widest_vector().filter(|&own| own >= widest)?;
+/// Each kernel, by its mapping. There are none if the system forbids executable memory, or the processor has
+/// no such vectors.
+pub(super) fn compile(kernels: &[Kernel], mappings: &[Mapping]) -> Option<Vec<Option<Native>>> {
+    widest_vector().filter(|&widest| mappings.iter().all(|mapping| mapping.bytes <= widest))?;
     let mut code = Vec::new();
-    let mut emit = |kernel: &Kernel| {
-        let layout = Layout::new(kernel, widest)?;
+    let mut emit = |(kernel, mapping): (&Kernel, &Mapping)| {
+        let layout = Layout::new(kernel, mapping)?;
         let function = emit::emit(kernel, &layout);
         code.resize(code.len().next_multiple_of(LINE), 0);
         code.extend(&function.code);
         Some((code.len() - function.code.len(), function, layout))
     };
-    let functions: Vec<_> = kernels.iter().map(&mut emit).collect();
+    let functions: Vec<_> = kernels.iter().zip(mappings).map(&mut emit).collect();
     let mut pages = MmapMut::map_anon(code.len()).ok()?;
     pages.copy_from_slice(&code);
     let pages = Arc::new(pages.make_exec().ok()?);
-    let natives = functions.into_iter().zip(kernels).map(|(emitted, kernel)| {
-        emitted.map(|(entry, function, layout)| Native {
-            pages: pages.clone(),
-            entry,
-            pool: Aligned::of(&function.pool),
-            frame_bytes: function.frame_bytes,
-            checks: checks(kernel),
-            block_work: layout.vectors * layout.work(kernel),
-            layout,
-        })
-    });
+    let natives =
+        functions.into_iter().zip(kernels).zip(mappings).map(|((emitted, kernel), mapping)| {
+            emitted.map(|(entry, function, layout)| Native {
+                pages: pages.clone(),
+                entry,
+                pool: Aligned::of(&function.pool),
+                frame_bytes: function.frame_bytes,
+                checks: checks(kernel),
+                block_work: mapping.vectors * mapping.work,
+                layout,
+            })
+        });
     Some(natives.collect())
 }
 

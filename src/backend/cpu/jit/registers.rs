@@ -59,6 +59,8 @@ struct Allocator {
     locked: u32,
     /// At the last `Skip`: each value in a register, which register, and whether it was in memory too.
     remembered: Vec<(Value, usize, bool)>,
+    /// The values that have been made since then.
+    made: Vec<Value>,
     free_slots: Vec<Address>,
     frame_bytes: usize,
 }
@@ -96,6 +98,7 @@ impl Allocator {
             occupants: vec![None; pinned.unwrap_or(listing.registers())],
             locked: 0,
             remembered: Vec::new(),
+            made: Vec::new(),
             free_slots: Vec::new(),
             frame_bytes: reserved,
         }
@@ -138,6 +141,7 @@ impl Allocator {
         reads.iter().for_each(|&value| self.release_if_dead(value));
         if let Some((value, register, _)) = written {
             self.occupy(register, value);
+            self.made.push(value);
             if self.values[value.0].is_settled {
                 self.save(value);
             }
@@ -169,23 +173,24 @@ impl Allocator {
         let occupied = (0..).zip(&self.occupants).filter_map(|(r, value)| Some(((*value)?, r)));
         let entry = |(value, r): (Value, usize)| (value, r, self.values[value.0].memory.is_some());
         self.remembered = occupied.map(entry).collect();
+        self.made.clear();
     }
 
-    /// Puts everything back where it was at the `Skip`. What has been made since goes to memory.
+    /// Puts everything back where it was at the `Skip`. What has been made since means nothing if that was
+    /// taken, so it can stay in any register that is not needed for this.
     fn restore_registers(&mut self) {
-        let remembered = std::mem::take(&mut self.remembered);
+        let mut remembered = std::mem::take(&mut self.remembered);
+        remembered.retain(|(value, ..)| !self.values[value.0].reads.is_empty());
         for register in 0..self.occupants.len() {
+            let owner = remembered.iter().find(|entry| entry.1 == register).map(|entry| entry.0);
             if let Some(value) = self.occupants[register]
-                && !remembered.iter().any(|&(old, r, _)| (old, r) == (value, register))
+                && owner.map_or(!self.made.contains(&value), |owner| owner != value)
             {
                 self.save(value);
                 self.evict(value);
             }
         }
         for (value, register, was_in_memory) in remembered {
-            if self.values[value.0].reads.is_empty() {
-                continue;
-            }
             if self.values[value.0].register.is_none() {
                 self.assembler.copy(Operand::Vector(register, self.bytes), self.locate(value));
                 self.occupy(register, value);

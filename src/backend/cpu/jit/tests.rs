@@ -6,7 +6,7 @@ use super::super::prepared::Prepared;
 use super::isa::Arithmetic;
 use super::listing::Listing;
 use super::{compile, widest_vector};
-use crate::compile::{Access, Affine, Instruction, Kernel, Op, Reg, Span};
+use crate::compile::{Access, Affine, Instruction, Kernel, Mapping, Op, Reg, Span, Target};
 use crate::ir::DType::{self, Bool, F32, F64, I32, I64};
 use crate::ir::{Data, Fault, Literal, Problem, Shape};
 use std::borrow::Cow;
@@ -53,7 +53,13 @@ impl Maker {
 
     fn push(&mut self, op: Op, args: &[Reg], dtype: DType) -> Reg {
         let guard = self.guard.filter(|_| !args.is_empty());
-        self.instructions.push(Instruction { op, args: args.into(), dtype, guard });
+        self.instructions.push(Instruction {
+            op,
+            args: args.into(),
+            dtype,
+            guard,
+            is_branch: false,
+        });
         Reg(self.instructions.len() as u32 - 1)
     }
 
@@ -361,7 +367,9 @@ fn random_kernels_match_the_interpreter_at_every_tail_length() {
         let (kernel, buffers) = random_kernel(seed as u64, 1 + seed * 67 % LONGEST);
         let expected = outcome(&buffers, Prepared::new(&kernel, Code::new(&kernel, true)));
         for &widest in &widths {
-            let native = compile(std::slice::from_ref(&kernel), widest).unwrap().remove(0).unwrap();
+            let mapping = Mapping::choose(&kernel, &Target { vector_bytes: widest, ..Target::CPU });
+            let native =
+                compile(std::slice::from_ref(&kernel), &[mapping]).unwrap().remove(0).unwrap();
             let spilled =
                 native.frame_bytes - super::frame::first_slot(native.layout.streams.len());
             if !kernel.is_ordered() {
@@ -384,8 +392,13 @@ fn random_kernels_match_the_interpreter_at_every_tail_length() {
 #[test]
 fn a_buffer_that_is_too_short_is_refused() {
     let access = Access { operand: 0, index: Affine::along(0, 1) };
-    let instruction =
-        |op, args: &[Reg]| Instruction { op, args: args.into(), dtype: I32, guard: None };
+    let instruction = |op, args: &[Reg]| Instruction {
+        op,
+        args: args.into(),
+        dtype: I32,
+        guard: None,
+        is_branch: false,
+    };
     let fill = [
         instruction(Op::Index(Affine::along(0, 1)), &[]),
         instruction(Op::Store(access), &[Reg(0)]),

@@ -121,18 +121,7 @@ impl Expander<'_> {
                 inner.program(builder, &scan.body, &step.all())
             });
         }
-        let (carries, streams, captured) = scan.split(operands);
-        let mut carries = carries.to_vec();
-        let mut stacks = vec![Vec::new(); scan.body.outputs.len() - scan.carries];
-        for done in 0..sweep.length {
-            let row = if sweep.reverse { sweep.length - 1 - done } else { done };
-            let rows: Vec<_> = streams.iter().map(|stream| stream.row(row)).collect();
-            carries = inner.program(builder, &scan.body, &[&carries, &rows, captured].concat());
-            for (stack, value) in stacks.iter_mut().zip(carries.split_off(scan.carries)) {
-                stack.insert(if sweep.reverse { 0 } else { done }, value.insert_axis(0));
-            }
-        }
-        carries.into_iter().chain(stacks.iter().map(|rows| Value::concat(rows, 0))).collect()
+        scan.written_out(operands, |x| inner.program(builder, &scan.body, x))
     }
 
     fn call<'b>(self, builder: &'b Builder, call: &Call, operands: &[Value<'b>]) -> Vec<Value<'b>> {
