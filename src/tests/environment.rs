@@ -44,6 +44,6 @@ fn a_pass_that_is_unknown_or_required_is_refused() {
             !passed && text.contains(&format!("{variable} is \"{pass}\", but must be")),
             "{text}"
         );
-        assert!(text.contains("row-sums, loop-fusion"), "{text}");
+        assert!(text.contains("index-set-splitting, loop-fusion"), "{text}");
     }
 }

@@ -1,7 +1,7 @@
 //! The rewrites that only large arrays get: each must happen, and must agree with the reference.
 #![allow(clippy::reversed_empty_ranges, reason = "in a slice, a negative end counts from the back")]
 
-use crate::harness::{Random, assert_near, check_against_reference, compiled_devices, numbers};
+use crate::harness::{Random, assert_near, check_against_reference, numbers};
 use covector::*;
 
 type Arrays = Vec<Array>;

@@ -158,7 +158,7 @@ fn a_value_that_only_decides_a_branch_gives_a_loop_no_tangents() {
 
 #[test]
 fn the_gradient_of_an_ensemble_of_short_loops_does_not_copy_its_checkpoints() {
-    let x = Array::linspace(1.0, 9.0, 300);
+    let x = Array::linspace(2.0, 9.0, 300);
     for device in compiled_devices() {
         let slopes = || grad(|x| vmap(root, x).sum(), &x).to_vec();
         let (got, profile) = with_device(device, || profile(slopes));

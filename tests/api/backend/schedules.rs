@@ -36,7 +36,7 @@ fn sums_along_both_axes_of_a_stored_matrix_store_no_terms() {
 #[test]
 fn a_sum_over_pairs_takes_one_pass_at_any_size_and_under_vmap() {
     let forces = jit(|points: &Array| value_and_grad(|points| energy(points, selected), points));
-    for shape in [&[127, 3][..], &[100, 6], &[5, 127, 3]] {
+    for shape in [&[127, 3][..], &[250, 6], &[5, 127, 3]] {
         let points = Random(2).array(shape, -1.0, 1.0);
         let run = || if shape.len() == 2 { forces(&points) } else { vmap(&forces, &points) };
         check_against_reference(|| <[_; 2]>::from(run()).into());
