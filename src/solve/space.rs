@@ -111,11 +111,11 @@ pub(super) fn names<T: Linear>(vector: &T, chosen: &[bool]) -> Vec<String> {
             Some('0'..='9') => format!("parameters.{name}"),
             Some(_) => name,
         };
-        let own = Vec::from_iter((0..ty.len()).filter(|i| chosen[start + i]));
-        if own.len() == ty.len() && !own.is_empty() {
+        let positions = Vec::from_iter((0..ty.len()).filter(|i| chosen[start + i]));
+        if positions.len() == ty.len() && !positions.is_empty() {
             names.push(name);
         } else {
-            names.extend(own.into_iter().map(|i| format!("{name}{:?}", index(ty, i))));
+            names.extend(positions.into_iter().map(|i| format!("{name}{:?}", index(ty, i))));
         }
     }
     names

@@ -4,10 +4,10 @@ mod escape;
 mod marquardt;
 mod model;
 mod problem;
+mod r_factor;
 mod report;
 mod robust;
 mod setup;
-mod triangle;
 mod uncertainty;
 mod verdict;
 
@@ -237,8 +237,8 @@ impl<X: HiType> LeastSquares<'_, X> {
     ) -> Result<Fit<X>> {
         let (at, (layout, sigmas)) = (Location::caller(), flatten(sigma));
         let weighted = |x: &X| {
-            let (own, leaves) = flatten(&residuals(x));
-            same_structure(NAME, "residuals and σ as", &own.meta, &layout.meta);
+            let (structure, leaves) = flatten(&residuals(x));
+            same_structure(NAME, "residuals and σ as", &structure.meta, &layout.meta);
             for (r, s) in leaves.iter().map(Leaf::shape).zip(sigmas.iter().map(Leaf::shape)) {
                 if broadcast_shapes(r, s).as_deref() != Some(r) {
                     let (shapes, problem) = (
@@ -248,7 +248,7 @@ impl<X: HiType> LeastSquares<'_, X> {
                     fail(Error::Shape { operation: NAME, shapes, problem, at });
                 }
             }
-            own.raise::<R>(apply(leaves.iter().chain(&sigmas), |_, values| {
+            structure.raise::<R>(apply(leaves.iter().chain(&sigmas), |_, values| {
                 let (residuals, sigmas) = values.split_at(leaves.len());
                 residuals.iter().zip(sigmas).map(|(&residual, &sigma)| residual / sigma).collect()
             }))

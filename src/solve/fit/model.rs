@@ -4,7 +4,7 @@
 //! pure ratio, and nothing depends on the units of the problem.
 
 use super::problem::Point;
-use super::triangle::Triangle;
+use super::r_factor::RFactor;
 use crate::solve::dense::{Pivoted, add_multiple, dot, norm, ratio};
 use crate::solve::peers::Peers;
 
@@ -12,7 +12,7 @@ const LOST: f64 = 1e-2;
 
 /// Its gains are fractions of the sum of squares.
 pub(super) struct Model {
-    triangle: Triangle,
+    r_factor: RFactor,
     /// The norm of the residuals.
     size: f64,
     /// This process's part of each.
@@ -39,25 +39,25 @@ impl Model {
             column.iter_mut().for_each(|entry| *entry = ratio(*entry, norm));
         }
         let residuals = Vec::from_iter(residuals.iter().map(|&residual| ratio(residual, size)));
-        let (mut triangle, mut equation) = (Triangle::new(columns.len()), Vec::new());
+        let (mut r_factor, mut equation) = (RFactor::new(columns.len()), Vec::new());
         for (i, residual) in residuals.iter().enumerate() {
             equation.clear();
             equation.extend(columns.iter().map(|column| column[i]).chain([-residual]));
-            triangle.add(&mut equation);
+            r_factor.add(&mut equation);
         }
         let cosines = along(&columns, &residuals, peers);
-        let triangle = triangle.merged(peers).truncated(epsilon);
-        Some(Self { triangle, size, columns, column_norms, cosines })
+        let r_factor = r_factor.merged(peers).truncated(epsilon);
+        Some(Self { r_factor, size, columns, column_norms, cosines })
     }
 
     /// The equations, when each parameter is damped as if its column had the norm in `scales`.
-    pub fn damped(&self, damping: f64, scales: &[f64]) -> Triangle {
+    pub fn damped(&self, damping: f64, scales: &[f64]) -> RFactor {
         let weight = |(&scale, &norm): (&f64, &f64)| ratio(scale, norm).max(1.0) * damping.sqrt();
-        self.triangle.damped(scales.iter().zip(&self.column_norms).map(weight))
+        self.r_factor.damped(scales.iter().zip(&self.column_norms).map(weight))
     }
 
     /// The best step under that damping.
-    pub fn step(&self, damped: &Triangle) -> Vec<f64> {
+    pub fn step(&self, damped: &RFactor) -> Vec<f64> {
         self.unscaled(&damped.solution())
     }
 
@@ -67,7 +67,7 @@ impl Model {
     /// that is no small correction.
     pub fn bent<X>(
         &self,
-        damped: &Triangle,
+        damped: &RFactor,
         step: &[f64],
         [from, to]: [&Point<X>; 2],
         peers: &dyn Peers,
@@ -127,7 +127,7 @@ impl Model {
 
     /// The equations, as if the `ignored` parameters had no effect.
     pub fn factor(&self, ignored: &[bool], epsilon: f64) -> Pivoted {
-        self.triangle.pivoted(ignored, epsilon)
+        self.r_factor.pivoted(ignored, epsilon)
     }
 
     /// Whether some parameter has almost none of the effect that it had a step `earlier`.
@@ -150,7 +150,7 @@ impl Model {
     }
 
     pub fn gain(&self, step: &[f64]) -> f64 {
-        self.triangle.gain(&self.scaled(step))
+        self.r_factor.gain(&self.scaled(step))
     }
 
     /// The gain that rounding error could hide, for parameters of these `magnitudes`.

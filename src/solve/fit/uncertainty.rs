@@ -32,7 +32,7 @@ impl Spread {
     pub fn covariance(&self, other: &Self) -> f64 {
         match (self, other) {
             (Self::Fixed, _) | (_, Self::Fixed) => 0.0,
-            (Self::Shares(own), Self::Shares(other)) => dot(own, other),
+            (Self::Shares(left), Self::Shares(right)) => dot(left, right),
             _ => f64::NAN,
         }
     }

@@ -1,8 +1,8 @@
 //! Gradient descent and Adam: steps at a given rate, with no line search.
 
 use super::DescentState;
-use super::landscape::{Landscape, Place, explore};
-use super::verdict::Judge;
+use super::convergence::ConvergenceTest;
+use super::objective::{Iterate, Objective, with_objective};
 use crate::array::{Array, Float, Quantity};
 use crate::custom::copy;
 use crate::error::{Result, Site, blaming, checked, user_site, wrong_argument};
@@ -231,29 +231,29 @@ impl<X: HiType, U: Unit> Rule<X, U> {
         rate: &dyn Fn(usize) -> f64,
     ) -> Solution<X, U> {
         check_tolerance(self.name, at, self.tolerance);
-        explore(self.name, at, loss, &self.scales, start, |landscape, start| {
-            let mut judge =
-                Judge::new(landscape, self.tolerance.unwrap_or(landscape.epsilon.cbrt()));
-            let (stop, place) = self.run(landscape, &mut judge, monitor, start, rate);
-            judge.solution(place, stop, monitor)
+        with_objective(self.name, at, loss, &self.scales, start, |objective, start| {
+            let mut convergence =
+                ConvergenceTest::new(objective, self.tolerance.unwrap_or(objective.epsilon.cbrt()));
+            let (stop, iterate) = self.run(objective, &mut convergence, monitor, start, rate);
+            convergence.solution(iterate, stop, monitor)
         })
     }
 
-    /// The loss need not fall at each step, so unless it converges, it returns the lowest place.
+    /// The loss need not fall at each step, so unless it converges, it returns the lowest iterate.
     fn run(
         &self,
-        landscape: &Landscape<X>,
-        judge: &mut Judge<X>,
+        objective: &Objective<X>,
+        convergence: &mut ConvergenceTest<X>,
         monitor: &mut Monitor<X, U>,
-        mut place: Place<X>,
+        mut iterate: Iterate<X>,
         rate: &dyn Fn(usize) -> f64,
-    ) -> (Stop, Place<X>) {
-        monitor.begin(place.value);
-        if !place.is_finite() {
-            return (Stop::NotDifferentiable, place);
+    ) -> (Stop, Iterate<X>) {
+        monitor.begin(iterate.value);
+        if !iterate.is_finite() {
+            return (Stop::NotDifferentiable, iterate);
         }
-        let at = landscape.at;
-        let gradients = flatten(&place.x.zero_tangent().dual(&self.loss)).0;
+        let at = objective.at;
+        let gradients = flatten(&iterate.x.zero_tangent().dual(&self.loss)).0;
         let update = Jit::new(
             self.name,
             |(state, gradient, rate): &(DescentState<X>, Gradient<X, U>, Array)| {
@@ -261,7 +261,7 @@ impl<X: HiType, U: Unit> Rule<X, U> {
                 (state.parameters.local(&next.parameters), next)
             },
         );
-        let (mut state, mut best) = (self.init(&place.x), place.copy());
+        let (mut state, mut best) = (self.init(&iterate.x), iterate.copy());
         // Bad settings are an error here, and not a step that failed.
         update.call(&(state.clone(), gradients.zeros(), Array::scalar(0.0)));
 
@@ -271,34 +271,34 @@ impl<X: HiType, U: Unit> Rule<X, U> {
                 refuse(self.name, at, format!("needs finite rates of at least 0, not {rate}"));
             }
             let gradient: Gradient<X, U> =
-                gradients.with_numbers(landscape.unscaled(&place.gradient));
+                gradients.with_numbers(objective.unscaled(&iterate.gradient));
             let shortened = |halvings: i32| {
                 let arguments =
                     (state.clone(), copy(&gradient), Array::scalar(rate * 0.5_f64.powi(halvings)));
                 let (step, next) = attempt(|| update.call(&arguments))?;
-                let trial = landscape.trial(copy(&next.parameters))?;
-                Some((halvings, landscape.unscaled(&flat(&step, at)), next, trial))
+                let trial = objective.trial(copy(&next.parameters))?;
+                Some((halvings, objective.unscaled(&flat(&step, at)), next, trial))
             };
             let found = (0..MOST_HALVINGS).find_map(shortened);
             let is_stuck = |halvings: i32, step: &[f64]| {
-                norm(step) == 0.0 && (halvings > 0 || norm(&place.gradient) == 0.0)
+                norm(step) == 0.0 && (halvings > 0 || norm(&iterate.gradient) == 0.0)
             };
             let Some((_, step, next, trial)) = found.filter(|found| !is_stuck(found.0, &found.1))
             else {
-                return (judge.stuck(&best), best);
+                return (convergence.stuck(&best), best);
             };
-            let last = std::mem::replace(&mut place, trial);
+            let last = std::mem::replace(&mut iterate, trial);
             state = next;
-            if place.value <= best.value {
-                best = place.copy();
+            if iterate.value <= best.value {
+                best = iterate.copy();
             }
-            if !monitor.step(&place.x, place.value) {
+            if !monitor.step(&iterate.x, iterate.value) {
                 return (Stop::Interrupted, best);
             }
-            if judge.has_arrived(&last, &place, &step) {
-                return (Stop::Converged, place);
+            if convergence.has_arrived(&last, &iterate, &step) {
+                return (Stop::Converged, iterate);
             }
         }
-        (judge.spent(&best), best)
+        (convergence.spent(&best), best)
     }
 }

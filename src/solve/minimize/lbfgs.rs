@@ -1,7 +1,7 @@
 //! The limited-memory BFGS method, with a line search.
 
-use super::landscape::{Landscape, Place, explore};
-use super::verdict::Judge;
+use super::convergence::ConvergenceTest;
+use super::objective::{Iterate, Objective, with_objective};
 use crate::array::{Array, Float};
 use crate::custom::copy;
 use crate::error::{Result, checked};
@@ -76,51 +76,51 @@ impl<'a, X: HiType, U: Unit> Lbfgs<'a, X, U> {
             if self.memory == 0 {
                 refuse(NAME, at, "needs a memory of at least one step");
             }
-            explore(NAME, at, &loss, &scales, start, |landscape, mut place| {
-                let tolerance = self.tolerance.unwrap_or(landscape.epsilon.powf(0.75));
-                let mut judge = Judge::new(landscape, tolerance);
-                let stop = self.run(landscape, &mut judge, &mut place);
-                judge.solution(place, stop, &self.monitor)
+            with_objective(NAME, at, &loss, &scales, start, |objective, mut iterate| {
+                let tolerance = self.tolerance.unwrap_or(objective.epsilon.powf(0.75));
+                let mut convergence = ConvergenceTest::new(objective, tolerance);
+                let stop = self.run(objective, &mut convergence, &mut iterate);
+                convergence.solution(iterate, stop, &self.monitor)
             })
         })
     }
 
     fn run(
         &mut self,
-        landscape: &Landscape<X>,
-        judge: &mut Judge<X>,
-        place: &mut Place<X>,
+        objective: &Objective<X>,
+        convergence: &mut ConvergenceTest<X>,
+        iterate: &mut Iterate<X>,
     ) -> Stop {
-        self.monitor.begin(place.value);
-        if !place.is_finite() {
+        self.monitor.begin(iterate.value);
+        if !iterate.is_finite() {
             return Stop::NotDifferentiable;
         }
         let mut pairs = VecDeque::new();
         while !self.monitor.is_spent() {
             let Some((next, step)) =
-                line_search(landscape, place, &direction(&pairs, &place.gradient))
+                line_search(objective, iterate, &direction(&pairs, &iterate.gradient))
             else {
                 if pairs.is_empty() {
-                    return judge.stuck(place);
+                    return convergence.stuck(iterate);
                 }
                 pairs.clear();
                 continue;
             };
-            let last = std::mem::replace(place, next);
-            if !self.monitor.step(&place.x, place.value) {
+            let last = std::mem::replace(iterate, next);
+            if !self.monitor.step(&iterate.x, iterate.value) {
                 return Stop::Interrupted;
             }
-            if judge.has_arrived(&last, place, &step) {
+            if convergence.has_arrived(&last, iterate, &step) {
                 return Stop::Converged;
             }
-            let mut change = place.gradient.clone();
+            let mut change = iterate.gradient.clone();
             add_multiple(&mut change, -1.0, &last.gradient);
             if dot(&step, &change) > f64::EPSILON * norm(&step) * norm(&change) {
                 pairs.push_front(Pair { step, change });
                 pairs.truncate(self.memory);
             }
         }
-        judge.spent(place)
+        convergence.spent(iterate)
     }
 }
 
@@ -154,28 +154,28 @@ fn direction(pairs: &VecDeque<Pair>, gradient: &[f64]) -> Vec<f64> {
 /// Where the fall is too small to see for rounding error, the slope at the far end vouches for it,
 /// as in Hager and Zhang's approximate conditions.
 fn line_search<X: HiType>(
-    landscape: &Landscape<X>,
-    from: &Place<X>,
+    objective: &Objective<X>,
+    from: &Iterate<X>,
     direction: &[f64],
-) -> Option<(Place<X>, Vec<f64>)> {
+) -> Option<(Iterate<X>, Vec<f64>)> {
     let first = Some(dot(&from.gradient, direction)).filter(|&slope| slope < 0.0)?;
-    let noise = 64.0 * landscape.epsilon * from.value.abs();
+    let noise = 64.0 * objective.epsilon * from.value.abs();
     // The minimum is beyond `short`, where the slope is `slope`, and before `long`.
     let (mut short, mut slope, mut long) = (0.0, first, f64::INFINITY);
     let (mut length, mut best) = (1.0, None);
     for _ in 0..MOST_TRIALS {
         let mut share = 0.25;
-        match landscape.moved(&from.x, length, direction) {
+        match objective.moved(&from.x, length, direction) {
             Some((_, step)) if step.iter().all(|&change| change == 0.0) => break,
-            Some((place, step)) => {
-                let (rise, last) = (place.value - from.value, dot(&place.gradient, direction));
+            Some((iterate, step)) => {
+                let (rise, last) = (iterate.value - from.value, dot(&iterate.gradient, direction));
                 let has_fallen = rise <= 1e-4 * length * first;
                 if has_fallen || (rise <= noise && last <= -0.8 * first) {
                     if last >= 0.9 * first {
-                        return Some((place, step));
+                        return Some((iterate, step));
                     }
                     (short, slope, share) = (length, last, 0.5);
-                    best = has_fallen.then_some((place, step)).or(best);
+                    best = has_fallen.then_some((iterate, step)).or(best);
                 } else {
                     long = length;
                     share =

@@ -1,13 +1,13 @@
 //! Minimising a loss from its gradient.
 //!
-//! The methods differ in their steps alone. They all see the loss as a [`landscape`], and they all
-//! leave it to [`verdict`] to say whether they have arrived.
+//! The methods differ in their steps alone. They all see the loss as an [`objective`], and they all
+//! leave it to [`convergence`] to say whether they have arrived.
 
+mod convergence;
 mod descent;
-mod landscape;
 mod lbfgs;
+mod objective;
 mod state;
-mod verdict;
 
 pub use descent::{Adam, GradientDescent};
 pub use lbfgs::Lbfgs;

@@ -10,14 +10,14 @@ use crate::transform::{Jit, hvp, value_and_grad};
 use crate::unit::Unit;
 use std::cell::Cell;
 
-pub(super) struct Place<X> {
+pub(super) struct Iterate<X> {
     pub x: X,
     pub value: f64,
     /// Times the scales.
     pub gradient: Vec<f64>,
 }
 
-impl<X: HiType> Place<X> {
+impl<X: HiType> Iterate<X> {
     pub fn is_finite(&self) -> bool {
         self.value.is_finite() && self.gradient.iter().all(|slope| slope.is_finite())
     }
@@ -27,7 +27,7 @@ impl<X: HiType> Place<X> {
     }
 }
 
-pub(super) struct Landscape<'a, X> {
+pub(super) struct Objective<'a, X> {
     pub at: Site,
     /// The relative rounding error of its least precise arithmetic.
     pub epsilon: f64,
@@ -40,19 +40,19 @@ pub(super) struct Landscape<'a, X> {
     curvature: &'a dyn Fn(&X, &[f64]) -> Vec<f64>,
 }
 
-/// Runs `search` on the landscape of `loss`, from `start`. The loss is traced once.
-pub(super) fn explore<X: HiType, E: Float, U: Unit, T>(
+/// Runs `search` on the objective of `loss`, from `start`. The loss is traced once.
+pub(super) fn with_objective<X: HiType, E: Float, U: Unit, T>(
     name: &'static str,
     at: Site,
     loss: &dyn Fn(&X) -> Array<E, U>,
     scales: &Tangent<X>,
     start: &X,
-    search: impl FnOnce(&Landscape<X>, Place<X>) -> T,
+    search: impl FnOnce(&Objective<X>, Iterate<X>) -> T,
 ) -> T {
     let slopes = Jit::new(name, |x: &X| blaming(at, || value_and_grad(loss, x)));
     let curvature = Jit::new(name, |(x, step): &(X, Tangent<X>)| hvp(loss, x, step));
     let layout = tangent_layout(start);
-    let landscape = Landscape {
+    let objective = Objective {
         at,
         epsilon: if slopes.computes_in(DType::F32, start) { DType::F32 } else { DType::F64 }
             .epsilon(),
@@ -64,18 +64,18 @@ pub(super) fn explore<X: HiType, E: Float, U: Unit, T>(
             flat(&curvature.call(&(copy(x), layout.with_numbers(step.iter().copied()))), at)
         },
     };
-    let start = landscape.place(copy(start));
+    let start = objective.evaluate(copy(start));
     if !start.value.is_finite() {
         refuse(name, at, format!("needs a finite loss at the start, not {}", start.value));
     }
-    search(&landscape, start)
+    search(&objective, start)
 }
 
-impl<X: HiType> Landscape<'_, X> {
-    fn place(&self, x: X) -> Place<X> {
+impl<X: HiType> Objective<'_, X> {
+    fn evaluate(&self, x: X) -> Iterate<X> {
         self.evaluations.update(|count| count + 1);
         let numbers = (self.slopes)(&x);
-        Place { x, value: numbers[0], gradient: self.scaled(&numbers[1..]) }
+        Iterate { x, value: numbers[0], gradient: self.scaled(&numbers[1..]) }
     }
 
     fn scaled(&self, vector: &[f64]) -> Vec<f64> {
@@ -87,12 +87,12 @@ impl<X: HiType> Landscape<'_, X> {
     }
 
     /// `None` if the loss or its gradient fails at `x`, or is not finite.
-    pub fn trial(&self, x: X) -> Option<Place<X>> {
-        attempt(|| self.place(x)).filter(Place::is_finite)
+    pub fn trial(&self, x: X) -> Option<Iterate<X>> {
+        attempt(|| self.evaluate(x)).filter(Iterate::is_finite)
     }
 
     /// The trial at `length` times `direction` from `x`, and that step once it has been rounded.
-    pub fn moved(&self, x: &X, length: f64, direction: &[f64]) -> Option<(Place<X>, Vec<f64>)> {
+    pub fn moved(&self, x: &X, length: f64, direction: &[f64]) -> Option<(Iterate<X>, Vec<f64>)> {
         let step = Vec::from_iter(self.scaled(direction).iter().map(|x| length * x));
         let (x, taken) = attempt(|| retracted(x, &step, self.at))?;
         Some((self.trial(x)?, self.unscaled(&taken)))

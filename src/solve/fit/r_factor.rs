@@ -10,14 +10,14 @@ use crate::solve::peers::Peers;
 
 /// The factor `[R | Qᵀb]` of the equations `a · x = b` so far.
 #[derive(Clone)]
-pub(super) struct Triangle {
+pub(super) struct RFactor {
     /// Row `i` starts at column `i`.
     rows: Vec<Vec<f64>>,
 }
 
-impl Triangle {
+impl RFactor {
     pub fn new(unknowns: usize) -> Self {
-        // The triangle is copied and factored as a square later on.
+        // The factor is copied and factored as a square later on.
         or_fail(probe(unknowns.saturating_pow(2).saturating_mul(2 * size_of::<f64>())));
         Self { rows: (0..unknowns).map(|i| vec![0.0; unknowns + 1 - i]).collect() }
     }

@@ -3,7 +3,7 @@
 //! A small gradient or a short step proves nothing: both are found on plateaus, at saddles and along
 //! narrow valleys. So the distance to the minimum is measured, as the length of Newton's step.
 
-use super::landscape::{Landscape, Place};
+use super::objective::{Iterate, Objective};
 use crate::hi::HiType;
 use crate::solve::dense::{Cholesky, Pivoted, add_multiple, dot, norm, probe, ratio};
 use crate::solve::monitor::Monitor;
@@ -15,8 +15,8 @@ use crate::unit::Unit;
 const DENSE: usize = 100;
 const CONJUGATE_STEPS: usize = 200;
 
-pub(super) struct Judge<'a, X> {
-    landscape: &'a Landscape<'a, X>,
+pub(super) struct ConvergenceTest<'a, X> {
+    objective: &'a Objective<'a, X>,
     tolerance: f64,
     /// The last measurement showed that there is no hope until the gradient is this small.
     hopeful_below: f64,
@@ -25,11 +25,11 @@ pub(super) struct Judge<'a, X> {
     undetermined: Vec<bool>,
 }
 
-impl<'a, X: HiType> Judge<'a, X> {
-    pub fn new(landscape: &'a Landscape<'a, X>, tolerance: f64) -> Self {
-        let undetermined = vec![false; landscape.scales.len()];
+impl<'a, X: HiType> ConvergenceTest<'a, X> {
+    pub fn new(objective: &'a Objective<'a, X>, tolerance: f64) -> Self {
+        let undetermined = vec![false; objective.scales.len()];
         Self {
-            landscape,
+            objective,
             tolerance,
             hopeful_below: f64::INFINITY,
             beyond: f64::INFINITY,
@@ -38,7 +38,7 @@ impl<'a, X: HiType> Judge<'a, X> {
     }
 
     /// Whether the `step` between two places has arrived. It measures only when that seems likely.
-    pub fn has_arrived(&mut self, from: &Place<X>, to: &Place<X>, step: &[f64]) -> bool {
+    pub fn has_arrived(&mut self, from: &Iterate<X>, to: &Iterate<X>, step: &[f64]) -> bool {
         let mut change = to.gradient.clone();
         add_multiple(&mut change, -1.0, &from.gradient);
         let slope = norm(&to.gradient);
@@ -48,51 +48,58 @@ impl<'a, X: HiType> Judge<'a, X> {
     }
 
     /// The reason to give when no step helps. Rounding error may then excuse a greater distance.
-    pub fn stuck(&mut self, place: &Place<X>) -> Stop {
-        let excused = self.tolerance.max(self.landscape.epsilon.cbrt());
-        if self.is_minimum(place, excused) { Stop::Converged } else { Stop::Stalled }
+    pub fn stuck(&mut self, iterate: &Iterate<X>) -> Stop {
+        let excused = self.tolerance.max(self.objective.epsilon.cbrt());
+        if self.is_minimum(iterate, excused) { Stop::Converged } else { Stop::Stalled }
     }
 
     /// The reason to give when the steps are used up.
-    pub fn spent(&mut self, place: &Place<X>) -> Stop {
-        if self.is_minimum(place, self.tolerance) { Stop::Converged } else { Stop::IterationLimit }
+    pub fn spent(&mut self, iterate: &Iterate<X>) -> Stop {
+        if self.is_minimum(iterate, self.tolerance) {
+            Stop::Converged
+        } else {
+            Stop::IterationLimit
+        }
     }
 
     pub fn solution<U: Unit>(
         &self,
-        place: Place<X>,
+        iterate: Iterate<X>,
         stop: Stop,
         monitor: &Monitor<X, U>,
     ) -> Solution<X, U> {
-        let undetermined = names(&place.x.zero_tangent(), &self.undetermined);
+        let undetermined = names(&iterate.x.zero_tangent(), &self.undetermined);
         let report =
-            monitor.report(stop, self.landscape.evaluations.get(), place.value, undetermined);
-        Solution { parameters: place.x, report }
+            monitor.report(stop, self.objective.evaluations.get(), iterate.value, undetermined);
+        Solution { parameters: iterate.x, report }
     }
 
-    fn is_minimum(&mut self, place: &Place<X>, tolerance: f64) -> bool {
-        let n = place.gradient.len();
-        let step =
-            if n <= DENSE { self.dense_step(place, tolerance) } else { self.conjugate_step(place) };
-        let resolution = self.landscape.resolution(&place.x);
+    fn is_minimum(&mut self, iterate: &Iterate<X>, tolerance: f64) -> bool {
+        let n = iterate.gradient.len();
+        let step = if n <= DENSE {
+            self.dense_step(iterate, tolerance)
+        } else {
+            self.conjugate_step(iterate)
+        };
+        let resolution = self.objective.resolution(&iterate.x);
         let excess = step.as_ref().map_or(f64::INFINITY, |step| {
             let shares =
                 step.iter().zip(resolution).map(|(x, blur)| ratio(x.abs(), tolerance + blur));
             shares.fold(0.0, f64::max)
         });
-        self.hopeful_below = norm(&place.gradient) * excess.recip().clamp(1e-3, 0.5);
+        self.hopeful_below = norm(&iterate.gradient) * excess.recip().clamp(1e-3, 0.5);
         let step = step.filter(|step| excess <= 1.0 && norm(step).is_finite());
-        if let Some(value) = step.as_ref().and_then(|step| self.past_inflection(place, step)) {
+        if let Some(value) = step.as_ref().and_then(|step| self.past_inflection(iterate, step)) {
             self.beyond = self.beyond.min(value);
         }
-        let flat = step.filter(|_| place.value < self.beyond).and_then(|step| {
+        let flat = step.filter(|_| iterate.value < self.beyond).and_then(|step| {
             // A valley's floor is level only at the very bottom, so its shape is taken there.
-            let bottom = self.landscape.moved(&place.x, 1.0, &step).map(|(bottom, _)| bottom);
-            let x = &bottom.as_ref().unwrap_or(place).x;
+            let bottom = self.objective.moved(&iterate.x, 1.0, &step).map(|(bottom, _)| bottom);
+            let x = &bottom.as_ref().unwrap_or(iterate).x;
             if n <= DENSE { self.dense_flats(x, norm(&step)) } else { self.probed_flats(x) }
         });
         let Some(flat) =
-            flat.filter(|flat| flat.is_empty() || flat.contains(&false) || self.is_curved(place))
+            flat.filter(|flat| flat.is_empty() || flat.contains(&false) || self.is_curved(iterate))
         else {
             return false;
         };
@@ -101,25 +108,25 @@ impl<'a, X: HiType> Judge<'a, X> {
     }
 
     /// The loss far past Newton's `step`, if it is still falling there, as `x³` is past 0.
-    fn past_inflection(&self, place: &Place<X>, step: &[f64]) -> Option<f64> {
+    fn past_inflection(&self, iterate: &Iterate<X>, step: &[f64]) -> Option<f64> {
         let falls = |length: f64| {
-            let (far, taken) = self.landscape.moved(&place.x, length, step)?;
-            (dot(&far.gradient, &taken) < 0.0 && far.value <= place.value).then_some(far.value)
+            let (far, taken) = self.objective.moved(&iterate.x, length, step)?;
+            (dot(&far.gradient, &taken) < 0.0 && far.value <= iterate.value).then_some(far.value)
         };
         // The second move is long enough for its slope not to be rounding error.
-        let (near, far) = (64.0, self.landscape.epsilon.cbrt() / norm(step));
+        let (near, far) = (64.0, self.objective.epsilon.cbrt() / norm(step));
         if near < far && far.is_finite() && falls(near).is_some() { falls(far) } else { None }
     }
 
-    fn is_curved(&self, place: &Place<X>) -> bool {
-        let image = self.landscape.curvature(&place.x, &probe(place.gradient.len()));
+    fn is_curved(&self, iterate: &Iterate<X>) -> bool {
+        let image = self.objective.curvature(&iterate.x, &probe(iterate.gradient.len()));
         image.is_some_and(|image| norm(&image) > 0.0)
     }
 
     fn hessian(&self, x: &X) -> Option<Hessian> {
-        let n = self.landscape.scales.len();
+        let n = self.objective.scales.len();
         let column =
-            |j| self.landscape.curvature(x, &Vec::from_iter((0..n).map(|i| f64::from(i == j))));
+            |j| self.objective.curvature(x, &Vec::from_iter((0..n).map(|i| f64::from(i == j))));
         let columns: Vec<_> = (0..n).map(column).collect::<Option<_>>()?;
         let root = |(j, column): (usize, &Vec<f64>)| {
             if column[j] > 0.0 { column[j].sqrt() } else { norm(column).sqrt() }
@@ -129,22 +136,22 @@ impl<'a, X: HiType> Judge<'a, X> {
             ratio(ratio(columns[i][j].midpoint(columns[j][i]), roots[i]), roots[j])
         };
         let balanced = (0..n).map(|j| (0..n).map(|i| entry(i, j)).collect()).collect();
-        let exponent = if self.landscape.is_exact.get() { 1.0 } else { 2.0 / 3.0 };
-        Some(Hessian { balanced, roots, epsilon: self.landscape.epsilon.powf(exponent) })
+        let exponent = if self.objective.is_exact.get() { 1.0 } else { 2.0 / 3.0 };
+        Some(Hessian { balanced, roots, epsilon: self.objective.epsilon.powf(exponent) })
     }
 
     /// Newton's step. `None` if the loss slopes in a direction in which it does not curve.
-    fn dense_step(&self, place: &Place<X>, tolerance: f64) -> Option<Vec<f64>> {
-        let Hessian { balanced, roots, epsilon } = self.hessian(&place.x)?;
+    fn dense_step(&self, iterate: &Iterate<X>, tolerance: f64) -> Option<Vec<f64>> {
+        let Hessian { balanced, roots, epsilon } = self.hessian(&iterate.x)?;
         let over_roots =
             |x: &[f64]| Vec::from_iter(x.iter().zip(&roots).map(|(&x, &root)| ratio(-x, root)));
-        let right = over_roots(&place.gradient);
+        let right = over_roots(&iterate.gradient);
         let step = Pivoted::new(balanced.clone(), right, epsilon).solution();
         let is_level = |((row, root), slope): ((&Vec<f64>, &f64), &f64)| {
             (slope + root * dot(row, &step)).abs()
                 <= (tolerance * root * root).max(epsilon.sqrt() * slope.abs())
         };
-        let is_level = balanced.iter().zip(&roots).zip(&place.gradient).all(is_level);
+        let is_level = balanced.iter().zip(&roots).zip(&iterate.gradient).all(is_level);
         is_level.then(|| over_roots(&step).iter().map(|x| -x).collect())
     }
 
@@ -158,9 +165,9 @@ impl<'a, X: HiType> Judge<'a, X> {
     }
 
     /// Newton's step, by conjugate gradients. `None` if they find no upward curve to follow.
-    fn conjugate_step(&self, place: &Place<X>) -> Option<Vec<f64>> {
-        let slope = norm(&place.gradient);
-        let mut residual = Vec::from_iter(place.gradient.iter().map(|&g| ratio(-g, slope)));
+    fn conjugate_step(&self, iterate: &Iterate<X>) -> Option<Vec<f64>> {
+        let slope = norm(&iterate.gradient);
+        let mut residual = Vec::from_iter(iterate.gradient.iter().map(|&g| ratio(-g, slope)));
         let (mut step, mut direction) = (vec![0.0; residual.len()], residual.clone());
         for _ in 0..CONJUGATE_STEPS {
             let (square, length) = (dot(&residual, &residual), norm(&direction));
@@ -168,7 +175,7 @@ impl<'a, X: HiType> Judge<'a, X> {
                 break;
             }
             let unit = Vec::from_iter(direction.iter().map(|x| x / length));
-            let image = self.landscape.curvature(&place.x, &unit)?;
+            let image = self.objective.curvature(&iterate.x, &unit)?;
             let distance =
                 Some(dot(&unit, &image)).filter(|&c| c > 0.0).map(|c| square / length / c)?;
             add_multiple(&mut step, distance * slope, &unit);
@@ -181,8 +188,8 @@ impl<'a, X: HiType> Judge<'a, X> {
 
     /// The parameters that have no effect. `None` if the loss curves down along one probe.
     fn probed_flats(&self, x: &X) -> Option<Vec<bool>> {
-        let probe = probe(self.landscape.scales.len());
-        let image = self.landscape.curvature(x, &probe)?;
+        let probe = probe(self.objective.scales.len());
+        let image = self.objective.curvature(x, &probe)?;
         (dot(&probe, &image) >= 0.0).then(|| image.iter().map(|&entry| entry == 0.0).collect())
     }
 }
