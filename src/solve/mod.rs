@@ -5,6 +5,7 @@
 //! - [`NewtonRaphson`] finds a root, which can be differentiated.
 //! - [`ConjugateGradient`] solves a linear system that is given as a function.
 
+mod asymptote;
 mod conjugate;
 mod dense;
 mod fit;

@@ -51,11 +51,21 @@ pub(super) fn magnitudes(x: &impl HiType, at: Site) -> Vec<f64> {
     sizes.map(|size| if size.is_finite() { size } else { 0.0 }).collect()
 }
 
-/// The point that `step` leads to, and the step that this is once it has been rounded.
-pub(super) fn retracted<X: HiType>(x: &X, step: &[f64], at: Site) -> (X, Vec<f64>) {
-    let moved = x.retract(&tangent_layout(x).with_numbers(step.iter().copied()));
-    let taken = flat(&x.local(&moved), at);
-    (moved, taken)
+/// The point that `step` leads to, and the step that this is once it has been rounded. `None` if it
+/// fails, or [leaves the space](stays_inside).
+pub(super) fn retracted<X: HiType>(x: &X, step: &[f64], at: Site) -> Option<(X, Vec<f64>)> {
+    let outcome = attempt(|| {
+        let moved = x.retract(&tangent_layout(x).with_numbers(step.iter().copied()));
+        let taken = flat(&x.local(&moved), at);
+        (moved, taken)
+    });
+    outcome.filter(|(_, taken)| stays_inside(taken))
+}
+
+/// Whether a step, as it was `taken`, ends a finite distance away. One that rounds a positive quantity
+/// to zero does not, and no later step could undo it.
+pub(super) fn stays_inside(taken: &[f64]) -> bool {
+    !taken.iter().any(|change| change.is_infinite())
 }
 
 /// It has the structure of the result, with a leading axis of parameters.

@@ -1,10 +1,13 @@
 //! Ways on from a point where damped steps have ended, since the linear model cannot see them.
 
+use super::divergence::rescalings;
 use super::marquardt::Search;
 use super::model::Model;
 use super::problem::Point;
 use crate::hi::HiType;
 use crate::solve::dense::{add_multiple, probe};
+use crate::solve::monitor::Monitor;
+use crate::unit::One;
 
 /// A leap must gain this fraction of the sum of squares.
 const WORTH_A_LEAP: f64 = 0.01;
@@ -12,6 +15,8 @@ const WORTH_A_LEAP: f64 = 0.01;
 const NOT_BY_CHANCE: f64 = 1e-5;
 /// The most directions with no effect that are tried one by one.
 const MOST_SIDESTEPS: usize = 8;
+/// The most steps that are taken from a perturbed point.
+const TRIAL_STEPS: usize = 20;
 
 impl<X: HiType> Search<'_, X> {
     /// Moves one parameter that is many orders too small, as 1 is for the mass of a star.
@@ -34,11 +39,14 @@ impl<X: HiType> Search<'_, X> {
         })
     }
 
-    /// Leaves a saddle, such as that where two terms of a sum are equal, by a move that has no effect
-    /// to first order and yet gains more than the `tolerance`.
+    /// Leaves a plateau, or a saddle such as that where two terms of a sum are equal, by a move that has
+    /// no effect to first order and yet gains more than the `tolerance`.
     pub fn sidestep(&self, model: &Model, tolerance: f64) -> Option<Point<X>> {
         let sizes = self.problem.magnitudes(&self.point.x);
         let least = model.hidden(&sizes, self.problem.epsilon).max(tolerance).max(NOT_BY_CHANCE);
+        if least >= 1.0 {
+            return None;
+        }
         let idle = model.idle_steps(&sizes, self.problem.epsilon);
         let mixed = |weights: Vec<f64>| {
             let mut sum = vec![0.0; sizes.len()];
@@ -54,6 +62,24 @@ impl<X: HiType> Search<'_, X> {
         let shares = [0.5, -0.5, 0.05, -0.05, 0.005, -0.005];
         let trials =
             steps.flat_map(|step| shares.iter().filter_map(|&share| self.along(step, share)));
-        trials.map(|(_, trial)| trial).find(|trial| self.problem.gain(&self.point, trial) > least)
+        let rescaled = model.weak(&self.largest, &sizes, self.problem.epsilon).flat_map(|j| {
+            rescalings(sizes[j]).filter_map(move |change| self.along(&self.alone(j, change), 1.0))
+        });
+        let descents =
+            mixtures.iter().take(idle.len()).filter_map(|step| self.descend_beside(step));
+        let mut trials = trials.chain(rescaled).map(|(_, trial)| trial).chain(descents);
+        trials.find(|trial| self.problem.gain(&self.point, trial) > least)
+    }
+
+    /// Where a few steps lead from a point that is perturbed along `step`. The Jacobian there sees the ways
+    /// down that need several parameters to move together, as `a·b − 1` does from `a = b = 0`.
+    fn descend_beside(&self, step: &[f64]) -> Option<Point<X>> {
+        let (_, beside) = self.along(step, 0.05)?;
+        let model = self.problem.trial_model(&beside)?;
+        let mut search = Search::new(self.problem, self.start, beside, Some(model), self.count);
+        let mut monitor = Monitor::<X, One>::new(TRIAL_STEPS);
+        monitor.begin(search.rms());
+        search.iterate(NOT_BY_CHANCE / 16.0, &mut monitor);
+        Some(search.point)
     }
 }

@@ -1,5 +1,6 @@
 //! The Levenberg-Marquardt iteration.
 
+use super::divergence::Visit;
 use super::model::Model;
 use super::problem::{Point, Problem};
 use crate::hi::HiType;
@@ -14,6 +15,7 @@ const RANK_DAMPING: f64 = 1e-20;
 
 pub(super) struct Search<'a, X> {
     pub problem: &'a Problem<'a, X>,
+    pub start: &'a X,
     pub point: Point<X>,
     /// `None` where the Jacobian is not finite: at the start, or where the residuals are zero.
     pub model: Option<Model>,
@@ -21,16 +23,23 @@ pub(super) struct Search<'a, X> {
     pub count: usize,
     /// The largest norm that each column has had.
     pub largest: Vec<f64>,
+    pub visits: Vec<Visit>,
     damping: f64,
 }
 
 type Accepted<X> = Option<(Point<X>, Option<Model>)>;
 
 impl<'a, X: HiType> Search<'a, X> {
-    pub fn new(problem: &'a Problem<'a, X>, point: Point<X>, count: usize) -> Self {
-        let model = problem.model(&point, (problem.columns)(&point.x));
+    pub fn new(
+        problem: &'a Problem<'a, X>,
+        start: &'a X,
+        point: Point<X>,
+        model: Option<Model>,
+        count: usize,
+    ) -> Self {
         let largest = model.as_ref().map_or(Vec::new(), |model| model.column_norms.clone());
-        Self { problem, point, model, count, largest, damping: FIRST_DAMPING }
+        let visits = Vec::new();
+        Self { problem, start, point, model, count, largest, visits, damping: FIRST_DAMPING }
     }
 
     pub fn rms(&self) -> f64 {
@@ -41,7 +50,10 @@ impl<'a, X: HiType> Search<'a, X> {
         monitor.begin(self.rms());
         loop {
             let stop = self.iterate(tolerance, monitor);
-            let Some(beyond) = self.escape(stop, tolerance) else { return stop };
+            let Some(beyond) = self.escape(stop, tolerance) else {
+                let has_diverged = stop == Stop::Converged && self.has_diverged();
+                return if has_diverged { Stop::Stalled } else { stop };
+            };
             if monitor.is_spent() {
                 return Stop::IterationLimit;
             } else if !self.advance(beyond, monitor) {
@@ -64,7 +76,7 @@ impl<'a, X: HiType> Search<'a, X> {
         Some((beyond, Some(model)))
     }
 
-    fn iterate<U: Unit>(&mut self, tolerance: f64, monitor: &mut Monitor<X, U>) -> Stop {
+    pub fn iterate<U: Unit>(&mut self, tolerance: f64, monitor: &mut Monitor<X, U>) -> Stop {
         let (mut scales, mut last_size) = (Vec::new(), f64::INFINITY);
         loop {
             let norms = match &self.model {
@@ -116,6 +128,9 @@ impl<'a, X: HiType> Search<'a, X> {
         to: (Point<X>, Option<Model>),
         monitor: &mut Monitor<X, U>,
     ) -> bool {
+        if let Some(model) = &self.model {
+            self.visits.push(Visit::new(model, self.problem.magnitudes(&self.point.x)));
+        }
         (self.point, self.model) = to;
         !self.problem.peers.any(!monitor.step(&self.point.x, self.rms()))
     }

@@ -1,7 +1,10 @@
 //! Non-linear least squares: the typed front of [`marquardt`].
 
+mod divergence;
 mod escape;
+mod fixed;
 mod marquardt;
+mod missing;
 mod model;
 mod problem;
 mod r_factor;
@@ -17,16 +20,18 @@ pub use robust::Robust;
 use super::dense::Cholesky;
 use super::monitor::{Monitor, monitor_settings, quantity};
 use super::peers::{Alone, Peers, together};
-use super::space::{check_tolerance, columns, flat, free_jacobian, jacobian, names, refuse};
+use super::space::{check_tolerance, columns, flat, free_jacobian, names, refuse};
 use crate::array::Operand;
 use crate::custom::copy;
 use crate::error::{Error, Result, Site, blaming, fail};
 use crate::hi::{Covariance, HiType, Linear, OneUnit, flatten, same_structure, tangent_layout};
-use crate::ir::{DType, broadcast_shapes};
+use crate::ir::{DType, broadcast_shapes, kept};
 use crate::run::{Leaf, apply};
 use crate::transform::Jit;
 use crate::unit::{One, Unit};
+use fixed::Selector;
 use marquardt::Search;
+use missing::left_out;
 use problem::Problem;
 use setup::{check_start, factored, robust_scale};
 use std::cell::Cell;
@@ -73,12 +78,12 @@ pub struct LeastSquares<'a, X, U = One> {
     monitor: Monitor<'a, X, U>,
     tolerance: f64,
     robust: Option<(Robust, Leaf)>,
-    fixed: Vec<Selection<'a, X>>,
+    fixed: Vec<Box<dyn Selector<X> + 'a>>,
     peers: &'a dyn Peers,
 }
 
-/// The columns of a selector's Jacobian.
-type Selection<'a, X> = Box<dyn Fn(&X, Site) -> Vec<Vec<f64>> + 'a>;
+/// Makes the Cholesky factor of the noise, given which residuals are present.
+type Correlation<'a> = &'a dyn Fn(&[bool]) -> Cholesky;
 
 impl<X: HiType, U: Unit> Default for LeastSquares<'_, X, U> {
     fn default() -> Self {
@@ -111,10 +116,10 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
 
     /// Holds the parameters that `select` returns at their starting values: a field, a tuple of
     /// fields, or some elements of an array. Each call adds to those held.
+    ///
+    /// The fit is an error if the other parameters would move them, as a pose's tilt moves its height.
     pub fn fix<Y: HiType>(mut self, select: impl Fn(&X) -> Y + 'a) -> Self {
-        self.fixed.push(Box::new(move |x, at| {
-            columns(&jacobian(NAME, &select, x), tangent_layout(x).len(), at)
-        }));
+        self.fixed.push(Box::new(select));
         self
     }
 
@@ -147,19 +152,30 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
         peers: &dyn Peers,
         residuals: &dyn Fn(&X) -> R,
         noise: Noise,
-        correlation: Option<Cholesky>,
+        correlation: Option<Correlation>,
         start: &X,
     ) -> Fit<X, U> {
         check_tolerance(NAME, at, Some(self.tolerance));
-        let free = self.free(start, at);
+        let tangents = tangent_layout(start);
+        let mut free = vec![true; tangents.len()];
+        self.fixed.iter().for_each(|selector| selector.hold(start, &mut free, at));
         let slopes = Jit::new(NAME, |x: &X| free_jacobian(NAME, residuals, x, &free));
         let values = Jit::new(NAME, residuals);
-        let whitened = |mut errors: Vec<f64>| {
-            correlation.iter().for_each(|factor| factor.solve(&mut errors));
-            errors
-        };
-        let (tangents, evaluations) = (tangent_layout(start), Cell::new(0));
         let single = peers.any(values.computes_in(DType::F32, start));
+        let mut errors = flat(&values.call(start), at);
+        let mut present = vec![true; errors.len()];
+        if peers.any(errors.contains(&0.0)) {
+            let masked = values.inspect(start, |closure| left_out(closure, at));
+            present = errors.iter().zip(masked).map(|(&e, masked)| !masked || e != 0.0).collect();
+        }
+        let correlation = correlation.map(|factor| factor(&present));
+        let whiten =
+            |errors: &mut [f64]| correlation.iter().for_each(|factor| factor.solve(errors));
+        let whitened = |mut errors: Vec<f64>| {
+            whiten(&mut errors);
+            if present.contains(&false) { kept(&errors, &present) } else { errors }
+        };
+        let evaluations = Cell::new(1);
         let problem = Problem {
             at,
             epsilon: if single { DType::F32 } else { DType::F64 }.epsilon(),
@@ -174,10 +190,13 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
             robust: self.robust.as_ref().map(|(loss, scale)| (*loss, robust_scale(scale, at))),
             peers,
         };
-        let errors = (problem.errors)(start);
-        let count = check_start(&problem, start, &errors, noise, &self);
-        let mut search = Search::new(&problem, problem.point(copy(start), errors), count);
+        whiten(&mut errors);
+        let count = check_start(&problem, start, &errors, &present, noise, &self);
+        let point = problem.point(copy(start), kept(&errors, &present));
+        let model = problem.model(&point, (problem.columns)(start));
+        let mut search = Search::new(&problem, start, point, model, count);
         let stop = search.run(self.tolerance, &mut self.monitor);
+        self.fixed.iter().for_each(|selector| selector.check_held(start, &search.point.x, at));
 
         let Uncertainty { spreads, degrees_of_freedom, sigma } = Uncertainty::of(&search, noise);
         let standard_errors = tangents.with_numbers(spreads.iter().map(Spread::deviation));
@@ -198,26 +217,6 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
             undetermined: names(&standard_errors, &Vec::from_iter(undetermined)),
         };
         Fit { parameters: search.point.x, standard_errors, report, spreads }
-    }
-
-    /// Whether each parameter is one that no selector depends on.
-    fn free(&self, start: &X, at: Site) -> Vec<bool> {
-        let mut free = vec![true; tangent_layout(start).len()];
-        for columns in self.fixed.iter().map(|selection| selection(start, at)) {
-            let selected = columns.first().map_or(0, Vec::len);
-            let is_used = |&j: &usize| columns[j].iter().any(|&slope| slope != 0.0);
-            let held = Vec::from_iter((0..free.len()).filter(is_used));
-            if held.is_empty() || held.len() > selected {
-                let problem = format!(
-                    "needs a function that returns parameters as they are, but its {selected} \
-                     numbers depend on {} of them",
-                    held.len()
-                );
-                refuse("fix", at, problem);
-            }
-            held.into_iter().for_each(|j| free[j] = false);
-        }
-        free
     }
 }
 
@@ -280,7 +279,17 @@ impl<X: HiType> LeastSquares<'_, X> {
                 layout.raise::<R>(blaming(at, || layout.leaves_of_vector(NAME, &residuals)))
             };
             let epsilon = layout.types.iter().map(|ty| ty.dtype.epsilon()).fold(0.0, f64::max);
-            self.run(at, peers, &converted, Noise::Given, Some(factored(&rows, epsilon, at)), start)
+            // A residual that is left out must tell nothing of the noise in the others.
+            let factor = |present: &[bool]| {
+                let mut rows = rows.clone();
+                for i in (0..present.len()).filter(|&i| !present[i]) {
+                    rows[i].fill(0.0);
+                    rows.iter_mut().for_each(|row| row[i] = 0.0);
+                    rows[i][i] = 1.0;
+                }
+                factored(&rows, epsilon, at)
+            };
+            self.run(at, peers, &converted, Noise::Given, Some(&factor), start)
         })
     }
 }

@@ -20,6 +20,8 @@ pub(super) struct Model {
     pub column_norms: Vec<f64>,
     /// The cosine of the angle between each column and the residuals.
     cosines: Vec<f64>,
+    /// The Jacobian's rank: to rounding error, and counting only the directions that are well conditioned.
+    pub ranks: [usize; 2],
 }
 
 impl Model {
@@ -46,8 +48,10 @@ impl Model {
             r_factor.add(&mut equation);
         }
         let cosines = along(&columns, &residuals, peers);
-        let r_factor = r_factor.merged(peers).truncated(epsilon);
-        Some(Self { r_factor, size, columns, column_norms, cosines })
+        let (r_factor, pivots) = r_factor.merged(peers).truncated(epsilon);
+        let ranks =
+            [pivots.len(), pivots.iter().filter(|&&pivot| pivot > epsilon.powf(0.25)).count()];
+        Some(Self { r_factor, size, columns, column_norms, cosines, ranks })
     }
 
     /// The equations, when each parameter is damped as if its column had the norm in `scales`.
@@ -155,8 +159,47 @@ impl Model {
 
     /// The gain that rounding error could hide, for parameters of these `magnitudes`.
     pub fn hidden(&self, magnitudes: &[f64], epsilon: f64) -> f64 {
+        epsilon.sqrt() + self.rounding(magnitudes, epsilon) / self.size
+    }
+
+    /// How far the rounding of parameters of these `magnitudes` may move the residuals.
+    pub fn rounding(&self, magnitudes: &[f64], epsilon: f64) -> f64 {
         let effects = Vec::from_iter(magnitudes.iter().zip(&self.column_norms).map(|(x, n)| x * n));
-        epsilon.sqrt() + 16.0 * epsilon * norm(&effects) / self.size
+        16.0 * epsilon * norm(&effects)
+    }
+
+    /// For each parameter, the share by which a change of its whole magnitude moves the residuals, once
+    /// the other parameters have made up for it.
+    pub fn significances(&self, magnitudes: &[f64], epsilon: f64) -> Vec<f64> {
+        let rows = self.factor(&vec![false; magnitudes.len()], epsilon).inverse();
+        let significance =
+            |(row, effect): (Option<Vec<f64>>, f64)| row.map_or(0.0, |row| effect / norm(&row));
+        rows.into_iter().zip(self.scaled(magnitudes)).map(significance).collect()
+    }
+
+    /// The part of a `step` along the directions that are ill conditioned, by inverse iteration.
+    pub fn weak_part(&self, step: &[f64], epsilon: f64) -> Vec<f64> {
+        let damped = self.damped(epsilon.sqrt(), &self.column_norms);
+        let mut part = Vec::from_iter(step.iter().zip(&self.column_norms).map(|(x, n)| x * n));
+        for _ in 0..3 {
+            part = damped.solve_normal(part.iter().map(|x| x * epsilon.sqrt()).collect());
+        }
+        part.iter().zip(&self.column_norms).map(|(&x, &norm)| ratio(x, norm)).collect()
+    }
+
+    /// The parameters that have next to no effect: beside the `largest` that they had, or beside the
+    /// residuals.
+    pub fn weak(
+        &self,
+        largest: &[f64],
+        magnitudes: &[f64],
+        epsilon: f64,
+    ) -> impl Iterator<Item = usize> {
+        (0..magnitudes.len()).filter(move |&j| {
+            let norm = self.column_norms[j];
+            norm <= epsilon.powf(0.25) * largest[j]
+                || norm * magnitudes[j] < epsilon.sqrt() * self.size
+        })
     }
 
     /// Whether no slope promises more than is `hidden`.

@@ -6,7 +6,7 @@ use crate::error::Site;
 use crate::hi::HiType;
 use crate::ir::{kept, merged};
 use crate::solve::peers::Peers;
-use crate::solve::space::{attempt, magnitudes, retracted};
+use crate::solve::space::{attempt, flat, magnitudes, retracted};
 
 /// Steps and columns are for the `free` parameters alone.
 pub(super) struct Problem<'a, X> {
@@ -42,7 +42,11 @@ impl<X: HiType> Problem<'_, X> {
     /// The point that `step` leads to, and the step that this is once it has been rounded.
     pub fn moved(&self, x: &X, step: &[f64]) -> Option<(X, Vec<f64>)> {
         let whole = merged(&self.free, &mut step.iter().copied(), &vec![0.0; self.free.len()]);
-        attempt(|| retracted(x, &whole, self.at)).map(|(x, taken)| (x, kept(&taken, &self.free)))
+        retracted(x, &whole, self.at).map(|(x, taken)| (x, kept(&taken, &self.free)))
+    }
+
+    pub fn step_between(&self, from: &X, to: &X) -> Vec<f64> {
+        kept(&flat(&from.local(to), self.at), &self.free)
     }
 
     /// `None` if the residuals of any peer fail at `x`, or are not finite.

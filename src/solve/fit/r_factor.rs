@@ -60,16 +60,19 @@ impl RFactor {
     }
 
     /// Without what only rounding error determines, which would send a step far along a direction
-    /// that has no effect.
-    pub fn truncated(self, epsilon: f64) -> Self {
+    /// that has no effect. With it come the pivots that are left.
+    pub fn truncated(self, epsilon: f64) -> (Self, Vec<f64>) {
         let n = self.rows.len();
-        let factor = self.pivoted(&vec![false; n], epsilon);
-        if factor.rank() == n {
-            return self;
+        let equations = Vec::from_iter(self.pivoted(&vec![false; n], epsilon).into_equations());
+        // Under column pivoting, the pivot is the largest entry of its row.
+        let pivot = |row: &Vec<f64>| row[..n].iter().fold(0.0, |largest, x| x.abs().max(largest));
+        let pivots = equations.iter().map(pivot).collect();
+        if equations.len() == n {
+            return (self, pivots);
         }
         let mut truncated = Self::new(n);
-        factor.into_equations().for_each(|mut equation| truncated.add(&mut equation));
-        truncated
+        equations.into_iter().for_each(|mut equation| truncated.add(&mut equation));
+        (truncated, pivots)
     }
 
     /// With the terms `(damping[i] · x[i])²` added to `‖Ax − b‖²`, for positive dampings.

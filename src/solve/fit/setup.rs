@@ -33,11 +33,13 @@ pub(super) fn robust_scale(scale: &Leaf, at: Site) -> f64 {
     }
 }
 
-/// Refuses a fit that cannot start, on all peers alike. Returns the number of their residuals.
+/// Refuses a fit that cannot start, on all peers alike. Returns the number of their residuals
+/// that are `present`.
 pub(super) fn check_start<X: HiType, U>(
     problem: &Problem<X>,
     start: &X,
     errors: &[f64],
+    present: &[bool],
     noise: Noise,
     settings: &LeastSquares<X, U>,
 ) -> usize {
@@ -67,8 +69,8 @@ pub(super) fn check_start<X: HiType, U>(
             format!("needs finite residuals at the start, but number {i}{place} is {value}"),
         );
     }
-    match peers.sum(errors.len() as f64) as usize {
-        0 => refuse(NAME, at, "needs at least one residual"),
+    match peers.sum(present.iter().filter(|&&present| present).count() as f64) as usize {
+        0 => refuse(NAME, at, "needs at least one residual that is not left out"),
         count => count,
     }
 }

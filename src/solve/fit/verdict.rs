@@ -64,6 +64,11 @@ impl<X: HiType> Search<'_, X> {
         (-18..8).find_map(|power| surprise(power).filter(|_| surprise(power + 1).is_some()))
     }
 
+    /// The step in which parameter `j` alone changes.
+    pub fn alone(&self, j: usize, change: f64) -> Vec<f64> {
+        (0..self.largest.len()).map(|i| if i == j { change } else { 0.0 }).collect()
+    }
+
     /// That `share` of a `step` once it has been rounded, and the point that it leads to.
     pub fn along(&self, step: &[f64], share: f64) -> Option<(Vec<f64>, Point<X>)> {
         let step = Vec::from_iter(step.iter().map(|change| share * change));

@@ -1,56 +1,73 @@
 //! Whether a point is a minimum.
 //!
 //! A small gradient or a short step proves nothing: both are found on plateaus, at saddles and along
-//! narrow valleys. So the distance to the minimum is measured, as the length of Newton's step.
+//! narrow valleys. So the distance to the minimum is measured, as the length of Newton's step. Where
+//! the Hessian is singular it cannot tell a symmetry from a saddle or a plateau, and the loss is asked.
 
+use super::hessian::{Curvature, Hessian};
 use super::objective::{Iterate, Objective};
+use super::quasi_newton::QuasiNewton;
 use crate::hi::HiType;
-use crate::solve::dense::{Cholesky, Pivoted, add_multiple, dot, norm, probe, ratio};
+use crate::solve::asymptote::is_asymptote;
+use crate::solve::dense::{add_multiple, dot, norm, probe, ratio};
 use crate::solve::monitor::Monitor;
 use crate::solve::space::names;
 use crate::solve::{Solution, Stop};
 use crate::unit::Unit;
 
-/// With more parameters than this, the Hessian is not formed.
-const DENSE: usize = 100;
-const CONJUGATE_STEPS: usize = 200;
+/// How far a point is perturbed to see whether it is stable, in scales.
+const PERTURBATION: f64 = 1e-2;
+/// The most steps that are taken from a perturbed point.
+const TRIAL_STEPS: usize = 50;
+/// How far the edge of a plateau is looked for, in scales.
+const HORIZON: f64 = 1e4;
 
 pub(super) struct ConvergenceTest<'a, X> {
     objective: &'a Objective<'a, X>,
+    start: &'a X,
     tolerance: f64,
-    /// The last measurement showed that there is no hope until the gradient is this small.
-    hopeful_below: f64,
-    /// The loss was seen to go on falling to this, past a point where it was level.
-    beyond: f64,
+    /// The last measurement showed that the next is not worth its cost until the gradient is this small.
+    measure_below: f64,
+    /// A point below one that had looked like a minimum.
+    lower: Option<Iterate<X>>,
     undetermined: Vec<bool>,
 }
 
 impl<'a, X: HiType> ConvergenceTest<'a, X> {
-    pub fn new(objective: &'a Objective<'a, X>, tolerance: f64) -> Self {
+    pub fn new(objective: &'a Objective<'a, X>, start: &'a X, tolerance: f64) -> Self {
         let undetermined = vec![false; objective.scales.len()];
         Self {
             objective,
+            start,
             tolerance,
-            hopeful_below: f64::INFINITY,
-            beyond: f64::INFINITY,
+            measure_below: f64::INFINITY,
+            lower: None,
             undetermined,
         }
     }
 
-    /// Whether the `step` between two places has arrived. It measures only when that seems likely.
+    /// Whether the `step` between two iterates has arrived. It measures only when that seems likely.
     pub fn has_arrived(&mut self, from: &Iterate<X>, to: &Iterate<X>, step: &[f64]) -> bool {
         let mut change = to.gradient.clone();
         add_multiple(&mut change, -1.0, &from.gradient);
         let slope = norm(&to.gradient);
-        slope < self.hopeful_below
+        slope < self.measure_below
             && slope * norm(step) < self.tolerance * norm(&change)
             && self.is_minimum(to, self.tolerance)
     }
 
-    /// The reason to give when no step helps. Rounding error may then excuse a greater distance.
+    /// The distance from a minimum that rounding error may excuse.
+    pub fn excused_distance(&self) -> f64 {
+        self.tolerance.max(self.objective.epsilon.cbrt())
+    }
+
+    /// The reason to give when no step helps.
     pub fn stuck(&mut self, iterate: &Iterate<X>) -> Stop {
-        let excused = self.tolerance.max(self.objective.epsilon.cbrt());
-        if self.is_minimum(iterate, excused) { Stop::Converged } else { Stop::Stalled }
+        if self.is_minimum(iterate, self.excused_distance()) {
+            Stop::Converged
+        } else {
+            Stop::Stalled
+        }
     }
 
     /// The reason to give when the steps are used up.
@@ -60,6 +77,13 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
         } else {
             Stop::IterationLimit
         }
+    }
+
+    /// A point below `iterate` from which to go on, if a test has come across one.
+    pub fn take_lower(&mut self, iterate: &Iterate<X>) -> Option<Iterate<X>> {
+        let lower = self.lower.take().filter(|lower| lower.value < iterate.value)?;
+        self.measure_below = f64::INFINITY;
+        Some(lower)
     }
 
     pub fn solution<U: Unit>(
@@ -74,129 +98,183 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
         Solution { parameters: iterate.x, report }
     }
 
-    fn is_minimum(&mut self, iterate: &Iterate<X>, tolerance: f64) -> bool {
-        let n = iterate.gradient.len();
-        let step = if n <= DENSE {
-            self.dense_step(iterate, tolerance)
-        } else {
-            self.conjugate_step(iterate)
-        };
-        let resolution = self.objective.resolution(&iterate.x);
-        let excess = step.as_ref().map_or(f64::INFINITY, |step| {
-            let shares =
-                step.iter().zip(resolution).map(|(x, blur)| ratio(x.abs(), tolerance + blur));
-            shares.fold(0.0, f64::max)
-        });
-        self.hopeful_below = norm(&iterate.gradient) * excess.recip().clamp(1e-3, 0.5);
-        let step = step.filter(|step| excess <= 1.0 && norm(step).is_finite());
-        if let Some(value) = step.as_ref().and_then(|step| self.past_inflection(iterate, step)) {
-            self.beyond = self.beyond.min(value);
-        }
-        let flat = step.filter(|_| iterate.value < self.beyond).and_then(|step| {
-            // A valley's floor is level only at the very bottom, so its shape is taken there.
-            let bottom = self.objective.moved(&iterate.x, 1.0, &step).map(|(bottom, _)| bottom);
-            let x = &bottom.as_ref().unwrap_or(iterate).x;
-            if n <= DENSE { self.dense_flats(x, norm(&step)) } else { self.probed_flats(x) }
-        });
-        let Some(flat) =
-            flat.filter(|flat| flat.is_empty() || flat.contains(&false) || self.is_curved(iterate))
-        else {
-            return false;
-        };
-        self.undetermined = flat;
-        true
+    pub fn newton_step(&self, iterate: &Iterate<X>) -> Option<Vec<f64>> {
+        Hessian::new(self.objective, &iterate.x)?
+            .newton_step(&iterate.gradient, self.excused_distance())
     }
 
-    /// The loss far past Newton's `step`, if it is still falling there, as `x³` is past 0.
-    fn past_inflection(&self, iterate: &Iterate<X>, step: &[f64]) -> Option<f64> {
+    pub fn is_within_tolerance(&self, iterate: &Iterate<X>, step: &[f64]) -> bool {
+        self.excess(iterate, step, self.tolerance) <= 1.0
+    }
+
+    /// The length of a `step`, as a multiple of what the `tolerance` and rounding allow.
+    fn excess(&self, iterate: &Iterate<X>, step: &[f64], tolerance: f64) -> f64 {
+        let blurs = self.objective.resolution(&iterate.x);
+        let shares = step.iter().zip(blurs).map(|(x, blur)| ratio(x.abs(), tolerance + blur));
+        if norm(step).is_finite() { shares.fold(0.0, f64::max) } else { f64::INFINITY }
+    }
+
+    fn is_minimum(&mut self, iterate: &Iterate<X>, tolerance: f64) -> bool {
+        if self.lower.as_ref().is_some_and(|lower| lower.value < iterate.value) {
+            return false;
+        }
+        let step = Hessian::new(self.objective, &iterate.x)
+            .and_then(|hessian| hessian.newton_step(&iterate.gradient, tolerance));
+        let excess =
+            step.as_ref().map_or(f64::INFINITY, |step| self.excess(iterate, step, tolerance));
+        self.measure_below = norm(&iterate.gradient) * excess.recip().clamp(1e-3, 0.5);
+        let Some(step) = step.filter(|_| excess <= 1.0) else { return false };
+        match self.classify(iterate, &step) {
+            Ok(level) => {
+                self.undetermined = level;
+                true
+            }
+            Err(lower) => {
+                self.lower = lower;
+                false
+            }
+        }
+    }
+
+    /// For an iterate that is a short Newton's `step` from a stationary point: the parameters that a
+    /// minimum leaves free, or else any lower point that was found.
+    fn classify(
+        &self,
+        iterate: &Iterate<X>,
+        step: &[f64],
+    ) -> Result<Vec<bool>, Option<Iterate<X>>> {
+        let objective = self.objective;
+        if let Some(lower) = self.past_inflection(iterate, step) {
+            return Err(Some(lower));
+        }
+        // A valley's floor is level only at the very bottom, so its shape is taken there.
+        let bottom = objective.moved(&iterate.x, 1.0, step).map(|(bottom, _)| bottom);
+        let bottom = bottom.as_ref().unwrap_or(iterate);
+        let mut hessian = Hessian::new(objective, &bottom.x).ok_or(None)?;
+        let (size, length) = (hessian.size(), norm(step));
+        let to_start = objective.step_between(&bottom.x, self.start);
+        let value = bottom.value.min(iterate.value);
+        // Equilibration hides that the loss hardly curves along these axes.
+        let least = hessian.noise(length) * size;
+        let is_weak = Vec::from_iter(hessian.roots.iter().map(|root| root * root <= least));
+
+        let mut curvature = hessian.curvature(length, &to_start).ok_or(None)?;
+        if let Curvature::Negative(direction) = &curvature {
+            let unit = Vec::from_iter(direction.iter().map(|x| x / norm(direction)));
+            let image = objective.curvature(&bottom.x, &unit).ok_or(None)?;
+            // Beside the floor of a curved valley, the loss curves by its slope over the valley's radius.
+            let explained = 64.0 * hessian.epsilon() * size + norm(&bottom.gradient) / PERTURBATION;
+            if dot(&unit, &image) < -explained.min(least) {
+                return Err(self.descend_beside(bottom, direction, value - objective.noise(value)));
+            }
+            hessian.ignore(&is_weak);
+            curvature = hessian.curvature(length, &to_start).ok_or(None)?;
+        }
+
+        // A loss of about zero has the rounding error of the terms that cancel in it.
+        let noise = objective.noise(value.abs() + size) + dot(&iterate.gradient, step).abs();
+        let (level, mixture, part) = match curvature {
+            Curvature::Negative(way) => {
+                return Err(self.descend_beside(bottom, &way, value - noise));
+            }
+            Curvature::Semidefinite { level, mixture, part } => (level, mixture, part),
+        };
+        let weak = masked(&probe(step.len()), |i| is_weak[i]);
+        for direction in [&mixture, &weak] {
+            if let Some(lower) = self.descend_beside(bottom, direction, value - noise) {
+                return Err(Some(lower));
+            }
+        }
+        self.check_no_plateau(bottom, &masked(&weak, |i| hessian.roots[i] == 0.0), noise)?;
+        self.check_no_run_away(bottom, &part, noise)?;
+        if size == 0.0 && !level.is_empty() { Err(None) } else { Ok(level) }
+    }
+
+    /// Fails if the loss has fallen along the line that leads `back` from a point, and does not rise again.
+    fn check_no_run_away(
+        &self,
+        from: &Iterate<X>,
+        back: &[f64],
+        noise: f64,
+    ) -> Result<(), Option<Iterate<X>>> {
+        if norm(back) == 0.0 {
+            return Ok(());
+        }
+        let at = |share| self.objective.moved(&from.x, share, back).map(|(trial, _)| trial);
+        if let Some(onward) = at(-1.0 / 16.0).filter(|onward| onward.value < from.value - noise) {
+            return Err(Some(onward));
+        }
+        let rise = |share| Some(at(share)?.value - from.value);
+        if is_asymptote(rise, noise, self.objective.epsilon) { Err(None) } else { Ok(()) }
+    }
+
+    /// A point far past Newton's `step`, if the loss is still falling there, as `x³` is past 0.
+    fn past_inflection(&self, iterate: &Iterate<X>, step: &[f64]) -> Option<Iterate<X>> {
         let falls = |length: f64| {
             let (far, taken) = self.objective.moved(&iterate.x, length, step)?;
-            (dot(&far.gradient, &taken) < 0.0 && far.value <= iterate.value).then_some(far.value)
+            (dot(&far.gradient, &taken) < 0.0 && far.value <= iterate.value).then_some(far)
         };
         // The second move is long enough for its slope not to be rounding error.
         let (near, far) = (64.0, self.objective.epsilon.cbrt() / norm(step));
         if near < far && far.is_finite() && falls(near).is_some() { falls(far) } else { None }
     }
 
-    fn is_curved(&self, iterate: &Iterate<X>) -> bool {
-        let image = self.objective.curvature(&iterate.x, &probe(iterate.gradient.len()));
-        image.is_some_and(|image| norm(&image) > 0.0)
+    /// Perturbs a point both ways along a `direction`, and descends from there to below the `floor`.
+    ///
+    /// That finds a way down of any order, even a curved one like that of `(y − x²)(y − 2x²)`, which rises
+    /// along every straight line through the origin.
+    fn descend_beside(
+        &self,
+        from: &Iterate<X>,
+        direction: &[f64],
+        floor: f64,
+    ) -> Option<Iterate<X>> {
+        let largest = direction.iter().fold(0.0, |largest, x| x.abs().max(largest));
+        [1.0, -1.0].into_iter().filter(|_| largest > 0.0).find_map(|sign| {
+            let (first, _) =
+                self.objective.moved(&from.x, sign * PERTURBATION / largest, direction)?;
+            let mut method = QuasiNewton::new(10, PERTURBATION / 4.0);
+            let next = |last: &Iterate<X>| method.step(self.objective, last).map(|(next, _)| next);
+            let iterates = std::iter::successors(Some(first), next);
+            iterates.take(TRIAL_STEPS).find(|iterate| iterate.value < floor)
+        })
     }
 
-    fn hessian(&self, x: &X) -> Option<Hessian> {
-        let n = self.objective.scales.len();
-        let column =
-            |j| self.objective.curvature(x, &Vec::from_iter((0..n).map(|i| f64::from(i == j))));
-        let columns: Vec<_> = (0..n).map(column).collect::<Option<_>>()?;
-        let root = |(j, column): (usize, &Vec<f64>)| {
-            if column[j] > 0.0 { column[j].sqrt() } else { norm(column).sqrt() }
-        };
-        let roots = Vec::from_iter(columns.iter().enumerate().map(root));
-        let entry = |i: usize, j: usize| {
-            ratio(ratio(columns[i][j].midpoint(columns[j][i]), roots[i]), roots[j])
-        };
-        let balanced = (0..n).map(|j| (0..n).map(|i| entry(i, j)).collect()).collect();
-        let exponent = if self.objective.is_exact.get() { 1.0 } else { 2.0 / 3.0 };
-        Some(Hessian { balanced, roots, epsilon: self.objective.epsilon.powf(exponent) })
-    }
-
-    /// Newton's step. `None` if the loss slopes in a direction in which it does not curve.
-    fn dense_step(&self, iterate: &Iterate<X>, tolerance: f64) -> Option<Vec<f64>> {
-        let Hessian { balanced, roots, epsilon } = self.hessian(&iterate.x)?;
-        let over_roots =
-            |x: &[f64]| Vec::from_iter(x.iter().zip(&roots).map(|(&x, &root)| ratio(-x, root)));
-        let right = over_roots(&iterate.gradient);
-        let step = Pivoted::new(balanced.clone(), right, epsilon).solution();
-        let is_level = |((row, root), slope): ((&Vec<f64>, &f64), &f64)| {
-            (slope + root * dot(row, &step)).abs()
-                <= (tolerance * root * root).max(epsilon.sqrt() * slope.abs())
-        };
-        let is_level = balanced.iter().zip(&roots).zip(&iterate.gradient).all(is_level);
-        is_level.then(|| over_roots(&step).iter().map(|x| -x).collect())
-    }
-
-    /// The parameters that move along a level direction. `None` if the loss curves down in any.
-    fn dense_flats(&self, x: &X, last_step: f64) -> Option<Vec<bool>> {
-        let Hessian { balanced, epsilon, .. } = self.hessian(x)?;
-        let (n, noise) = (balanced.len(), epsilon.sqrt().max(last_step * last_step));
-        Cholesky::new(n, |i, j| balanced[i][j] + f64::from(i == j) * 16.0 * noise, 0.0).ok()?;
-        let factor = Pivoted::new(balanced, vec![0.0; n], epsilon.powf(2.0 / 3.0));
-        Some(factor.inverse().iter().map(Option::is_none).collect())
-    }
-
-    /// Newton's step, by conjugate gradients. `None` if they find no upward curve to follow.
-    fn conjugate_step(&self, iterate: &Iterate<X>) -> Option<Vec<f64>> {
-        let slope = norm(&iterate.gradient);
-        let mut residual = Vec::from_iter(iterate.gradient.iter().map(|&g| ratio(-g, slope)));
-        let (mut step, mut direction) = (vec![0.0; residual.len()], residual.clone());
-        for _ in 0..CONJUGATE_STEPS {
-            let (square, length) = (dot(&residual, &residual), norm(&direction));
-            if square < 1e-6 {
-                break;
+    /// Walks out both ways along a `direction` in which the loss is constant, up to where it rises. Fails
+    /// if the loss falls first, or slopes down, or rises only as it does from an asymptote.
+    fn check_no_plateau(
+        &self,
+        from: &Iterate<X>,
+        direction: &[f64],
+        noise: f64,
+    ) -> Result<(), Option<Iterate<X>>> {
+        let lengths = std::iter::successors(Some(PERTURBATION), |length| Some(1.25 * length));
+        for sign in [1.0, -1.0].into_iter().filter(|_| norm(direction) > 0.0) {
+            let trials = lengths.clone().take_while(|&length| length < HORIZON);
+            let trials =
+                trials.map_while(|length| self.objective.moved(&from.x, sign * length, direction));
+            let (mut slopes_down, mut has_risen) = (false, false);
+            for (trial, taken) in trials {
+                let rise = trial.value - from.value;
+                if rise < -noise {
+                    return Err(Some(trial));
+                } else if rise > noise / self.objective.epsilon.sqrt() {
+                    self.check_no_run_away(from, &taken, noise)?;
+                    break;
+                }
+                has_risen |= rise > noise;
+                // A narrow well may lie between two trials, and show only in the slope.
+                slopes_down |= !has_risen && dot(&trial.gradient, &taken) < 0.0;
             }
-            let unit = Vec::from_iter(direction.iter().map(|x| x / length));
-            let image = self.objective.curvature(&iterate.x, &unit)?;
-            let distance =
-                Some(dot(&unit, &image)).filter(|&c| c > 0.0).map(|c| square / length / c)?;
-            add_multiple(&mut step, distance * slope, &unit);
-            add_multiple(&mut residual, -distance, &image);
-            let kept = dot(&residual, &residual) / square;
-            direction.iter_mut().zip(&residual).for_each(|(d, r)| *d = r + kept * *d);
+            if slopes_down {
+                return Err(None);
+            }
         }
-        Some(step)
-    }
-
-    /// The parameters that have no effect. `None` if the loss curves down along one probe.
-    fn probed_flats(&self, x: &X) -> Option<Vec<bool>> {
-        let probe = probe(self.objective.scales.len());
-        let image = self.objective.curvature(x, &probe)?;
-        (dot(&probe, &image) >= 0.0).then(|| image.iter().map(|&entry| entry == 0.0).collect())
+        Ok(())
     }
 }
 
-/// `H[i][j]` is `roots[i] · balanced[i][j] · roots[j]`, with the relative error `epsilon`.
-struct Hessian {
-    balanced: Vec<Vec<f64>>,
-    roots: Vec<f64>,
-    epsilon: f64,
+/// `vector`, with zeros for the entries that are not kept.
+fn masked(vector: &[f64], is_kept: impl Fn(usize) -> bool) -> Vec<f64> {
+    vector.iter().enumerate().map(|(i, &x)| if is_kept(i) { x } else { 0.0 }).collect()
 }

@@ -11,7 +11,7 @@ use crate::ir::{Binary, Unary, Value};
 use crate::run::apply;
 use crate::solve::dense::norm;
 use crate::solve::monitor::{Monitor, monitor_settings};
-use crate::solve::space::{attempt, check_tolerance, flat, refuse, spread};
+use crate::solve::space::{attempt, check_tolerance, flat, refuse, spread, stays_inside};
 use crate::solve::{Solution, Stop};
 use crate::transform::Jit;
 use crate::unit::{Dimensionless, One, Unit};
@@ -231,10 +231,13 @@ impl<X: HiType, U: Unit> Rule<X, U> {
         rate: &dyn Fn(usize) -> f64,
     ) -> Solution<X, U> {
         check_tolerance(self.name, at, self.tolerance);
-        with_objective(self.name, at, loss, &self.scales, start, |objective, start| {
-            let mut convergence =
-                ConvergenceTest::new(objective, self.tolerance.unwrap_or(objective.epsilon.cbrt()));
-            let (stop, iterate) = self.run(objective, &mut convergence, monitor, start, rate);
+        with_objective(self.name, at, loss, &self.scales, start, |objective, first| {
+            let mut convergence = ConvergenceTest::new(
+                objective,
+                start,
+                self.tolerance.unwrap_or(objective.epsilon.cbrt()),
+            );
+            let (stop, iterate) = self.run(objective, &mut convergence, monitor, first, rate);
             convergence.solution(iterate, stop, monitor)
         })
     }
@@ -276,8 +279,9 @@ impl<X: HiType, U: Unit> Rule<X, U> {
                 let arguments =
                     (state.clone(), copy(&gradient), Array::scalar(rate * 0.5_f64.powi(halvings)));
                 let (step, next) = attempt(|| update.call(&arguments))?;
+                let step = Some(flat(&step, at)).filter(|step| stays_inside(step))?;
                 let trial = objective.trial(copy(&next.parameters))?;
-                Some((halvings, objective.unscaled(&flat(&step, at)), next, trial))
+                Some((halvings, objective.unscaled(&step), next, trial))
             };
             let found = (0..MOST_HALVINGS).find_map(shortened);
             let is_stuck = |halvings: i32, step: &[f64]| {

@@ -2,20 +2,24 @@
 
 use super::convergence::ConvergenceTest;
 use super::objective::{Iterate, Objective, with_objective};
+use super::quasi_newton::QuasiNewton;
 use crate::array::{Array, Float};
 use crate::custom::copy;
 use crate::error::{Result, checked};
 use crate::hi::{HiType, Tangent};
-use crate::solve::dense::{add_multiple, dot, norm};
+use crate::solve::dense::norm;
 use crate::solve::monitor::{Monitor, monitor_settings};
 use crate::solve::space::{check_tolerance, refuse};
 use crate::solve::{Solution, Stop};
 use crate::unit::{One, Unit};
-use std::collections::VecDeque;
 use std::panic::Location;
 
 const NAME: &str = "lbfgs";
-const MOST_TRIALS: usize = 100;
+/// The number of steps with no visible fall in the loss, after which Newton's steps are tried.
+const PATIENCE: usize = 20;
+/// They are also tried after this many times as many steps of any kind, since the problem is then ill
+/// conditioned.
+const SLOW: usize = 50;
 
 /// The L-BFGS method, for a smooth loss of unit `U`.
 ///
@@ -78,7 +82,7 @@ impl<'a, X: HiType, U: Unit> Lbfgs<'a, X, U> {
             }
             with_objective(NAME, at, &loss, &scales, start, |objective, mut iterate| {
                 let tolerance = self.tolerance.unwrap_or(objective.epsilon.powf(0.75));
-                let mut convergence = ConvergenceTest::new(objective, tolerance);
+                let mut convergence = ConvergenceTest::new(objective, start, tolerance);
                 let stop = self.run(objective, &mut convergence, &mut iterate);
                 convergence.solution(iterate, stop, &self.monitor)
             })
@@ -95,99 +99,72 @@ impl<'a, X: HiType, U: Unit> Lbfgs<'a, X, U> {
         if !iterate.is_finite() {
             return Stop::NotDifferentiable;
         }
-        let mut pairs = VecDeque::new();
+        let mut method = QuasiNewton::new(self.memory, 1.0);
+        let (mut lowest, mut idle_steps, mut patience) = (iterate.value, 0, PATIENCE);
         while !self.monitor.is_spent() {
-            let Some((next, step)) =
-                line_search(objective, iterate, &direction(&pairs, &iterate.gradient))
-            else {
-                if pairs.is_empty() {
-                    return convergence.stuck(iterate);
+            let found = method.step(objective, iterate);
+            let is_stuck = found.is_none();
+            if let Some((next, step)) = found {
+                let last = std::mem::replace(iterate, next);
+                if !self.monitor.step(&iterate.x, iterate.value) {
+                    return Stop::Interrupted;
                 }
-                pairs.clear();
-                continue;
-            };
-            let last = std::mem::replace(iterate, next);
-            if !self.monitor.step(&iterate.x, iterate.value) {
-                return Stop::Interrupted;
+                if convergence.has_arrived(&last, iterate, &step) {
+                    return Stop::Converged;
+                }
+                idle_steps += 1;
+                if iterate.value < lowest - objective.noise(lowest) {
+                    (lowest, idle_steps) = (iterate.value, 0);
+                }
             }
-            if convergence.has_arrived(&last, iterate, &step) {
-                return Stop::Converged;
+            if is_stuck || idle_steps >= patience || self.monitor.iterations() / SLOW >= patience {
+                if let Some(stop) = self.refine(objective, convergence, iterate) {
+                    return stop;
+                }
+                (idle_steps, patience) = (0, patience.saturating_mul(2));
             }
-            let mut change = iterate.gradient.clone();
-            add_multiple(&mut change, -1.0, &last.gradient);
-            if dot(&step, &change) > f64::EPSILON * norm(&step) * norm(&change) {
-                pairs.push_front(Pair { step, change });
-                pairs.truncate(self.memory);
+            match convergence.take_lower(iterate) {
+                Some(_) if self.monitor.is_spent() => return Stop::IterationLimit,
+                Some(lower) => {
+                    (*iterate, method) = (lower, QuasiNewton::new(self.memory, 1.0));
+                    if !self.monitor.step(&iterate.x, iterate.value) {
+                        return Stop::Interrupted;
+                    }
+                }
+                None if is_stuck => return Stop::Stalled,
+                None => {}
             }
         }
         convergence.spent(iterate)
     }
-}
 
-/// A step, and the change in the gradient over it.
-struct Pair {
-    step: Vec<f64>,
-    change: Vec<f64>,
-}
-
-/// `−H⁻¹·gradient`, for the `H` that the `pairs` imply, the newest first. With none, it has length 1.
-fn direction(pairs: &VecDeque<Pair>, gradient: &[f64]) -> Vec<f64> {
-    let mut direction = Vec::from_iter(gradient.iter().map(|slope| -slope));
-    let mut shares = Vec::new();
-    for Pair { step, change } in pairs {
-        shares.push(dot(step, &direction) / dot(step, change));
-        add_multiple(&mut direction, -shares[shares.len() - 1], change);
-    }
-    let curvature = pairs.front().map_or(norm(gradient), |Pair { step, change }| {
-        norm(change) * (norm(change) / dot(step, change))
-    });
-    direction.iter_mut().for_each(|entry| *entry /= curvature);
-    for (Pair { step, change }, share) in pairs.iter().zip(shares).rev() {
-        let excess = dot(change, &direction) / dot(step, change);
-        add_multiple(&mut direction, share - excess, step);
-    }
-    direction
-}
-
-/// A step along `direction` that lowers the loss and flattens its slope: Wolfe's conditions.
-///
-/// Where the fall is too small to see for rounding error, the slope at the far end vouches for it,
-/// as in Hager and Zhang's approximate conditions.
-fn line_search<X: HiType>(
-    objective: &Objective<X>,
-    from: &Iterate<X>,
-    direction: &[f64],
-) -> Option<(Iterate<X>, Vec<f64>)> {
-    let first = Some(dot(&from.gradient, direction)).filter(|&slope| slope < 0.0)?;
-    let noise = 64.0 * objective.epsilon * from.value.abs();
-    // The minimum is beyond `short`, where the slope is `slope`, and before `long`.
-    let (mut short, mut slope, mut long) = (0.0, first, f64::INFINITY);
-    let (mut length, mut best) = (1.0, None);
-    for _ in 0..MOST_TRIALS {
-        let mut share = 0.25;
-        match objective.moved(&from.x, length, direction) {
-            Some((_, step)) if step.iter().all(|&change| change == 0.0) => break,
-            Some((iterate, step)) => {
-                let (rise, last) = (iterate.value - from.value, dot(&iterate.gradient, direction));
-                let has_fallen = rise <= 1e-4 * length * first;
-                if has_fallen || (rise <= noise && last <= -0.8 * first) {
-                    if last >= 0.9 * first {
-                        return Some((iterate, step));
-                    }
-                    (short, slope, share) = (length, last, 0.5);
-                    best = has_fallen.then_some((iterate, step)).or(best);
-                } else {
-                    long = length;
-                    share =
-                        if last > 0.0 { (slope / (slope - last)).clamp(0.1, 0.5) } else { share };
-                }
+    /// Takes Newton's steps for as long as each is shorter than the last, and ends the run if they lead to
+    /// a minimum.
+    ///
+    /// The loss is flat there, so it fixes only half the digits of the parameters. The gradient fixes
+    /// the rest.
+    fn refine(
+        &mut self,
+        objective: &Objective<X>,
+        convergence: &mut ConvergenceTest<X>,
+        iterate: &mut Iterate<X>,
+    ) -> Option<Stop> {
+        let mut step = convergence.newton_step(iterate)?;
+        while !convergence.is_within_tolerance(iterate, &step)
+            && let Some((next, _)) = objective.moved(&iterate.x, 1.0, &step)
+            && (next.value <= iterate.value + objective.noise(iterate.value)
+                || norm(&step) <= convergence.excused_distance())
+            && let Some(shorter) = convergence.newton_step(&next)
+            && norm(&shorter) < 0.9 * norm(&step)
+        {
+            if self.monitor.is_spent() {
+                return None;
             }
-            None => long = length,
+            (*iterate, step) = (next, shorter);
+            if !self.monitor.step(&iterate.x, iterate.value) {
+                return Some(Stop::Interrupted);
+            }
         }
-        length = if long.is_finite() { short + share * (long - short) } else { 4.0 * length };
-        if length <= short * (1.0 + 1e-3) {
-            break;
-        }
+        Some(convergence.stuck(iterate)).filter(|&stop| stop == Stop::Converged)
     }
-    best
 }

@@ -5,8 +5,10 @@
 
 mod convergence;
 mod descent;
+mod hessian;
 mod lbfgs;
 mod objective;
+mod quasi_newton;
 mod state;
 
 pub use descent::{Adam, GradientDescent};

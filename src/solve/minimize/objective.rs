@@ -94,8 +94,17 @@ impl<X: HiType> Objective<'_, X> {
     /// The trial at `length` times `direction` from `x`, and that step once it has been rounded.
     pub fn moved(&self, x: &X, length: f64, direction: &[f64]) -> Option<(Iterate<X>, Vec<f64>)> {
         let step = Vec::from_iter(self.scaled(direction).iter().map(|x| length * x));
-        let (x, taken) = attempt(|| retracted(x, &step, self.at))?;
+        let (x, taken) = retracted(x, &step, self.at)?;
         Some((self.trial(x)?, self.unscaled(&taken)))
+    }
+
+    pub fn step_between(&self, from: &X, to: &X) -> Vec<f64> {
+        self.unscaled(&flat(&from.local(to), self.at))
+    }
+
+    /// A change in a loss of this `value` that may be rounding error.
+    pub fn noise(&self, value: f64) -> f64 {
+        64.0 * self.epsilon * value.abs()
     }
 
     /// The least step in each parameter that rounding does not blur.

@@ -3,3 +3,4 @@ mod least_squares;
 mod minimize;
 mod roots;
 mod uncertainty;
+mod verdicts;

@@ -2,8 +2,9 @@
 
 use crate::harness::{assert_near, check, numbers, on_every_device};
 use covector::solve::{LeastSquares, Noise, Robust, least_squares};
+use covector::types::{Pose, Rotation, Twist};
 use covector::units::*;
-use covector::{Array, HiType, LinearMap, s};
+use covector::{Array, HiType, LinearMap, concat, s};
 
 #[derive(HiType, Debug)]
 struct Line {
@@ -100,6 +101,71 @@ fn fixed_parameters_keep_their_bits_and_have_no_error() {
     check(&fit(|x| x.slice(s![1..])).unwrap().parameters, &[1.0, 0.0, 0.0]);
     assert!(fit(Array::clone).unwrap().report.converged());
     assert!(fit(Array::sum).unwrap_err().to_string().contains("1 numbers depend on 3"));
+}
+
+#[test]
+fn a_selection_that_other_parameters_move_is_refused() {
+    let start = Pose::new(Rotation::identity(), Array::from([0.0, 0.0, 3.0]) * M);
+    let sigma = Twist { rotation: Array::scalar(1.0), translation: 1.0 * M };
+    let fit = |turn: [f64; 3], select: fn(&Pose) -> Length| {
+        let target =
+            Pose::new(Rotation::from_vector(&turn.into()), Array::from([1.0, 5.0, 4.0]) * M);
+        LeastSquares::new().fix(select).fit_with_sigma(|pose| target.local(pose), &sigma, &start)
+    };
+    let (tilt, yaw) = ([0.7, 0.0, 0.0], [0.0, 0.0, 0.7]);
+    let height = |pose: &Pose| pose.translation().slice(s![2]);
+    let message = fit(tilt, height).unwrap_err().to_string();
+    assert!(message.contains("moved it from 3 to") && message.contains(file!()), "{message}");
+    check(fit(yaw, height).unwrap().parameters.translation(), &[1.0, 5.0, 3.0]);
+    let whole = fit(tilt, |pose| pose.translation().clone()).unwrap();
+    check(whole.parameters.translation(), &[0.0, 0.0, 3.0]);
+}
+
+#[test]
+fn residuals_that_are_left_out_count_for_nothing() {
+    let t = Array::from([0.0, 7.0, 1.0, 2.0, 8.0, 3.0]) * S;
+    let seen = Array::from([1.0, f64::NAN, 3.0, 2.0, f64::NAN, 5.0]) * M;
+    let (is_missing, zero) = (seen.is_nan(), 0.0 * M);
+    let (weights, filled) = ((!&is_missing).cast::<f64>(), is_missing.select(&zero, &seen));
+    let model = |line: &Line| &line.start + &line.speed * &t;
+    let selected = |line: &Line| is_missing.select(&zero, model(line) - &seen);
+    let weighted = |line: &Line| &weights * (model(line) - &filled);
+    let moved = |line: &Line| concat(0, [-selected(line).flip(0), Length::zeros([2])]);
+    let settings = [LeastSquares::new, || LeastSquares::new().robust(Robust::Huber, 1.0 * M)];
+    on_every_device(|| {
+        for settings in settings {
+            let without = settings().fit(misfit, &rest()).unwrap();
+            for residuals in [&selected as &dyn Fn(&Line) -> Length, &weighted, &moved] {
+                let fit = settings().fit(residuals, &rest()).unwrap();
+                assert_eq!(fit.report.degrees_of_freedom, 2);
+                check(&fit.standard_errors.speed, &numbers(&without.standard_errors.speed));
+                check(&fit.report.rms, &numbers(&without.report.rms));
+            }
+        }
+    });
+
+    // Noise that neighbours share must not carry a missing point's zero into the others.
+    let covariance = |t: &Time, like: &Length| {
+        let gaps = (t.reshape([t.shape()[0], 1]) - t).value_in(S).abs();
+        LinearMap::from_covariances((-gaps / 4.0).exp() * (M * M), like)
+    };
+    let all = covariance(&t, &filled);
+    let fit = LeastSquares::new().fit_with_covariance(selected, &all, &rest()).unwrap();
+    let some = covariance(&(Array::arange(4) * S), &Length::zeros([4]));
+    let without = LeastSquares::new().fit_with_covariance(misfit, &some, &rest()).unwrap();
+    check(&fit.parameters.speed, &numbers(&without.parameters.speed));
+    check(&fit.standard_errors.start, &numbers(&without.standard_errors.start));
+    assert_eq!(fit.report.degrees_of_freedom, 2);
+
+    let none = least_squares(|line| misfit(line) * 0.0, &rest()).unwrap_err().to_string();
+    assert!(none.contains("at least one residual that is not left out"), "{none}");
+}
+
+#[test]
+fn a_measurement_of_zero_is_not_left_out() {
+    let (x, y) = (<Array>::arange(4), Array::from([0.0, 1.1, 1.9, 3.2]));
+    let fit = least_squares(|slope: &Array| slope * &x - &y, &Array::scalar(1.0)).unwrap();
+    assert_eq!(fit.report.degrees_of_freedom, 3);
 }
 
 #[test]
