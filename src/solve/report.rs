@@ -39,7 +39,8 @@ pub enum Stop {
     Converged,
     /// It took the most steps allowed.
     IterationLimit,
-    /// No step helped, yet this is not a solution that the derivatives confirm.
+    /// No step helped, yet this is not a solution that the derivatives confirm. It may be a plateau, a
+    /// saddle, or the end of a run to infinity.
     Stalled,
     /// The derivative at the start has a NaN or an infinity.
     NotDifferentiable,

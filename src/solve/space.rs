@@ -45,6 +45,10 @@ pub(super) fn flat(value: &impl Lower, at: Site) -> Vec<f64> {
     numbers(value, at).concat()
 }
 
+pub(super) fn max_norm(vector: &[f64]) -> f64 {
+    vector.iter().fold(0.0, |largest, x| x.abs().max(largest))
+}
+
 /// The magnitude of each parameter, to which its rounding error is proportional.
 pub(super) fn magnitudes(x: &impl HiType, at: Site) -> Vec<f64> {
     let sizes = sizes(x, 1.0 / 1024.0, at).concat().into_iter();

@@ -55,8 +55,16 @@ impl<X: HiType> Search<'_, X> {
                 .for_each(|(step, weight)| add_multiple(&mut sum, weight, step));
             sum
         };
-        let alternating = (0..idle.len()).map(|i| if i % 2 == 0 { 1.0 } else { -1.0 }).collect();
-        let mixtures = [probe(idle.len()), alternating].map(mixed);
+        // Every two directions have the same sign in one mixture, and opposite signs in another.
+        let weights = probe(idle.len());
+        let signed = |bit: u32| {
+            let sign = |i: usize| if i >> bit & 1 == 0 { 1.0 } else { -1.0 };
+            mixed(
+                weights.iter().enumerate().map(|(i, x)| sign(i) * x.abs().midpoint(1.0)).collect(),
+            )
+        };
+        let bits = if idle.is_empty() { 0 } else { idle.len().next_power_of_two().ilog2() + 1 };
+        let mixtures = Vec::from_iter((0..bits).map(signed));
         let steps =
             idle.iter().take(MOST_SIDESTEPS).chain(mixtures.iter().filter(|_| idle.len() > 1));
         let shares = [0.5, -0.5, 0.05, -0.05, 0.005, -0.005];
@@ -65,8 +73,7 @@ impl<X: HiType> Search<'_, X> {
         let rescaled = model.weak(&self.largest, &sizes, self.problem.epsilon).flat_map(|j| {
             rescalings(sizes[j]).filter_map(move |change| self.along(&self.alone(j, change), 1.0))
         });
-        let descents =
-            mixtures.iter().take(idle.len()).filter_map(|step| self.descend_beside(step));
+        let descents = mixtures.iter().filter_map(|step| self.descend_beside(step));
         let mut trials = trials.chain(rescaled).map(|(_, trial)| trial).chain(descents);
         trials.find(|trial| self.problem.gain(&self.point, trial) > least)
     }

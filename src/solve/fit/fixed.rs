@@ -3,7 +3,7 @@
 use super::NAME;
 use crate::error::Site;
 use crate::hi::{HiType, flatten, numbers, tangent_layout};
-use crate::solve::space::{columns, jacobian, refuse};
+use crate::solve::space::{columns, jacobian, max_norm, refuse};
 
 /// A function that selects parameters, with the type of its result erased.
 pub(super) trait Selector<X> {
@@ -38,7 +38,7 @@ impl<X: HiType, Y: HiType, F: Fn(&X) -> Y> Selector<X> for F {
         let arrays = numbers(&before, at).into_iter().zip(numbers(&after, at));
         for ((before, after), ty) in arrays.zip(flatten(&before).0.types) {
             // A step of zero may still round, as when it scales a quaternion to unit length.
-            let largest = before.iter().fold(0.0, |largest, x| x.abs().max(largest));
+            let largest = max_norm(&before);
             let rounding = if ty.dtype.is_float() { ty.dtype.epsilon().powf(0.75) } else { 0.0 };
             let has_moved = |(old, new): &(f64, f64)| (new - old).abs() > rounding * largest;
             if let Some((old, new)) = before.into_iter().zip(after).find(has_moved) {

@@ -5,22 +5,27 @@
 
 use crate::error::Site;
 use crate::hi::{Floats, numbers};
-use crate::ir::{Binary, Builder, DType, Primitive, Reduction, Step, Unary, Value};
+use crate::ir::{Binary, Builder, DType, Primitive, Program, Reduction, Step, Unary, Value, Var};
 use crate::run::{Closure, apply};
 
 #[derive(Clone, Copy)]
 enum Term<'b> {
     /// A value that does not depend on the parameters.
     Data(Value<'b>),
-    /// For a value that does, the mask of the elements that the data force to zero.
-    Masked(Value<'b>),
+    /// A value that does.
+    Varying(Forced<'b>),
 }
 
+/// The masks of the elements that the data force to one of two values, whatever the parameters are:
+/// to zero and to NaN for a number, or to false and to true for a condition.
+type Forced<'b> = [Value<'b>; 2];
+
 impl<'b> Term<'b> {
-    fn zeros(self) -> Value<'b> {
+    fn forced(self) -> Forced<'b> {
         match self {
-            Self::Data(value) => value.cast(DType::F64).equal(0.0),
-            Self::Masked(mask) => mask,
+            Self::Data(condition) if condition.dtype() == DType::Bool => [!condition, condition],
+            Self::Data(number) => [number.equal(0.0), number.is_nan()],
+            Self::Varying(forced) => forced,
         }
     }
 
@@ -33,10 +38,10 @@ impl<'b> Term<'b> {
 pub(super) fn left_out(residuals: &Closure, at: Site) -> Vec<bool> {
     let Closure { program, captured } = residuals;
     let masks = apply(captured, |builder, captured| {
-        let unmasked =
-            |var| Term::Masked(builder.scalar(DType::Bool, 0.0).broadcast(&program[var].shape));
+        let nowhere = |var: Var| builder.scalar(DType::Bool, 0.0).broadcast(&program[var].shape);
+        let unforced = |var| Term::Varying([nowhere(var); 2]);
         let parameters = &program.inputs[..program.inputs.len() - captured.len()];
-        let mut inputs = Vec::from_iter(parameters.iter().copied().map(unmasked));
+        let mut inputs = Vec::from_iter(parameters.iter().copied().map(unforced));
         inputs.extend(captured.iter().copied().map(Term::Data));
         let outputs = program.rewrite(builder, &inputs, |step, operands| {
             match operands.iter().map(Term::data).collect::<Option<Vec<_>>>() {
@@ -45,42 +50,65 @@ pub(super) fn left_out(residuals: &Closure, at: Site) -> Vec<bool> {
                     .into_iter()
                     .map(Term::Data)
                     .collect(),
-                None => match mask(builder, step, operands) {
-                    Some(mask) => vec![Term::Masked(mask)],
-                    None => step.outputs.iter().copied().map(unmasked).collect(),
+                None => match forced(builder, program, step, operands, nowhere(step.inputs[0])) {
+                    Some(forced) => vec![Term::Varying(forced)],
+                    None => step.outputs.iter().copied().map(unforced).collect(),
                 },
             }
         });
-        outputs.into_iter().map(|term| term.zeros().cast(DType::F64)).collect()
+        outputs.into_iter().map(|term| term.forced()[0].cast(DType::F64)).collect()
     });
     numbers(&Floats(masks), at).concat().into_iter().map(|flag| flag != 0.0).collect()
 }
 
-/// The mask of a step that depends on the parameters. `None` if it does not keep zeros.
-fn mask<'b>(builder: &'b Builder, step: &Step, operands: &[Term<'b>]) -> Option<Value<'b>> {
-    use Term::{Data, Masked};
+/// What is forced in the result of a step that depends on the parameters, if anything is. `nowhere` is an
+/// empty mask for its first operand.
+fn forced<'b>(
+    builder: &'b Builder,
+    program: &Program,
+    step: &Step,
+    operands: &[Term<'b>],
+    nowhere: Value<'b>,
+) -> Option<Forced<'b>> {
     let primitive = &step.primitive;
-    Some(match (primitive, operands) {
-        (Primitive::Select, &[Data(condition), then, otherwise]) => {
-            condition.select(then.zeros(), otherwise.zeros())
+    let is_condition = program[step.inputs[0]].dtype == DType::Bool;
+    let masks = Vec::from_iter(operands.iter().map(|operand| operand.forced()));
+    Some(match (primitive, &masks[..]) {
+        (Primitive::Select, &[[no, yes], then, otherwise]) => {
+            [0, 1].map(|k| yes.select(then[k], no.select(otherwise[k], then[k] & otherwise[k])))
         }
-        (Primitive::Select, &[_, a, b])
-        | (Primitive::Binary(Binary::Add | Binary::Sub), &[a @ Masked(_), b @ Masked(_)]) => {
-            a.zeros() & b.zeros()
-        }
-        (Primitive::Binary(Binary::Mul), &[a, b]) => a.zeros() | b.zeros(),
-        (Primitive::Binary(Binary::Div), &[a, Data(divisor)]) if divisor.dtype().is_float() => {
-            a.zeros() | divisor.is_infinite()
-        }
-        (Primitive::Binary(Binary::Div), &[a, _])
-        | (Primitive::Unary(Unary::Neg | Unary::Abs) | Primitive::Cast(_), &[a]) => a.zeros(),
-        (Primitive::Reduce(Reduction::Sum, axes), &[a]) => !(!a.zeros()).any(axes),
-        (Primitive::Gather(_), &[table, Data(indices)]) => {
-            builder.apply(primitive.clone(), &[table.zeros(), indices])
+        (Primitive::Unary(Unary::Not), &[[no, yes]]) if is_condition => [yes, no],
+        (Primitive::Gather(_), &[table, _]) => {
+            let indices = operands[1].data()?;
+            table.map(|mask| builder.apply(primitive.clone(), &[mask, indices]))
         }
         _ if primitive.is_view() || matches!(primitive, Primitive::Concat { .. }) => {
-            let masks = Vec::from_iter(operands.iter().map(|operand| operand.zeros()));
-            builder.apply(primitive.clone(), &masks)
+            [0, 1].map(|k| {
+                builder
+                    .apply(primitive.clone(), &Vec::from_iter(masks.iter().map(|forced| forced[k])))
+            })
+        }
+        _ if is_condition => return None,
+        (Primitive::Compare(_), &[[_, a], [_, b]]) => [a | b, nowhere],
+        (Primitive::Binary(operation), &[[a, a_is_nan], [b, b_is_nan]]) => {
+            let zero = match (operation, operands[0].data(), operands[1].data()) {
+                (Binary::Mul, ..) => a | b,
+                (Binary::Div, _, Some(divisor)) if divisor.dtype().is_float() => {
+                    a | divisor.is_infinite()
+                }
+                (Binary::Div, ..) => a,
+                (Binary::Add | Binary::Sub, None, None) => a & b,
+                // A zero that is compared with the model is a measurement.
+                (Binary::Add | Binary::Sub, ..) => nowhere,
+                _ => return None,
+            };
+            [zero, a_is_nan | b_is_nan]
+        }
+        (Primitive::Unary(Unary::Neg | Unary::Abs), &[same]) => same,
+        (Primitive::Cast(dtype), &[same]) if dtype.is_float() => same,
+        (Primitive::Unary(_), &[[_, nan]]) => [nowhere, nan],
+        (Primitive::Reduce(Reduction::Sum, axes), &[[zero, nan]]) => {
+            [!(!zero).any(axes), nan.any(axes)]
         }
         _ => return None,
     })

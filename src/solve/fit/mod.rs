@@ -73,6 +73,9 @@ pub fn least_squares<X: HiType, R: Linear + OneUnit<U>, U: Unit>(
 ///
 /// Each parameter is measured by its effect on the residuals, so the steps do not depend on its
 /// unit or scale. The residuals are traced once, as by [`jit`](crate::jit).
+///
+/// To leave out missing data, put zero in place of their residuals with `select`. They then do not
+/// count as degrees of freedom.
 #[must_use]
 pub struct LeastSquares<'a, X, U = One> {
     monitor: Monitor<'a, X, U>,

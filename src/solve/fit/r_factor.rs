@@ -7,6 +7,7 @@ use crate::backend::allocation::probe;
 use crate::error::or_fail;
 use crate::solve::dense::{Pivoted, add_multiple, dot};
 use crate::solve::peers::Peers;
+use crate::solve::space::max_norm;
 
 /// The factor `[R | Qᵀb]` of the equations `a · x = b` so far.
 #[derive(Clone)]
@@ -65,8 +66,7 @@ impl RFactor {
         let n = self.rows.len();
         let equations = Vec::from_iter(self.pivoted(&vec![false; n], epsilon).into_equations());
         // Under column pivoting, the pivot is the largest entry of its row.
-        let pivot = |row: &Vec<f64>| row[..n].iter().fold(0.0, |largest, x| x.abs().max(largest));
-        let pivots = equations.iter().map(pivot).collect();
+        let pivots = equations.iter().map(|row| max_norm(&row[..n])).collect();
         if equations.len() == n {
             return (self, pivots);
         }

@@ -44,7 +44,7 @@ pub struct FitReport<U = One> {
     /// The sum of squares, in units of the noise. Where that is estimated, this is the degrees of
     /// freedom by construction, and says nothing about the model.
     pub chi_squared: f64,
-    /// The number of residuals, less the number of combinations of parameters that they determine.
+    /// The number of residuals that are not left out, less the number of combinations of parameters that they determine.
     pub degrees_of_freedom: usize,
     /// The names of the parameters that the data cannot determine.
     pub undetermined: Vec<String>,

@@ -11,10 +11,12 @@ use crate::hi::HiType;
 use crate::solve::asymptote::is_asymptote;
 use crate::solve::dense::{add_multiple, dot, norm, probe, ratio};
 use crate::solve::monitor::Monitor;
-use crate::solve::space::names;
+use crate::solve::space::{max_norm, names};
 use crate::solve::{Solution, Stop};
 use crate::unit::Unit;
 
+/// Distances from the minimum are measured up to this many tolerances.
+const FAR: f64 = 1e3;
 /// How far a point is perturbed to see whether it is stable, in scales.
 const PERTURBATION: f64 = 1e-2;
 /// The most steps that are taken from a perturbed point.
@@ -99,8 +101,11 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
     }
 
     pub fn newton_step(&self, iterate: &Iterate<X>) -> Option<Vec<f64>> {
-        Hessian::new(self.objective, &iterate.x)?
-            .newton_step(&iterate.gradient, self.excused_distance())
+        Hessian::new(self.objective, &iterate.x)?.newton_step(
+            &iterate.gradient,
+            self.excused_distance(),
+            f64::INFINITY,
+        )
     }
 
     pub fn is_within_tolerance(&self, iterate: &Iterate<X>, step: &[f64]) -> bool {
@@ -118,11 +123,12 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
         if self.lower.as_ref().is_some_and(|lower| lower.value < iterate.value) {
             return false;
         }
+        let reach = FAR * (tolerance + max_norm(&self.objective.resolution(&iterate.x)));
         let step = Hessian::new(self.objective, &iterate.x)
-            .and_then(|hessian| hessian.newton_step(&iterate.gradient, tolerance));
+            .and_then(|hessian| hessian.newton_step(&iterate.gradient, tolerance, reach));
         let excess =
             step.as_ref().map_or(f64::INFINITY, |step| self.excess(iterate, step, tolerance));
-        self.measure_below = norm(&iterate.gradient) * excess.recip().clamp(1e-3, 0.5);
+        self.measure_below = norm(&iterate.gradient) * excess.recip().clamp(1.0 / FAR, 0.5);
         let Some(step) = step.filter(|_| excess <= 1.0) else { return false };
         match self.classify(iterate, &step) {
             Ok(level) => {
@@ -151,7 +157,7 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
         let bottom = objective.moved(&iterate.x, 1.0, step).map(|(bottom, _)| bottom);
         let bottom = bottom.as_ref().unwrap_or(iterate);
         let mut hessian = Hessian::new(objective, &bottom.x).ok_or(None)?;
-        let (size, length) = (hessian.size(), norm(step));
+        let (size, length) = (hessian.size(), max_norm(step));
         let to_start = objective.step_between(&bottom.x, self.start);
         let value = bottom.value.min(iterate.value);
         // Equilibration hides that the loss hardly curves along these axes.
@@ -229,7 +235,7 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
         direction: &[f64],
         floor: f64,
     ) -> Option<Iterate<X>> {
-        let largest = direction.iter().fold(0.0, |largest, x| x.abs().max(largest));
+        let largest = max_norm(direction);
         [1.0, -1.0].into_iter().filter(|_| largest > 0.0).find_map(|sign| {
             let (first, _) =
                 self.objective.moved(&from.x, sign * PERTURBATION / largest, direction)?;

@@ -3,6 +3,7 @@
 use super::objective::Objective;
 use crate::hi::HiType;
 use crate::solve::dense::{Pivoted, add_multiple, dot, norm, probe, ratio};
+use crate::solve::space::max_norm;
 
 /// With more parameters than this, the matrix is not formed, and only multiplies vectors.
 const DENSE: usize = 100;
@@ -74,7 +75,7 @@ impl<'a, X: HiType> Hessian<'a, X> {
         for _ in 0..4 {
             let images: Vec<_> = probes.chunks(n).map(|z| self.times(z)).collect::<Option<_>>()?;
             let rows = Vec::from_iter((0..n).map(|i| norm(images.iter().map(|image| &image[i]))));
-            let largest = rows.iter().copied().fold(0.0, f64::max);
+            let largest = max_norm(&rows);
             let is_small = |row: f64| row < SMALL_ROW * largest;
             for (root, &row) in self.roots.iter_mut().zip(&rows) {
                 *root *= if is_small(row) { row } else { largest }.sqrt();
@@ -93,7 +94,7 @@ impl<'a, X: HiType> Hessian<'a, X> {
 
     /// About the greatest curvature.
     pub fn size(&self) -> f64 {
-        self.roots.iter().copied().fold(0.0, f64::max).powi(2)
+        max_norm(&self.roots).powi(2)
     }
 
     fn over_roots(&self, vector: &[f64]) -> Vec<f64> {
@@ -116,14 +117,16 @@ impl<'a, X: HiType> Hessian<'a, X> {
     ///
     /// While they meet only positive curvature, they cannot shrink the part of the residual along an
     /// eigenvector of negative curvature. So if they converge, `right` has no such part.
-    fn solve(&self, shift: f64, right: &[f64], accuracy: f64) -> Option<Solved> {
+    ///
+    /// The solution only grows, so they give up once it is longer than `reach`, in scales.
+    fn solve(&self, shift: f64, right: &[f64], accuracy: f64, reach: f64) -> Option<Solved> {
         let (n, size) = (right.len(), norm(right));
         let mut residual = Vec::from_iter(right.iter().map(|&x| ratio(x, size)));
         let (mut solution, mut direction) = (vec![0.0; n], residual.clone());
         // Without rounding error, `n` steps would be enough.
         for _ in 0..1000 + 4 * n {
             let square = dot(&residual, &residual);
-            if square <= accuracy * accuracy {
+            if square <= accuracy * accuracy || max_norm(&self.over_roots(&solution)) > reach {
                 break;
             }
             let mut image = self.times(&direction)?;
@@ -141,8 +144,8 @@ impl<'a, X: HiType> Hessian<'a, X> {
     }
 
     /// `None` if the loss slopes in a direction in which it does not curve up, by more than a move of
-    /// `tolerance` in the others would explain.
-    pub fn newton_step(&self, gradient: &[f64], tolerance: f64) -> Option<Vec<f64>> {
+    /// `tolerance` in the others would explain. A step that is longer than `reach` may be cut short.
+    pub fn newton_step(&self, gradient: &[f64], tolerance: f64, reach: f64) -> Option<Vec<f64>> {
         let right = Vec::from_iter(self.over_roots(gradient).iter().map(|slope| -slope));
         let epsilon = self.epsilon();
         let Some(columns) = &self.columns else {
@@ -150,7 +153,7 @@ impl<'a, X: HiType> Hessian<'a, X> {
                 return None;
             }
             // The shift keeps the rounding error of the gradient from sending it far along a symmetry.
-            return Some(self.over_roots(&self.solve(epsilon.sqrt(), &right, 1e-6)?.ok()?));
+            return Some(self.over_roots(&self.solve(epsilon.sqrt(), &right, 1e-6, reach)?.ok()?));
         };
         let step = Pivoted::new(columns.clone(), right, epsilon).solution();
         let is_level = |((row, root), slope): ((&Vec<f64>, &f64), &f64)| {
@@ -189,10 +192,10 @@ impl<'a, X: HiType> Hessian<'a, X> {
         let mut level = Vec::from_iter(self.roots.iter().map(|&root| root == 0.0));
         let mut part = Vec::from_iter((0..n).map(|i| if level[i] { step[i] } else { 0.0 }));
         (0..n).filter(|&i| level[i]).for_each(|i| mixture[i] = 0.0);
-        let largest = mixture.iter().fold(0.0, |largest, x| x.abs().max(largest));
+        let largest = max_norm(&mixture);
         if largest > 0.0 {
             // Inverse iteration also leaves some of a curvature that is small, but well above rounding.
-            let zero = (self.epsilon().sqrt() / 64.0).max(16.0 * length * length);
+            let zero = (self.epsilon().sqrt() / 256.0).max(16.0 * length * length);
             if dot(&mixture, &self.times(&mixture)?) <= zero * dot(&mixture, &mixture) {
                 (0..n).for_each(|i| level[i] |= mixture[i].abs() > noise.sqrt() * largest);
             }
@@ -209,9 +212,9 @@ impl<'a, X: HiType> Hessian<'a, X> {
     fn null_part(&self, noise: f64, mut vector: Vec<f64>) -> Option<Solved> {
         // A random vector has about 1/√n of its length along any one direction.
         let least = 1e-4 / (vector.len() as f64).sqrt();
-        let negligible = least * norm(&vector);
+        let (negligible, accuracy) = (least * norm(&vector), least.min(self.epsilon().sqrt()));
         for _ in 0..4 {
-            let solution = match self.solve(noise, &vector, least.min(self.epsilon().sqrt()))? {
+            let solution = match self.solve(noise, &vector, accuracy, f64::INFINITY)? {
                 Ok(solution) => solution,
                 negative => return Some(negative),
             };

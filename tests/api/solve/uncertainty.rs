@@ -109,7 +109,7 @@ fn a_selection_that_other_parameters_move_is_refused() {
     let sigma = Twist { rotation: Array::scalar(1.0), translation: 1.0 * M };
     let fit = |turn: [f64; 3], select: fn(&Pose) -> Length| {
         let target =
-            Pose::new(Rotation::from_vector(&turn.into()), Array::from([1.0, 5.0, 4.0]) * M);
+            Pose::new(Rotation::from_vector(&turn.into()), Array::from([1.0, 5.0, 3.0]) * M);
         LeastSquares::new().fix(select).fit_with_sigma(|pose| target.local(pose), &sigma, &start)
     };
     let (tilt, yaw) = ([0.7, 0.0, 0.0], [0.0, 0.0, 0.7]);
@@ -130,12 +130,16 @@ fn residuals_that_are_left_out_count_for_nothing() {
     let model = |line: &Line| &line.start + &line.speed * &t;
     let selected = |line: &Line| is_missing.select(&zero, model(line) - &seen);
     let weighted = |line: &Line| &weights * (model(line) - &filled);
+    let tested = |line: &Line| {
+        let residuals = model(line) - &seen;
+        residuals.is_nan().select(&zero, &residuals)
+    };
     let moved = |line: &Line| concat(0, [-selected(line).flip(0), Length::zeros([2])]);
     let settings = [LeastSquares::new, || LeastSquares::new().robust(Robust::Huber, 1.0 * M)];
     on_every_device(|| {
         for settings in settings {
             let without = settings().fit(misfit, &rest()).unwrap();
-            for residuals in [&selected as &dyn Fn(&Line) -> Length, &weighted, &moved] {
+            for residuals in [&selected as &dyn Fn(&Line) -> Length, &weighted, &tested, &moved] {
                 let fit = settings().fit(residuals, &rest()).unwrap();
                 assert_eq!(fit.report.degrees_of_freedom, 2);
                 check(&fit.standard_errors.speed, &numbers(&without.standard_errors.speed));
