@@ -67,7 +67,7 @@ fn a_fit_goes_on_from_a_saddle_among_many_flat_directions() {
     for n in [3, 40] {
         let residuals = |p: &Array| {
             let product = p.slice(s![..1]) * p.slice(s![1..2]) - 1.0;
-            concat(0, [product, p.slice(s![2..-1]).square() + 0.5, p.slice(s![-1..]) - 1.0])
+            concat(0, [product, p.slice_axis(0, 2..n - 1).square() + 0.5, p.slice(s![-1..]) - 1.0])
         };
         let fit = least_squares(residuals, &Array::zeros([n])).unwrap();
         let product = fit.parameters.to_vec()[..2].iter().product::<f64>();
