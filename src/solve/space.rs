@@ -45,17 +45,31 @@ pub(super) fn flat(value: &impl Lower, at: Site) -> Vec<f64> {
     numbers(value, at).concat()
 }
 
+pub(super) fn max_norm(vector: &[f64]) -> f64 {
+    vector.iter().fold(0.0, |largest, x| x.abs().max(largest))
+}
+
 /// The magnitude of each parameter, to which its rounding error is proportional.
 pub(super) fn magnitudes(x: &impl HiType, at: Site) -> Vec<f64> {
     let sizes = sizes(x, 1.0 / 1024.0, at).concat().into_iter();
     sizes.map(|size| if size.is_finite() { size } else { 0.0 }).collect()
 }
 
-/// The point that `step` leads to, and the step that this is once it has been rounded.
-pub(super) fn retracted<X: HiType>(x: &X, step: &[f64], at: Site) -> (X, Vec<f64>) {
-    let moved = x.retract(&tangent_layout(x).with_numbers(step.iter().copied()));
-    let taken = flat(&x.local(&moved), at);
-    (moved, taken)
+/// The point that `step` leads to, and the step that this is once it has been rounded. `None` if it
+/// fails, or [leaves the space](stays_inside).
+pub(super) fn retracted<X: HiType>(x: &X, step: &[f64], at: Site) -> Option<(X, Vec<f64>)> {
+    let outcome = attempt(|| {
+        let moved = x.retract(&tangent_layout(x).with_numbers(step.iter().copied()));
+        let taken = flat(&x.local(&moved), at);
+        (moved, taken)
+    });
+    outcome.filter(|(_, taken)| stays_inside(taken))
+}
+
+/// Whether a step, as it was `taken`, ends a finite distance away. One that rounds a positive quantity
+/// to zero does not, and no later step could undo it.
+pub(super) fn stays_inside(taken: &[f64]) -> bool {
+    !taken.iter().any(|change| change.is_infinite())
 }
 
 /// It has the structure of the result, with a leading axis of parameters.
@@ -111,11 +125,11 @@ pub(super) fn names<T: Linear>(vector: &T, chosen: &[bool]) -> Vec<String> {
             Some('0'..='9') => format!("parameters.{name}"),
             Some(_) => name,
         };
-        let own = Vec::from_iter((0..ty.len()).filter(|i| chosen[start + i]));
-        if own.len() == ty.len() && !own.is_empty() {
+        let positions = Vec::from_iter((0..ty.len()).filter(|i| chosen[start + i]));
+        if positions.len() == ty.len() && !positions.is_empty() {
             names.push(name);
         } else {
-            names.extend(own.into_iter().map(|i| format!("{name}{:?}", index(ty, i))));
+            names.extend(positions.into_iter().map(|i| format!("{name}{:?}", index(ty, i))));
         }
     }
     names

@@ -4,7 +4,7 @@
 //! pure ratio, and nothing depends on the units of the problem.
 
 use super::problem::Point;
-use super::triangle::Triangle;
+use super::r_factor::RFactor;
 use crate::solve::dense::{Pivoted, add_multiple, dot, norm, ratio};
 use crate::solve::peers::Peers;
 
@@ -12,7 +12,7 @@ const LOST: f64 = 1e-2;
 
 /// Its gains are fractions of the sum of squares.
 pub(super) struct Model {
-    triangle: Triangle,
+    r_factor: RFactor,
     /// The norm of the residuals.
     size: f64,
     /// This process's part of each.
@@ -20,6 +20,8 @@ pub(super) struct Model {
     pub column_norms: Vec<f64>,
     /// The cosine of the angle between each column and the residuals.
     cosines: Vec<f64>,
+    /// The Jacobian's rank: to rounding error, and counting only the directions that are well conditioned.
+    pub ranks: [usize; 2],
 }
 
 impl Model {
@@ -39,25 +41,27 @@ impl Model {
             column.iter_mut().for_each(|entry| *entry = ratio(*entry, norm));
         }
         let residuals = Vec::from_iter(residuals.iter().map(|&residual| ratio(residual, size)));
-        let (mut triangle, mut equation) = (Triangle::new(columns.len()), Vec::new());
+        let (mut r_factor, mut equation) = (RFactor::new(columns.len()), Vec::new());
         for (i, residual) in residuals.iter().enumerate() {
             equation.clear();
             equation.extend(columns.iter().map(|column| column[i]).chain([-residual]));
-            triangle.add(&mut equation);
+            r_factor.add(&mut equation);
         }
         let cosines = along(&columns, &residuals, peers);
-        let triangle = triangle.merged(peers).truncated(epsilon);
-        Some(Self { triangle, size, columns, column_norms, cosines })
+        let (r_factor, pivots) = r_factor.merged(peers).truncated(epsilon);
+        let ranks =
+            [pivots.len(), pivots.iter().filter(|&&pivot| pivot > epsilon.powf(0.25)).count()];
+        Some(Self { r_factor, size, columns, column_norms, cosines, ranks })
     }
 
     /// The equations, when each parameter is damped as if its column had the norm in `scales`.
-    pub fn damped(&self, damping: f64, scales: &[f64]) -> Triangle {
+    pub fn damped(&self, damping: f64, scales: &[f64]) -> RFactor {
         let weight = |(&scale, &norm): (&f64, &f64)| ratio(scale, norm).max(1.0) * damping.sqrt();
-        self.triangle.damped(scales.iter().zip(&self.column_norms).map(weight))
+        self.r_factor.damped(scales.iter().zip(&self.column_norms).map(weight))
     }
 
     /// The best step under that damping.
-    pub fn step(&self, damped: &Triangle) -> Vec<f64> {
+    pub fn step(&self, damped: &RFactor) -> Vec<f64> {
         self.unscaled(&damped.solution())
     }
 
@@ -67,7 +71,7 @@ impl Model {
     /// that is no small correction.
     pub fn bent<X>(
         &self,
-        damped: &Triangle,
+        damped: &RFactor,
         step: &[f64],
         [from, to]: [&Point<X>; 2],
         peers: &dyn Peers,
@@ -127,7 +131,7 @@ impl Model {
 
     /// The equations, as if the `ignored` parameters had no effect.
     pub fn factor(&self, ignored: &[bool], epsilon: f64) -> Pivoted {
-        self.triangle.pivoted(ignored, epsilon)
+        self.r_factor.pivoted(ignored, epsilon)
     }
 
     /// Whether some parameter has almost none of the effect that it had a step `earlier`.
@@ -150,13 +154,52 @@ impl Model {
     }
 
     pub fn gain(&self, step: &[f64]) -> f64 {
-        self.triangle.gain(&self.scaled(step))
+        self.r_factor.gain(&self.scaled(step))
     }
 
     /// The gain that rounding error could hide, for parameters of these `magnitudes`.
     pub fn hidden(&self, magnitudes: &[f64], epsilon: f64) -> f64 {
+        epsilon.sqrt() + self.rounding(magnitudes, epsilon) / self.size
+    }
+
+    /// How far the rounding of parameters of these `magnitudes` may move the residuals.
+    pub fn rounding(&self, magnitudes: &[f64], epsilon: f64) -> f64 {
         let effects = Vec::from_iter(magnitudes.iter().zip(&self.column_norms).map(|(x, n)| x * n));
-        epsilon.sqrt() + 16.0 * epsilon * norm(&effects) / self.size
+        16.0 * epsilon * norm(&effects)
+    }
+
+    /// For each parameter, the share by which a change of its whole magnitude moves the residuals, once
+    /// the other parameters have made up for it.
+    pub fn significances(&self, magnitudes: &[f64], epsilon: f64) -> Vec<f64> {
+        let rows = self.factor(&vec![false; magnitudes.len()], epsilon).inverse();
+        let significance =
+            |(row, effect): (Option<Vec<f64>>, f64)| row.map_or(0.0, |row| effect / norm(&row));
+        rows.into_iter().zip(self.scaled(magnitudes)).map(significance).collect()
+    }
+
+    /// The part of a `step` along the directions that are ill conditioned, by inverse iteration.
+    pub fn weak_part(&self, step: &[f64], epsilon: f64) -> Vec<f64> {
+        let damped = self.damped(epsilon.sqrt(), &self.column_norms);
+        let mut part = Vec::from_iter(step.iter().zip(&self.column_norms).map(|(x, n)| x * n));
+        for _ in 0..3 {
+            part = damped.solve_normal(part.iter().map(|x| x * epsilon.sqrt()).collect());
+        }
+        part.iter().zip(&self.column_norms).map(|(&x, &norm)| ratio(x, norm)).collect()
+    }
+
+    /// The parameters that have next to no effect: beside the `largest` that they had, or beside the
+    /// residuals.
+    pub fn weak(
+        &self,
+        largest: &[f64],
+        magnitudes: &[f64],
+        epsilon: f64,
+    ) -> impl Iterator<Item = usize> {
+        (0..magnitudes.len()).filter(move |&j| {
+            let norm = self.column_norms[j];
+            norm <= epsilon.powf(0.25) * largest[j]
+                || norm * magnitudes[j] < epsilon.sqrt() * self.size
+        })
     }
 
     /// Whether no slope promises more than is `hidden`.

@@ -7,17 +7,18 @@ use crate::backend::allocation::probe;
 use crate::error::or_fail;
 use crate::solve::dense::{Pivoted, add_multiple, dot};
 use crate::solve::peers::Peers;
+use crate::solve::space::max_norm;
 
 /// The factor `[R | Qᵀb]` of the equations `a · x = b` so far.
 #[derive(Clone)]
-pub(super) struct Triangle {
+pub(super) struct RFactor {
     /// Row `i` starts at column `i`.
     rows: Vec<Vec<f64>>,
 }
 
-impl Triangle {
+impl RFactor {
     pub fn new(unknowns: usize) -> Self {
-        // The triangle is copied and factored as a square later on.
+        // The factor is copied and factored as a square later on.
         or_fail(probe(unknowns.saturating_pow(2).saturating_mul(2 * size_of::<f64>())));
         Self { rows: (0..unknowns).map(|i| vec![0.0; unknowns + 1 - i]).collect() }
     }
@@ -60,16 +61,18 @@ impl Triangle {
     }
 
     /// Without what only rounding error determines, which would send a step far along a direction
-    /// that has no effect.
-    pub fn truncated(self, epsilon: f64) -> Self {
+    /// that has no effect. With it come the pivots that are left.
+    pub fn truncated(self, epsilon: f64) -> (Self, Vec<f64>) {
         let n = self.rows.len();
-        let factor = self.pivoted(&vec![false; n], epsilon);
-        if factor.rank() == n {
-            return self;
+        let equations = Vec::from_iter(self.pivoted(&vec![false; n], epsilon).into_equations());
+        // Under column pivoting, the pivot is the largest entry of its row.
+        let pivots = equations.iter().map(|row| max_norm(&row[..n])).collect();
+        if equations.len() == n {
+            return (self, pivots);
         }
         let mut truncated = Self::new(n);
-        factor.into_equations().for_each(|mut equation| truncated.add(&mut equation));
-        truncated
+        equations.into_iter().for_each(|mut equation| truncated.add(&mut equation));
+        (truncated, pivots)
     }
 
     /// With the terms `(damping[i] · x[i])²` added to `‖Ax − b‖²`, for positive dampings.
