@@ -21,10 +21,10 @@ const PAGE: usize = 4096;
 pub(crate) const SCALAR_ROUND_TRIP: usize = 12;
 /// Storing a vector, and loading it in another kernel.
 pub(crate) const ROUND_TRIP: usize = 32;
-/// Arrays of more bytes than these do not stay in the nearest cache, or in any.
+/// The sizes of a core's own two caches.
 const NEAREST_CACHE: usize = 32 << 10;
-const CACHE: usize = 2 << 20;
-/// Passing over `FAR` bytes or more of an array that is in no cache.
+pub(crate) const CACHE: usize = 512 << 10;
+/// Passing over `FAR` bytes or more of an array that is larger than those.
 const JUMP: usize = 32;
 const FAR: usize = 1024;
 

@@ -4,13 +4,13 @@
 //! over an ensemble hands the states of all its steps to its gradient.
 
 use super::{Launch, Place, Plan, Task, Tiles, lines};
-use crate::compile::{Access, Affine, Kernel, Op, Slot, Target, Threshold, Work};
+use crate::compile::{Access, Affine, Kernel, Op, Slot, Target, Threshold, Work, costs};
 use crate::ir::Shape;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
 /// What a tile may touch, so that it fits a second-level cache.
-const TILE_BYTES: Threshold = Threshold { usual: 512 << 10, small: 256 };
+const TILE_BYTES: Threshold = Threshold { usual: costs::CACHE, small: 256 };
 /// The least that must be kept out of memory.
 const LEAST_SAVED: Threshold = Threshold { usual: 1 << 20, small: 16 };
 /// How far after a loop to look for kernels that go with it.
