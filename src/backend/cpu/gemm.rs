@@ -1,6 +1,6 @@
-//! The matrix product for processors whose widest vectors are those of AVX2.
+//! The matrix product for processors with AVX2 or AVX-512.
 //!
-//! Panels of the right operand are packed into a second-level cache. A tile of the result, 6 rows by 2
+//! Panels of the right operand are packed into a second-level cache. A tile of the result, 6 rows by 2 or 4
 //! vectors, stays in registers while its terms go by, and meets each entry of the left operand as a broadcast.
 //! The tile is written in assembly, so that unoptimised builds are fast too.
 //!
@@ -18,10 +18,13 @@ const TILE_ROWS: usize = 6;
 /// Fewer rows do not repay packing the right operand in this way.
 const LEAST_ROWS: usize = 3 * TILE_ROWS;
 const TERMS: usize = 256;
-/// The panels that are packed together.
-const PANELS: usize = 32;
+/// The lines of the right operand that are packed together, for each term.
+const PACKED_LINES: usize = 32;
+/// The lines in one row of a panel or of a tile.
+pub(super) const AVX2: usize = 1;
+pub(super) const AVX512: usize = 4;
 
-/// Two vectors: one row of a panel or of a tile.
+/// A cache line.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
 struct Line([u8; 64]);
@@ -80,13 +83,15 @@ impl Upcoming {
     }
 }
 
-/// A float whose zero is all zero bits.
-pub(super) trait Tiled: LinalgScalar {
+/// A float whose zero is all zero bits, with a tile whose rows have this many `LINES`.
+pub(super) trait Tiled<const LINES: usize>: LinalgScalar {
+    fn is_supported() -> bool;
+
     /// Writes the product of `left` and `panel` to `result`, or adds it if it `accumulates`.
     ///
     /// # Safety
-    /// The processor has AVX2 and FMA. There is at least one term. `left` has [`TILE_ROWS`] rows of `terms`
-    /// entries, `panel` has `terms` lines, and `result` has as many rows of a line's bytes, which are adjacent.
+    /// The tile [is supported](Self::is_supported). There is at least one term. `left` has [`TILE_ROWS`] rows of
+    /// `terms` entries, `panel` has a row for each term, and `result` has rows whose entries are adjacent.
     unsafe fn tile(
         result: Strided<Self>,
         left: Strided<Self>,
@@ -96,11 +101,20 @@ pub(super) trait Tiled: LinalgScalar {
     );
 }
 
-/// The sums are in `ymm4` to `ymm15`, a row in each pair.
+/// A row of the panel is in the first registers, and then comes the `broadcast` entry of the left operand.
+/// Each row of the tile lists where that entry is, and the register of the sum for each vector of the panel.
 macro_rules! tiled {
-    ($float:ty, $scalar:literal, $packed:literal) => {
-        impl Tiled for $float {
-            #[target_feature(enable = "avx2,fma")]
+    (
+        $float:ty, $scalar:literal, $packed:literal, $lines:ident, [$($feature:tt)*], $size:literal, $bytes:literal,
+        panel [$($source:literal)*], broadcast $broadcast:literal,
+        $($entry:literal [$($vector:literal: $sum:literal),*],)* clobbers [$($clobber:tt)*]
+    ) => {
+        impl Tiled<$lines> for $float {
+            fn is_supported() -> bool {
+                $(is_x86_feature_detected!($feature))&&*
+            }
+
+            $(#[target_feature(enable = $feature)])*
             unsafe fn tile(
                 result: Strided<Self>,
                 left: Strided<Self>,
@@ -112,32 +126,30 @@ macro_rules! tiled {
                 // SAFETY: it touches just what the caller has vouched for, and declares what it overwrites.
                 unsafe {
                     asm!(
-                        ".irp sum, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
-                        "vxorps xmm\\sum, xmm\\sum, xmm\\sum",
-                        ".endr",
+                        $($(concat!("vxorps ", $size, $sum, ", ", $size, $sum, ", ", $size, $sum),)*)*
                         ".p2align 6",
                         "2:",
-                        "vmovaps ymm0, [{panel}]",
-                        "vmovaps ymm1, [{panel} + 32]",
-                        tiled!(@row $scalar $packed "{upper}" 4 5),
-                        tiled!(@row $scalar $packed "{upper} + {row}" 6 7),
-                        tiled!(@row $scalar $packed "{upper} + 2 * {row}" 8 9),
-                        tiled!(@row $scalar $packed "{lower}" 10 11),
-                        tiled!(@row $scalar $packed "{lower} + {row}" 12 13),
-                        tiled!(@row $scalar $packed "{lower} + 2 * {row}" 14 15),
-                        "add {panel}, 64",
+                        $(concat!("vmovaps ", $size, $source, ", [{panel} + ", $bytes, " * ", $source, "]"),)*
+                        $(
+                            concat!("vbroadcast", $scalar, " ", $size, $broadcast, ", [", $entry, "]"),
+                            $(concat!("vfmadd231", $packed, " ", $size, $sum, ", ", $size, $vector, ", ", $size, $broadcast),)*
+                        )*
+                        "add {panel}, {panel_row}",
                         "add {upper}, {term}",
                         "add {lower}, {term}",
                         "dec {terms}",
                         "jnz 2b",
-                        tiled!(@store $packed 4 5),
-                        tiled!(@store $packed 6 7),
-                        tiled!(@store $packed 8 9),
-                        tiled!(@store $packed 10 11),
-                        tiled!(@store $packed 12 13),
-                        tiled!(@store $packed 14 15),
+                        $(
+                            "test {accumulates}, {accumulates}",
+                            "jz 3f",
+                            $(concat!("vadd", $packed, " ", $size, $sum, ", ", $size, $sum, ", [{result} + ", $bytes, " * ", $vector, "]"),)*
+                            "3:",
+                            $(concat!("vmovups [{result} + ", $bytes, " * ", $vector, "], ", $size, $sum),)*
+                            "add {result}, {result_row}",
+                        )*
                         "vzeroupper",
                         panel = inout(reg) panel => _,
+                        panel_row = const $lines * size_of::<Line>(),
                         upper = inout(reg) left.first => _,
                         lower = inout(reg) left.at(3, 0).first => _,
                         row = in(reg) BYTES * left.steps[0],
@@ -146,78 +158,96 @@ macro_rules! tiled {
                         result = inout(reg) result.first => _,
                         result_row = in(reg) BYTES * result.steps[0],
                         accumulates = in(reg) usize::from(accumulates),
-                        out("ymm0") _, out("ymm1") _, out("ymm2") _, out("ymm3") _,
-                        out("ymm4") _, out("ymm5") _, out("ymm6") _, out("ymm7") _,
-                        out("ymm8") _, out("ymm9") _, out("ymm10") _, out("ymm11") _,
-                        out("ymm12") _, out("ymm13") _, out("ymm14") _, out("ymm15") _,
+                        $(out($clobber) _,)*
                         options(nostack),
                     );
                 }
             }
         }
     };
-    (@row $scalar:literal $packed:literal $entry:literal $low:literal $high:literal) => {
-        concat!(
-            "vbroadcast", $scalar, " ymm2, [", $entry, "]\n",
-            "vfmadd231", $packed, " ymm", $low, ", ymm0, ymm2\n",
-            "vfmadd231", $packed, " ymm", $high, ", ymm1, ymm2",
-        )
-    };
-    (@store $packed:literal $low:literal $high:literal) => {
-        concat!(
-            "test {accumulates}, {accumulates}\n",
-            "jz 3f\n",
-            "vadd", $packed, " ymm", $low, ", ymm", $low, ", [{result}]\n",
-            "vadd", $packed, " ymm", $high, ", ymm", $high, ", [{result} + 32]\n",
-            "3:\n",
-            "vmovups [{result}], ymm", $low, "\n",
-            "vmovups [{result} + 32], ymm", $high, "\n",
-            "add {result}, {result_row}",
-        )
+    ($float:ty, $scalar:literal, $packed:literal) => {
+        tiled!(
+            $float, $scalar, $packed, AVX2, ["avx2" "fma"], "ymm", 32, panel [0 1], broadcast 2,
+            "{upper}" [0: 4, 1: 5],
+            "{upper} + {row}" [0: 6, 1: 7],
+            "{upper} + 2 * {row}" [0: 8, 1: 9],
+            "{lower}" [0: 10, 1: 11],
+            "{lower} + {row}" [0: 12, 1: 13],
+            "{lower} + 2 * {row}" [0: 14, 1: 15],
+            clobbers ["ymm0" "ymm1" "ymm2" "ymm3" "ymm4" "ymm5" "ymm6" "ymm7"
+                "ymm8" "ymm9" "ymm10" "ymm11" "ymm12" "ymm13" "ymm14" "ymm15"]
+        );
+        tiled!(
+            $float, $scalar, $packed, AVX512, ["avx512f" "avx512dq"], "zmm", 64, panel [0 1 2 3], broadcast 4,
+            "{upper}" [0: 8, 1: 9, 2: 10, 3: 11],
+            "{upper} + {row}" [0: 12, 1: 13, 2: 14, 3: 15],
+            "{upper} + 2 * {row}" [0: 16, 1: 17, 2: 18, 3: 19],
+            "{lower}" [0: 20, 1: 21, 2: 22, 3: 23],
+            "{lower} + {row}" [0: 24, 1: 25, 2: 26, 3: 27],
+            "{lower} + 2 * {row}" [0: 28, 1: 29, 2: 30, 3: 31],
+            clobbers ["zmm0" "zmm1" "zmm2" "zmm3" "zmm4" "zmm5" "zmm6" "zmm7"
+                "zmm8" "zmm9" "zmm10" "zmm11" "zmm12" "zmm13" "zmm14" "zmm15"
+                "zmm16" "zmm17" "zmm18" "zmm19" "zmm20" "zmm21" "zmm22" "zmm23"
+                "zmm24" "zmm25" "zmm26" "zmm27" "zmm28" "zmm29" "zmm30" "zmm31"]
+        );
     };
 }
 tiled!(f32, "ss", "ps");
 tiled!(f64, "sd", "pd");
 
+/// The entries in one row of a panel or of a tile.
+const fn width<T, const LINES: usize>() -> usize {
+    LINES * size_of::<Line>() / size_of::<T>()
+}
+
 /// Overwrites `result`, unless the processor or the shapes do not suit. Says whether it did.
-pub(super) fn multiply<T: Tiled>(
+pub(super) fn multiply<T: Tiled<LINES>, const LINES: usize>(
     result: &mut ArrayViewMut2<T>,
     left: &ArrayView2<T>,
     right: &ArrayView2<T>,
 ) -> bool {
     let ((rows, columns), terms) = (result.dim(), left.ncols());
     assert_eq!((left.dim(), right.dim()), ((rows, terms), (terms, columns)));
-    let has_avx2 = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
-    if !has_avx2 || rows < LEAST_ROWS || terms == 0 || !result.is_standard_layout() {
+    // A wide tile that is far from full would lose to matrixmultiply's narrower one.
+    let width = width::<T, LINES>();
+    let is_wasteful = LINES > 1 && 4 * columns.next_multiple_of(width) > 5 * columns;
+    if !T::is_supported()
+        || is_wasteful
+        || rows < LEAST_ROWS
+        || terms == 0
+        || !result.is_standard_layout()
+    {
         return false;
     }
-    let width = size_of::<Line>() / size_of::<T>();
+    let together = PACKED_LINES / LINES * width;
     PACKED.with_borrow_mut(|packed| {
-        packed.resize(PANELS * TERMS, Line([0; 64]));
+        packed.resize(PACKED_LINES * TERMS, Line([0; 64]));
         for term in (0..terms).step_by(TERMS) {
             let some_terms = term..terms.min(term + TERMS);
-            for column in (0..columns).step_by(PANELS * width) {
-                let some_columns = column..columns.min(column + PANELS * width);
+            for column in (0..columns).step_by(together) {
+                let some_columns = column..columns.min(column + together);
                 let right = right.slice(s![some_terms.clone(), some_columns.clone()]);
-                pack(packed, &right);
+                pack::<T, LINES>(packed, &right);
                 let (block, left) = (
                     result.slice_mut(s![.., some_columns]),
                     left.slice(s![.., some_terms.clone()]),
                 );
                 // SAFETY: the processor, the rows, the terms and the layout have been checked above.
-                unsafe { multiply_block(block, &left, Strided::of(&right), packed, term > 0) };
+                unsafe {
+                    multiply_block::<T, LINES>(block, &left, Strided::of(&right), packed, term > 0)
+                };
             }
         }
     });
     true
 }
 
-/// Writes each panel of `block` as a line for each of its rows, with zeros after the last column. It reads
+/// Writes each panel of `block` row by row, with zeros after the last column. It reads
 /// along whichever axis is contiguous.
-fn pack<T: Tiled>(packed: &mut [Line], block: &ArrayView2<T>) {
-    let ((terms, columns), width) = (block.dim(), size_of::<Line>() / size_of::<T>());
+fn pack<T: Tiled<LINES>, const LINES: usize>(packed: &mut [Line], block: &ArrayView2<T>) {
+    let ((terms, columns), width) = (block.dim(), width::<T, LINES>());
     let (whole, panels) = (columns / width, columns.div_ceil(width));
-    packed[whole * terms..panels * terms].fill(Line([0; 64]));
+    packed[whole * terms * LINES..panels * terms * LINES].fill(Line([0; 64]));
     let (from, first) = (Strided::of(block), packed.as_mut_ptr().cast::<T>());
     let panel = |number: usize| Strided {
         first: first.wrapping_add(number * terms * width),
@@ -266,9 +296,9 @@ unsafe fn copy<T: Copy>(from: Strided<T>, to: Strided<T>, [rows, columns]: [usiz
 /// Multiplies `left` by the panels that have been `packed` from `right`.
 ///
 /// # Safety
-/// The processor has AVX2 and FMA. The matrices have the same rows, at least [`TILE_ROWS`], and `left` has
+/// The tile is supported. The matrices have the same rows, at least [`TILE_ROWS`], and `left` has
 /// from 1 to [`TERMS`] columns. Entries in a row of `result` are adjacent.
-unsafe fn multiply_block<T: Tiled>(
+unsafe fn multiply_block<T: Tiled<LINES>, const LINES: usize>(
     mut result: ArrayViewMut2<T>,
     left: &ArrayView2<T>,
     right: Strided<T>,
@@ -276,11 +306,11 @@ unsafe fn multiply_block<T: Tiled>(
     accumulates: bool,
 ) {
     let ((rows, columns), terms) = (result.dim(), left.ncols());
-    let (width, pitch) = (size_of::<Line>() / size_of::<T>(), result.strides()[0]);
+    let (width, pitch) = (width::<T, LINES>(), result.strides()[0]);
     let (result, left) =
         (Strided { first: result.as_mut_ptr(), steps: [pitch, 1] }, Strided::of(left));
     let mut strip = std::mem::MaybeUninit::<[[T; TILE_ROWS]; TERMS]>::uninit();
-    let mut spare = [Line([0; 64]); TILE_ROWS];
+    let mut spare = [[Line([0; 64]); LINES]; TILE_ROWS];
     let spare = Strided { first: spare.as_mut_ptr().cast::<T>(), steps: [width as isize, 1] };
     // Rows of the result and of `left` are needed a few tiles on, and further terms only by the next block.
     let tiles = rows.div_ceil(TILE_ROWS) * columns.div_ceil(width);
@@ -302,7 +332,7 @@ unsafe fn multiply_block<T: Tiled>(
             unsafe { copy(entries.transposed(), strip.transposed(), [terms, TILE_ROWS]) };
             entries = strip;
         }
-        for (panel, column) in packed.chunks_exact(terms).zip((0..columns).step_by(width)) {
+        for (panel, column) in packed.chunks_exact(terms * LINES).zip((0..columns).step_by(width)) {
             let (target, panel) = (result.at(row, column), panel.as_ptr().cast());
             upcoming.iter_mut().for_each(Upcoming::prefetch_share);
             let shape = [TILE_ROWS - repeated, width.min(columns - column)];
@@ -329,14 +359,15 @@ mod tests {
     use super::*;
     use ndarray::{Array2, ShapeBuilder, linalg::general_mat_mul};
 
-    /// The sizes leave part of a tile, of a panel, of the packed panels and of the terms.
-    fn check<T: Tiled + From<f32> + PartialEq>() {
+    fn check<T: Tiled<LINES> + From<f32> + PartialEq, const LINES: usize>(
+        sizes: &[(usize, usize, usize)],
+    ) {
         let matrix = |rows: usize, columns: usize, by_columns: bool| {
             let entry =
                 |(i, j): (usize, usize)| T::from(((7 * i + 13 * j) as f32).sin()) / T::from(3.0);
             Array2::from_shape_fn((rows, columns).set_f(by_columns), entry)
         };
-        for (rows, terms, columns) in [(18, 1, 1), (19, 300, 37), (23, 5, 275), (24, 256, 16)] {
+        for (rows, terms, columns) in sizes.iter().copied().filter(|_| T::is_supported()) {
             for layout in 0..8 {
                 let (left, right) =
                     (matrix(rows, terms, layout & 1 > 0), matrix(terms, columns, layout & 2 > 0));
@@ -344,7 +375,7 @@ mod tests {
                 let (left, right) = (left.slice(s![..;step, ..]), right.slice(s![.., ..;step]));
                 let [mut got, mut expected] = [(); 2].map(|()| matrix(rows, columns, false));
                 general_mat_mul(T::one(), &left, &right, T::zero(), &mut expected);
-                assert!(multiply(&mut got.view_mut(), &left, &right));
+                assert!(multiply::<T, LINES>(&mut got.view_mut(), &left, &right));
                 assert!(got == expected, "{rows} by {terms} by {columns}, layout {layout}");
             }
         }
@@ -352,9 +383,12 @@ mod tests {
 
     #[test]
     fn it_gives_the_bits_of_matrixmultiply() {
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-            check::<f32>();
-            check::<f64>();
-        }
+        // The sizes leave part of a tile, of a panel, of the packed panels and of the terms.
+        let narrow = [(18, 1, 1), (19, 300, 37), (23, 5, 275), (24, 256, 16)];
+        check::<f32, AVX2>(&narrow);
+        check::<f64, AVX2>(&narrow);
+        let wide = [(18, 1, 64), (19, 300, 61), (23, 5, 565), (24, 256, 128)];
+        check::<f32, AVX512>(&wide);
+        check::<f64, AVX512>(&wide);
     }
 }

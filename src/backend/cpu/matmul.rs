@@ -1,7 +1,7 @@
-//! Large matrix products, through matrixmultiply or, with AVX2, through `gemm`.
+//! Large matrix products, through `gemm` if that suits them, and otherwise through matrixmultiply.
 
 #[cfg(target_arch = "x86_64")]
-use super::gemm::Tiled;
+use super::gemm::{self, AVX2, AVX512};
 use super::real::Real;
 use super::{Operands, threads};
 use crate::compile::{Affine, MatMul};
@@ -14,11 +14,13 @@ const PER_OPERATION: usize = 16;
 /// Threads take whole multiples of this many rows, which the library's kernels all divide.
 const ROWS: usize = 48;
 
+#[cfg(target_arch = "x86_64")]
+trait Tiled: gemm::Tiled<AVX2> + gemm::Tiled<AVX512> {}
 /// Other processors have no routine of ours.
 #[cfg(not(target_arch = "x86_64"))]
 trait Tiled {}
-#[cfg(not(target_arch = "x86_64"))]
-impl<T> Tiled for T {}
+impl Tiled for f32 {}
+impl Tiled for f64 {}
 
 pub(super) fn run(product: &MatMul, operands: Operands) {
     operands.writing([2], |operands, [(result, offset)]| match result.dtype() {
@@ -72,8 +74,11 @@ fn multiply_into<T: Real + Tiled>(
     absorbing: bool,
 ) {
     #[cfg(target_arch = "x86_64")]
-    let is_done = super::settings().is_ok_and(|settings| settings.vector_bytes == Some(32))
-        && super::gemm::multiply(&mut result, &left, &right);
+    let is_done = match super::settings().map(|settings| settings.vector_bytes) {
+        Ok(Some(32)) => gemm::multiply::<T, AVX2>(&mut result, &left, &right),
+        Ok(Some(64)) => gemm::multiply::<T, AVX512>(&mut result, &left, &right),
+        _ => false,
+    };
     #[cfg(not(target_arch = "x86_64"))]
     let is_done = false;
     if !is_done {
