@@ -8,6 +8,7 @@ mod long_programs;
 mod passes;
 mod random_programs;
 mod regressions;
+mod schedules;
 
 use crate::array::{Array, Float};
 use crate::backend::{Device, with_device};

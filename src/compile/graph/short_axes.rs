@@ -10,6 +10,7 @@
 use super::simplify;
 use crate::compile::access::{along, offsets};
 use crate::compile::fuse::rematerialisation::rematerialisable;
+use crate::compile::kernel::lower;
 use crate::compile::schedule::lanes::Lanes;
 use crate::compile::{Affine, Target, Threshold};
 use crate::ir::{Axes, Builder, Primitive, Program, Shape, Step, Type, Value, Var, strides};
@@ -23,9 +24,12 @@ const TINY_AXIS: Threshold = Threshold { usual: 7, small: 3 };
 const SHORT_AXIS: Threshold = Threshold { usual: 16, small: 4 };
 /// With fewer lanes than this, a few more kernels cost less than compiling the longer code.
 const LEAST_LANES: Threshold = Threshold { usual: 64, small: 5 };
-/// The most parts of one array, and of all the arrays of one connected set.
-const MOST_PARTS: usize = 256;
+/// The most parts of one array, so that a kernel has room to wait for those of several at once.
+const MOST_PARTS: usize = 192;
+/// The same for all the arrays of one connected set.
 const MOST_STEPS: usize = 1 << 14;
+/// Code that is too long for one kernel stores the parts where it is cut, which does not pay if there are more.
+const MOST_STORED_PARTS: usize = 64;
 
 /// `None` if it changes nothing. A loop that one kernel can run has its own way to write axes out.
 pub(crate) fn write_out_short_axes(program: &Program, target: &Target) -> Option<Program> {
@@ -70,6 +74,28 @@ struct Parted<'b> {
     parts: Option<Rc<[Value<'b>]>>,
 }
 
+/// What a connected set of steps amounts to, once it is written out.
+#[derive(Clone, Copy, Default)]
+struct Totals {
+    /// The steps at which it would otherwise be cut into kernels.
+    cuts: usize,
+    parts: usize,
+    instructions: usize,
+    /// The most parts of an array that it computes.
+    widest: usize,
+}
+
+impl Totals {
+    fn joined(self, other: Self) -> Self {
+        Self {
+            cuts: self.cuts + other.cuts,
+            parts: self.parts + other.parts,
+            instructions: self.instructions + other.instructions,
+            widest: self.widest.max(other.widest),
+        }
+    }
+}
+
 impl<'p> Splitter<'p> {
     /// `None` if no step is worth splitting.
     fn new(program: &'p Program, target: &Target) -> Option<Self> {
@@ -97,8 +123,8 @@ impl<'p> Splitter<'p> {
             is_split: vec![false; count],
         };
 
-        // A union-find over the results of the steps that can be split. Each root counts its cuts and its parts.
-        let (mut parents, mut totals) = (Vec::from_iter(0..count), vec![[0; 2]; count]);
+        // A union-find over the results of the steps that can be split. Each root has the totals of its set.
+        let (mut parents, mut totals) = (Vec::from_iter(0..count), vec![Totals::default(); count]);
         let mut is_computed = vec![false; count];
         let root = |parents: &mut [usize], mut var: usize| {
             while parents[var] != var {
@@ -119,23 +145,37 @@ impl<'p> Splitter<'p> {
             let result = step.outputs[0].index();
             splitter.is_split[result] = true;
             is_computed[result] = !step.primitive.is_view() || is_computed[step.inputs[0].index()];
-            totals[result] =
-                [usize::from(splitter.cuts(step, &is_computed)), splitter.parts(step.outputs[0])];
+            totals[result] = splitter.totals(step, &is_computed);
             for operand in step.inputs.iter().filter(|operand| splitter.is_split[operand.index()]) {
                 let other = root(&mut parents, operand.index());
                 if other != result {
                     parents[other] = result;
-                    totals[result] = [0, 1].map(|i| totals[result][i] + totals[other][i]);
+                    totals[result] = totals[result].joined(totals[other]);
                 }
             }
         }
         // Where kernels must be short, longer code would only be cut elsewhere.
         let most = MOST_STEPS.min(4 * target.loop_instructions);
         for var in 0..count {
-            let [cuts, parts] = totals[root(&mut parents, var)];
-            splitter.is_split[var] &= cuts >= 2 && parts <= most;
+            let Totals { cuts, parts, instructions, widest } = totals[root(&mut parents, var)];
+            let stores_much = instructions > target.instructions && widest > MOST_STORED_PARTS;
+            splitter.is_split[var] &= cuts >= 2 && parts <= most && !stores_much;
         }
         splitter.is_split.contains(&true).then_some(splitter)
+    }
+
+    fn totals(&self, step: &Step, is_computed: &[bool]) -> Totals {
+        let (cuts, parts) = (self.cuts(step, is_computed).into(), self.parts(step.outputs[0]));
+        let (operand, dtype) =
+            (step.inputs[0], self.program[step.inputs[step.inputs.len() - 1]].dtype);
+        let instructions = match step.primitive {
+            Primitive::Reduce(..) => self.parts(operand),
+            ref primitive if primitive.is_elementwise() => {
+                parts * lower::cost(primitive, dtype, step.inputs.len())
+            }
+            _ => 0,
+        };
+        Totals { cuts, parts, instructions, widest: if instructions > 0 { parts } else { 0 } }
     }
 
     fn parts(&self, var: Var) -> usize {

@@ -56,17 +56,19 @@ fn with_guards(kernel: &Kernel) -> Option<Kernel> {
 
     let mut order = Reordering::new(all);
     arms.iter().for_each(|((mask, _), members)| order.gather(members, *mask));
-    let (mut code, mut negated) = (Rewriting::new(all), FxHashMap::default());
+    let (mut code, mut guards) = (Rewriting::new(all), FxHashMap::default());
     for position in order.positions {
         let mut instruction = code.renamed(position);
-        if let (None, Some(Mask { condition, holds })) = (instruction.guard, order.masks[position])
-        {
+        if let Some(Mask { condition, holds }) = order.masks[position] {
             let condition = code.names[condition.index()];
-            let not = || code.add(Op::Not, &[condition], DType::Bool);
-            instruction.guard = Some(match holds {
-                true => condition,
-                false => *negated.entry((condition, stretches[position])).or_insert_with(not),
-            });
+            let mut shared = |op: Op, args: &[Reg]| {
+                let key = (op.clone(), args.to_vec(), stretches[position]);
+                *guards.entry(key).or_insert_with(|| code.add(op, args, DType::Bool))
+            };
+            let mask = if holds { condition } else { shared(Op::Not, &[condition]) };
+            // A rare path's own guard means nothing if the mask has skipped it.
+            instruction.guard =
+                Some(instruction.guard.map_or(mask, |rare| shared(Op::And, &[mask, rare])));
         }
         code.define(position, instruction);
     }

@@ -51,12 +51,12 @@ impl Transfer {
 }
 
 impl Counts {
-    /// For each instruction, `repeats` gives how often it runs, and any axes that repeat it though it does
-    /// not vary along them.
+    /// From an instruction's position and the axes along which it varies, `repeats` gives the axes along which
+    /// it is repeated, and how often it runs at each point of those.
     pub fn new(
         instructions: &[Instruction],
         extents: &[usize],
-        repeats: impl Fn(usize) -> (usize, AxisSet),
+        repeats: impl Fn(usize, AxisSet) -> (AxisSet, usize),
     ) -> Self {
         // Integers are divided as `f64`s.
         let size = |instruction: &Instruction| match instruction {
@@ -67,8 +67,7 @@ impl Counts {
         let mut counts = Self { lane_bytes, arithmetic: Vec::new(), transfers: Vec::new() };
         let dependences = dependences(instructions);
         for (position, Instruction { op, args, dtype, .. }) in instructions.iter().enumerate() {
-            let (count, looped) = repeats(position);
-            let axes = dependences[position] | looped;
+            let (axes, count) = repeats(position, dependences[position]);
             match op.access() {
                 _ if count == 0 => {}
                 Some(access) => counts.transfers.push(Transfer {
@@ -88,16 +87,16 @@ impl Counts {
     }
 
     pub fn of(kernel: &Kernel) -> Self {
-        let (repeats, trip) = (kernel.usual_repeats(), AxisSet::only(kernel.lanes.len()));
-        Self::new(&kernel.instructions, &kernel.extents(), |position| {
+        let (repeats, trip) = (kernel.usual_repeats(), kernel.lanes.len());
+        Self::new(&kernel.instructions, &kernel.extents(), |position, axes| {
             match kernel.body.contains(&position) {
-                true => (repeats[position] / kernel.trips.max(1), trip),
-                false => (repeats[position], AxisSet::NONE),
+                true => (axes | AxisSet::only(trip), repeats[position] / kernel.trips.max(1)),
+                false => (axes.iter().filter(|&axis| axis != trip).collect(), repeats[position]),
             }
         })
     }
 
-    pub fn add_arithmetic(&mut self, axes: AxisSet, cost: usize) {
+    fn add_arithmetic(&mut self, axes: AxisSet, cost: usize) {
         match self.arithmetic.iter_mut().find(|(known, _)| *known == axes) {
             Some((_, total)) => *total += cost,
             None => self.arithmetic.push((axes, cost)),

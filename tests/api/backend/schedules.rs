@@ -116,3 +116,13 @@ fn norms_are_right_when_only_some_lanes_need_scaling() {
         check(&slopes, &[0.6, 0.8].repeat(150));
     });
 }
+
+#[test]
+fn pairs_of_a_few_points_are_not_written_out_past_the_length_of_a_kernel() {
+    let forces =
+        jit(|all: &Array| vmap(|points| value_and_grad(|x| energy(x, selected), points), all));
+    for count in [7, 9, 11] {
+        let all = Random(8).array(&[500, count, 3], -1.0, 1.0);
+        assert!(bytes_allocated(|| forces(&all)) < 8 * 8 * all.len(), "{count} points");
+    }
+}

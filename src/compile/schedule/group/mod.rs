@@ -1,12 +1,14 @@
 //! The loops of a fused group.
 //!
 //! Its code runs at each point of a box, and has *sums*, which here are any reductions, along some of the
-//! axes. A [`Schedule`] says how that becomes launches. `search` chooses one by its estimated time, and
+//! axes. A [`Schedule`] says how that becomes launches. `search` chooses one by its `timing`, and
 //! `packing`, `reduction` and `two_axis` carry it out.
 
+mod outline;
 mod packing;
 mod reduction;
 mod search;
+mod timing;
 mod two_axis;
 
 pub(super) use reduction::reduced;
