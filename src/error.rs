@@ -58,7 +58,7 @@ pub enum Error {
     #[non_exhaustive]
     Index { operation: &'static str, index: i64, length: usize, at: Site },
 
-    /// Elimination left a pivot that is zero, or nothing but rounding error.
+    /// A matrix is singular, or would be after changes as small as its rounding errors.
     #[error("`{operation}` got a matrix that is singular to working precision (at {at})")]
     #[non_exhaustive]
     Singular { operation: &'static str, at: Site },

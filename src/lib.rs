@@ -16,7 +16,7 @@
 //! - [`fold`], [`scan`], [`reduce`], [`cond`], [`while_loop`] and their kin are loops and branches
 //!   that every transform understands.
 //! - [`Tree`] holds arrays under keys that are known at run time.
-//! - [`solve`] fits models, [`integrate`] solves differential equations, and [`io`] reads and
+//! - [`linalg`] factors matrices, [`solve`] fits models, [`integrate`] solves differential equations, and [`io`] reads and
 //!   writes files. The modules `plot` and `mpi` come with the features of those names.
 //! - [`Device`] chooses where it all runs.
 
@@ -37,6 +37,7 @@ mod hi;
 pub mod integrate;
 pub mod io;
 mod ir;
+pub mod linalg;
 #[cfg(feature = "mpi")]
 pub mod mpi;
 pub mod operator;
@@ -44,6 +45,7 @@ mod overload;
 #[cfg(feature = "plot")]
 pub mod plot;
 mod random;
+mod routines;
 mod run;
 pub mod solve;
 #[cfg(test)]
@@ -100,6 +102,7 @@ pub mod __private {
 #[doc = include_str!("../docs/files.md")]
 #[doc = include_str!("../docs/fitting.md")]
 #[doc = include_str!("../docs/from-jax.md")]
+#[doc = include_str!("../docs/linalg.md")]
 #[cfg_attr(feature = "mpi", doc = include_str!("../docs/mpi.md"))]
 #[doc = include_str!("../docs/odes.md")]
 #[doc = include_str!("../docs/operators.md")]

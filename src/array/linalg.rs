@@ -1,9 +1,9 @@
 //! Linear algebra. Matrices lie along the last two axes, and the axes before those broadcast.
 
 use super::{Array, Element, Float, Number, Operand, check_broadcast, check_size};
-use crate::composite::{cholesky, determinant, log_determinant};
+use crate::composite::{determinant, log_determinant};
 use crate::error::wrong_shape;
-use crate::ir::{Composite, Problem, Solve, Value, broadcast_shapes};
+use crate::ir::{Composite, Value, broadcast_shapes};
 use crate::run::{Leaf, apply, apply_one};
 use crate::unit::{Dimensionless, Inverse, Product, Quotient, Sqrt, Unit, assert_valid};
 
@@ -18,6 +18,15 @@ impl<E: Element, U: Unit> Array<E, U> {
         self.map(|x| x.diag())
     }
 
+    /// The transpose of each matrix. [`transpose`](Self::transpose) reverses all the axes.
+    #[track_caller]
+    pub fn matrix_transpose(&self) -> Self {
+        if self.ndim() < 2 {
+            wrong_shape("matrix_transpose", &[self.shape()], "it needs a matrix")
+        }
+        self.map(|x| x.adjoint())
+    }
+
     /// The diagonal of each matrix.
     #[track_caller]
     pub fn diagonal(&self) -> Self {
@@ -30,11 +39,10 @@ impl<E: Element, U: Unit> Array<E, U> {
         operation: &'static str,
         f: impl for<'b> FnOnce(Value<'b>) -> Value<'b>,
     ) -> Self {
-        let [.., rows, columns] = *self.shape() else {
+        if self.ndim() < 2 {
             wrong_shape(operation, &[self.shape()], "it needs a matrix")
-        };
-        let (row, n) = (self.ndim() - 2, rows.min(columns));
-        self.map(|x| f(x.narrow(row, 0, n).narrow(row + 1, 0, n).diagonal()))
+        }
+        self.map(|x| f(x.main_diagonal()))
     }
 
     /// The last two axes, which must hold square matrices.
@@ -46,7 +54,7 @@ impl<E: Element, U: Unit> Array<E, U> {
 
     /// The number of rows of each matrix.
     #[track_caller]
-    fn square_size(&self, operation: &'static str) -> usize {
+    pub(crate) fn square_size(&self, operation: &'static str) -> usize {
         match *self.shape() {
             [.., rows, columns] if rows == columns => rows,
             _ => wrong_shape(
@@ -131,7 +139,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// The `x` for which `self.matmul(x)` is `right`, which is one vector or else matrices.
     ///
     /// # Panics
-    /// If a matrix is singular: a pivot is zero, or within 16 rounding errors of it.
+    /// If a matrix has a NaN, or is singular to working precision however its rows and columns are scaled.
     ///
     /// ```
     /// use covector::Array;
@@ -154,23 +162,9 @@ impl<E: Float, U: Unit> Array<E, U> {
 
     #[track_caller]
     fn solve_for(&self, operation: &'static str, right: &Leaf) -> Leaf {
-        let (n, shapes) = (self.square_size(operation), [self.shape(), right.shape()]);
-        let batch = match *right.shape() {
-            [rows] if rows == n => &[][..],
-            [ref batch @ .., rows, _] if rows == n => batch,
-            _ => wrong_shape(operation, &shapes, format!("the right side must have {n} rows")),
-        };
-        if broadcast_shapes(&self.shape()[..self.ndim() - 2], batch).is_none() {
-            wrong_shape(operation, &shapes, "the axes before the last two must be equal or 1");
-        }
-        apply_one([&self.leaf, right], |[a, b]| {
-            let singular = a.builder.fault(operation, Problem::Singular);
-            let solve = Solve { transposed: false, absorbing: false, singular };
-            match b.rank() {
-                1 => a.solve(b.insert_axis(1), solve).remove_axis(a.rank() - 1),
-                _ => a.solve(b, solve),
-            }
-        })
+        self.square_size(operation);
+        check_right_side(operation, self.shape(), right.shape());
+        apply_one([&self.leaf, right], |[a, b]| b.as_columns(|b| a.solve_or_fail(operation, b)))
     }
 
     /// The determinant of each matrix. Its first and second derivatives hold at any rank.
@@ -201,11 +195,26 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// The lower triangular `L` for which `L·Lᵀ` is the mean of the matrix and its transpose.
     ///
     /// # Panics
-    /// If that is not positive definite.
+    /// If that is not positive definite to working precision, or has a NaN or an infinity.
     #[track_caller]
     pub fn cholesky(&self) -> Array<E, Sqrt<U>> {
         const { assert_valid::<Sqrt<U>>() };
-        let axes = self.matrix_axes("cholesky");
-        self.map(|x| x.composite(Composite::Cholesky, &axes, |x| vec![cholesky(x)])[0])
+        self.square_size("cholesky");
+        self.map(|x| x.cholesky("cholesky", 1))
+    }
+}
+
+/// A right side is one vector, or matrices whose leading axes broadcast with those of the `matrices`.
+#[track_caller]
+pub(crate) fn check_right_side(operation: &'static str, matrices: &[usize], right: &[usize]) {
+    let (row, shapes) = (matrices.len() - 2, [matrices, right]);
+    let n = matrices[row];
+    let batch = match *right {
+        [rows] if rows == n => &[][..],
+        [ref batch @ .., rows, _] if rows == n => batch,
+        _ => wrong_shape(operation, &shapes, format!("the right side must have {n} rows")),
+    };
+    if broadcast_shapes(&matrices[..row], batch).is_none() {
+        wrong_shape(operation, &shapes, "the axes before the last two must be equal or 1");
     }
 }

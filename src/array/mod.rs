@@ -22,6 +22,7 @@ mod sliding;
 pub use convert::Holds;
 pub(crate) use division::divide;
 pub use einsum::{Factors, einsum};
+pub(crate) use linalg::check_right_side;
 pub(crate) use math::{lerp, power};
 pub(crate) use operand::{IntoLeaf, check_fits, check_range};
 pub use operand::{Operand, Quantity};

@@ -105,6 +105,7 @@ pub(super) fn batch_step<'b>(
         Primitive::Recurrence(linear) => recurrence::batch(builder, linear, operands, size),
         Primitive::Call(call) => call::batch(builder, call, operands, size),
         Primitive::Named(call) => named::batch(builder, call, operands, size),
+        Primitive::Decomposition(kind) => Batched::all(&kind.of(operands[0].value)),
         &Primitive::Fourier(fourier) => {
             let planes = [0, 1].map(|i| operands[i].stacked(size));
             Batched::all(&Fourier { axis: fourier.axis + 1, ..fourier }.of(planes))
@@ -178,6 +179,7 @@ fn rule<'b>(
         Primitive::Constant(_)
         | Primitive::Iota(_)
         | Primitive::Mark(_)
+        | Primitive::Decomposition(_)
         | Primitive::Fourier(_)
         | Primitive::Scan(_)
         | Primitive::Associative(_)

@@ -1,6 +1,6 @@
 //! Forward mode: each step is followed by the steps that compute its tangent.
 
-use super::{Tangent, associative, call, collective, elementwise, mark, named, recurrence, scan};
+use super::{Tangent, associative, call, collective, elementwise, linalg, mark, named, recurrence, scan};
 use crate::ir::{Builder, Pass, Primitive, Program, Reduction, Value, Var};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -112,10 +112,8 @@ fn rule<'b>(
             Tangent::select(chosen, dx[0].map(|dx| dx.merge_last(axes)), Tangent::ZERO)
                 .map(|dx| dx.sum(&[last]))
         }
-        Primitive::Solve(solve) => {
-            let da = dx[0].map(|da| if solve.transposed { da.adjoint() } else { da });
-            (dx[1] - da.matmul(y)).solved_by(x[0], *solve)
-        }
+        &Primitive::Solve(solve) => linalg::solve(solve, x[0], y, [dx[0], dx[1]]),
+        Primitive::Decomposition(_) => unreachable!("the named call around it has the rule"),
         Primitive::Concat { axis } => {
             let parts: Vec<_> =
                 dx.iter().zip(x).map(|(dx, x)| dx.dense(builder, &x.ty())).collect();

@@ -1,7 +1,7 @@
 //! Whether a user's rule is linear, judged from its steps alone.
 
 use crate::ir::{
-    Associative, Binary, Named, Primitive, Program, Reduction, Role, Scan, Step, Unary,
+    Associative, Binary, Linalg, Named, Primitive, Program, Reduction, Role, Scan, Step, Unary,
 };
 use std::convert::Infallible;
 
@@ -51,6 +51,9 @@ fn rule(step: &Step, x: &[Degree]) -> Vec<Degree> {
         | Primitive::Gather(_)
         | Primitive::Scatter(..) => given(&x[1..], x[0]),
         Primitive::Select | Primitive::Solve(_) => given(&x[..1], sum(&x[1..])),
+        Primitive::Named(Named { role: Role::Linalg(Linalg::FactoredSolve), .. }) => {
+            given(&[&x[..1], &x[2..]].concat(), x[1])
+        }
         Primitive::Update(..) => given(&x[2..], sum(&x[..2])),
         Primitive::Check(_) => given(&x[..2], x[2]),
         Primitive::Recurrence(recurrence) => {

@@ -15,6 +15,7 @@ mod divergence;
 mod elementwise;
 mod jvp;
 mod kinks;
+mod linalg;
 mod linearity;
 mod mark;
 mod named;

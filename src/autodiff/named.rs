@@ -3,7 +3,7 @@
 use super::batch::{Batched, batch_stacked, batch_steps};
 use super::jvp::Duals;
 use super::tangent::dense;
-use super::{Mode, Tangent, correlation, custom, rule};
+use super::{Mode, Tangent, correlation, custom, linalg, rule};
 use crate::error::{Error, Result};
 use crate::ir::{Builder, Composite, Deferred, Host, Loop, Named, Pass, Primitive, Program, Role};
 use crate::ir::{Sweep, Type, Value, kept, merged};
@@ -43,6 +43,7 @@ pub(super) fn jvp<'b>(
             let y = builder.push(Primitive::Named(named.clone()), x);
             (y, vec![builder.during(Pass::Tangent, || correlation::tangent(form, x, dx))])
         }
+        &Role::Linalg(function) => linalg::jvp(function, named, x, dx),
         Role::Custom(rules) if rules.has_derivative() => {
             custom::jvp(builder, named, rules, x, dx, mode)
         }
@@ -172,6 +173,7 @@ pub(super) fn batch<'b>(
             }))
         }
         Role::Correlation(form) => Batched::all(&[correlation::batch(form, operands, size)]),
+        &Role::Linalg(function) => linalg::batch(function, named, operands, size),
         Role::Custom(rules) => custom::batch(builder, named, rules, operands, size),
         Role::Deferred(_) => batch_steps(builder, &named.body, operands, size),
     }

@@ -2,7 +2,7 @@
 
 use super::{Tangent, call, collective, correlation, named, recurrence, scan, unwind};
 use crate::ir::{
-    Binary, Builder, Pass, Primitive, Program, Reduction, Shape, Slice, Solve, Source,
+    Binary, Builder, Pass, Primitive, Program, Reduction, Shape, Slice, Source,
 };
 use crate::ir::{Combine, Indexing, Mark, Named, Role, Step, Unary, Value};
 
@@ -121,7 +121,7 @@ fn rule<'b>(
             ]
         }
         (&Primitive::Solve(solve), &[Some(matrix), None]) => {
-            vec![zero, g.solved_by(matrix, Solve { transposed: !solve.transposed, ..solve })]
+            vec![zero, g.solved_by(matrix, solve.transpose())]
         }
         (Primitive::Fourier(fourier), _) => Tangent::transformed(fourier.adjoint(), cotangents),
         (Primitive::Reduce(Reduction::Sum, axes), _) => {

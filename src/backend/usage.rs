@@ -28,6 +28,9 @@ usage! {
     cpu_kernels,
     /// Bytes that compiled programs took for their results and scratch space, over all their runs.
     bytes_allocated,
+    /// Steps of compiled programs that the host ran by itself: a large factorisation or triangular solve,
+    /// `on_host`, or an exchange between ranks. A Vulkan device waits for each.
+    host_steps,
     /// Vulkan dispatches.
     dispatches,
     /// Vulkan submissions.

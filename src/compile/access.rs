@@ -92,6 +92,7 @@ pub(super) fn sources(
         | Primitive::Argsort
         | Primitive::Fourier(_)
         | Primitive::Solve(_)
+        | Primitive::Decomposition(_)
         | Primitive::Scan(_)
         | Primitive::Associative(_)
         | Primitive::Recurrence(_)

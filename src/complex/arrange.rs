@@ -24,6 +24,7 @@ impl<E: Float, U: Unit> Complex<Array<E, U>> {
         broadcast(shape: impl AsRef<[usize]> as &);
         permute(axes: impl AsRef<[usize]> as &);
         transpose();
+        matrix_transpose();
         swap_axes(a: usize, b: usize);
         slice(parts: impl AsRef<[SliceInfoElem]> as &);
         index_axis(axis: usize, index: usize);

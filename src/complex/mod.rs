@@ -10,6 +10,7 @@ mod operators;
 mod reduce;
 
 pub use operators::ComplexOperand;
+pub(crate) use operators::leaves;
 
 use crate::array::{Array, Float, Operand, check_broadcast, print_complex};
 use crate::composite::Planes;

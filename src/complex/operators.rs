@@ -55,7 +55,7 @@ operands! {
 
 /// Both parts of any operand.
 #[track_caller]
-pub(super) fn leaves(operand: &dyn Parts, dtype: DType) -> [Leaf; 2] {
+pub(crate) fn leaves(operand: &dyn Parts, dtype: DType) -> [Leaf; 2] {
     let (re, im) = operand.parts();
     let re = re.to_leaf(dtype);
     let im = match im {

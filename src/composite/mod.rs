@@ -1,8 +1,7 @@
 //! Algorithms that are written in the IR, and so need no rules and no kernels of their own.
 
-mod determinant;
-mod elimination;
 mod holomorphic;
+mod linalg;
 mod planes;
 mod random;
 mod search;
@@ -11,11 +10,9 @@ mod statistics;
 mod vectors;
 mod windows;
 
-pub(crate) use determinant::{determinant, log_determinant};
-pub(crate) use elimination::{
-    CANCELLATION, cholesky, equilibrated_solve, solve_by_elimination, solve_or_nan,
-};
 pub(crate) use holomorphic::Holomorphic;
+pub(crate) use linalg::{condition, determinant, equilibrated_solve, exponential, has_dependent_columns};
+pub(crate) use linalg::{hermitian_eigh, linalg_in_steps, log_determinant, sign_from_lu, solve_or_nan};
 pub(crate) use planes::Planes;
 pub(crate) use random::{normal, threefry, uniform};
 pub(crate) use search::{checked_increasing, interpolate, merge_sort, search_sorted};

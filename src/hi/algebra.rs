@@ -146,16 +146,15 @@ impl<To: Linear, From: Linear> LinearMap<To, From> {
         (self.to.clone(), numbers.chunks(self.from.len().max(1)).map(<[f64]>::to_vec).collect())
     }
 
-    /// The whole map, in the greater of its precisions.
-    fn matrix<'b>(&self, builder: &'b Builder, blocks: &[Value<'b>]) -> Value<'b> {
+    /// The whole map, in its [`precision`](Self::precision).
+    pub(crate) fn matrix<'b>(&self, builder: &'b Builder, blocks: &[Value<'b>]) -> Value<'b> {
+        joined(builder, blocks, &self.to.types, &self.from.types, self.precision())
+    }
+
+    /// The greatest among its arrays.
+    pub(crate) fn precision(&self) -> DType {
         let single = self.to.types.iter().chain(&self.from.types).all(|ty| ty.dtype == DType::F32);
-        joined(
-            builder,
-            blocks,
-            &self.to.types,
-            &self.from.types,
-            if single { DType::F32 } else { DType::F64 },
-        )
+        if single { DType::F32 } else { DType::F64 }
     }
 
     #[track_caller]
@@ -287,7 +286,7 @@ fn joined<'b>(
 }
 
 /// The inverse of [`joined`].
-fn cut<'b>(matrix: Value<'b>, to: &[Type], from: &[Type]) -> impl Iterator<Item = Value<'b>> {
+pub(crate) fn cut<'b>(matrix: Value<'b>, to: &[Type], from: &[Type]) -> impl Iterator<Item = Value<'b>> {
     with_starts(to).flat_map(move |(top, row)| {
         with_starts(from).map(move |(left, column)| {
             let block = matrix.narrow(0, top, row.len()).narrow(1, left, column.len());

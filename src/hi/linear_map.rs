@@ -77,6 +77,16 @@ impl<To: Linear, From: Linear> LinearMap<To, From> {
         Self { blocks: to.zeros::<To>().blocks(&mut rows), to, from }
     }
 
+    /// The space that it leads from.
+    pub(crate) fn domain(&self) -> &Layout<From::Meta> {
+        &self.from
+    }
+
+    /// The space that it leads to.
+    pub(crate) fn range(&self) -> &Layout<To::Meta> {
+        &self.to
+    }
+
     /// The blocks, to take apart.
     pub fn into_blocks(self) -> To::Blocks<From> {
         self.blocks
@@ -84,7 +94,7 @@ impl<To: Linear, From: Linear> LinearMap<To, From> {
 
     /// The blocks in row-major order. They must be those of one map, not of a stack.
     #[track_caller]
-    pub(super) fn leaves(&self, operation: &'static str) -> Vec<Leaf> {
+    pub(crate) fn leaves(&self, operation: &'static str) -> Vec<Leaf> {
         let (_, blocks) = flatten(&self.blocks);
         for (block, expected) in blocks.iter().zip(block_types(&self.to.types, &self.from.types)) {
             if *block.shape() != *expected.shape {

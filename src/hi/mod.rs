@@ -13,7 +13,7 @@ mod names;
 mod operators;
 mod traits;
 
-pub(crate) use algebra::check_paired;
+pub(crate) use algebra::{check_paired, cut};
 pub(crate) use axes::feature_rank;
 pub(crate) use containers::for_tuples;
 pub(crate) use floats::Floats;

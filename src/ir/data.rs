@@ -126,6 +126,19 @@ impl Data {
         Ok(data)
     }
 
+    /// The same numbers in another type, by way of `f64`.
+    pub(crate) fn cast(self, dtype: DType) -> Result<Self> {
+        if self.dtype() == dtype {
+            return Ok(self);
+        }
+        let mut cast = Self::zeros(dtype, self.len())?;
+        with_element!(self.dtype(), S => with_element!(dtype, T => {
+            let pairs = T::view_mut(&mut cast).iter_mut().zip(S::view(&self));
+            pairs.for_each(|(to, from)| *to = T::from_f64(from.to_f64()));
+        }));
+        Ok(cast)
+    }
+
     pub(crate) fn from_f64s(dtype: DType, values: impl IntoIterator<Item = f64>) -> Self {
         with_element!(dtype, T => T::wrap(values.into_iter().map(T::from_f64).collect()))
     }

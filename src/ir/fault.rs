@@ -17,7 +17,7 @@ pub(crate) struct Fault {
 pub(crate) enum Problem {
     /// The index.
     Index { length: usize },
-    /// The row.
+    /// None.
     Singular,
     /// The row.
     NotPositiveDefinite,
@@ -37,6 +37,11 @@ pub(crate) enum Problem {
     TooManySteps,
     /// None. It holds the user's own words.
     Stated(&'static str),
+}
+
+impl Problem {
+    pub const NAN: Self = Self::Stated("got a matrix with a NaN in it");
+    pub const NOT_FINITE: Self = Self::Stated("got a matrix with a NaN or an infinity in it");
 }
 
 impl Fault {

@@ -1,7 +1,7 @@
 //! Rust code as a step of a program.
 
 use super::collective::{Collective, Exchange};
-use super::{Builder, Data, Primitive, Type, Value};
+use super::{Builder, DType, Data, Primitive, Stored, Type, Value};
 use crate::error::{Result, Site};
 use std::any::TypeId;
 use std::fmt::{self, Debug, Formatter};
@@ -12,12 +12,16 @@ use std::sync::Arc;
 const FEW_CONSTANTS: usize = 64;
 
 type Function = dyn Fn(Vec<Data>) -> Result<Vec<Data>> + Send + Sync;
+/// It reads its operands and fills its results, all as `f64`.
+type Routine = dyn Fn(&[&[f64]], &mut [&mut [f64]]) -> Result<()> + Send + Sync;
 
 /// A function that the host runs between kernels. It may be dropped, merged or repeated, like any step.
 #[derive(Clone)]
 pub(crate) struct Host {
     pub results: Arc<[Type]>,
     pub run: Arc<Function>,
+    /// The same function, for a back end that can lend its buffers.
+    pub routine: Option<Arc<Routine>>,
     identity: Identity,
 }
 
@@ -29,6 +33,8 @@ enum Identity {
     /// The step keeps this address alive.
     Address(usize),
     Collective(Arc<Collective>),
+    /// The primitive that it computes.
+    Routine(Arc<Primitive>),
 }
 
 impl Host {
@@ -37,7 +43,30 @@ impl Host {
         run: impl Fn(Vec<Data>) -> Result<Vec<Data>> + Send + Sync + 'static,
     ) -> Self {
         let run: Arc<Function> = Arc::new(run);
-        Self { results: results.into(), identity: Identity::Address(Arc::as_ptr(&run).addr()), run }
+        let identity = Identity::Address(Arc::as_ptr(&run).addr());
+        Self { results: results.into(), identity, run, routine: None }
+    }
+
+    /// The step that computes `primitive` by a `routine`, for operands of these `types`.
+    pub fn routine(
+        primitive: &Primitive,
+        types: &[Type],
+        routine: impl Fn(&[&[f64]], &mut [&mut [f64]]) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let results = primitive.result_types(&Vec::from_iter(types));
+        let routine: Arc<Routine> = Arc::new(routine);
+        let (own, types) = (routine.clone(), results.clone());
+        let host = Self::new(&results, move |operands| {
+            let operands = operands.into_iter().map(|x| x.cast(DType::F64)).collect::<Result<Vec<_>>>()?;
+            let results = types.iter().map(|ty| Data::zeros(DType::F64, ty.len()));
+            let mut results = results.collect::<Result<Vec<_>>>()?;
+            own(
+                &Vec::from_iter(operands.iter().map(f64::view)),
+                &mut Vec::from_iter(results.iter_mut().map(f64::view_mut)),
+            )?;
+            results.into_iter().zip(&types).map(|(y, ty)| y.cast(ty.dtype)).collect()
+        });
+        Self { routine: Some(routine), identity: Identity::Routine(Arc::new(primitive.clone())), ..host }
     }
 
     /// For a step that does nothing but run the user's `F`, which was passed at `site`.
@@ -74,6 +103,9 @@ impl Hash for Host {
 
 impl Debug for Host {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        if let Identity::Routine(primitive) = &self.identity {
+            return write!(f, "host_{primitive}");
+        }
         match self.collective().map(|collective| collective.exchange) {
             None => f.write_str("on_host"),
             Some(Exchange::Sum) => f.write_str("mpi_sum"),

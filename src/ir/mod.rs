@@ -15,6 +15,7 @@ mod fourier;
 mod host;
 mod indexing;
 mod journal;
+mod linalg;
 mod mark;
 mod named;
 mod norm;
@@ -45,10 +46,11 @@ pub(crate) use fourier::{Fourier, LONGEST_FOURIER};
 pub(crate) use host::Host;
 pub(crate) use indexing::LONGEST_INDEXED;
 pub(crate) use journal::{Journal, exchanged_bytes};
+pub(crate) use linalg::{CANCELLATION, Decomposition, Factors, Linalg, SINGULAR_MARGIN, Solve, Spectrum, System};
 pub(crate) use mark::Mark;
 pub(crate) use named::{Composite, Custom, Deferred, Named, Role, Rule};
 pub(crate) use primitive::{
-    Binary, Combine, Compare, Indexing, Primitive, Reduction, Slice, Solve, Unary,
+    Binary, Combine, Compare, Indexing, Primitive, Reduction, Slice, Unary,
 };
 pub(crate) use program::{Pass, Program, Source, Step, Var};
 pub(crate) use types::{DType, Literal, Shape, Type, broadcast_shapes, strides};

@@ -1,7 +1,7 @@
 //! Calls that keep their name until they are compiled, so that derivatives and `overload` can treat
 //! them as one operation.
 
-use super::{Correlation, Primitive, Program, Shape, Value};
+use super::{Correlation, Linalg, Primitive, Program, Shape, Value};
 use crate::error::Result;
 use std::any::Any;
 use std::fmt::{self, Debug, Formatter};
@@ -20,6 +20,7 @@ pub(crate) enum Role {
     /// A function of one array, along these axes.
     Composite(Composite, Shape),
     Correlation(Arc<Correlation>),
+    Linalg(Linalg),
     Custom(Arc<Custom>),
     Deferred(Arc<Deferred>),
 }
@@ -34,7 +35,6 @@ pub(crate) enum Composite {
     Softmax,
     Det,
     Slogdet,
-    Cholesky,
     /// `square` or `powi`, with its exponent. Only a program that `overload` will replay has it.
     Power(i8),
 }
@@ -122,6 +122,7 @@ impl Debug for Named {
         match &self.role {
             Role::Composite(function, _) => f.write_str(&format!("{function:?}").to_lowercase()),
             Role::Correlation(_) => f.write_str("correlation"),
+            Role::Linalg(function) => f.write_str(function.name()),
             Role::Custom(custom) => f.write_str(custom.name),
             Role::Deferred(_) => f.write_str("deferred"),
         }

@@ -1,7 +1,7 @@
 //! The primitives, and the type of each one's result.
 
 use super::{Associative, Call, DType, Fault, Host, Literal, Named, Program, Recurrence, Scan};
-use super::{Fourier, Mark, Shape, Type};
+use super::{Decomposition, Fourier, Mark, Shape, Solve, System, Type};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
@@ -57,6 +57,7 @@ pub(crate) enum Primitive {
         absorbing: bool,
     },
     Solve(Solve),
+    Decomposition(Decomposition),
     Fourier(Fourier),
     Scan(Scan),
     Associative(Associative),
@@ -205,15 +206,6 @@ pub(crate) enum Combine {
     Add,
 }
 
-/// The `x` with `a·x = b`, or with `aᵀ·x = b`, for operands `a` and `b` with equal leading axes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Solve {
-    pub transposed: bool,
-    /// As in [`Primitive::MatMul`], so that a right side of zeros gives zeros.
-    pub absorbing: bool,
-    pub singular: Fault,
-}
-
 impl Primitive {
     /// Whether the result only rearranges the elements of one operand.
     pub fn is_view(&self) -> bool {
@@ -243,7 +235,8 @@ impl Primitive {
     /// Whether running it on operands that it was not meant for could fail, or never end.
     pub fn is_fallible(&self) -> bool {
         match self {
-            Self::Check(_) | Self::Solve(_) | Self::Host(_) => true,
+            Self::Check(_) | Self::Host(_) => true,
+            Self::Solve(solve) => matches!(solve.system, System::General { .. }),
             Self::Scan(scan) if scan.sweep.conditional => true,
             _ => self.programs().iter().any(|program| program.is_fallible()),
         }
@@ -291,6 +284,7 @@ impl Primitive {
             Self::Argsort => Type::new(DType::I32, &operands[0].shape),
             Self::Update(..) => operands[0].clone(),
             Self::Solve(_) => operands[1].clone(),
+            Self::Decomposition(kind) => return kind.result_types(operands[0]),
             Self::Fourier(_) => return smallvec![common(operands).clone(); 2],
             Self::Associative(Associative(scan)) => return states(scan.carries, scan.sweep.length),
             Self::Recurrence(recurrence) =>

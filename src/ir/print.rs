@@ -2,7 +2,7 @@
 
 use super::Combine;
 use super::{
-    Associative, DType, Fourier, Indexing, Primitive, Program, Recurrence, Slice, Sweep, Type, Var,
+    Associative, DType, Fourier, Indexing, Primitive, Program, Recurrence, Slice, Sweep, System, Type, Var,
 };
 use std::fmt::{self, Debug, Display, Formatter};
 
@@ -57,8 +57,13 @@ impl Display for Primitive {
                 write!(f, "rotate[{shift} of {subgroup_size}]")
             }
             Self::Argsort => f.write_str("argsort"),
-            Self::Solve(solve) if solve.transposed => f.write_str("solve_transposed"),
-            Self::Solve(_) => f.write_str("solve"),
+            Self::Solve(solve) => {
+                f.write_str(if solve.transposed { "solve_transposed" } else { "solve" })?;
+                let System::Triangular { upper, unit } = solve.system else { return Ok(()) };
+                let unit = if unit { "unit " } else { "" };
+                write!(f, "[{unit}{}]", if upper { "upper" } else { "lower" })
+            }
+            Self::Decomposition(kind) => write!(f, "decompose[{}]", snake_case(kind)),
             Self::MatMul { absorbing: false } => f.write_str("matmul"),
             Self::MatMul { absorbing: true } => f.write_str("matmul_absorbing"),
             Self::Scan(scan) if scan.sweep.conditional => {

@@ -134,6 +134,12 @@ fn accepts(primitive: &Primitive, operands: &[&Type]) -> bool {
         (P::Solve(_), [a, b]) => {
             can_multiply(a, b) && a.shape[a.shape.len() - 2] == a.shape[a.shape.len() - 1]
         }
+        (P::Decomposition(kind), [a]) => match *a.shape {
+            [.., m, n] if a.dtype.is_float() && m.min(n) > 0 => {
+                m == n || matches!(kind, super::Decomposition::Qr | super::Decomposition::Svd)
+            }
+            _ => false,
+        },
         (P::Fourier(fourier), [re, im]) => {
             re == im && re.dtype.is_float() && fourier.axis < re.shape.len()
         }

@@ -4,7 +4,7 @@ use super::{Item, Operands};
 use crate::array::{Array, Element};
 use crate::error::wrong_argument;
 use crate::hi::Lower;
-use crate::ir::{Binary, Composite, Indexing, Named, Primitive, Role, Type};
+use crate::ir::{Binary, Composite, Indexing, Named, Primitive, Role, Solve, System, Type};
 use crate::run::apply;
 use std::fmt::{self, Debug, Formatter};
 
@@ -28,7 +28,8 @@ impl Operation<'_> {
             Primitive::Cast(dtype) => format!("to_{dtype}"),
             Primitive::Gather(_) => "take".into(),
             Primitive::MatMul { .. } => "matmul".into(),
-            Primitive::Solve(_) => "solve".into(),
+            Primitive::Solve(Solve { system: System::General { .. }, .. }) => "solve".into(),
+            Primitive::Solve(_) => "solve_triangular".into(),
             _ if self.exponent() == Some(2) => "square".into(),
             _ if self.exponent().is_some() => "powi".into(),
             other => other.to_string().split('[').next().unwrap_or_default().into(),
@@ -50,6 +51,10 @@ impl Operation<'_> {
             | Primitive::Gather(Indexing { axis, .. })
             | Primitive::Update(Indexing { axis, .. }, _)
             | Primitive::Scatter(Indexing { axis, .. }, _) => vec![axis],
+            Primitive::Named(Named { role: Role::Linalg(_), ref body }) => {
+                let rank = body[body.inputs[0]].shape.len();
+                vec![rank - 2, rank - 1]
+            }
             Primitive::Fourier(fourier) => vec![fourier.axis],
             Primitive::Slice(slice) => vec![slice.axis],
             Primitive::Argsort => vec![self.shape().len() - 1],

@@ -10,6 +10,7 @@ use super::item::Class;
 use super::missing::missing_lift;
 use super::registry::{Key, Registration, find};
 use super::{Item, Operation, structural};
+use crate::composite::linalg_in_steps;
 use crate::error::{blaming, user_site};
 use crate::ir::{Binary, Composite, Mark, Named, Pass, Primitive, Program, Role, Step, Unary};
 use crate::run::apply;
@@ -128,6 +129,13 @@ impl Replay<'_> {
                     })
                 });
                 self.program(&slope.pruned(), x)
+            }
+            linalg @ (Primitive::Decomposition(_) | Primitive::Solve(_)) if !linalg.is_fallible() => {
+                let types = Vec::from_iter(x.iter().map(Item::plain_type));
+                let steps = Program::build(&types, |builder, x| {
+                    builder.at(user_site(), || linalg_in_steps(linalg, x))
+                });
+                self.body(operation, &steps.pruned(), x)
             }
             Primitive::Named(named) => self.body(operation, &named.body, x),
             _ => structural::apply_to_arrays(operation, &self.lifted_alike(operation))

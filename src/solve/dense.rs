@@ -1,5 +1,8 @@
 //! Small dense linear algebra, on the host and in `f64`.
 
+use crate::error::or_fail;
+use crate::routines;
+
 pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
@@ -114,30 +117,18 @@ impl Pivoted {
 }
 
 /// The lower triangular `L` of `A = L·Lᵀ`, by rows.
-pub(super) struct Cholesky(Vec<Vec<f64>>);
+pub(super) struct Cholesky(Vec<f64>);
 
 impl Cholesky {
-    /// From the lower half of `A`. An `Err` is the first row whose pivot is below `least` of its
-    /// diagonal entry.
+    /// From the lower half of `A`. An `Err` is the first row whose pivot is lost in relative errors of `least`.
     pub fn new(n: usize, entry: impl Fn(usize, usize) -> f64, least: f64) -> Result<Self, usize> {
-        let mut factor = Self(Vec::new());
-        for i in 0..n {
-            let mut row = Vec::from_iter((0..i).map(|j| entry(i, j)));
-            factor.solve(&mut row);
-            let pivot = entry(i, i) - dot(&row, &row);
-            if pivot.is_nan() || pivot <= least * entry(i, i).abs() {
-                return Err(i);
-            }
-            row.push(pivot.sqrt());
-            factor.0.push(row);
-        }
-        Ok(factor)
+        let entries = (0..n).flat_map(|i| (0..n).map(move |j| (i.max(j), i.min(j))));
+        let (matrix, mut lower) = (Vec::from_iter(entries.map(|(i, j)| entry(i, j))), vec![0.0; n * n]);
+        or_fail(routines::cholesky(&matrix, n, least, &mut lower)).map_or(Ok(Self(lower)), Err)
     }
 
     /// Replaces `x` by `L⁻¹·x`.
     pub fn solve(&self, x: &mut [f64]) {
-        for (i, row) in self.0.iter().enumerate() {
-            x[i] = (x[i] - dot(row, &x[..i])) / row[i];
-        }
+        routines::substitute_forward(&self.0, x);
     }
 }

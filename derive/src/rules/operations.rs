@@ -7,9 +7,9 @@ const OPERATIONS: [&str; 3] = [
     "lift neg abs sign floor round square powi sqrt cbrt exp expm1 log log1p log2 log10 sin cos tan \
      asin acos atan sinh cosh tanh asinh acosh atanh sigmoid erf lgamma exponent pow2 not to_f32 \
      to_f64 to_i32 to_i64 reshape broadcast permute slice concat sum max min prod norm logsumexp \
-     softmax argsort det slogdet cholesky",
+     softmax argsort det slogdet cholesky lu qr eigh svd",
     "add sub mul div pow atan2 hypot fmod logaddexp maximum minimum less less_equal equal and or \
-     xor matmul solve take scatter fft",
+     xor matmul solve solve_triangular take scatter fft",
     "select put",
 ];
 

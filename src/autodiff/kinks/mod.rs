@@ -37,7 +37,7 @@ fn differentiated_programs(primitive: &mut Primitive) -> &mut [std::sync::Arc<Pr
             &mut []
         }
         Primitive::Named(Named {
-            role: Role::Composite(..) | Role::Correlation(_) | Role::Deferred(_),
+            role: Role::Composite(..) | Role::Correlation(_) | Role::Linalg(_) | Role::Deferred(_),
             ..
         }) => &mut [],
         other => other.programs_mut(),

@@ -47,6 +47,12 @@ fn track<'b>(builder: &'b Builder, program: &Program, inputs: &[Tracked<'b>]) ->
                 let [re, im] = [0, 1].map(|i| x[i].level().max(&[fourier.axis]));
                 throughout(run(), re.maximum(im).insert_axis(fourier.axis))
             }
+            Primitive::Decomposition(_) => {
+                let row = x[0].value.rank() - 2;
+                let level = x[0].level().max(&[row, row + 1]);
+                let tracked = |y: Value<'b>| throughout(vec![y], level.align_left(y.rank()));
+                run().into_iter().flat_map(tracked).collect()
+            }
             Primitive::Host(_) => {
                 let levels = x.iter().filter_map(|x| x.activity);
                 let most = levels.map(|level| level.max(&Shape::from_iter(0..level.rank())));

@@ -36,7 +36,7 @@ pub(super) struct Compiled {
     routine_bytes: usize,
 }
 
-/// No sort, scatter or Fourier transform in `program` takes more scratch memory.
+/// No sort, scatter, Fourier transform or factorisation in `program` takes more scratch memory.
 fn routine_bytes(program: &Program) -> usize {
     let bytes = |step: &Step| {
         let result = || &program[step.outputs[0]];
@@ -45,6 +45,11 @@ fn routine_bytes(program: &Program) -> usize {
             Primitive::Argsort => 2 * size_of::<(f64, i32)>() * result().shape.last().unwrap_or(&1),
             // A complex copy, and the scratch space of a transform that is up to four times as long.
             Primitive::Fourier(_) => result().bytes().saturating_mul(2 * (1 + 8)),
+            // Copies of the operands and the results in `f64`, and the workspace of an SVD.
+            Primitive::Solve(_) | Primitive::Decomposition(_) => {
+                let matrices = step.inputs.iter().map(|&var| program[var].len()).sum::<usize>();
+                matrices.saturating_mul(12 * size_of::<f64>())
+            }
             other => other.programs().iter().map(|body| routine_bytes(body)).max().unwrap_or(0),
         }
     };
@@ -85,14 +90,29 @@ impl Operands<'_, '_> {
 
     fn call(self, host: &Host, sizes: &[Slot]) -> Result<()> {
         let count = sizes.len() - host.results.len();
-        let copy = |(i, &Slot { dtype, len })| with_element!(dtype, T => copied(&self.elements::<T>(i)[..len]).map(T::wrap));
-        let results =
-            (host.run)(sizes[..count].iter().enumerate().map(copy).collect::<Result<_>>()?)?;
-        for (result, &(slot, offset)) in results.iter().zip(&self.places[count..]) {
+        let (operands, results) = (sizes[..count].iter().enumerate(), &sizes[count..]);
+        let results = match &host.routine {
+            Some(routine) if sizes[..count].iter().all(|size| size.dtype == DType::F64) => {
+                let lent = Vec::from_iter(operands.map(|(i, size)| &self.elements(i)[..size.len]));
+                let floats = results.iter().map(|size| pool::take(DType::F64, size.len));
+                let mut floats = floats.collect::<Result<Vec<_>>>()?;
+                routine(&lent, &mut Vec::from_iter(floats.iter_mut().map(f64::view_mut)))?;
+                floats.into_iter().zip(results).map(|(y, size)| y.cast(size.dtype)).collect()
+            }
+            _ => {
+                let copy = |(i, &Slot { dtype, len })| with_element!(dtype, T => copied(&self.elements::<T>(i)[..len]).map(T::wrap));
+                (host.run)(operands.map(copy).collect::<Result<_>>()?)
+            }
+        };
+        usage::count(|usage| usage.host_steps += 1);
+        for (result, &(slot, offset)) in results?.into_iter().zip(&self.places[count..]) {
             with_element!(result.dtype(), T => {
-                let (from, to) = (T::view(result), T::view_mut(self.buffers[slot].to_mut()));
+                let (from, to) = (T::view(&result), T::view_mut(self.buffers[slot].to_mut()));
                 to[offset..][..from.len()].copy_from_slice(from);
             });
+            if host.routine.is_some() {
+                pool::give(result);
+            }
         }
         Ok(())
     }

@@ -3,12 +3,11 @@
 use super::element::{Word, binary, combine, element};
 use super::{Tensor, probe_words};
 use crate::backend::fourier::Transform;
-use crate::composite::CANCELLATION;
 use crate::error::Result;
 use crate::ir::{
-    Binary, Combine, DType, Fourier, Indexing, Literal, Primitive, Reduction, Slice, Solve, Type,
+    Binary, Combine, DType, Fourier, Indexing, Literal, Primitive, Reduction, Slice, Type,
 };
-use ndarray::{Array2, ArrayD, Axis, Dimension, IxDyn};
+use ndarray::{ArrayD, Axis, Dimension, IxDyn};
 use smallvec::SmallVec;
 
 pub(super) fn from_elements(shape: &[usize], elements: Vec<Word>) -> Tensor {
@@ -25,10 +24,8 @@ pub(super) fn apply(
     let (dtype, shape) = (result.dtype, &result.shape[..]);
     probe_words(match primitive {
         Primitive::Permute(_) | Primitive::Slice(_) => 0,
-        // Beside the result: a copy and partial sums, a row and its sorting space, or one system.
-        Primitive::Reduce(..) | Primitive::Solve(_) => {
-            result.len().saturating_mul(3) + 2 * x[0].len()
-        }
+        // Beside the result: a copy and partial sums, or a row and its sorting space.
+        Primitive::Reduce(..) => result.len().saturating_mul(3) + 2 * x[0].len(),
         Primitive::Argsort => result.len().saturating_mul(4),
         _ => result.len(),
     })?;
@@ -130,20 +127,6 @@ pub(super) fn apply(
             };
             ArrayD::from_shape_fn(shape, entry).into()
         }
-        &Primitive::Solve(solve) => {
-            let (n, columns) = (shape[shape.len() - 2], shape[shape.len() - 1]);
-            let [mut a, mut b] = [0, 1].map(|i| x[i].iter().map(|word| word.float()));
-            let mut solutions = Vec::new();
-            while solutions.len() < result.len() {
-                let a = Array2::from_shape_simple_fn((n, n), || a.next().expect("a matrix"));
-                let b =
-                    Array2::from_shape_simple_fn((n, columns), || b.next().expect("a right side"));
-                solutions.extend(
-                    eliminate(solve, dtype, a, b)?.iter().map(|&x| Word::rounded(dtype, x)),
-                );
-            }
-            from_elements(shape, solutions)
-        }
         _ => unreachable!("`evaluate` handles `{primitive}`"),
     })
 }
@@ -171,42 +154,4 @@ fn indexed(
     let own: SmallVec<[usize; 4]> = at.slice()[..batch].iter().copied().chain([at[axis]]).collect();
     at[axis] = (lists[own.as_slice()].integer() as usize).min(last);
     at
-}
-
-/// Gaussian elimination with partial pivoting.
-fn eliminate(
-    solve: Solve,
-    dtype: DType,
-    a: Array2<f64>,
-    mut b: Array2<f64>,
-) -> Result<Array2<f64>> {
-    let (times, over) = if solve.absorbing {
-        (Binary::MulAbsorbing, Binary::DivAbsorbing)
-    } else {
-        (Binary::Mul, Binary::Div)
-    };
-    let mut a = if solve.transposed { a.reversed_axes() } else { a };
-    let (n, columns) = b.dim();
-    for k in 0..n {
-        let largest = (k..n)
-            .rev()
-            .max_by(|&i, &j| a[[i, k]].abs().total_cmp(&a[[j, k]].abs()))
-            .expect("a row");
-        (0..n).for_each(|j| a.swap([k, j], [largest, j]));
-        (0..columns).for_each(|j| b.swap([k, j], [largest, j]));
-        let terms = (0..k).fold(0.0, |sum, j| sum + (a[[k, j]] * a[[j, k]]).abs());
-        if a[[k, k]].abs() <= CANCELLATION * dtype.epsilon() * terms && terms.is_finite() {
-            return Err(solve.singular.error(k as i32));
-        }
-        for i in k + 1..n {
-            a[[i, k]] /= a[[k, k]];
-            (k + 1..n).for_each(|j| a[[i, j]] -= a[[i, k]] * a[[k, j]]);
-            (0..columns).for_each(|j| b[[i, j]] -= binary(times, a[[i, k]], b[[k, j]]));
-        }
-    }
-    for (i, j) in (0..n).rev().flat_map(|i| (0..columns).map(move |j| (i, j))) {
-        let rest = (i + 1..n).fold(b[[i, j]], |rest, k| rest - binary(times, a[[i, k]], b[[k, j]]));
-        b[[i, j]] = binary(over, rest, a[[i, i]]);
-    }
-    Ok(b)
 }

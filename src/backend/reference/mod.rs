@@ -1,6 +1,7 @@
 //! The reference back end: ndarray and libm, one step at a time, on the program as it was written.
 //!
 //! Floats are computed in `f64`, and rounded to their own type after each step. Loops run in order.
+//! Matrices of every size are factored by the host's routines.
 
 mod arrays;
 mod element;
@@ -11,8 +12,10 @@ pub(crate) use nan::is_finding_nan;
 
 use super::allocation::{collected, probe};
 use super::{Storage, usage};
+use crate::composite::linalg_in_steps;
 use crate::error::Result;
 use crate::ir::{Builder, DType, Data, Primitive, Program, Scan, Step, Type, Value};
+use crate::routines::on_host;
 use arrays::from_elements;
 use element::{Word, element};
 use nan::Origins;
@@ -86,6 +89,17 @@ impl Machine {
                 Primitive::Named(named) => self.evaluate(&named.body, x),
                 &Primitive::Fourier(fourier) => {
                     let mut results = arrays::transform(fourier, x, first_dtype(program, step))?;
+                    if let Some(origins) = &mut self.origins {
+                        origins.mark_opaque(program, step, x, &mut results);
+                    }
+                    Ok(results)
+                }
+                linalg @ (Primitive::Solve(_) | Primitive::Decomposition(_)) => {
+                    let steps = in_order(&|builder, x| match on_host(linalg, &Value::types(x)) {
+                        Some(host) => builder.push(Primitive::Host(host), x),
+                        None => linalg_in_steps(linalg, x),
+                    });
+                    let mut results = Machine { origins: None }.evaluate(&steps, x)?;
                     if let Some(origins) = &mut self.origins {
                         origins.mark_opaque(program, step, x, &mut results);
                     }

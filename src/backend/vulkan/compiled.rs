@@ -334,6 +334,7 @@ impl<'a> Run<'_, 'a> {
         let operands = operands.iter().zip(sizes).map(download).collect::<Result<_>>()?;
         self.stream().submit()?;
         self.stream = None;
+        usage::count(|usage| usage.host_steps += 1);
         for (data, &to) in (host.run)(operands)?.iter().zip(results) {
             self.stream().upload(data, to)?;
         }

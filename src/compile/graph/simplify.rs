@@ -50,7 +50,7 @@ impl<'b> Simplifier<'b> {
                 }
                 Primitive::Named(named) => self.program(&named.body, operands),
                 Primitive::Fourier(fourier) => fourier.of([operands[0], operands[1]]).into(),
-                Primitive::Recurrence(_) | Primitive::Host(_) => {
+                Primitive::Recurrence(_) | Primitive::Decomposition(_) | Primitive::Host(_) => {
                     self.builder.push(step.primitive.clone(), operands)
                 }
                 Primitive::Call(call) => self.call(call, operands),

@@ -2,9 +2,9 @@
 
 use super::problem::Problem;
 use super::{LeastSquares, NAME, Noise};
-use crate::composite::CANCELLATION;
 use crate::error::{Error, Site, fail};
 use crate::hi::{HiType, Labels, flatten};
+use crate::ir::CANCELLATION;
 use crate::run::Leaf;
 use crate::solve::dense::Cholesky;
 use crate::solve::space::{flat, refuse};

@@ -48,6 +48,26 @@ impl<E: Float> Unitful<E> {
         (Self::lift(&sign), Self::lift(&logarithm))
     }
 
+    fn lu(op: &Operation, x: &Self) -> (Self, Self, Array<i32>, Array<bool>) {
+        let (lower, upper, order, is_singular) = op.apply([&x.numbers]);
+        (Self::lift(&lower), x.with(upper), order, is_singular)
+    }
+
+    fn qr(op: &Operation, x: &Self) -> (Self, Self) {
+        let (q, r) = op.apply([&x.numbers]);
+        (Self::lift(&q), x.with(r))
+    }
+
+    fn eigh(op: &Operation, x: &Self) -> (Self, Self) {
+        let (values, vectors) = op.apply([&x.numbers]);
+        (x.with(values), Self::lift(&vectors))
+    }
+
+    fn svd(op: &Operation, x: &Self) -> (Self, Self, Self) {
+        let (values, left, right) = op.apply([&x.numbers]);
+        (x.with(values), Self::lift(&left), Self::lift(&right))
+    }
+
     #[rule(add, sub, maximum, minimum, hypot, fmod)]
     fn of_alike(op: &Operation, a: &Self, b: &Self) -> Self {
         let (numbers, unit) = Self::in_common_unit(op, 0, [a, b]);
@@ -89,7 +109,8 @@ impl<E: Float> Unitful<E> {
         Self::of_product(op.apply([&a.numbers, &b.numbers]), &a.unit / &b.unit)
     }
 
-    fn solve(op: &Operation, matrix: &Self, right: &Self) -> Self {
+    #[rule(solve, solve_triangular)]
+    fn solution(op: &Operation, matrix: &Self, right: &Self) -> Self {
         Self {
             numbers: op.apply([&matrix.numbers, &right.numbers]),
             unit: &right.unit / &matrix.unit,

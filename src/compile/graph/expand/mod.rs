@@ -12,14 +12,19 @@ mod subgroups;
 
 use super::simplify;
 use crate::compile::{Target, Threshold};
-use crate::composite::solve_by_elimination;
-use crate::ir::{Builder, Call, Primitive, Program, Scan, Value};
+use crate::composite::linalg_in_steps;
+use crate::ir::{Builder, Call, Decomposition, Primitive, Program, Scan, Type, Value};
+use crate::routines::on_host;
 
 /// A loop of up to this many steps is written out if it is inside another, or has a `SHORT_BODY`. It can then fuse.
 const SHORT_LOOP: Threshold = Threshold { usual: 4, small: 2 };
 const SHORT_BODY: Threshold = Threshold { usual: 16, small: 1 };
 /// Branches that make up to this many elements in all cost less to run than to choose between.
 const CHEAP_BRANCHES: Threshold = Threshold { usual: 4096, small: 32 };
+/// A matrix whose shorter side is longer than this is factored or solved by a routine on the host.
+const SMALL_ELIMINATION: Threshold = Threshold { usual: 16, small: 2 };
+/// The same for its eigenvalues or singular values.
+const SMALL_ITERATION: Threshold = Threshold { usual: 8, small: 2 };
 
 /// `None` if there is nothing to replace.
 pub(crate) fn expand(program: &Program, target: &Target) -> Option<Program> {
@@ -29,7 +34,7 @@ pub(crate) fn expand(program: &Program, target: &Target) -> Option<Program> {
         Primitive::Update(..) => false,
         Primitive::Gather(_) | Primitive::Scatter(..) | Primitive::Argsort => false,
         Primitive::Associative(_) | Primitive::Recurrence(_) => false,
-        Primitive::Solve(_) | Primitive::Call(_) => false,
+        Primitive::Solve(_) | Primitive::Decomposition(_) | Primitive::Call(_) => false,
         Primitive::Fourier(_) => target.fourier_routine,
         _ => true,
     };
@@ -38,6 +43,14 @@ pub(crate) fn expand(program: &Program, target: &Target) -> Option<Program> {
             Expander { target, in_loop: false }.program(builder, program, inputs)
         }))
     })
+}
+
+fn is_large(linalg: &Primitive, matrices: &Type) -> bool {
+    let limit = match linalg {
+        Primitive::Decomposition(Decomposition::Eigh | Decomposition::Svd) => SMALL_ITERATION,
+        _ => SMALL_ELIMINATION,
+    };
+    matrices.shape.iter().rev().take(2).all(|&side| side > limit.get())
 }
 
 #[derive(Clone, Copy)]
@@ -70,8 +83,12 @@ impl Expander<'_> {
     fn algorithm(self, builder: &Builder, primitive: &Primitive, x: &[Value]) -> Option<Program> {
         let (types, target) = (Value::types(x), self.target);
         Some(match *primitive {
-            Primitive::Solve(solve) => {
-                builder.nested(&types, |_, x| vec![solve_by_elimination(solve, x[0], x[1])])
+            Primitive::Solve(_) | Primitive::Decomposition(_) => {
+                let host = is_large(primitive, &types[0]).then(|| on_host(primitive, &types));
+                builder.nested(&types, |builder, x| match host.flatten() {
+                    Some(host) => builder.push(Primitive::Host(host), x),
+                    None => linalg_in_steps(primitive, x),
+                })
             }
             Primitive::Associative(ref sweep) if target.serial_loops => {
                 builder.nested(&types, |b, x| sweep.in_order(b, x))

@@ -11,7 +11,7 @@ use super::cut::{Chunked, Cut};
 use super::newton::{Newton, Solution, in_all_chunks};
 use crate::autodiff::SmallCarry;
 use crate::compile::Target;
-use crate::composite::solve_by_elimination;
+use crate::composite::linalg_in_steps;
 use crate::ir::{Builder, DType, Loop, Primitive, Program, Scan, Sweep, Unary, Value};
 use std::sync::Arc;
 
@@ -190,10 +190,9 @@ fn without_checks(program: &Program) -> Program {
         program.rewrite(builder, inputs, |step, x| match step.primitive {
             Primitive::Check(_) => vec![x[2]],
             Primitive::Unary(Unary::FiniteGuard) => vec![x[0]],
-            Primitive::Solve(solve) => {
-                let elimination = builder
-                    .nested(&Value::types(x), |_, x| vec![solve_by_elimination(solve, x[0], x[1])]);
-                without_checks(&elimination).inline(builder, x)
+            ref solve @ Primitive::Solve(_) if solve.is_fallible() => {
+                let steps = builder.nested(&Value::types(x), |_, x| linalg_in_steps(solve, x));
+                without_checks(&steps).inline(builder, x)
             }
             ref primitive => {
                 let mut primitive = primitive.clone();

@@ -4,8 +4,8 @@
 //! last two rows are not eliminated at all. First and second derivatives then divide by no zero,
 //! whatever the rank. Higher ones would below rank n − 2, and are NaN there.
 
-use super::elimination::{CANCELLATION, for_each_pivot};
-use crate::ir::{Mark, Reduction, Sweep, Value};
+use super::pivots::for_each_pivot;
+use crate::ir::{CANCELLATION, DType, Mark, Reduction, Sweep, Value};
 
 /// The matrix after so many `steps`, and the product of their pivots, with the sign of their
 /// exchanges, as a number near 1 and a power of two. Then the last of those pivots.
@@ -72,4 +72,13 @@ pub(crate) fn log_determinant(a: Value) -> [Value; 2] {
     let logarithm = product.abs().log() + exponent * std::f64::consts::LN_2;
     let [sign, logarithm] = [product.sign(), logarithm].map(|x| x.reshape(&a.shape()[..row]));
     [sign, logarithm.mark(Mark::Singular { order: 1 }, &[a, sign.equal(0.0)])]
+}
+
+/// The sign of the determinant, from the `upper` factor of an LU factorisation and the `order` of its rows.
+pub(crate) fn sign_from_lu<'b>(upper: Value<'b>, order: Value<'b>) -> Value<'b> {
+    let (row, pivots) = (upper.rank() - 2, upper.diagonal());
+    let is_inversion = order.as_row().less(order.as_column()) & upper.in_triangle(true, true);
+    let inversions = is_inversion.cast(DType::I32).sum(&[row + 1]) & 1.0;
+    let is_odd = ((inversions + pivots.less(0.0).cast(DType::I32)).sum(&[row]) & 1.0).equal(1.0);
+    (1.0 - 2.0 * is_odd.cast(upper.dtype())).unless(pivots.equal(0.0).any(&[row]), 0.0)
 }
