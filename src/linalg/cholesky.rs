@@ -18,12 +18,14 @@ use crate::unit::{Dimensionless, One, Quotient, Sqrt, Unit};
 /// assert_eq!(factors.solve(Array::from([8.0, 12.0])).to_vec(), [1.0, 2.0]);
 /// assert_eq!(format!("{:.3}", factors.log_det().exp()), "16.000");
 /// ```
-#[derive(Debug, Clone, Lower)]
+#[derive(Lower)]
 pub struct Cholesky<E: Float = f64, U: Unit = One> {
     matrix: Array<E, U>,
     /// In SI units. The root of `U` may have no type.
     lower: Array<E>,
 }
+
+clone_and_debug!(Cholesky: matrix, lower);
 
 impl<E: Float, U: Unit> Cholesky<E, U> {
     /// Factors the mean of each matrix and its transpose.

@@ -21,12 +21,14 @@ use crate::unit::{One, Unit};
 /// let slope = grad(|a| root(a).sum(), &(4.0 * Array::eye(2)));
 /// assert_eq!(slope.to_vec(), [0.25; 4]);
 /// ```
-#[derive(Debug, Clone, Lower)]
+#[derive(Lower)]
 pub struct Eigh<E: Float = f64, U: Unit = One> {
     pub(super) matrix: Array<E, U>,
     pub(super) values: Array<E, U>,
     pub(super) vectors: Array<E>,
 }
+
+clone_and_debug!(Eigh: matrix, values, vectors);
 
 impl<E: Float, U: Unit> Array<E, U> {
     /// The eigenvalues and eigenvectors of the mean of each matrix and its transpose.

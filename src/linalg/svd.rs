@@ -20,13 +20,15 @@ use crate::unit::{One, Unit};
 /// let nearest_rotation = svd.map(|values| Array::ones(values.shape()));
 /// assert_eq!(nearest_rotation.to_vec(), [0.0, -1.0, 1.0, 0.0]);
 /// ```
-#[derive(Debug, Clone, Lower)]
+#[derive(Lower)]
 pub struct Svd<E: Float = f64, U: Unit = One> {
     matrix: Array<E, U>,
     values: Array<E, U>,
     u: Array<E>,
     v: Array<E>,
 }
+
+clone_and_debug!(Svd: matrix, values, u, v);
 
 impl<E: Float, U: Unit> Array<E, U> {
     /// The thin singular value decomposition of each matrix.

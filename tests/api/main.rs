@@ -15,6 +15,7 @@ mod harness;
 mod hi;
 mod integrate;
 mod io;
+mod linalg;
 mod mri;
 mod nist;
 mod operator;

@@ -57,7 +57,7 @@ fn a_matrix_that_is_singular_only_by_rounding_is_singular() {
             &(Array::from([[1e-200, 0.0], [0.0, 1e100]]).inverse().slice(s![0, 0]) * 1e-200),
             &[1.0],
         );
-        assert!(Array::from([[f64::NAN, 1.0], [1.0, 1.0]]).inverse().is_nan().all().item());
+        assert!(failure(|| Array::from([[f64::NAN, 1.0], [1.0, 1.0]]).inverse()).contains("NaN"));
     });
 }
 

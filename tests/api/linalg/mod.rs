@@ -1,0 +1,6 @@
+mod factors;
+mod maps;
+mod peers;
+mod refusals;
+mod repeated;
+mod transforms;
