@@ -1,6 +1,8 @@
 //! Forward mode: each step is followed by the steps that compute its tangent.
 
-use super::{Tangent, associative, call, collective, elementwise, linalg, mark, named, recurrence, scan};
+use super::{
+    Tangent, associative, call, collective, elementwise, linalg, mark, named, recurrence, scan,
+};
 use crate::ir::{Builder, Pass, Primitive, Program, Reduction, Value, Var};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,9 +1,7 @@
 //! The transpose of a linear program: its linear steps, run backwards on cotangents.
 
 use super::{Tangent, call, collective, correlation, named, recurrence, scan, unwind};
-use crate::ir::{
-    Binary, Builder, Pass, Primitive, Program, Reduction, Shape, Slice, Source,
-};
+use crate::ir::{Binary, Builder, Pass, Primitive, Program, Reduction, Shape, Slice, Source};
 use crate::ir::{Combine, Indexing, Mark, Named, Role, Step, Unary, Value};
 
 /// Transposes `program` in the inputs that are `None`, given the others.

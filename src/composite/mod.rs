@@ -11,8 +11,12 @@ mod vectors;
 mod windows;
 
 pub(crate) use holomorphic::Holomorphic;
-pub(crate) use linalg::{condition, determinant, equilibrated_solve, exponential, has_dependent_columns};
-pub(crate) use linalg::{hermitian_eigh, linalg_in_steps, log_determinant, sign_from_lu, solve_or_nan};
+pub(crate) use linalg::{
+    condition, determinant, equilibrated_solve, exponential, has_dependent_columns,
+};
+pub(crate) use linalg::{
+    hermitian_eigh, linalg_in_steps, log_determinant, sign_from_lu, solve_or_nan,
+};
 pub(crate) use planes::Planes;
 pub(crate) use random::{normal, threefry, uniform};
 pub(crate) use search::{checked_increasing, interpolate, merge_sort, search_sorted};

@@ -286,7 +286,11 @@ fn joined<'b>(
 }
 
 /// The inverse of [`joined`].
-pub(crate) fn cut<'b>(matrix: Value<'b>, to: &[Type], from: &[Type]) -> impl Iterator<Item = Value<'b>> {
+pub(crate) fn cut<'b>(
+    matrix: Value<'b>,
+    to: &[Type],
+    from: &[Type],
+) -> impl Iterator<Item = Value<'b>> {
     with_starts(to).flat_map(move |(top, row)| {
         with_starts(from).map(move |(left, column)| {
             let block = matrix.narrow(0, top, row.len()).narrow(1, left, column.len());

@@ -57,7 +57,8 @@ impl Host {
         let routine: Arc<Routine> = Arc::new(routine);
         let (own, types) = (routine.clone(), results.clone());
         let host = Self::new(&results, move |operands| {
-            let operands = operands.into_iter().map(|x| x.cast(DType::F64)).collect::<Result<Vec<_>>>()?;
+            let operands =
+                operands.into_iter().map(|x| x.cast(DType::F64)).collect::<Result<Vec<_>>>()?;
             let results = types.iter().map(|ty| Data::zeros(DType::F64, ty.len()));
             let mut results = results.collect::<Result<Vec<_>>>()?;
             own(
@@ -66,7 +67,11 @@ impl Host {
             )?;
             results.into_iter().zip(&types).map(|(y, ty)| y.cast(ty.dtype)).collect()
         });
-        Self { routine: Some(routine), identity: Identity::Routine(Arc::new(primitive.clone())), ..host }
+        Self {
+            routine: Some(routine),
+            identity: Identity::Routine(Arc::new(primitive.clone())),
+            ..host
+        }
     }
 
     /// For a step that does nothing but run the user's `F`, which was passed at `site`.

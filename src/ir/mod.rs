@@ -46,7 +46,9 @@ pub(crate) use fourier::{Fourier, LONGEST_FOURIER};
 pub(crate) use host::Host;
 pub(crate) use indexing::LONGEST_INDEXED;
 pub(crate) use journal::{Journal, exchanged_bytes};
-pub(crate) use linalg::{CANCELLATION, Decomposition, Factors, Linalg, SINGULAR_MARGIN, Solve, Spectrum, System};
+pub(crate) use linalg::{
+    CANCELLATION, Decomposition, Factors, Linalg, SINGULAR_MARGIN, Solve, Spectrum, System,
+};
 pub(crate) use mark::Mark;
 pub(crate) use named::{Composite, Custom, Deferred, Named, Role, Rule};
 pub(crate) use primitive::{

@@ -2,7 +2,8 @@
 
 use super::Combine;
 use super::{
-    Associative, DType, Fourier, Indexing, Primitive, Program, Recurrence, Slice, Sweep, System, Type, Var,
+    Associative, DType, Fourier, Indexing, Primitive, Program, Recurrence, Slice, Sweep, System,
+    Type, Var,
 };
 use std::fmt::{self, Debug, Display, Formatter};
 

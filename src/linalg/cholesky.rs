@@ -49,9 +49,10 @@ impl<E: Float, U: Unit> Cholesky<E, U> {
     pub fn solve<R: Operand<E>>(&self, right: R) -> Array<E, Quotient<R::Unit, U>> {
         let right = right.to_leaf(E::DTYPE);
         check_right_side("solve", self.matrix.shape(), right.shape());
-        Array::from_leaf(apply_one([self.matrix.leaf(), self.lower.leaf(), &right], |[a, lower, b]| {
-            b.as_columns(|b| Factors::Cholesky(lower).solve(a, b))
-        }))
+        Array::from_leaf(apply_one(
+            [self.matrix.leaf(), self.lower.leaf(), &right],
+            |[a, lower, b]| b.as_columns(|b| Factors::Cholesky(lower).solve(a, b)),
+        ))
     }
 
     /// The logarithm of each determinant.

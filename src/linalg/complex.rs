@@ -79,7 +79,9 @@ impl<E: Float, U: Unit> ComplexEigh<E, U> {
     /// The eigenvalues, which are real, in increasing order along the last axis.
     #[track_caller]
     pub fn values(&self) -> Array<E, U> {
-        let [once] = apply_many([self.real_form.values.leaf()], |[twice]| [halves(twice, twice.rank() - 1)[0]]);
+        let [once] = apply_many([self.real_form.values.leaf()], |[twice]| {
+            [halves(twice, twice.rank() - 1)[0]]
+        });
         Array::from_leaf(once)
     }
 
@@ -92,9 +94,13 @@ impl<E: Float, U: Unit> ComplexEigh<E, U> {
 
     /// [`Eigh::map`], for a real function.
     #[track_caller]
-    pub fn map<V: Unit>(&self, f: impl FnOnce(&Array<E, U>) -> Array<E, V>) -> Complex<Array<E, V>> {
+    pub fn map<V: Unit>(
+        &self,
+        f: impl FnOnce(&Array<E, U>) -> Array<E, V>,
+    ) -> Complex<Array<E, V>> {
         let [images, slopes] = images_and_slopes(f, &self.values());
-        let twice = apply_many([&images, &slopes], |x| x.map(|x| Value::concat(&[x, x], x.rank() - 1)));
+        let twice =
+            apply_many([&images, &slopes], |x| x.map(|x| Value::concat(&[x, x], x.rank() - 1)));
         from_real_form(&self.real_form.with_values(twice))
     }
 }

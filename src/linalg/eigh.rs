@@ -42,7 +42,11 @@ impl<E: Float, U: Unit> Array<E, U> {
             let Spectrum { values, left, .. } = a.eigh("eigh");
             [values, left * orienting_signs(left)]
         });
-        Eigh { matrix: self.clone(), values: Array::from_leaf(values), vectors: Array::from_leaf(vectors) }
+        Eigh {
+            matrix: self.clone(),
+            values: Array::from_leaf(values),
+            vectors: Array::from_leaf(vectors),
+        }
     }
 }
 
@@ -68,7 +72,8 @@ impl<E: Float, U: Unit> Eigh<E, U> {
     /// The matrix whose eigenvalues are the `images` of these under a function with such `slopes`.
     #[track_caller]
     pub(super) fn with_values<V: Unit>(&self, [images, slopes]: [Leaf; 2]) -> Array<E, V> {
-        let operands = [self.matrix.leaf(), self.values.leaf(), self.vectors.leaf(), &images, &slopes];
+        let operands =
+            [self.matrix.leaf(), self.values.leaf(), self.vectors.leaf(), &images, &slopes];
         Array::from_leaf(apply_one(operands, |[a, values, vectors, images, slopes]| {
             Spectrum { values, left: vectors, right: vectors }.function(a, images, slopes)
         }))
@@ -83,7 +88,11 @@ pub(super) fn images_and_slopes<E: Float, U: Unit, V: Unit>(
 ) -> [Leaf; 2] {
     let (images, slopes) = jvp(f, values, &Array::<E>::ones(values.shape()).retyped());
     if images.shape() != values.shape() {
-        wrong_shape("map", &[values.shape(), images.shape()], "the function must act on each value alone");
+        wrong_shape(
+            "map",
+            &[values.shape(), images.shape()],
+            "the function must act on each value alone",
+        );
     }
     [images, slopes].map(|x| x.leaf().clone())
 }

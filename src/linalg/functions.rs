@@ -32,7 +32,8 @@ impl<E: Float, U: Unit> Array<E, U> {
         size_of_squares(NAME, self);
         check_right_side(NAME, self.shape(), right.shape());
         Array::from_leaf(apply_one([self.leaf(), &right], |[a, b]| {
-            let a = a.if_finite(NAME, a.stop_gradient(None).unless(!a.in_triangle(upper, false), 0.0));
+            let a =
+                a.if_finite(NAME, a.stop_gradient(None).unless(!a.in_triangle(upper, false), 0.0));
             let a = a.check(NAME, Problem::Singular, a.on_diagonal() & a.equal(0.0), None);
             b.as_columns(|b| a.solve(b, Solve::new(System::Triangular { upper, unit: false })))
         }))

@@ -54,11 +54,14 @@ impl<X: Linear> LinearMap<X, Cotangent<X>> {
     /// The matrix of correlation coefficients, with a row and a column for each number of an `X`, in order.
     #[track_caller]
     pub fn correlations(&self) -> Array {
-        Array::from_leaf(apply(&self.symmetric_leaves("correlations"), |builder, blocks| {
-            let covariance = self.matrix(builder, blocks);
-            let deviations = covariance.diagonal().sqrt();
-            vec![(covariance / deviations.as_row() / deviations.as_column()).cast(DType::F64)]
-        }).remove(0))
+        Array::from_leaf(
+            apply(&self.symmetric_leaves("correlations"), |builder, blocks| {
+                let covariance = self.matrix(builder, blocks);
+                let deviations = covariance.diagonal().sqrt();
+                vec![(covariance / deviations.as_row() / deviations.as_column()).cast(DType::F64)]
+            })
+            .remove(0),
+        )
     }
 }
 

@@ -37,7 +37,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     #[track_caller]
     pub fn lu(&self) -> Lu<E, U> {
         size_of_squares("lu", self);
-        let [lower, upper, order, is_singular] = apply_many([self.leaf()], |[a]| a.lu("lu"));
+        let [lower, upper, order, is_singular] = apply_many([self.leaf()], |[a]| a.lu(Some("lu")));
         Lu {
             matrix: self.clone(),
             lower: Array::from_leaf(lower),

@@ -76,10 +76,14 @@ impl<E: Float, U: Unit> Qr<E, U> {
         U: Dimensionless,
     {
         if self.q.shape() != self.r.shape() {
-            wrong_shape("slogdet", &[&self.shape()], "it needs square matrices along the last two axes");
+            wrong_shape(
+                "slogdet",
+                &[&self.shape()],
+                "it needs square matrices along the last two axes",
+            );
         }
         let [sign, logarithm] = apply_many([self.q.leaf(), self.r.leaf()], |[q, r]| {
-            let [_, upper, order, _] = q.stop_gradient(None).lu("slogdet");
+            let [_, upper, order, _] = q.stop_gradient(None).lu(None);
             let (pivots, last) = (r.diagonal(), r.rank() - 2);
             let sign = sign_from_lu(upper, order).unless(pivots.equal(0.0).any(&[last]), 0.0);
             [sign, pivots.log().sum(&[last])]

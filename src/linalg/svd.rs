@@ -69,8 +69,14 @@ impl<E: Float, U: Unit> Svd<E, U> {
     #[track_caller]
     pub fn map<V: Unit>(&self, f: impl FnOnce(&Array<E, U>) -> Array<E, V>) -> Array<E, V> {
         let [images, slopes] = images_and_slopes(f, &self.values);
-        let operands =
-            [self.matrix.leaf(), self.values.leaf(), self.u.leaf(), self.v.leaf(), &images, &slopes];
+        let operands = [
+            self.matrix.leaf(),
+            self.values.leaf(),
+            self.u.leaf(),
+            self.v.leaf(),
+            &images,
+            &slopes,
+        ];
         Array::from_leaf(apply_one(operands, |[a, values, left, right, images, slopes]| {
             Spectrum { values, left, right }.function(a, images, slopes)
         }))

@@ -130,7 +130,9 @@ impl Replay<'_> {
                 });
                 self.program(&slope.pruned(), x)
             }
-            linalg @ (Primitive::Decomposition(_) | Primitive::Solve(_)) if !linalg.is_fallible() => {
+            linalg @ (Primitive::Decomposition(_) | Primitive::Solve(_))
+                if !linalg.is_fallible() =>
+            {
                 let types = Vec::from_iter(x.iter().map(Item::plain_type));
                 let steps = Program::build(&types, |builder, x| {
                     builder.at(user_site(), || linalg_in_steps(linalg, x))

@@ -31,7 +31,8 @@ pub(super) fn zeros(len: usize) -> Result<Vec<f64>> {
 }
 
 pub(super) fn workspace(size: StackReq) -> Result<MemBuffer> {
-    MemBuffer::try_new(size).map_err(|_| Error::OutOfHostMemory { needed: size.size_bytes() as u64 })
+    MemBuffer::try_new(size)
+        .map_err(|_| Error::OutOfHostMemory { needed: size.size_bytes() as u64 })
 }
 
 /// Copies block by block, which is fast even if one matrix is row-major and the other is not.
@@ -40,7 +41,9 @@ pub(super) fn copy(mut to: MatMut<'_, f64>, from: MatRef<'_, f64>) {
     for i in (0..m).step_by(TILE) {
         for j in (0..n).step_by(TILE) {
             let (rows, columns) = (TILE.min(m - i), TILE.min(n - j));
-            to.as_mut().submatrix_mut(i, j, rows, columns).copy_from(from.submatrix(i, j, rows, columns));
+            to.as_mut()
+                .submatrix_mut(i, j, rows, columns)
+                .copy_from(from.submatrix(i, j, rows, columns));
         }
     }
 }

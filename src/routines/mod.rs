@@ -76,7 +76,9 @@ impl Routine {
             (Self::Decomposition(Decomposition::Qr), [q, r]) => {
                 orthogonal::qr(a, by_rows_mut(q, m), by_rows_mut(r, k))?;
             }
-            (Self::Decomposition(Decomposition::Eigh), [values, vectors]) => orthogonal::eigh(operands[0], values, vectors)?,
+            (Self::Decomposition(Decomposition::Eigh), [values, vectors]) => {
+                orthogonal::eigh(operands[0], values, vectors)?
+            }
             (Self::Decomposition(Decomposition::Svd), [values, left, right]) => {
                 orthogonal::svd(a, values, by_rows_mut(left, m), by_rows_mut(right, n))?;
             }

@@ -1,6 +1,8 @@
 //! QR, eigenvalues and singular values. An iteration that does not converge gives NaN.
 
-use super::layout::{by_columns, by_columns_mut, copy, symmetrise, transpose_in_place, workspace, zeros};
+use super::layout::{
+    by_columns, by_columns_mut, copy, symmetrise, transpose_in_place, workspace, zeros,
+};
 use crate::error::Result;
 use faer::diag::DiagMut;
 use faer::dyn_stack::MemStack;
@@ -18,11 +20,18 @@ pub(super) fn qr(a: MatRef<'_, f64>, q: MatMut<'_, f64>, mut r: MatMut<'_, f64>)
     let size = householder::qr_in_place_scratch::<f64>(m, n, block, Par::Seq, Default::default());
     let mut scratch = workspace(size.or(reflection_scratch::<f64>(m, block, k)))?;
     let stack = MemStack::new(&mut scratch);
-    let (mut packed, mut coefficients, mut columns) = (zeros(m * n)?, zeros(block * k)?, zeros(m * k)?);
+    let (mut packed, mut coefficients, mut columns) =
+        (zeros(m * n)?, zeros(block * k)?, zeros(m * k)?);
     let (mut packed, mut coefficients) =
         (by_columns_mut(&mut packed, m), by_columns_mut(&mut coefficients, block));
     copy(packed.as_mut(), a);
-    householder::qr_in_place(packed.as_mut(), coefficients.as_mut(), Par::Seq, stack, Default::default());
+    householder::qr_in_place(
+        packed.as_mut(),
+        coefficients.as_mut(),
+        Par::Seq,
+        stack,
+        Default::default(),
+    );
     copy(r.as_mut(), packed.as_ref().subrows(0, k));
     (1..k).for_each(|i| r.as_mut().row_mut(i).subcols_mut(0, i).fill(0.0));
 
@@ -69,7 +78,8 @@ pub(super) fn svd(
     right: MatMut<'_, f64>,
 ) -> Result<()> {
     let ((m, n), k, thin) = (a.shape(), values.len(), svd::ComputeSvdVectors::Thin);
-    let mut scratch = workspace(svd::svd_scratch::<f64>(m, n, thin, thin, Par::Seq, Default::default()))?;
+    let mut scratch =
+        workspace(svd::svd_scratch::<f64>(m, n, thin, thin, Par::Seq, Default::default()))?;
     let (mut u, mut v) = (zeros(m * k)?, zeros(n * k)?);
     let outcome = svd::svd(
         a,

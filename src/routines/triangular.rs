@@ -36,7 +36,12 @@ pub(crate) fn substitute_forward(lower: &[f64], x: &mut [f64]) {
 }
 
 /// Writes `L` and `U` to `both`, and the `order` of their rows. Returns whether `a` is singular.
-pub(super) fn lu(a: MatRef<'_, f64>, epsilon: f64, both: &mut [f64], order: &mut [f64]) -> Result<bool> {
+pub(super) fn lu(
+    a: MatRef<'_, f64>,
+    epsilon: f64,
+    both: &mut [f64],
+    order: &mut [f64],
+) -> Result<bool> {
     let n = a.nrows();
     let (mut rows, mut inverse_order) = (vec![0; n], vec![0; n]);
     let size = plu::lu_in_place_scratch::<usize, f64>(n, n, Par::Seq, Default::default());
@@ -75,7 +80,12 @@ fn lu_past_zero_pivots(a: MatRef<'_, f64>, both: &mut [f64]) -> Vec<usize> {
 }
 
 /// The test of [`SINGULAR_MARGIN`]. The elimination has the errors of `f64`, and `a` those of `epsilon`.
-fn is_singular(a: MatRef<'_, f64>, order: &[usize], both: MatRef<'_, f64>, epsilon: f64) -> Result<bool> {
+fn is_singular(
+    a: MatRef<'_, f64>,
+    order: &[usize],
+    both: MatRef<'_, f64>,
+    epsilon: f64,
+) -> Result<bool> {
     let n = a.nrows();
     if (0..n).any(|k| both[(k, k)] == 0.0) {
         return Ok(true);
@@ -118,7 +128,12 @@ fn is_singular(a: MatRef<'_, f64>, order: &[usize], both: MatRef<'_, f64>, epsil
 
 /// Writes the factor `L` of the symmetric part of the `n × n` matrix `a` to `lower`, or else returns the first
 /// row whose pivot is [lost](crate::ir::CANCELLATION) in relative errors of `least`.
-pub(crate) fn cholesky(a: &[f64], n: usize, least: f64, lower: &mut [f64]) -> Result<Option<usize>> {
+pub(crate) fn cholesky(
+    a: &[f64],
+    n: usize,
+    least: f64,
+    lower: &mut [f64],
+) -> Result<Option<usize>> {
     let size = llt::cholesky_in_place_scratch::<f64>(n, Par::Seq, Default::default());
     let (mut scratch, mut positive) = (workspace(size)?, n);
     // A pivot may have been lost before the one that is not positive, so the rows above that are factored again.
@@ -126,7 +141,8 @@ pub(crate) fn cholesky(a: &[f64], n: usize, least: f64, lower: &mut [f64]) -> Re
         symmetrise(lower, a, n);
         let block = by_columns_mut(lower, n).submatrix_mut(0, 0, positive, positive);
         let stack = MemStack::new(&mut scratch);
-        match llt::cholesky_in_place(block, Default::default(), Par::Seq, stack, Default::default()) {
+        match llt::cholesky_in_place(block, Default::default(), Par::Seq, stack, Default::default())
+        {
             Ok(_) => break,
             Err(llt::LltError::NonPositivePivot { index }) => positive = index,
         }

@@ -123,7 +123,8 @@ impl Cholesky {
     /// From the lower half of `A`. An `Err` is the first row whose pivot is lost in relative errors of `least`.
     pub fn new(n: usize, entry: impl Fn(usize, usize) -> f64, least: f64) -> Result<Self, usize> {
         let entries = (0..n).flat_map(|i| (0..n).map(move |j| (i.max(j), i.min(j))));
-        let (matrix, mut lower) = (Vec::from_iter(entries.map(|(i, j)| entry(i, j))), vec![0.0; n * n]);
+        let (matrix, mut lower) =
+            (Vec::from_iter(entries.map(|(i, j)| entry(i, j))), vec![0.0; n * n]);
         or_fail(routines::cholesky(&matrix, n, least, &mut lower)).map_or(Ok(Self(lower)), Err)
     }
 

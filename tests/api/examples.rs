@@ -23,6 +23,8 @@ fn the_short_examples_print_what_they_should() {
         "weather",
         "mri",
         "nlop",
+        "normal_modes",
+        "gaussian_process",
     ] {
         let output = Command::new(example(name)).env("COVECTOR_DEVICE", "cpu").output().unwrap();
         assert!(output.status.success(), "{}", text(&output.stderr));

@@ -10,7 +10,12 @@ use super::batch::{Batched, batch_stacked};
 use super::jvp::Duals;
 use crate::ir::{Linalg, Named, Pass, Primitive, Solve, System, Value};
 
-pub(super) fn jvp<'b>(function: Linalg, call: &Named, x: &[Value<'b>], dx: &[Tangent<'b>]) -> Duals<'b> {
+pub(super) fn jvp<'b>(
+    function: Linalg,
+    call: &Named,
+    x: &[Value<'b>],
+    dx: &[Tangent<'b>],
+) -> Duals<'b> {
     let builder = x[0].builder;
     let y = builder.push(Primitive::Named(call.clone()), x);
     let dy = builder.during(Pass::Tangent, || match function {
@@ -29,7 +34,12 @@ pub(super) fn jvp<'b>(function: Linalg, call: &Named, x: &[Value<'b>], dx: &[Tan
 }
 
 /// `dx = A⁻¹·(db − dA·x)`, with only the part of `dA` that the solve reads.
-pub(super) fn solve<'b>(solve: Solve, a: Value<'b>, x: Value<'b>, [da, db]: [Tangent<'b>; 2]) -> Tangent<'b> {
+pub(super) fn solve<'b>(
+    solve: Solve,
+    a: Value<'b>,
+    x: Value<'b>,
+    [da, db]: [Tangent<'b>; 2],
+) -> Tangent<'b> {
     let da = match solve.system {
         System::General { .. } => da,
         System::Triangular { upper, unit } => da.only(a.in_triangle(upper, unit)),
@@ -67,7 +77,8 @@ impl<'b> Tangent<'b> {
     }
 
     fn halved(self) -> Self {
-        self.value().map_or(self, |value| Self::from(value) * value.builder.scalar(value.dtype(), 0.5))
+        self.value()
+            .map_or(self, |value| Self::from(value) * value.builder.scalar(value.dtype(), 0.5))
     }
 
     fn symmetric_part(self) -> Self {

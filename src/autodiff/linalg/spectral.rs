@@ -10,19 +10,34 @@ use crate::ir::{DType, Value};
 /// With `M = Vᵀ·dA·V`: `dλ = diag M`, and `dV = V·(M / gaps)`.
 ///
 /// The first of the `bases` is `V`. A complex `V` has a second, `i·V`, for the imaginary part of `M`.
-pub(super) fn eigh<'b>(values: Value<'b>, bases: &[Value<'b>], da: Tangent<'b>) -> Vec<Tangent<'b>> {
+pub(super) fn eigh<'b>(
+    values: Value<'b>,
+    bases: &[Value<'b>],
+    da: Tangent<'b>,
+) -> Vec<Tangent<'b>> {
     let (moved, gaps) = (da.symmetric_part().matmul(bases[0]), gaps(values));
-    let turns = bases.iter().map(|&basis| (moved.matmul_by(basis.adjoint()) / gaps).matmul_by(basis));
-    vec![shared(values, moved.column_products(bases[0])), turns.fold(Tangent::ZERO, |sum, turn| sum + turn)]
+    let turns =
+        bases.iter().map(|&basis| (moved.matmul_by(basis.adjoint()) / gaps).matmul_by(basis));
+    vec![
+        shared(values, moved.column_products(bases[0])),
+        turns.fold(Tangent::ZERO, |sum, turn| sum + turn),
+    ]
 }
 
 /// With `M = Uᵀ·dA·V`: `dσ = diag M`. Its symmetric part over the gaps turns `U` and `V` together, and the rest
 /// over the sums turns them apart. The longer side also leaves its span, by what `M` misses over `σ`.
-pub(super) fn svd<'b>(values: Value<'b>, u: Value<'b>, v: Value<'b>, da: Tangent<'b>) -> Vec<Tangent<'b>> {
+pub(super) fn svd<'b>(
+    values: Value<'b>,
+    u: Value<'b>,
+    v: Value<'b>,
+    da: Tangent<'b>,
+) -> Vec<Tangent<'b>> {
     let moved = da.matmul(v);
     let m = moved.matmul_by(u.adjoint());
     let (floor, sums) = (noise(values), values.as_row() + values.as_column());
-    let sums = sums.unless(sums.at_most(floor.as_row()), f64::NAN).unless(sums.on_diagonal(), f64::INFINITY);
+    let sums = sums
+        .unless(sums.at_most(floor.as_row()), f64::NAN)
+        .unless(sums.on_diagonal(), f64::INFINITY);
     let (together, apart) = (m.symmetric_part() / gaps(values), (m - m.adjoint()).halved() / sums);
     let divisors = values.unless(values.at_most(floor), f64::NAN).as_row();
     let [out_of_u, out_of_v] = outside_spans(u, v, da, m).map(|outside| outside / divisors);
@@ -34,7 +49,12 @@ pub(super) fn svd<'b>(values: Value<'b>, u: Value<'b>, v: Value<'b>, da: Tangent
 }
 
 /// `(I − U·Uᵀ)·dA·V` and `(I − V·Vᵀ)·dAᵀ·U`, given `m = Uᵀ·dA·V`. That of a square factor is zero.
-fn outside_spans<'b>(u: Value<'b>, v: Value<'b>, da: Tangent<'b>, m: Tangent<'b>) -> [Tangent<'b>; 2] {
+fn outside_spans<'b>(
+    u: Value<'b>,
+    v: Value<'b>,
+    da: Tangent<'b>,
+    m: Tangent<'b>,
+) -> [Tangent<'b>; 2] {
     let outside = |own: Value<'b>, other, da: Tangent<'b>, m: Tangent<'b>| match own.matrix_size() {
         (rows, columns) if rows == columns => Tangent::ZERO,
         _ => da.matmul(other) - m.matmul_by(own),
@@ -69,7 +89,8 @@ pub(super) fn matrix_function<'b>(x: &[Value<'b>], dx: &[Tangent<'b>]) -> Tangen
     }
     let ratios = odd_differences(values, images, slopes);
     let inner = inner + (m - m.adjoint()).halved() * ratios;
-    let [out_of_u, out_of_v] = outside_spans(u, v, dx[0], m).map(|part| part * ratios.diagonal().as_row());
+    let [out_of_u, out_of_v] =
+        outside_spans(u, v, dx[0], m).map(|part| part * ratios.diagonal().as_row());
     (inner.matmul_by(u) + out_of_u).matmul(v.adjoint()) + out_of_v.adjoint().matmul_by(u)
 }
 

@@ -15,7 +15,8 @@ pub(super) fn lu<'b>(results: &[Value<'b>], da: Tangent<'b>) -> Vec<Tangent<'b>>
 
 /// `dL = L·Φ(L⁻¹·dA·L⁻ᵀ)`, where `Φ` keeps the lower triangle and halves the diagonal.
 pub(super) fn cholesky<'b>(l: Value<'b>, da: Tangent<'b>) -> Tangent<'b> {
-    let m = da.symmetric_part().solved_by(l, Solve::LOWER).solved_on_right(l, Solve::LOWER.transpose());
+    let m =
+        da.symmetric_part().solved_by(l, Solve::LOWER).solved_on_right(l, Solve::LOWER.transpose());
     let is_lower = l.in_triangle(false, false);
     (m * (1.0 - 0.5 * l.identity_like())).only(is_lower).matmul_by(l).only(is_lower)
 }

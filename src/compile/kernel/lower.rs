@@ -91,7 +91,10 @@ pub(crate) fn scalar<'k>(
         | Primitive::Slice(_)
         | Primitive::Concat { .. } => x[0],
         Primitive::Iota(_) | Primitive::Gather(_) => unreachable!("`compute` handles these"),
-        Primitive::Solve(_) | Primitive::Decomposition(_) | Primitive::Associative(_) | Primitive::Recurrence(_) => {
+        Primitive::Solve(_)
+        | Primitive::Decomposition(_)
+        | Primitive::Associative(_)
+        | Primitive::Recurrence(_) => {
             unreachable!("these are expanded")
         }
         Primitive::MatMul { .. }

@@ -5,7 +5,10 @@
 //! whatever the rank. Higher ones would below rank n − 2, and are NaN there.
 
 use super::pivots::for_each_pivot;
-use crate::ir::{CANCELLATION, DType, Mark, Reduction, Sweep, Value};
+use crate::ir::{CANCELLATION, DType, Factors, Mark, Reduction, Sweep, Value};
+
+/// The logarithm of a larger determinant comes from an LU factorisation, which has a fast routine.
+const FULLY_PIVOTED: usize = 16;
 
 /// The matrix after so many `steps`, and the product of their pivots, with the sign of their
 /// exchanges, as a number near 1 and a power of two. Then the last of those pivots.
@@ -68,9 +71,15 @@ fn split(x: Value) -> (Value, Value) {
 /// The sign of the determinant, and the logarithm of its magnitude.
 pub(crate) fn log_determinant(a: Value) -> [Value; 2] {
     let row = a.rank() - 2;
-    let [_, product, exponent, _] = eliminate(a, a.shape()[row]);
-    let logarithm = product.abs().log() + exponent * std::f64::consts::LN_2;
-    let [sign, logarithm] = [product.sign(), logarithm].map(|x| x.reshape(&a.shape()[..row]));
+    let [sign, logarithm] = if a.shape()[row] > FULLY_PIVOTED {
+        let [lower, upper, order, _] = a.lu(None);
+        let logarithm = Factors::Lu { lower, upper, order }.log_det(a);
+        [sign_from_lu(upper, order).unless(logarithm.is_nan(), f64::NAN), logarithm]
+    } else {
+        let [_, product, exponent, _] = eliminate(a, a.shape()[row]);
+        let logarithm = product.abs().log() + exponent * std::f64::consts::LN_2;
+        [product.sign(), logarithm].map(|x| x.reshape(&a.shape()[..row]))
+    };
     [sign, logarithm.mark(Mark::Singular { order: 1 }, &[a, sign.equal(0.0)])]
 }
 

@@ -36,7 +36,8 @@ fn remaining(left: Value) -> Value {
 fn pade<'b>(operation: &'static str, a: Value<'b>) -> Value<'b> {
     let mut coefficients = [1.0; DEGREE + 1];
     for k in 0..DEGREE {
-        coefficients[k + 1] = coefficients[k] * (DEGREE - k) as f64 / ((2 * DEGREE - k) * (k + 1)) as f64;
+        coefficients[k + 1] =
+            coefficients[k] * (DEGREE - k) as f64 / ((2 * DEGREE - k) * (k + 1)) as f64;
     }
     let square = a.matmul(a, false);
     let fourth = square.matmul(square, false);

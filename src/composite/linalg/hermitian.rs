@@ -18,7 +18,8 @@ pub(crate) fn hermitian_eigh<'b>(operation: &'static str, real_form: Value<'b>) 
             let longest = squares.arg_extreme(Reduction::Max, row);
             let z = rest.pick(row + 1, longest.align_left(row + 2))
                 / squares.max(&[row]).sqrt().align_left(row + 2);
-            let [along, across] = [z, z.stacked_times_i()].map(|z| z * (z * rest).sum(&[row]).as_row());
+            let [along, across] =
+                [z, z.stacked_times_i()].map(|z| z * (z * rest).sum(&[row]).as_row());
             vec![rest - along - across, z.remove_axis(row + 1), longest]
         });
         let (vectors, columns) = (chosen[1].move_axis(0, row + 1), chosen[2].move_axis(0, row));

@@ -43,9 +43,15 @@ pub(crate) fn linalg_in_steps<'b>(primitive: &Primitive, x: &[Value<'b>]) -> Vec
                     });
                 }
                 let order = x[0].builder.at(singular.at, || {
-                    results[1].check(singular.operation, singular.problem, is_singular.as_column(), None)
+                    results[1].check(
+                        singular.operation,
+                        singular.problem,
+                        is_singular.as_column(),
+                        None,
+                    )
                 });
-                Factors::Lu { lower: both, upper: both, order }.substitute(x[1], transposed, absorbing)
+                Factors::Lu { lower: both, upper: both, order }
+                    .substitute(x[1], transposed, absorbing)
             }
         }],
         ref other => unreachable!("`{other}` is not linear algebra"),

@@ -52,7 +52,8 @@ impl<'b> Factors<'b> {
     /// `matrix⁻¹·right`, for the `matrix` that has these factors.
     pub fn solve(self, matrix: Value<'b>, right: Value<'b>) -> Value<'b> {
         let rank = matrix.rank().max(right.rank());
-        let padded = |x: Value<'b>, axes: usize| x.reshape(&[&[1].repeat(axes)[..], &x.shape()].concat());
+        let padded =
+            |x: Value<'b>, axes: usize| x.reshape(&[&[1].repeat(axes)[..], &x.shape()].concat());
         let mut operands = Vec::from_iter(
             [matrix].into_iter().chain(self.operands()).map(|x| padded(x, rank - matrix.rank())),
         );

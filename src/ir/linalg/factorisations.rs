@@ -25,10 +25,12 @@ impl<'b> Value<'b> {
         self.solve(right, Solve::new(System::General { singular, refuses_nan: true }))
     }
 
-    /// `L`, `U`, the order of the rows, and whether each matrix is singular.
-    pub fn lu(self, operation: &'static str) -> [Self; 4] {
+    /// `L`, `U`, the order of the rows, and whether each matrix is singular. If an `operation` is named, a
+    /// matrix that is not finite is its error.
+    pub fn lu(self, operation: Option<&'static str>) -> [Self; 4] {
         let results = Linalg::Lu.call(&[self], |a| {
-            let results = Decomposition::Lu.of(a[0].if_finite(operation, a[0]));
+            let results =
+                Decomposition::Lu.of(operation.map_or(a[0], |name| a[0].if_finite(name, a[0])));
             let (both, is_upper) = (results[0], results[0].in_triangle(true, false));
             let lower = both.unless(is_upper, both.identity_like());
             vec![lower, both.unless(!is_upper, 0.0), results[1], results[2]]
@@ -79,7 +81,8 @@ impl<'b> Value<'b> {
     /// The pseudo-inverse, in which singular values below `max(m, n)·ε` of the largest count as zero.
     pub fn pinv(self, operation: &'static str) -> Self {
         Linalg::Pinv.call(&[self], |a| {
-            let (Spectrum { values, left, right }, (m, n)) = (a[0].svd(operation), a[0].matrix_size());
+            let (Spectrum { values, left, right }, (m, n)) =
+                (a[0].svd(operation), a[0].matrix_size());
             let largest = values.narrow(values.rank() - 1, 0, 1);
             let is_dropped = values.at_most(m.max(n) as f64 * a[0].dtype().epsilon() * largest);
             let scaled = right / values.unless(is_dropped, f64::INFINITY).as_row();

@@ -209,9 +209,11 @@ impl Value<'_> {
     pub fn rows_in_order(self, order: Self) -> Self {
         let (matrices, lists) = (self.shape(), order.shape());
         let (own, matrix) = matrices.split_at(matrices.len() - 2);
-        let batch = super::broadcast_shapes(own, &lists[..lists.len() - 1]).expect("they broadcast");
+        let batch =
+            super::broadcast_shapes(own, &lists[..lists.len() - 1]).expect("they broadcast");
         let order = order.broadcast(&[&batch, &matrix[..1]].concat());
-        self.broadcast(&[&batch, matrix].concat()).gather(super::Indexing::within(batch.len()), order)
+        self.broadcast(&[&batch, matrix].concat())
+            .gather(super::Indexing::within(batch.len()), order)
     }
 
     /// The real form of `i·z`, for complex columns `z` whose real parts lie above their imaginary parts.

@@ -24,10 +24,16 @@ fn hard_matrices(m: usize, n: usize) -> Array {
 fn check_products<E: Float + Into<f64>>(a: &Array<E>, scale: f64, tolerance: f64) {
     let what = format!("{:?} times {scale:e}", a.shape());
     let is = |x: Array<E>, y: &Array<E>, name: &str| {
-        assert_near(&numbers(&x), &numbers(&y.broadcast(x.shape())), tolerance, &format!("{name}, {what}"));
+        assert_near(
+            &numbers(&x),
+            &numbers(&y.broadcast(x.shape())),
+            tolerance,
+            &format!("{name}, {what}"),
+        );
     };
     let (m, n) = (a.shape()[1], a.shape()[2]);
-    let is_orthonormal = |q: &Array<E>, name| is(q.matrix_transpose().matmul(q), &Array::eye(m.min(n)), name);
+    let is_orthonormal =
+        |q: &Array<E>, name| is(q.matrix_transpose().matmul(q), &Array::eye(m.min(n)), name);
     let scaled = a * scale;
     let qr = scaled.qr();
     is(qr.q().matmul(qr.r() / scale), a, "QR");
@@ -50,7 +56,9 @@ fn check_products<E: Float + Into<f64>>(a: &Array<E>, scale: f64, tolerance: f64
 
 #[test]
 fn factors_multiply_back_at_any_rank_and_scale() {
-    for (m, n) in [(1, 1), (2, 2), (3, 3), (4, 4), (8, 8), (7, 4), (1, 5), (16, 16), (40, 40), (20, 33)] {
+    for (m, n) in
+        [(1, 1), (2, 2), (3, 3), (4, 4), (8, 8), (7, 4), (1, 5), (16, 16), (40, 40), (20, 33)]
+    {
         let a = hard_matrices(m, n);
         with_device(Device::Cpu, || {
             [1.0, 1e-250, 1e250].into_iter().for_each(|scale| check_products(&a, scale, 1e-13));
@@ -65,7 +73,8 @@ fn hermitian_vectors_are_orthonormal_where_values_repeat() {
         let mut random = Random(1);
         let [re, im] = [(); 2].map(|()| random.array(&[n, n], -1.0, 1.0));
         let steps = Complex::new(re, im).eigh().map(|x| x.sign());
-        let (eigh, near) = (steps.eigh(), |z: Complex| assert!(z.abs().max().item() < 1e-13, "{z}"));
+        let (eigh, near) =
+            (steps.eigh(), |z: Complex| assert!(z.abs().max().item() < 1e-13, "{z}"));
         let vectors = eigh.vectors();
         near(vectors.conj().transpose().matmul(&vectors) - Array::eye(n));
         near(steps.matmul(&vectors) - &vectors * eigh.values());
@@ -78,13 +87,18 @@ fn hermitian_vectors_are_orthonormal_where_values_repeat() {
 fn determinants_agree() {
     for n in [1, 2, 5, 20] {
         let a = Random(n as u64).array(&[12, n, n], -1.0, 1.0);
-        let (sign, logarithm) = a.slogdet();
-        for (own_sign, own_logarithm) in [a.lu().slogdet(), a.qr().slogdet()] {
-            check(&own_sign, &numbers(&sign));
-            check(&own_logarithm, &numbers(&logarithm));
+        let determinants = a.det();
+        for (sign, logarithm) in [a.slogdet(), a.lu().slogdet(), a.qr().slogdet()] {
+            check(&sign, &numbers(&determinants.sign()));
+            check(&logarithm, &numbers(&determinants.abs().log()));
         }
-        let (sign, logarithm) = <Array>::zeros([n, n]).lu().slogdet();
-        check(&stack(0, [sign, logarithm]), &[0.0, f64::NEG_INFINITY]);
+        let slopes = grad(|a| a.slogdet().1.sum(), &a);
+        assert_near(&numbers(&slopes), &numbers(&a.inverse().matrix_transpose()), 1e-11, "slopes");
+        let zeros = <Array>::zeros([n, n]);
+        for (sign, logarithm) in [zeros.slogdet(), zeros.lu().slogdet()] {
+            check(&stack(0, [sign, logarithm]), &[0.0, f64::NEG_INFINITY]);
+        }
+        assert!(grad(|a| a.slogdet().1, &zeros).is_nan().all().item());
     }
 }
 
@@ -94,7 +108,9 @@ fn the_condition_estimate_is_a_close_lower_bound() {
         let a = Random(4).array(&[50, n, n], -1.0, 1.0);
         let definite = a.matmul(a.matrix_transpose());
         let norm = |a: &Array| a.abs().sum_axis(1).max_axis(1);
-        for (a, estimate) in [(&a, a.lu().condition()), (&definite, Cholesky::new(&definite).condition())] {
+        for (a, estimate) in
+            [(&a, a.lu().condition()), (&definite, Cholesky::new(&definite).condition())]
+        {
             let shares = estimate / (norm(a) * norm(&a.inverse()));
             assert!(shares.min().item() > 0.33 && shares.max().item() < 1.0 + 1e-6, "{shares}");
         }

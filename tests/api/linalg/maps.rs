@@ -16,7 +16,10 @@ fn rest() -> Cart {
 }
 
 fn stiffness() -> Hessian<Cart, Energy> {
-    hessian(|c: &Cart| 3.0 * NEWTON / M * c.position.square() - 2.0 * JOULE * c.angle.cos(), &rest())
+    hessian(
+        |c: &Cart| 3.0 * NEWTON / M * c.position.square() - 2.0 * JOULE * c.angle.cos(),
+        &rest(),
+    )
 }
 
 fn modes(cart: &Mass) -> (Array<f64, Product<Hertz, Hertz>>, Tangent<Cart>) {
@@ -46,7 +49,9 @@ fn eigenvalues_have_the_unit_of_one_map_over_the_other() {
     let forces: Force = values * M;
     check(&forces, &[0.25, 6.0]);
     let flat = hessian(|c: &Cart| c.position.square(), &rest());
-    assert!(failure(|| stiffness().eigh(&flat, NEWTON_PER_METRE)).contains("not positive definite"));
+    assert!(
+        failure(|| stiffness().eigh(&flat, NEWTON_PER_METRE)).contains("not positive definite")
+    );
 }
 
 const NEWTON_PER_METRE: Named<Quotient<Newton, Metre>> = Named::SI;
@@ -83,8 +88,14 @@ fn draws_have_the_covariance() {
     let moments = stack(0, [x.mean(), x.var(), angle.var(), (&x * &angle).mean()]);
     assert_near(&numbers(&moments), &[0.0, 1.0, 1.0, 0.6], 0.02, "the moments");
 
-    let scaled = |size: &Array<f32>| Covariance::<Array<f32>>::from_deviations(size).draw(&Key::new(1));
+    let scaled =
+        |size: &Array<f32>| Covariance::<Array<f32>>::from_deviations(size).draw(&Key::new(1));
     let size = Array::from([[2.0_f32, 3.0]]);
     let slopes = grad(|size| scaled(size).sum(), &size);
-    assert_near(&numbers(&(slopes * &size)), &numbers(&scaled(&size)), 1e-6, "a draw is linear in σ");
+    assert_near(
+        &numbers(&(slopes * &size)),
+        &numbers(&scaled(&size)),
+        1e-6,
+        "a draw is linear in σ",
+    );
 }

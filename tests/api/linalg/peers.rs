@@ -27,7 +27,10 @@ pub fn results<E: Float>(name: &str, a: &Array<E>, b: &Array<E>) -> Array<E> {
         }
         "qr" => {
             let qr = a.qr();
-            [qr.q().clone(), qr.r().clone()].into_iter().chain((m >= n).then(|| qr.solve(b))).collect()
+            [qr.q().clone(), qr.r().clone()]
+                .into_iter()
+                .chain((m >= n).then(|| qr.solve(b)))
+                .collect()
         }
         "eigh" => {
             let eigh = a.eigh();
@@ -46,7 +49,8 @@ pub fn results<E: Float>(name: &str, a: &Array<E>, b: &Array<E>) -> Array<E> {
         }
         "complex_eigh" => {
             let eigh = complex(a).eigh();
-            [vec![eigh.values()], parts(eigh.vectors()), parts(eigh.map(|x| (x / 4.0).exp()))].concat()
+            [vec![eigh.values()], parts(eigh.vectors()), parts(eigh.map(|x| (x / 4.0).exp()))]
+                .concat()
         }
         _ => panic!("no case is called {name}"),
     };
@@ -95,9 +99,7 @@ fn check_cases(device: Device, wanted: impl Fn(&[usize]) -> bool) {
         let case: serde_json::Value = serde_json::from_str(line).unwrap();
         let shape: Vec<usize> = serde_json::from_value(case["shape"].clone()).unwrap();
         if wanted(&shape) {
-            let t = std::time::Instant::now();
             check_case(&case, &shape, device);
-            eprintln!("TIME {device} {} {shape:?} {:?}", case["name"], t.elapsed());
         }
     }
 }
@@ -114,5 +116,7 @@ fn on_the_cpu() {
 
 #[test]
 fn on_vulkan() {
-    vulkan().into_iter().for_each(|device| check_cases(device, |shape| shape[1] < 100));
+    // Shaders are slow to compile, so wide matrices are left to the other back ends.
+    let is_wanted = |shape: &[usize]| matches!(*shape, [.., m, n] if n <= m && m < 100);
+    vulkan().into_iter().for_each(|device| check_cases(device, is_wanted));
 }

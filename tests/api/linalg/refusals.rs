@@ -26,9 +26,11 @@ fn singular_matrices_whose_pivots_look_sound_are_refused() {
         assert!(failure(|| chain.cholesky()).contains("pivot of row 2"));
     });
     let noise = Covariance::<Array>::from_covariances(chain.clone(), &Array::ones([3]));
-    let fit = LeastSquares::new().fit_with_covariance(|x: &Array| x - 1.0, &noise, &Array::zeros([3]));
+    let fit =
+        LeastSquares::new().fit_with_covariance(|x: &Array| x - 1.0, &noise, &Array::zeros([3]));
     assert!(fit.err().unwrap().to_string().contains("not positive definite"));
-    let hermitian = Complex::new(Array::ones([2, 2]) * Array::eye(2), Array::from([[0.0, -1.0], [1.0, 0.0]]));
+    let hermitian =
+        Complex::new(Array::ones([2, 2]) * Array::eye(2), Array::from([[0.0, -1.0], [1.0, 0.0]]));
     assert!(failure(|| hermitian.cholesky()).contains("pivot of row 1"));
     assert!(failure(|| hermitian.solve(Array::ones([2]))).contains("singular"));
 }
@@ -69,12 +71,14 @@ fn a_matrix_that_is_only_badly_scaled_or_ill_conditioned_is_solved() {
             assert_near(&numbers(&found), &numbers(&x), 1e-12, "scaled columns");
         }
         let definite = &a + a.transpose();
-        let found = Cholesky::new(&(&definite * sizes.outer(&sizes))).solve(definite.matmul(&x) * &sizes);
+        let found =
+            Cholesky::new(&(&definite * sizes.outer(&sizes))).solve(definite.matmul(&x) * &sizes);
         assert_near(&numbers(&(found * &sizes)), &numbers(&x), 1e-12, "scaled on both sides");
 
         // Its condition number is 10¹².
         let q = a.qr().q().clone();
-        let graded = (&q * (Array::arange(n) * (-12.0 * 10_f64.ln() / (n - 1) as f64)).exp()).matmul(q.transpose());
+        let graded = (&q * (Array::arange(n) * (-12.0 * 10_f64.ln() / (n - 1) as f64)).exp())
+            .matmul(q.transpose());
         let b = graded.matmul(&x);
         for found in [graded.solve(&b), Cholesky::new(&graded).solve(&b), graded.qr().solve(&b)] {
             assert_near(&numbers(&found), &numbers(&x), 1e-2, "ill-conditioned");
@@ -100,11 +104,15 @@ const OPERATIONS: [(&str, Operation); 10] = [
 #[test]
 fn a_nan_or_an_empty_matrix_is_an_error_that_names_it() {
     let solves: [(&str, Operation); 2] = [("solve", |a| a.solve(a)), ("inverse", |a| a.inverse())];
-    let with = |n: usize, entry: f64| Array::from_vec([n, n], [vec![1.0; n * n - 1], vec![entry]].concat());
+    let with = |n: usize, entry: f64| {
+        Array::from_vec([n, n], [vec![1.0; n * n - 1], vec![entry]].concat())
+    };
     for (name, f) in OPERATIONS.into_iter().chain(solves) {
         let expected = format!("`{name}` got a matrix with a NaN");
         let is_refused = |message: String| assert!(message.starts_with(&expected), "{message}");
-        on_every_device(|| is_refused(failure(|| numbers(&f(&(with(2, f64::NAN) + Array::eye(2)))))));
+        on_every_device(|| {
+            is_refused(failure(|| numbers(&f(&(with(2, f64::NAN) + Array::eye(2))))))
+        });
         let large = with(20, f64::NAN) + Array::eye(20);
         is_refused(failure(|| f(&large)));
         is_refused(failure(|| grad(|a| f(a).sum(), &large)));
@@ -125,6 +133,8 @@ fn wrong_shapes_are_errors() {
     assert!(failure(|| wide.qr().solve(&square)).contains("use `lstsq`"));
     assert!(failure(|| wide.lstsq(Array::ones([3]))).contains("must have 2 rows"));
     assert!(failure(|| square.eigh().map(|x| x.sum())).contains("each value alone"));
-    assert!(failure(|| square.flip(0).solve_triangular(Triangle::Upper, &square)).contains("singular"));
+    assert!(
+        failure(|| square.flip(0).solve_triangular(Triangle::Upper, &square)).contains("singular")
+    );
     assert!(failure(|| <Array>::ones([2]).matrix_transpose()).contains("needs a matrix"));
 }

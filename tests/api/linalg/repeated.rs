@@ -7,7 +7,8 @@ use covector::*;
 /// is symmetric.
 fn with_values(rows: usize, values: &[f64]) -> Array {
     let k = values.len();
-    let [u, v] = [rows, k].map(|rows| Random(rows as u64).array(&[rows, k], -1.0, 1.0).qr().q().clone());
+    let [u, v] =
+        [rows, k].map(|rows| Random(rows as u64).array(&[rows, k], -1.0, 1.0).qr().q().clone());
     (u * Array::from_vec([k], values.to_vec())).matmul(v.transpose())
 }
 
@@ -36,7 +37,10 @@ fn sums_over_the_values_and_functions_of_the_matrix_have_slopes() {
         check_slope(|a| a.eigh().map(|x| (x / a.sum()).exp() + x.log()), &a);
         check_slope(|a| a.svd().map(|x| x.log()), &a);
         check_slope(|a| a.pinv() + (0.1 * a).expm(), &a);
-        check_slope(|a| Complex::new(a, a - a.transpose()).eigh().map(|x| x.log()).im().clone(), &a);
+        check_slope(
+            |a| Complex::new(a, a - a.transpose()).eigh().map(|x| x.log()).im().clone(),
+            &a,
+        );
     }
     let tall = with_values(5, &[2.0, 2.0, 1.0]);
     for a in [tall.transpose(), tall] {

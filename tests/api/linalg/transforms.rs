@@ -19,12 +19,15 @@ impl Function for Case {
 
 #[test]
 fn each_keeps_the_laws_of_a_smooth_function() {
-    let square = "solve lu cholesky solve_triangular eigh expm complex_solves complex_eigh".split(' ');
-    let oblong = ["qr", "svd", "pinv"].into_iter().flat_map(|name| [(name, [4, 3]), (name, [2, 4])]);
+    let square =
+        "solve lu cholesky solve_triangular eigh expm complex_solves complex_eigh".split(' ');
+    let oblong =
+        ["qr", "svd", "pinv"].into_iter().flat_map(|name| [(name, [4, 3]), (name, [2, 4])]);
     for (name, [m, n]) in square.map(|name| (name, [3, 3])).chain(oblong) {
         let mut random = Random(3);
         let diagonal = Array::from([1.0, -0.6, 1.5, 0.0]).diag().slice(s![..m, ..n]);
-        let (a, b) = (random.array(&[m, n], -0.3, 0.3) + diagonal, random.array(&[m, 2], -1.0, 1.0));
+        let (a, b) =
+            (random.array(&[m, n], -0.3, 0.3) + diagonal, random.array(&[m, 2], -1.0, 1.0));
         check_laws(name, &Case(name, true), vec![a.clone(), b.clone()], &[Device::Cpu]);
         // The laws map the first operand, so here the factors are shared.
         if matches!(name, "lu" | "cholesky") {
@@ -77,9 +80,14 @@ fn small_batches_stay_on_the_device() {
     ];
     for operation in operations {
         let (found, usage) = with_device(device, || measure(|| numbers(&operation(&a))));
-        assert_near(&found, &numbers(&with_device(Device::Reference, || operation(&a))), 2e-6, "f32");
-        eprintln!("DISPATCHES {}", usage.dispatches);
-        assert_eq!(usage.host_steps, 0);
+        assert_near(
+            &found,
+            &numbers(&with_device(Device::Reference, || operation(&a))),
+            2e-6,
+            "f32",
+        );
+        // Each loop is one kernel, whatever its number of steps.
+        assert!(usage.host_steps == 0 && usage.dispatches <= 18, "{usage:?}");
     }
 }
 
@@ -114,6 +122,11 @@ fn units_that_are_known_at_run_time_follow() {
         let with_gradient = |a: &Array| f(a).sum() + (grad(|a| f(a).sum(), a) * a).slice(s![0, 1]);
         let found: Unitful = overload(with_gradient, &lengths);
         let found = found.value_in(unit).unwrap();
-        assert_near(&numbers(&found), &numbers(&with_gradient(&plain)), 1e-13, &format!("case {i}"));
+        assert_near(
+            &numbers(&found),
+            &numbers(&with_gradient(&plain)),
+            1e-13,
+            &format!("case {i}"),
+        );
     }
 }
