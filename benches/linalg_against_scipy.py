@@ -72,7 +72,9 @@ def main() -> None:
     os.environ |= {"COVECTOR_DEVICE": "cpu", "COVECTOR_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     print("| work | covector, ms | peer, ms | speed over the peer |\n|---|--:|--:|--:|")
     for name, run in peers().items():
-        check, ours, theirs = float(abs(run()).sum()), [], []
+        check = float(abs(run()).sum())
+        ours: list[float] = []
+        theirs: list[float] = []
         for _ in range(ROUNDS):
             result = json.loads(subprocess.check_output([executable, name]))
             if abs(result["check"] / check - 1) > 1e-8:

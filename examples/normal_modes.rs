@@ -72,9 +72,9 @@ fn main() {
         let scale = 1.0 * PM / bonds.slice(s![0]);
         println!("{name}: {:.0} /cm", wavenumbers.slice(s![i]) * CM);
         println!(
-            "  the bonds change by {:.2} pm while the angle changes by {:.2}°",
+            "  the bonds change by {:.2} pm while the angle changes by {}°",
             (bonds * &scale).value_in(PM),
-            (angle * scale).abs().value_in(DEG),
+            (angle * scale).value_in(DEG).round().cast::<i32>(),
         );
         println!("  per dalton on O, H and H: {:.1} /cm", slopes.slice(s![i]) * ATOMIC_MASS * CM);
     }
