@@ -235,7 +235,8 @@ impl Primitive {
     /// Whether running it on operands that it was not meant for could fail, or never end.
     pub fn is_fallible(&self) -> bool {
         match self {
-            Self::Check(_) | Self::Host(_) => true,
+            Self::Check(_) => true,
+            Self::Host(host) => host.routine.is_none(),
             Self::Solve(solve) => matches!(solve.system, System::General { .. }),
             Self::Scan(scan) if scan.sweep.conditional => true,
             _ => self.programs().iter().any(|program| program.is_fallible()),

@@ -9,7 +9,7 @@
 //! use covector::units::{M, NEWTON};
 //!
 //! let stiffness = Array::from([[2.0, -1.0], [-1.0, 2.0]]) * NEWTON / M;
-//! assert_eq!(format!("{:.1}", stiffness.eigh().values()), "[1.0, 3.0] N/m");
+//! assert_eq!(format!("{:.1}", stiffness.eigh().values() * M), "[1.0, 3.0] N");
 //!
 //! let lu = stiffness.lu();
 //! assert_eq!(lu.solve(Array::from([0.0, 3.0]) * NEWTON).to_string(), "[1, 2] m");

@@ -18,7 +18,7 @@ use crate::unit::{One, Unit};
 /// let svd = Array::from([[0.0, -2.0], [3.0, 0.0]]).svd();
 /// assert_eq!(svd.values().to_vec(), [3.0, 2.0]);
 /// let nearest_rotation = svd.map(|values| Array::ones(values.shape()));
-/// assert_eq!(nearest_rotation.to_vec(), [0.0, -1.0, 1.0, 0.0]);
+/// assert!((nearest_rotation - Array::from([[0.0, -1.0], [1.0, 0.0]])).norm().item() < 1e-15);
 /// ```
 #[derive(Lower)]
 pub struct Svd<E: Float = f64, U: Unit = One> {

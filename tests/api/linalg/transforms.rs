@@ -67,6 +67,22 @@ fn a_loop_keeps_its_factors() {
 }
 
 #[test]
+fn rows_that_loop_for_different_times_share_one_factorisation() {
+    let a = Random(2).array(&[20, 20], -0.1, 0.1) + 2.0 * Array::eye(20);
+    let starts = Array::from([[0.1], [3.0], [40.0]]) * Array::ones([20]);
+    let shrunk = |a: &Array| {
+        vmap(|x| while_loop(|x| x.max().greater(1.0), |x| a.solve(x), x), &starts).sum()
+    };
+    let both = || [numbers(&shrunk(&a)), numbers(&grad(shrunk, &a))].concat();
+    let expected = with_device(Device::Reference, both);
+    for device in compiled_devices() {
+        assert_near(&with_device(device, both), &expected, 1e-12, "the sum and its gradient");
+        let usage = with_device(device, || measure(|| shrunk(&a).item()).1);
+        assert_eq!(usage.host_steps, 1 + 2 * 6, "six halvings, on {device}");
+    }
+}
+
+#[test]
 fn small_batches_stay_on_the_device() {
     let Some(device) = vulkan() else { return };
     let a = Random(2).array(&[500, 3, 3], -1.0, 1.0).cast::<f32>() + 4.0 * Array::eye(3);
