@@ -75,10 +75,12 @@ fn rows_that_loop_for_different_times_share_one_factorisation() {
     };
     let both = || [numbers(&shrunk(&a)), numbers(&grad(shrunk, &a))].concat();
     let expected = with_device(Device::Reference, both);
+    let longest = std::iter::successors(Some(starts.slice(s![2])), |x| Some(a.solve(x)));
+    let steps = longest.take_while(|x| x.max().item() > 1.0).count() as u64;
     for device in compiled_devices() {
         assert_near(&with_device(device, both), &expected, 1e-12, "the sum and its gradient");
         let usage = with_device(device, || measure(|| shrunk(&a).item()).1);
-        assert_eq!(usage.host_steps, 1 + 2 * 6, "six halvings, on {device}");
+        assert_eq!(usage.host_steps, 1 + 2 * steps, "one factorisation, on {device}");
     }
 }
 
