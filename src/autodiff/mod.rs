@@ -16,6 +16,7 @@ mod divergence;
 mod elementwise;
 mod jvp;
 mod kinks;
+mod linalg;
 mod linearity;
 mod mark;
 mod named;

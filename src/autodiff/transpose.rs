@@ -1,9 +1,7 @@
 //! The transpose of a linear program: its linear steps, run backwards on cotangents.
 
 use super::{Tangent, call, collective, correlation, named, recurrence, scan, unwind};
-use crate::ir::{
-    Binary, Builder, Pass, Primitive, Program, Reduction, Shape, Slice, Solve, Source,
-};
+use crate::ir::{Binary, Builder, Pass, Primitive, Program, Reduction, Shape, Slice, Source};
 use crate::ir::{Combine, Indexing, Mark, Named, Role, Step, Unary, Value};
 
 /// Transposes `program` in the inputs that are `None`, given the others.
@@ -121,7 +119,7 @@ fn rule<'b>(
             ]
         }
         (&Primitive::Solve(solve), &[Some(matrix), None]) => {
-            vec![zero, g.solved_by(matrix, Solve { transposed: !solve.transposed, ..solve })]
+            vec![zero, g.solved_by(matrix, solve.transpose())]
         }
         (Primitive::Fourier(fourier), _) => Tangent::transformed(fourier.adjoint(), cotangents),
         (Primitive::Reduce(Reduction::Sum, axes), _) => {
