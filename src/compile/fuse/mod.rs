@@ -321,14 +321,17 @@ impl<'p> Fuser<'p, '_> {
         // If sums along different axes may share a group, each passes for one along all of them.
         let may_share = self.decisions.two_axis_reduction.is_allowed();
         let passes_for = if may_share { (0..long.len()).collect() } else { summed };
-        // Terms that are computed wherever they are summed are worth summing a little early, beside others.
+        // Terms that are computed wherever they are summed are worth summing a little early, beside a sum
+        // along some of the same axes.
         let least = self.level_for_readers(var);
-        let near = least..least + if may_share && is_rematerialised { 2 * LARGE_LEVELS } else { 0 };
-        let has_sums = |level: &usize| {
-            let group = self.by_level.get(&(kind.clone(), *level));
-            group.is_some_and(|&group| self.groups[group].summed_axes.is_some())
+        let mut near = least..least + if is_rematerialised { 2 * LARGE_LEVELS } else { 0 };
+        let beside = |level: usize| {
+            let axes =
+                self.groups[*self.by_level.get(&(kind.clone(), level))?].summed_axes.clone()?;
+            (!axes.is_empty() && axes.iter().all(|axis| passes_for.contains(axis)))
+                .then_some((level, axes))
         };
-        let level = near.into_iter().find(has_sums).unwrap_or(least);
+        let (level, passes_for) = near.find_map(beside).unwrap_or((least, passes_for));
         let group = self.open(kind, level, Some(passes_for), 6 * copies, var, &step.inputs);
         self.groups[group].sites.push(step.source.site);
         for copy in 0..copies {

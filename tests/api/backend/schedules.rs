@@ -123,6 +123,11 @@ fn pairs_of_a_few_points_are_not_written_out_past_the_length_of_a_kernel() {
         jit(|all: &Array| vmap(|points| value_and_grad(|x| energy(x, selected), points), all));
     for count in [7, 9, 11] {
         let all = Random(8).array(&[500, count, 3], -1.0, 1.0);
-        assert!(bytes_allocated(|| forces(&all)) < 8 * 8 * all.len(), "{count} points");
+        let (_, profile) = with_device(Device::Cpu, || profile(|| forces(&all)));
+        let operations = |kernel: &&KernelProfile| {
+            kernel.description.split(' ').next().and_then(|count| count.parse::<usize>().ok())
+        };
+        let long = profile.kernels.iter().filter(|kernel| operations(kernel) > Some(400)).count();
+        assert_eq!(long, usize::from(count == 7), "{profile}");
     }
 }

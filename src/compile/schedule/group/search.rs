@@ -48,8 +48,8 @@ impl Planner<'_> {
         if !(0..rank).any(is_reduced) {
             orders.push(Order::Parallel);
         } else if !self.target.vectors {
-            let reduced = (0..rank).filter(|&axis| is_reduced(axis));
-            let axis = reduced.max_by_key(|&axis| space.extents[axis]).expect("there is one");
+            let common = (0..rank).filter(|&axis| is_common(axis));
+            let axis = common.max_by_key(|&axis| space.extents[axis]).expect("fusion leaves one");
             orders.push(Order::Loop { axis, splits: vec![self.split_for_gpu(outline, axis)] });
         } else {
             orders.extend(self.loops(outline, may_store_terms));
@@ -62,6 +62,7 @@ impl Planner<'_> {
             schedules.extend(orders.iter().map(with));
         }
         let parting = (0..rank).rfind(|&axis| is_reduced(axis) && !is_common(axis));
+        let parting = parting.filter(|_| self.target.vectors);
         schedules
             .extend(parting.map(|axis| Schedule { packing: None, order: Order::InTurn(axis) }));
         schedules
