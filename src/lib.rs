@@ -48,6 +48,7 @@ mod random;
 mod routines;
 mod run;
 pub mod solve;
+mod sparsity;
 #[cfg(test)]
 mod tests;
 mod transform;

@@ -3,10 +3,14 @@
 //! All compute in `f64` and on one thread, and no function here is generic, so faer is compiled once.
 //! Operands and results are row-major. faer factors column-major matrices fastest.
 
+mod dense;
 mod layout;
 mod orthogonal;
+mod sparse_cholesky;
 mod triangular;
 
+pub(crate) use dense::{invert_upper, r_factor, spectrum, times_gram};
+pub(crate) use sparse_cholesky::{SparseCholesky, elimination_order};
 pub(crate) use triangular::{cholesky, substitute_forward};
 
 use crate::error::Result;
