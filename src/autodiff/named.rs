@@ -5,8 +5,8 @@ use super::jvp::Duals;
 use super::tangent::dense;
 use super::{Mode, Tangent, correlation, custom, linalg, rule};
 use crate::error::{Error, Result};
-use crate::ir::{Builder, Composite, Deferred, Host, Loop, Named, Pass, Primitive, Program, Role};
-use crate::ir::{Sweep, Type, Value, kept, merged};
+use crate::ir::{Builder, Composite, Deferred, Host, Named, Pass, Primitive, Program, Role};
+use crate::ir::{Type, Value};
 use std::sync::Arc;
 
 pub(super) fn jvp<'b>(
@@ -186,10 +186,6 @@ pub(super) fn host_batch<'b>(
     operands: &[Batched<'b>],
     size: usize,
 ) -> Vec<Batched<'b>> {
-    let (x, mapped) = (Batched::values(operands), Batched::flags(operands));
-    let rows = Loop { carries: &[], streams: &kept(&x, &mapped), captured: &x };
-    Batched::all(&builder.scan(Sweep::new(size, false), rows, |builder, step| {
-        let x = merged(&mapped, &mut step.streams.iter().copied(), step.captured);
-        builder.push(Primitive::Host(host.clone()), &x)
-    }))
+    let all = host.for_each_row(size, Batched::flags(operands));
+    Batched::all(&builder.push(Primitive::Host(all), &Batched::values(operands)))
 }

@@ -3,10 +3,10 @@
 use super::layout::scale_leaves;
 use super::linear_map::{block_type, block_types};
 use super::{Cotangent, Layout, Linear, LinearMap, Lower};
-use super::{Floats, flatten, map_leaves, numbers, same_structure, with_starts};
+use super::{flatten, map_leaves, same_structure, with_starts};
 use crate::array::Array;
 use crate::composite::equilibrated_solve;
-use crate::error::{Site, wrong_argument};
+use crate::error::wrong_argument;
 use crate::ir::{Binary, Builder, DType, Mark, Type, Value};
 use crate::run::{Leaf, apply};
 use std::ops::{Add, Mul, Neg, Sub};
@@ -132,18 +132,6 @@ impl<To: Linear, From: Linear> LinearMap<To, From> {
             );
         }
         self.leaves(operation)
-    }
-
-    /// The space that the map leads to, and the numbers in each of its rows.
-    pub(crate) fn rows(
-        &self,
-        operation: &'static str,
-        at: Site,
-    ) -> (Layout<To::Meta>, Vec<Vec<f64>>) {
-        let matrix =
-            apply(&self.leaves(operation), |builder, blocks| vec![self.matrix(builder, blocks)]);
-        let numbers = numbers(&Floats(matrix), at).concat();
-        (self.to.clone(), numbers.chunks(self.from.len().max(1)).map(<[f64]>::to_vec).collect())
     }
 
     /// The whole map, in its [`precision`](Self::precision).

@@ -6,6 +6,7 @@ use crate::run::{Leaf, apply};
 
 /// The derivatives inside a program are of this kind. A type's `retract` and `local` relate them to
 /// its tangents.
+#[derive(Clone, Default)]
 pub(crate) struct Floats(pub Vec<Leaf>);
 
 impl Floats {

@@ -160,6 +160,13 @@ impl Data {
         with_element!(other.dtype(), T => T::view_mut(self).copy_from_slice(T::view(other)));
     }
 
+    /// A copy of some of the elements.
+    pub(crate) fn part(&self, range: std::ops::Range<usize>) -> Result<Self> {
+        let mut part = Self::zeros(self.dtype(), range.len())?;
+        with_element!(self.dtype(), T => T::view_mut(&mut part).copy_from_slice(&T::view(self)[range]));
+        Ok(part)
+    }
+
     pub(crate) fn address(&self) -> usize {
         with_element!(self.dtype(), T => T::view(self).as_ptr().addr())
     }

@@ -1,11 +1,12 @@
 //! Rust code as a step of a program.
 
 use super::collective::{Collective, Exchange};
-use super::{Builder, DType, Data, Primitive, Stored, Type, Value};
+use super::{Builder, DType, Data, Primitive, Stored, Type, Value, with_element};
 use crate::error::{Result, Site};
-use std::any::TypeId;
+use rustc_hash::FxBuildHasher;
+use std::any::{Any, TypeId};
 use std::fmt::{self, Debug, Formatter};
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
 /// An array of up to this many elements is written into a program number by number.
@@ -22,6 +23,8 @@ pub(crate) struct Host {
     pub run: Arc<Function>,
     /// The same function, for a back end that can lend its buffers.
     pub routine: Option<Arc<Routine>>,
+    /// Its first operand is an array of flags. If none is set, its results are zeros and nothing runs.
+    is_gated: bool,
     identity: Identity,
 }
 
@@ -35,6 +38,29 @@ enum Identity {
     Collective(Arc<Collective>),
     /// The primitive that it computes.
     Routine(Arc<Primitive>),
+    /// Everything that its code depends on.
+    Key(Key),
+}
+
+#[derive(Clone)]
+struct Key {
+    value: Arc<dyn Any + Send + Sync>,
+    fingerprint: u64,
+    equals: fn(&dyn Any, &dyn Any) -> bool,
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint && (self.equals)(&*self.value, &*other.value)
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.fingerprint);
+    }
 }
 
 impl Host {
@@ -44,7 +70,7 @@ impl Host {
     ) -> Self {
         let run: Arc<Function> = Arc::new(run);
         let identity = Identity::Address(Arc::as_ptr(&run).addr());
-        Self { results: results.into(), identity, run, routine: None }
+        Self { results: results.into(), identity, run, routine: None, is_gated: false }
     }
 
     /// The step that computes `primitive` by a `routine`, for operands of these `types`.
@@ -80,6 +106,51 @@ impl Host {
             0 => Self { identity: Identity::Code(TypeId::of::<F>(), site), ..self },
             _ => self,
         }
+    }
+
+    /// For a step whose code depends on nothing but `key`.
+    pub fn keyed<K: Eq + Hash + Send + Sync + 'static>(self, key: K) -> Self {
+        let equals = |a: &dyn Any, b: &dyn Any| a.downcast_ref::<K>() == b.downcast_ref::<K>();
+        let fingerprint = FxBuildHasher.hash_one(&key);
+        Self { identity: Identity::Key(Key { value: Arc::new(key), fingerprint, equals }), ..self }
+    }
+
+    /// With a flag before its operands. Unless that is set, it does not run, and gives zeros.
+    pub fn gated(self) -> Self {
+        let (run, results) = (self.run.clone(), self.results.clone());
+        let gated =
+            Self::new(&self.results, move |mut operands| match bool::view(&operands.remove(0)) {
+                [true] => run(operands),
+                _ => results.iter().map(|ty| Data::zeros(ty.dtype, ty.len())).collect(),
+            });
+        Self { is_gated: true, ..gated }.keyed((self, "gated"))
+    }
+
+    /// One step that runs this one for each of `size` rows of the operands that are `mapped`.
+    pub fn for_each_row(&self, size: usize, mapped: Vec<bool>) -> Self {
+        let types = Vec::from_iter(self.results.iter().map(|ty| ty.stacked(size)));
+        let (host, flags) = (self.clone(), mapped.clone());
+        let all = Self::new(&types, move |operands| {
+            let results = host.results.iter().map(|ty| Data::zeros(ty.dtype, size * ty.len()));
+            let mut results = results.collect::<Result<Vec<_>>>()?;
+            for row in 0..size {
+                let part = |len: usize, rows: usize| {
+                    row % rows * (len / rows)..(row % rows + 1) * (len / rows)
+                };
+                let range = |i: usize| part(operands[i].len(), if flags[i] { size } else { 1 });
+                if host.is_gated && !bool::view(&operands[0])[range(0)].contains(&true) {
+                    continue;
+                }
+                let rows = (0..operands.len()).map(|i| operands[i].part(range(i)));
+                for (stack, y) in results.iter_mut().zip((host.run)(rows.collect::<Result<_>>()?)?)
+                {
+                    let range = part(stack.len(), size);
+                    with_element!(y.dtype(), T => T::view_mut(stack)[range].copy_from_slice(T::view(&y)));
+                }
+            }
+            Ok(results)
+        });
+        Self { is_gated: self.is_gated, ..all }.keyed((self.clone(), size, mapped))
     }
 
     /// For a step that does nothing but this.

@@ -2,13 +2,15 @@
 
 use super::{Linearization, Operator};
 use crate::array::Array;
+use crate::composite::length;
 use crate::control::fold;
+use crate::custom::copy;
 use crate::error::{blaming, user_site, wrong_argument, wrong_shape};
 use crate::hi::{Floats, HiType, Linear, OneUnit, check_paired, converted, flatten};
 use crate::hi::{map_leaves, same_structure};
 use crate::ir::{Binary, DType, Problem, broadcast_shapes};
 use crate::run::{Leaf, apply};
-use crate::solve::ConjugateGradient;
+use crate::solve::{ConjugateGradient, Outcome, Status, Stop};
 use crate::unit::One;
 
 const NAME: &str = "gauss_newton";
@@ -69,9 +71,7 @@ impl GaussNewton {
         X: HiType<Tangent: OneUnit<One>>,
         Y: HiType<Tangent: OneUnit<One>>,
     {
-        let sigma = map_leaves(&data.zero_tangent(), |x| x.full_like(1.0));
-        let scales = map_leaves(&start.zero_tangent(), |x| x.full_like(1.0));
-        self.solve_scaled(operator, data, &sigma, start, &scales)
+        self.solve_scaled(operator, data, &ones(data), start, &ones(start))
     }
 
     /// The same in any units: the misfit is measured in `sigma`, and the distance from the start in
@@ -85,6 +85,43 @@ impl GaussNewton {
         start: &X,
         scales: &X::Tangent,
     ) -> X {
+        self.run(operator, (data, sigma), (start, scales), false).parameters
+    }
+
+    /// [`solve`](Self::solve) with a report. It is `Converged` if the last step was below √ε of the distance
+    /// covered, `IterationLimit` if not, and the status of conjugate gradients where those fail. The value is the
+    /// RMS misfit.
+    #[track_caller]
+    pub fn try_solve<X, Y>(self, operator: &Operator<X, Y>, data: &Y, start: &X) -> Outcome<X>
+    where
+        X: HiType<Tangent: OneUnit<One>>,
+        Y: HiType<Tangent: OneUnit<One>>,
+    {
+        self.try_solve_scaled(operator, data, &ones(data), start, &ones(start))
+    }
+
+    /// [`solve_scaled`](Self::solve_scaled) with that report. The misfit is in `sigma`.
+    #[track_caller]
+    pub fn try_solve_scaled<X: HiType, Y: HiType>(
+        self,
+        operator: &Operator<X, Y>,
+        data: &Y,
+        sigma: &Y::Tangent,
+        start: &X,
+        scales: &X::Tangent,
+    ) -> Outcome<X> {
+        self.run(operator, (data, sigma), (start, scales), true)
+    }
+
+    /// Only the parameters are computed, unless it `reports`.
+    #[track_caller]
+    fn run<X: HiType, Y: HiType>(
+        self,
+        operator: &Operator<X, Y>,
+        (data, sigma): (&Y, &Y::Tangent),
+        (start, scales): (&X, &X::Tangent),
+        reports: bool,
+    ) -> Outcome<X> {
         let Self { steps, first, reduction, least, solver } = self;
         if !(first >= 0.0 && least >= 0.0 && reduction >= 1.0 && (first + least).is_finite()) {
             wrong_argument(
@@ -100,20 +137,28 @@ impl GaussNewton {
             |x: &X, step: &Floats| x.retract(&layout.raise(step.zip(Binary::Mul, &scales).0));
 
         let site = user_site();
-        let step = |x: &X, alpha: &Floats| {
-            let misfit = |step: &Floats| {
-                let y = operator(&moved(x, step));
-                blaming(site, || {
-                    check_paired(NAME, &flatten(&y).0.types, &flatten(data).0.types);
-                    Floats::of(&data.local(&y)).zip(Binary::Div, &sigma)
-                })
-            };
-            let at = Linearization::new(&misfit, &origin);
+        let misfit_at = |x: &X| {
+            let y = operator(x);
+            blaming(site, || {
+                check_paired(NAME, &flatten(&y).0.types, &flatten(data).0.types);
+                Floats::of(&data.local(&y)).zip(Binary::Div, &sigma)
+            })
+        };
+        let home = |x: &X| Floats(converted(&layout, &x.local(start))).zip(Binary::Div, &scales);
+        // The carry is the point, and the last step with its status.
+        let step = |(x, last): &(X, (Floats, Status)), alpha: &Floats| {
+            let at = Linearization::new(&|step: &Floats| misfit_at(&moved(x, step)), &origin);
             let damped = |plain: Floats, step: &Floats| plain.add(&step.zip(Binary::Mul, alpha));
-            let home = Floats(converted(&layout, &x.local(start))).zip(Binary::Div, &scales);
-            let descent = damped(map_leaves(&at.adjoint(at.value()), |x| -x), &home);
+            let descent = damped(map_leaves(&at.adjoint(at.value()), |x| -x), &home(x));
             let normal = |step: &Floats| damped(at.adjoint(&at.derivative(step)), step);
-            moved(x, &blaming(site, || solver.solve(normal, &descent, &origin)))
+            if !reports {
+                return (
+                    moved(x, &blaming(site, || solver.solve(normal, &descent, &origin))),
+                    last.clone(),
+                );
+            }
+            let step = blaming(site, || solver.try_solve(normal, &descent, &origin));
+            (moved(x, &step.parameters), (step.parameters, step.status))
         };
         let alphas = std::iter::successors(Some(first), |alpha| Some(alpha / reduction));
         let alphas: Vec<_> = alphas.map(|alpha| alpha.max(least)).take(steps).collect();
@@ -121,8 +166,42 @@ impl GaussNewton {
             DType::F32 => Array::from_iter(alphas.iter().map(|&alpha| alpha as f32)).leaf().clone(),
             _ => Array::from(&alphas[..]).leaf().clone(),
         };
-        fold(step, start, &Floats(origin.0.iter().map(schedule).collect()))
+        let untried = Status::of(Stop::IterationLimit);
+        let first =
+            (copy(start), (if reports { origin.clone() } else { Floats::default() }, untried));
+        let (parameters, (last, inner)) =
+            fold(step, &first, &Floats(origin.0.iter().map(schedule).collect()));
+        let (status, value) = match reports {
+            true => verdict(&last, &inner, &home(&parameters), &misfit_at(&parameters)),
+            false => (inner, Array::zeros([])),
+        };
+        Outcome { parameters, status, iterations: Array::scalar(steps as i32), value }
     }
+}
+
+fn ones<X: HiType>(x: &X) -> X::Tangent {
+    map_leaves(&x.zero_tangent(), |x| x.full_like(1.0))
+}
+
+/// The status and the RMS of the `misfit`, after a `last` step whose solve had the `inner` status.
+fn verdict(last: &Floats, inner: &Status, home: &Floats, misfit: &Floats) -> (Status, Array) {
+    let flags = [Stop::Converged, Stop::Stalled].map(|stop| inner.is(stop).leaf().clone());
+    let mut report =
+        apply(flags.iter().chain(&last.0).chain(&home.0).chain(&misfit.0), |_, values| {
+            let (step, rest) = values[2..].split_at(last.0.len());
+            let (home, misfit) = rest.split_at(last.0.len());
+            let count: usize = misfit.iter().map(|x| x.ty().len()).sum();
+            let (step, rms) = (length(step), length(misfit) / (count as f64).sqrt());
+            let has_settled =
+                values[0] & step.at_most(step.dtype().epsilon().sqrt() * length(home));
+            let cases = [
+                (!rms.is_finite(), Stop::NotFinite),
+                (has_settled, Stop::Converged),
+                (values[1], Stop::Stalled),
+            ];
+            vec![Stop::IterationLimit.unless(&cases), rms.cast(DType::F64)]
+        });
+    (Status::from_codes(report.remove(0)), Array::from_leaf(report.remove(0)))
 }
 
 /// The arrays of `given`, in the units of `like`, to which they broadcast. They must be positive.

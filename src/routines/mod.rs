@@ -11,7 +11,7 @@ mod triangular;
 
 pub(crate) use dense::{invert_upper, r_factor, spectrum, times_gram};
 pub(crate) use sparse_cholesky::{SparseCholesky, elimination_order};
-pub(crate) use triangular::{cholesky, substitute_forward};
+use triangular::cholesky;
 
 use crate::error::Result;
 use crate::ir::{Decomposition, Host, Primitive, Solve, System, Type};

@@ -28,13 +28,6 @@ pub(super) fn substitute(a: MatRef<'_, f64>, upper: bool, unit: bool, x: MatMut<
     }
 }
 
-/// Replaces the vector `x` by `L⁻¹·x`, for the row-major `lower`.
-pub(crate) fn substitute_forward(lower: &[f64], x: &mut [f64]) {
-    if let n @ 1.. = x.len() {
-        substitute(by_rows(lower, n), false, false, by_columns_mut(x, n));
-    }
-}
-
 /// Writes `L` and `U` to `both`, and the `order` of their rows. Returns whether `a` is singular.
 pub(super) fn lu(
     a: MatRef<'_, f64>,
@@ -128,7 +121,7 @@ fn is_singular(
 
 /// Writes the factor `L` of the symmetric part of the `n × n` matrix `a` to `lower`, or else returns the first
 /// row whose pivot is [lost](crate::ir::CANCELLATION) in relative errors of `least`.
-pub(crate) fn cholesky(
+pub(super) fn cholesky(
     a: &[f64],
     n: usize,
     least: f64,

@@ -3,11 +3,30 @@
 use crate::error::or_fail;
 use crate::routines;
 
+/// The terms go into several sums, so that the additions need not wait for each other.
+#[inline]
 pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+    const SUMS: usize = 8;
+    let len = a.len().min(b.len());
+    let ((a, a_rest), (b, b_rest)) = (a[..len].as_chunks::<SUMS>(), b[..len].as_chunks::<SUMS>());
+    let mut rest = 0.0;
+    for (a, b) in a_rest.iter().zip(b_rest) {
+        rest += a * b;
+    }
+    if a.is_empty() {
+        return rest;
+    }
+    let mut sums = [0.0; SUMS];
+    for (a, b) in a.iter().zip(b) {
+        for k in 0..SUMS {
+            sums[k] += a[k] * b[k];
+        }
+    }
+    sums.iter().sum::<f64>() + rest
 }
 
 /// `y += factor · x`.
+#[inline]
 pub(super) fn add_multiple(y: &mut [f64], factor: f64, x: &[f64]) {
     y.iter_mut().zip(x).for_each(|(y, x)| *y += factor * x);
 }
@@ -30,6 +49,9 @@ pub(super) fn probe(n: usize) -> Vec<f64> {
 }
 
 /// The factor `[R | Qᵀb]` of `A·x ≈ b`, by Gram-Schmidt with column pivoting, which reveals the rank.
+///
+/// faer's pivoting updates the norms of the columns and does not compute them again, so it cannot order
+/// pivots below √ε. The rank is decided far below that.
 pub(super) struct Pivoted {
     /// Each row of the factor, with the columns in their first order, and its pivot's column.
     rows: Vec<(usize, Vec<f64>)>,
@@ -45,7 +67,8 @@ impl Pivoted {
         let (mut rows, mut dependent) = (Vec::new(), Vec::from_iter(0..n));
         columns.push(right);
         loop {
-            let lengths = dependent.iter().map(|&j| norm(&columns[j])).enumerate();
+            let lengths =
+                dependent.iter().map(|&j| dot(&columns[j], &columns[j]).sqrt()).enumerate();
             let longest = lengths.max_by(|a, b| a.1.total_cmp(&b.1));
             let Some((at, length)) = longest.filter(|&(_, length)| length > tolerance) else {
                 return Self { rows, dependent, tolerance };
@@ -62,13 +85,18 @@ impl Pivoted {
         }
     }
 
+    /// For the `rows` of a factor that is known to have full rank.
+    pub fn of_full_rank(rows: impl Iterator<Item = Vec<f64>>) -> Self {
+        Self { rows: rows.enumerate().collect(), dependent: Vec::new(), tolerance: 0.0 }
+    }
+
     pub fn rank(&self) -> usize {
         self.rows.len()
     }
 
     /// The equations `[a | b]` that are independent, and have the same solutions as all.
-    pub fn into_equations(self) -> impl Iterator<Item = Vec<f64>> {
-        self.rows.into_iter().map(|(_, row)| row)
+    pub fn equations(&self) -> impl Iterator<Item = &Vec<f64>> {
+        self.rows.iter().map(|(_, row)| row)
     }
 
     fn unknowns(&self) -> usize {
@@ -99,37 +127,35 @@ impl Pivoted {
         self.dependent.iter().map(|&j| (j, self.substitute(|k| self.rows[k].1[j])))
     }
 
-    /// The rows of `R⁻¹`, whose inner products are `(AᵀA)⁻¹`. An unknown that can change without
-    /// changing `A·x` has none.
-    pub fn inverse(&self) -> Vec<Option<Vec<f64>>> {
-        let unit = |k| self.substitute(|i| f64::from(i == k));
-        let columns = Vec::from_iter((0..self.rank()).map(unit));
+    pub fn inverse(&self) -> Inverse {
+        let (n, rank) = (self.unknowns(), self.rank());
+        let upper =
+            self.rows.iter().flat_map(|(_, row)| self.rows.iter().map(|&(pivot, _)| row[pivot]));
+        let inverse = or_fail(routines::invert_upper(&Vec::from_iter(upper), rank));
         let null = Vec::from_iter(self.dependences().map(|(_, x)| x));
-        let row = |i: usize| {
-            let row = Vec::from_iter(columns.iter().map(|column| column[i]));
+        let (mut rows, mut deviations) = (vec![0.0; n * rank], vec![None; n]);
+        for (k, &(i, _)) in self.rows.iter().enumerate() {
+            let row = &inverse[k * rank..][..rank];
+            rows[i * rank..][..rank].copy_from_slice(row);
             // Without column `i`, a dependent one would be `x[i] / ‖row‖` from the span of the rest.
-            let least = self.tolerance * norm(&row);
-            (!self.dependent.contains(&i) && null.iter().all(|x| x[i].abs() <= least))
-                .then_some(row)
-        };
-        (0..self.unknowns()).map(row).collect()
+            let is_determined =
+                |length: &f64| null.iter().all(|x| x[i].abs() <= self.tolerance * length);
+            deviations[i] = Some(norm(row)).filter(is_determined);
+        }
+        let times = Box::new(move |x: &mut [f64]| or_fail(routines::times_gram(&rows, n, x)));
+        Inverse { rank, deviations, times, is_accurate: true }
     }
 }
 
-/// The lower triangular `L` of `A = L·Lᵀ`, by rows.
-pub(super) struct Cholesky(Vec<f64>);
+/// Multiplies some columns in place.
+type Product = dyn Fn(&mut [f64]) + Send + Sync;
 
-impl Cholesky {
-    /// From the lower half of `A`. An `Err` is the first row whose pivot is lost in relative errors of `least`.
-    pub fn new(n: usize, entry: impl Fn(usize, usize) -> f64, least: f64) -> Result<Self, usize> {
-        let entries = (0..n).flat_map(|i| (0..n).map(move |j| (i.max(j), i.min(j))));
-        let (matrix, mut lower) =
-            (Vec::from_iter(entries.map(|(i, j)| entry(i, j))), vec![0.0; n * n]);
-        or_fail(routines::cholesky(&matrix, n, least, &mut lower)).map_or(Ok(Self(lower)), Err)
-    }
-
-    /// Replaces `x` by `L⁻¹·x`.
-    pub fn solve(&self, x: &mut [f64]) {
-        routines::substitute_forward(&self.0, x);
-    }
+/// A generalised inverse of `AᵀA`.
+pub(super) struct Inverse {
+    pub rank: usize,
+    /// The roots of its diagonal. An unknown that can change without changing `A·x` has none.
+    pub deviations: Vec<Option<f64>>,
+    pub times: Box<Product>,
+    /// Whether it is about as good as one from a QR factorisation of `A`.
+    pub is_accurate: bool,
 }

@@ -2,6 +2,8 @@
 
 use super::{Report, Stop};
 use crate::array::Array;
+use crate::hi::{Lower, flatten};
+use crate::run::Leaf;
 use crate::unit::{Named, One, Unit};
 use std::cell::Cell;
 
@@ -25,67 +27,87 @@ impl<X, U> Iteration<'_, X, U> {
 
 type Callback<'a, X, U> = Box<dyn FnMut(&Iteration<X, U>) + 'a>;
 
+/// The user's settings.
 pub(super) struct Monitor<'a, X, U> {
     pub max_iterations: usize,
     pub callback: Callback<'a, X, U>,
     #[cfg(feature = "progress")]
     pub bar: Option<indicatif::ProgressBar>,
-    /// The value at the start and after each step.
-    history: Vec<f64>,
 }
 
-impl<X, U: Unit> Monitor<'_, X, U> {
+impl<X: Lower, U: Unit> Monitor<'_, X, U> {
     pub fn new(max_iterations: usize) -> Self {
         Self {
             max_iterations,
             callback: Box::new(|_| {}),
             #[cfg(feature = "progress")]
             bar: None,
-            history: Vec::new(),
         }
+    }
+
+    /// The progress of a run, whose points have the structure of `start`.
+    pub fn watch(&mut self, start: &X) -> Progress<'_> {
+        let (layout, max_iterations) = (flatten(start).0, self.max_iterations);
+        #[cfg(feature = "progress")]
+        self.bar.iter().for_each(|bar| bar.set_length(max_iterations as u64));
+        let show = move |number: usize, arrays: &[Leaf], value: f64| {
+            let (parameters, value) = (&layout.raise(arrays.iter().cloned()), quantity(value));
+            #[cfg(feature = "progress")]
+            if let Some(bar) = &self.bar {
+                bar.set_position(number as u64);
+                bar.set_message(format!("{value:.6}"));
+            }
+            let iteration = Iteration { number, parameters, value, stop: Cell::new(false) };
+            (self.callback)(&iteration);
+            !iteration.stop.get()
+        };
+        Progress { max_iterations, history: Vec::new(), show: Box::new(show) }
+    }
+}
+
+/// It takes a step's number, the point and the value, and says whether to go on.
+type Show<'a> = Box<dyn FnMut(usize, &[Leaf], f64) -> bool + 'a>;
+
+pub(super) struct Progress<'a> {
+    pub max_iterations: usize,
+    /// The value at the start and after each step.
+    history: Vec<f64>,
+    show: Show<'a>,
+}
+
+impl Progress<'_> {
+    pub fn unwatched(max_iterations: usize) -> Self {
+        Self { max_iterations, history: Vec::new(), show: Box::new(|_, _, _| true) }
     }
 
     pub fn begin(&mut self, value: f64) {
         self.history = vec![value];
-        #[cfg(feature = "progress")]
-        self.bar.iter().for_each(|bar| bar.set_length(self.max_iterations as u64));
     }
 
     pub fn iterations(&self) -> usize {
-        self.history.len() - 1
+        self.history.len().saturating_sub(1)
     }
 
     pub fn is_spent(&self) -> bool {
         self.iterations() >= self.max_iterations
     }
 
-    /// Records a step. Returns whether the callback lets the method go on.
-    pub fn step(&mut self, parameters: &X, value: f64) -> bool {
+    /// Records a step to a `point`. Returns whether the callback lets the method go on.
+    pub fn step(&mut self, point: &[Leaf], value: f64) -> bool {
         self.history.push(value);
-        let (number, value) = (self.iterations(), quantity(value));
-        #[cfg(feature = "progress")]
-        if let Some(bar) = &self.bar {
-            bar.set_position(number as u64);
-            bar.set_message(format!("{value:.6}"));
-        }
-        let iteration = Iteration { number, parameters, value, stop: Cell::new(false) };
-        (self.callback)(&iteration);
-        !iteration.stop.get()
+        let number = self.iterations();
+        (self.show)(number, point, value)
     }
 
-    pub fn history(&self) -> Array<f64, U> {
+    pub fn history<U: Unit>(&self) -> Array<f64, U> {
         Array::<f64>::from(self.history.clone()).retyped()
     }
 
-    pub fn report(
-        &self,
-        stop: Stop,
-        evaluations: usize,
-        value: f64,
-        undetermined: Vec<String>,
-    ) -> Report<U> {
+    /// A report that names no parameter.
+    pub fn report<U: Unit>(&self, stop: Stop, evaluations: usize, value: f64) -> Report<U> {
         let (iterations, value, history) = (self.iterations(), quantity(value), self.history());
-        Report { stop, iterations, evaluations, value, history, undetermined }
+        let (undetermined, at_bounds) = (Vec::new(), Vec::new());
+        Report { stop, iterations, evaluations, value, history, undetermined, at_bounds }
     }
 }
 

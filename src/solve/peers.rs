@@ -9,6 +9,11 @@ use std::cell::Cell;
 pub(crate) trait Peers {
     /// The numbers of every process, in order. Their lengths may differ.
     fn gather(&self, mine: &[f64]) -> Vec<Vec<f64>>;
+
+    /// Whether it was never asked to share the problem.
+    fn is_alone(&self) -> bool {
+        false
+    }
 }
 
 /// A process with the whole problem.
@@ -17,6 +22,10 @@ pub(super) struct Alone;
 impl Peers for Alone {
     fn gather(&self, mine: &[f64]) -> Vec<Vec<f64>> {
         vec![mine.to_vec()]
+    }
+
+    fn is_alone(&self) -> bool {
+        true
     }
 }
 
@@ -34,10 +43,14 @@ impl dyn Peers + '_ {
         self.sum(f64::from(mine)) > 0.0
     }
 
-    /// The norm of each vector, of which this process has one part.
-    pub(super) fn norms<'a>(&self, parts: impl IntoIterator<Item = &'a Vec<f64>>) -> Vec<f64> {
-        let mine = Vec::from_iter(parts.into_iter().map(norm));
-        let all = self.gather(&mine);
+    /// The norm of a vector, of which this process has one part.
+    pub(super) fn norm(&self, part: &[f64]) -> f64 {
+        self.norms(&[norm(part)])[0]
+    }
+
+    /// The norm of each of several vectors, from those of this process's parts.
+    pub(super) fn norms(&self, mine: &[f64]) -> Vec<f64> {
+        let all = self.gather(mine);
         (0..mine.len()).map(|i| norm(all.iter().map(|norms| &norms[i]))).collect()
     }
 }
@@ -50,6 +63,9 @@ pub(super) fn together<T>(
     peers: &dyn Peers,
     f: impl FnOnce(&dyn Peers) -> T,
 ) -> Result<T> {
+    if peers.is_alone() {
+        return checked(|| f(peers));
+    }
     let watched = Watched { operation, at, peers, has_heard: Cell::new(false) };
     let outcome = checked(|| (f(&watched), watched.gather(&[])).0);
     if let Err(error) = &outcome

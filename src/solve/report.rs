@@ -29,6 +29,8 @@ pub struct Report<U = One> {
     pub history: Array<f64, U>,
     /// The names of the parameters that the problem leaves free.
     pub undetermined: Vec<String>,
+    /// The names of the parameters that are at a bound.
+    pub at_bounds: Vec<String>,
 }
 
 /// Why a method stopped.
@@ -46,6 +48,9 @@ pub enum Stop {
     NotDifferentiable,
     /// The callback asked it to stop.
     Interrupted,
+    /// The function gave a NaN or an infinity at the start, or a matrix in it was singular. Only a lane of
+    /// `try_solve` stops so; elsewhere that is an error.
+    NotFinite,
 }
 
 impl<U> Report<U> {
@@ -63,6 +68,7 @@ impl Display for Stop {
             Self::Stalled => "stalled where the function is flat, discontinuous or not finite",
             Self::NotDifferentiable => "stopped at a NaN or an infinity in the derivative",
             Self::Interrupted => "was interrupted",
+            Self::NotFinite => "met a value that is not finite",
         })
     }
 }
@@ -81,19 +87,28 @@ pub(super) fn write_value<U: Unit>(f: &mut Formatter, value: &Array<f64, U>) -> 
     Display::fmt(&quantity::<U>(format!("{exact:.5e}").parse().unwrap_or(exact)), f)
 }
 
-/// A line that names the `undetermined` parameters, if there are any.
-pub(super) fn write_warning(f: &mut Formatter, by: &str, undetermined: &[String]) -> fmt::Result {
+/// A line that names the parameters that are `at_bounds`, and one for those that are `undetermined` `by`
+/// something, if there are any.
+pub(super) fn write_names(
+    f: &mut Formatter,
+    at_bounds: &[String],
+    by: &str,
+    undetermined: &[String],
+) -> fmt::Result {
     const MOST: usize = 12;
-    for (i, name) in undetermined.iter().take(MOST).enumerate() {
-        match i {
-            0 => write!(f, "\nwarning: {by} cannot determine `{name}`")?,
-            _ => write!(f, ", `{name}`")?,
+    let warning = format!("warning: {by} cannot determine");
+    for (heading, names) in [("at a bound:", at_bounds), (&warning, undetermined)] {
+        for (i, name) in names.iter().take(MOST).enumerate() {
+            match i {
+                0 => write!(f, "\n{heading} `{name}`")?,
+                _ => write!(f, ", `{name}`")?,
+            }
+        }
+        if names.len() > MOST {
+            write!(f, " and {} more", names.len() - MOST)?;
         }
     }
-    match undetermined.len().saturating_sub(MOST) {
-        0 => Ok(()),
-        more => write!(f, " and {more} more"),
-    }
+    Ok(())
 }
 
 impl<U: Unit> Display for Report<U> {
@@ -101,7 +116,7 @@ impl<U: Unit> Display for Report<U> {
         write_stop(f, self.stop, self.iterations)?;
         f.write_str(", at a value of ")?;
         write_value(f, &self.value)?;
-        write_warning(f, "the problem", &self.undetermined)
+        write_names(f, &self.at_bounds, "the problem", &self.undetermined)
     }
 }
 
@@ -110,7 +125,10 @@ impl<U: Unit> Debug for Report<U> {
         let mut report = f.debug_struct("Report");
         report.field("stop", &self.stop).field("iterations", &self.iterations);
         report.field("evaluations", &self.evaluations).field("value", &self.value);
-        report.field("undetermined", &self.undetermined).finish_non_exhaustive()
+        report
+            .field("undetermined", &self.undetermined)
+            .field("at_bounds", &self.at_bounds)
+            .finish_non_exhaustive()
     }
 }
 

@@ -1,12 +1,12 @@
 //! Typed values as the plain numbers that the iterations work on.
 
 use crate::autodiff::Mode;
-use crate::backend::allocation::collected;
-use crate::error::{Error, Site, checked, fail, or_fail, wrong_shape};
-use crate::hi::{HiType, Layout, Linear, Lower, converted, flatten, leaf_names, numbers};
-use crate::hi::{same_structure, sizes, tangent_layout, with_starts};
-use crate::ir::{Problem, Type, broadcast_shapes};
-use crate::run::{Leaf, apply};
+use crate::backend::allocation::copy_of;
+use crate::error::{Error, Site, checked, fail, wrong_shape};
+use crate::hi::{Floats, HiType, Layout, Linear, Lower, converted, flatten, leaf_names, numbers};
+use crate::hi::{same_structure, with_starts};
+use crate::ir::{DType, Problem, Type, Value, broadcast_shapes};
+use crate::run::{Leaf, Purpose, apply};
 use crate::transform::Chart;
 
 /// Runs a trial step. `None` if the numbers in it made an operation fail, which a shorter step may not.
@@ -49,23 +49,6 @@ pub(super) fn max_norm(vector: &[f64]) -> f64 {
     vector.iter().fold(0.0, |largest, x| x.abs().max(largest))
 }
 
-/// The magnitude of each parameter, to which its rounding error is proportional.
-pub(super) fn magnitudes(x: &impl HiType, at: Site) -> Vec<f64> {
-    let sizes = sizes(x, 1.0 / 1024.0, at).concat().into_iter();
-    sizes.map(|size| if size.is_finite() { size } else { 0.0 }).collect()
-}
-
-/// The point that `step` leads to, and the step that this is once it has been rounded. `None` if it
-/// fails, or [leaves the space](stays_inside).
-pub(super) fn retracted<X: HiType>(x: &X, step: &[f64], at: Site) -> Option<(X, Vec<f64>)> {
-    let outcome = attempt(|| {
-        let moved = x.retract(&tangent_layout(x).with_numbers(step.iter().copied()));
-        let taken = flat(&x.local(&moved), at);
-        (moved, taken)
-    });
-    outcome.filter(|(_, taken)| stays_inside(taken))
-}
-
 /// Whether a step, as it was `taken`, ends a finite distance away. One that rounds a positive quantity
 /// to zero does not, and no later step could undo it.
 pub(super) fn stays_inside(taken: &[f64]) -> bool {
@@ -82,43 +65,67 @@ pub(super) fn jacobian<X: HiType, Y: HiType>(
     chart.change.raise(chart.stacks(Mode::Forward, 0..chart.step.len()))
 }
 
-/// The same, where only the `free` parameters move. A zero among the others is then a zero of the data.
-pub(super) fn free_jacobian<X: HiType, Y: HiType>(
-    operation: &'static str,
-    f: impl FnOnce(&X) -> Y,
-    x: &X,
-    free: &[bool],
-) -> Y::Tangent {
-    if !free.contains(&false) {
-        return jacobian(operation, f, x);
-    }
-    let layout = tangent_layout(x);
-    let (_, flags) =
-        flatten(&layout.with_numbers::<X::Tangent>(free.iter().map(|&free| f64::from(free))));
-    let moved = |step: &X::Tangent| {
-        let step = apply(flatten(step).1.iter().chain(&flags), |_, values| {
-            let (step, flags) = values.split_at(flags.len());
-            step.iter()
-                .zip(flags)
-                .map(|(step, flags)| step.unless(flags.equal(0.0), -0.0))
-                .collect()
-        });
-        f(&x.retract(&layout.raise(step)))
+/// Arrays with the same `leading` axes, as one array whose last axis runs through all their other elements.
+pub(super) fn packed<'b>(arrays: &[Value<'b>], leading: &[usize], dtype: DType) -> Value<'b> {
+    let part = |x: &Value<'b>| {
+        let rest = x.shape()[leading.len()..].iter().product();
+        x.cast(dtype).reshape(&[leading, &[rest]].concat())
     };
-    jacobian(operation, moved, &x.zero_tangent())
+    Value::concat(&Vec::from_iter(arrays.iter().map(part)), leading.len())
 }
 
-/// The columns of a [`jacobian`] by `n` parameters.
-pub(super) fn columns(stacks: &impl Lower, n: usize, at: Site) -> Vec<Vec<f64>> {
-    let parts = numbers(stacks, at);
-    let column =
-        |j: usize| parts.iter().flat_map(move |part| &part[j * part.len() / n..][..part.len() / n]);
-    (0..n).map(|j| or_fail(collected(column(j).copied()))).collect()
+/// A vector, cut into arrays of these `types`.
+pub(super) fn unpacked<'b>(vector: Value<'b>, types: &[Type]) -> Vec<Value<'b>> {
+    let part = |(start, ty): (usize, &Type)| {
+        vector.narrow(0, start, ty.len()).reshape(&ty.shape).cast(ty.dtype)
+    };
+    with_starts(types).map(part).collect()
+}
+
+/// `f32` if all the `types` are, and otherwise `f64`.
+pub(super) fn precision<'t>(types: impl IntoIterator<Item = &'t Type>) -> DType {
+    if types.into_iter().all(|ty| ty.dtype == DType::F32) { DType::F32 } else { DType::F64 }
+}
+
+/// `step`, with zeros where `mask` is zero. An empty mask keeps everything.
+pub(super) fn masked(step: &Floats, mask: &[Leaf]) -> Floats {
+    if mask.is_empty() {
+        return step.clone();
+    }
+    Floats(apply(step.0.iter().chain(mask), |_, values| {
+        let (step, mask) = values.split_at(mask.len());
+        step.iter().zip(mask).map(|(step, mask)| step.unless(mask.equal(0.0), -0.0)).collect()
+    }))
+}
+
+/// The same value with arrays that are not traced, for a method that iterates on the host.
+pub(super) fn concrete<T: Lower>(operation: &'static str, at: Site, value: &T) -> T {
+    let (layout, leaves) = flatten(value);
+    let read = |leaf: &Leaf| {
+        if !leaf.is_traced() {
+            return leaf.clone();
+        }
+        let transform = match leaf.read(Purpose::Compute, at, copy_of).flatten() {
+            Ok(data) => return Leaf::from_data(leaf.shape(), data),
+            Err(Error::Unreadable { transform, .. }) => format!("`{transform}`"),
+            Err(Error::LostDerivative { .. }) => "a derivative".into(),
+            Err(other) => fail(other),
+        };
+        let problem = format!(
+            "returns a report of plain numbers, which cannot depend on an argument of {transform}; \
+             call the solver's `solve` or `try_solve` instead"
+        );
+        refuse(operation, at, problem)
+    };
+    layout.raise(leaves.iter().map(read))
 }
 
 /// The names of the `chosen` numbers of a vector. An array that is chosen whole is named once.
 pub(super) fn names<T: Linear>(vector: &T, chosen: &[bool]) -> Vec<String> {
     let mut names = Vec::new();
+    if !chosen.contains(&true) {
+        return names;
+    }
     for ((start, ty), name) in with_starts(&flatten(vector).0.types).zip(leaf_names(vector)) {
         let name = match name.chars().next() {
             None | Some('[') => format!("parameters{name}"),

@@ -114,11 +114,6 @@ impl<X: Lower, Y: Lower, F: Fn(&X) -> Y> Jit<X, Y, F> {
         self.traced(flatten(x).0).closure.program.computes_in(dtype)
     }
 
-    /// Looks at the function as it is traced for arguments like `x`.
-    pub fn inspect<T>(&self, x: &X, look: impl FnOnce(&Closure) -> T) -> T {
-        look(&self.traced(flatten(x).0).closure)
-    }
-
     pub fn call(&self, x: &X) -> Y {
         let (input, arguments) = flatten(x);
         let traced = self.traced(input);

@@ -5,7 +5,6 @@
 
 use super::marquardt::Search;
 use super::model::Model;
-use crate::hi::HiType;
 use crate::solve::asymptote::is_asymptote;
 use crate::solve::dense::norm;
 
@@ -15,19 +14,13 @@ const RUNAWAY_GROWTH: f64 = 1e3;
 /// share of them, once the other parameters have made up for it.
 const INSIGNIFICANT: f64 = 1e-2;
 
-/// What is kept of each iterate.
+/// What is kept of each iterate of a dense fit.
 pub(super) struct Visit {
-    ranks: [usize; 2],
-    magnitudes: Vec<f64>,
+    pub ranks: [usize; 2],
+    pub magnitudes: Vec<f64>,
 }
 
-impl Visit {
-    pub fn new(model: &Model, magnitudes: Vec<f64>) -> Self {
-        Self { ranks: model.ranks, magnitudes }
-    }
-}
-
-impl<X: HiType> Search<'_, X> {
+impl Search<'_> {
     pub fn has_diverged(&self) -> bool {
         let Some(model) = &self.model else { return false };
         let magnitudes = self.problem.magnitudes(&self.point.x);
@@ -39,18 +32,44 @@ impl<X: HiType> Search<'_, X> {
     ///
     /// A symmetry lowers the Jacobian's rank everywhere, and a singular minimum does so with no growth.
     fn has_run_away_together(&self, model: &Model, magnitudes: &[f64]) -> bool {
+        let Some(ranks) = model.ranks() else {
+            return self.has_run_away_since_start(model, magnitudes);
+        };
         let last_of_higher_rank =
-            |k: usize| self.visits.iter().rfind(|visit| visit.ranks[k] > model.ranks[k]);
+            |k: usize| self.visits.iter().rfind(|visit| visit.ranks[k] > ranks[k]);
         let has_grown = |j: usize, since: &Visit| {
             since.magnitudes[j] > 0.0 && magnitudes[j] > RUNAWAY_GROWTH * since.magnitudes[j]
         };
         let earlier = Vec::from_iter((0..2).filter_map(last_of_higher_rank));
         !earlier.is_empty() && {
-            let significances = model.significances(magnitudes, self.problem.epsilon);
+            let significances = model.significances(magnitudes);
             (0..magnitudes.len()).any(|j| {
                 significances[j] < INSIGNIFICANT && earlier.iter().any(|since| has_grown(j, since))
             })
         }
+    }
+
+    /// The same for a sparse Jacobian, whose rank at each step is not known. A parameter that has grown so must
+    /// have been far better told from the others at the start.
+    fn has_run_away_since_start(&self, model: &Model, magnitudes: &[f64]) -> bool {
+        let (problem, none) = (self.problem, vec![false; magnitudes.len()]);
+        let (start, significances) = (&problem.given.start, model.significances(magnitudes));
+        let (first, now) = (problem.magnitudes(start), model.inverse(&none));
+        let deviation = |j: usize| now.deviations[j].unwrap_or(f64::INFINITY);
+        let is_suspect = |&j: &usize| {
+            let has_grown = first[j] > 0.0 && magnitudes[j] > RUNAWAY_GROWTH * first[j];
+            has_grown
+                && significances[j] < INSIGNIFICANT
+                && deviation(j) > problem.epsilon.powf(-0.25)
+        };
+        let suspects = Vec::from_iter((0..none.len()).filter(is_suspect));
+        let at_start = || Some(problem.trial_model(&problem.trial(start.clone())?)?.inverse(&none));
+        !suspects.is_empty()
+            && at_start().is_some_and(|then| {
+                suspects.iter().any(|&j| {
+                    then.deviations[j].is_some_and(|then| RUNAWAY_GROWTH * then < deviation(j))
+                })
+            })
     }
 
     /// Whether the residuals level off along a line, as they do for the rate in `1 − exp(−rate·t)`.
@@ -64,13 +83,25 @@ impl<X: HiType> Search<'_, X> {
             let rise = |share| Some(self.along(back, share)?.1.size - size);
             norm(back) > 0.0 && is_asymptote(rise, noise, epsilon)
         };
-        let to_start = self.problem.step_between(&self.point.x, self.start);
-        let is_singular = model.ranks[1] < magnitudes.len();
+        let mut to_start = self.problem.way_back(&self.point.x);
+        to_start
+            .iter_mut()
+            .zip(&model.held)
+            .filter(|(_, held)| **held)
+            .for_each(|(change, _)| *change = 0.0);
+        let is_singular = match model.ranks() {
+            Some(ranks) => ranks[1] < magnitudes.len(),
+            None => {
+                let deviations = &model.inverse(&vec![false; magnitudes.len()]).deviations;
+                deviations.iter().any(|deviation| deviation.is_none_or(|x| x > epsilon.powf(-0.25)))
+            }
+        };
         if levels_off(&to_start) || is_singular && levels_off(&model.weak_part(&to_start, epsilon))
         {
             return true;
         }
-        model.weak(&self.largest, magnitudes, epsilon).any(|j| {
+        let weak = model.weak(&self.largest, magnitudes, epsilon);
+        weak.into_iter().take(self.problem.affordable_probes()).any(|j| {
             levels_off(&self.alone(j, to_start[j]))
                 || size > noise && self.is_on_plateau(j, model, magnitudes[j], noise)
         })

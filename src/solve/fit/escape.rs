@@ -4,10 +4,8 @@ use super::divergence::rescalings;
 use super::marquardt::Search;
 use super::model::Model;
 use super::problem::Point;
-use crate::hi::HiType;
 use crate::solve::dense::{add_multiple, probe};
-use crate::solve::monitor::Monitor;
-use crate::unit::One;
+use crate::solve::monitor::Progress;
 
 /// A leap must gain this fraction of the sum of squares.
 const WORTH_A_LEAP: f64 = 0.01;
@@ -18,12 +16,12 @@ const MOST_SIDESTEPS: usize = 8;
 /// The most steps that are taken from a perturbed point.
 const TRIAL_STEPS: usize = 20;
 
-impl<X: HiType> Search<'_, X> {
+impl Search<'_> {
     /// Moves one parameter that is many orders too small, as 1 is for the mass of a star.
     ///
     /// Its full step fails, and the shorter ones change nothing that rounding lets show. Those between
     /// are found by bisecting the logarithm of their length.
-    pub fn leap(&self, model: &Model) -> Option<Point<X>> {
+    pub fn leap(&self, model: &Model) -> Option<Point> {
         model.lone_steps(WORTH_A_LEAP).find_map(|step| {
             let (mut short, mut long, mut power) = (-1100.0_f64, 0.0, 0.0_f64);
             for _ in 0..20 {
@@ -41,13 +39,13 @@ impl<X: HiType> Search<'_, X> {
 
     /// Leaves a plateau, or a saddle such as that where two terms of a sum are equal, by a move that has
     /// no effect to first order and yet gains more than the `tolerance`.
-    pub fn sidestep(&self, model: &Model, tolerance: f64) -> Option<Point<X>> {
+    pub fn sidestep(&self, model: &Model, tolerance: f64) -> Option<Point> {
         let sizes = self.problem.magnitudes(&self.point.x);
         let least = model.hidden(&sizes, self.problem.epsilon).max(tolerance).max(NOT_BY_CHANCE);
         if least >= 1.0 {
             return None;
         }
-        let idle = model.idle_steps(&sizes, self.problem.epsilon);
+        let idle = model.idle_steps(&sizes);
         let mixed = |weights: Vec<f64>| {
             let mut sum = vec![0.0; sizes.len()];
             idle.iter()
@@ -65,12 +63,19 @@ impl<X: HiType> Search<'_, X> {
         };
         let bits = if idle.is_empty() { 0 } else { idle.len().next_power_of_two().ilog2() + 1 };
         let mixtures = Vec::from_iter((0..bits).map(signed));
+        // A symmetry can keep a parameter at a saddle, where the linear model sees a minimum.
+        let (way_back, probes) =
+            (self.problem.way_back(&self.point.x), self.problem.affordable_probes());
+        let unmoved = model.unmoved(&way_back).take(probes.min(MOST_SIDESTEPS));
+        let unmoved = Vec::from_iter(unmoved.map(|(j, reach)| self.alone(j, reach)));
         let steps =
             idle.iter().take(MOST_SIDESTEPS).chain(mixtures.iter().filter(|_| idle.len() > 1));
+        let steps = steps.chain(&unmoved);
         let shares = [0.5, -0.5, 0.05, -0.05, 0.005, -0.005];
         let trials =
             steps.flat_map(|step| shares.iter().filter_map(|&share| self.along(step, share)));
-        let rescaled = model.weak(&self.largest, &sizes, self.problem.epsilon).flat_map(|j| {
+        let weak = model.weak(&self.largest, &sizes, self.problem.epsilon);
+        let rescaled = weak.into_iter().take(probes).flat_map(|j| {
             rescalings(sizes[j]).filter_map(move |change| self.along(&self.alone(j, change), 1.0))
         });
         let descents = mixtures.iter().filter_map(|step| self.descend_beside(step));
@@ -80,13 +85,13 @@ impl<X: HiType> Search<'_, X> {
 
     /// Where a few steps lead from a point that is perturbed along `step`. The Jacobian there sees the ways
     /// down that need several parameters to move together, as `a·b − 1` does from `a = b = 0`.
-    fn descend_beside(&self, step: &[f64]) -> Option<Point<X>> {
+    fn descend_beside(&self, step: &[f64]) -> Option<Point> {
         let (_, beside) = self.along(step, 0.05)?;
         let model = self.problem.trial_model(&beside)?;
-        let mut search = Search::new(self.problem, self.start, beside, Some(model), self.count);
-        let mut monitor = Monitor::<X, One>::new(TRIAL_STEPS);
-        monitor.begin(search.rms());
-        search.iterate(NOT_BY_CHANCE / 16.0, &mut monitor);
+        let mut search = Search::new(self.problem, beside, Some(model), self.count);
+        let mut progress = Progress::unwatched(TRIAL_STEPS);
+        progress.begin(search.rms());
+        search.iterate(NOT_BY_CHANCE / 16.0, &mut progress);
         Some(search.point)
     }
 }

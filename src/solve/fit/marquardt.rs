@@ -1,22 +1,22 @@
 //! The Levenberg-Marquardt iteration.
 
 use super::divergence::Visit;
+use super::equations::Damped;
 use super::model::Model;
 use super::problem::{Point, Problem};
-use crate::hi::HiType;
 use crate::solve::Stop;
-use crate::solve::monitor::Monitor;
-use crate::unit::Unit;
+use crate::solve::monitor::Progress;
 
 const FIRST_DAMPING: f64 = 1e-4;
 const LEAST_DAMPING: f64 = f64::EPSILON * f64::EPSILON;
 /// So little that the step is that of Gauss-Newton, but enough to choose one if there are many.
-const RANK_DAMPING: f64 = 1e-20;
+pub(super) const RANK_DAMPING: f64 = 1e-20;
+/// A sparse factor is too dear to shorten a step whose gain the rounding of the residuals may hide.
+const LEAST_SPARSE_GAIN: f64 = 1e-12;
 
-pub(super) struct Search<'a, X> {
-    pub problem: &'a Problem<'a, X>,
-    pub start: &'a X,
-    pub point: Point<X>,
+pub(super) struct Search<'a> {
+    pub problem: &'a Problem<'a>,
+    pub point: Point,
     /// `None` where the Jacobian is not finite: at the start, or where the residuals are zero.
     pub model: Option<Model>,
     /// The number of residuals of all peers.
@@ -27,47 +27,57 @@ pub(super) struct Search<'a, X> {
     damping: f64,
 }
 
-type Accepted<X> = Option<(Point<X>, Option<Model>)>;
+pub(super) type Accepted = Option<(Point, Option<Model>)>;
 
-impl<'a, X: HiType> Search<'a, X> {
-    pub fn new(
-        problem: &'a Problem<'a, X>,
-        start: &'a X,
-        point: Point<X>,
-        model: Option<Model>,
-        count: usize,
-    ) -> Self {
+/// The softest modes of a graph get softer as it grows, and must not be damped away.
+fn first_damping(problem: &Problem) -> f64 {
+    if problem.is_sparse() {
+        FIRST_DAMPING / (problem.free.len() as f64).powf(1.5)
+    } else {
+        FIRST_DAMPING
+    }
+}
+
+impl<'a> Search<'a> {
+    pub fn new(problem: &'a Problem<'a>, point: Point, model: Option<Model>, count: usize) -> Self {
         let largest = model.as_ref().map_or(Vec::new(), |model| model.column_norms.clone());
-        let visits = Vec::new();
-        Self { problem, start, point, model, count, largest, visits, damping: FIRST_DAMPING }
+        Self {
+            problem,
+            point,
+            model,
+            count,
+            largest,
+            visits: Vec::new(),
+            damping: first_damping(problem),
+        }
     }
 
     pub fn rms(&self) -> f64 {
         self.point.size / (self.count as f64).sqrt()
     }
 
-    pub fn run<U: Unit>(&mut self, tolerance: f64, monitor: &mut Monitor<X, U>) -> Stop {
-        monitor.begin(self.rms());
+    pub fn run(&mut self, tolerance: f64, progress: &mut Progress) -> Stop {
         loop {
-            let stop = self.iterate(tolerance, monitor);
+            let stop = self.iterate(tolerance, progress);
             let Some(beyond) = self.escape(stop, tolerance) else {
                 let has_diverged = stop == Stop::Converged && self.has_diverged();
                 return if has_diverged { Stop::Stalled } else { stop };
             };
-            if monitor.is_spent() {
+            if progress.is_spent() {
                 return Stop::IterationLimit;
-            } else if !self.advance(beyond, monitor) {
+            } else if !self.advance(beyond, progress) {
                 return Stop::Interrupted;
             }
-            self.damping = FIRST_DAMPING;
+            self.damping = first_damping(self.problem);
         }
     }
 
     /// A lower point than that at which the iteration came to this `stop`.
-    fn escape(&self, stop: Stop, tolerance: f64) -> Accepted<X> {
+    fn escape(&self, stop: Stop, tolerance: f64) -> Accepted {
         let (problem, model) = (self.problem, self.model.as_ref()?);
         let has_effect = self.point.size > 0.0 && model.column_norms.iter().any(|&norm| norm > 0.0);
         let beyond = match stop {
+            Stop::Stalled if let landed @ Some(_) = self.land(model) => return landed,
             Stop::Stalled if has_effect => self.leap(model),
             Stop::Converged if has_effect => self.sidestep(model, tolerance),
             _ => None,
@@ -76,10 +86,10 @@ impl<'a, X: HiType> Search<'a, X> {
         Some((beyond, Some(model)))
     }
 
-    pub fn iterate<U: Unit>(&mut self, tolerance: f64, monitor: &mut Monitor<X, U>) -> Stop {
+    pub fn iterate(&mut self, tolerance: f64, progress: &mut Progress) -> Stop {
         let (mut scales, mut last_size) = (Vec::new(), f64::INFINITY);
         loop {
-            let norms = match &self.model {
+            let model = match &self.model {
                 _ if self.point.size == 0.0 || !self.problem.free.contains(&true) => {
                     return Stop::Converged;
                 }
@@ -87,19 +97,9 @@ impl<'a, X: HiType> Search<'a, X> {
                 Some(model) if model.column_norms.iter().all(|&norm| norm == 0.0) => {
                     return Stop::Stalled;
                 }
-                Some(model) => {
-                    let step = model.step(&model.damped(RANK_DAMPING, &model.column_norms));
-                    let is_slow = self.point.size > 0.5 * last_size;
-                    last_size = self.point.size;
-                    if model.gain(&step) <= tolerance || is_slow && self.is_exact(model) {
-                        return Stop::Converged;
-                    }
-                    model.column_norms.clone()
-                }
+                Some(model) => model,
             };
-            if monitor.is_spent() {
-                return Stop::IterationLimit;
-            }
+            let norms = model.column_norms.clone();
             // A parameter whose effect has faded stays damped as before, so that it cannot run away,
             // unless the steps have gone so well that this is all the damping there is left.
             if self.damping == LEAST_DAMPING {
@@ -109,57 +109,76 @@ impl<'a, X: HiType> Search<'a, X> {
                 memory.resize(norms.len(), 0.0);
                 memory.iter_mut().zip(&norms).for_each(|(old, norm)| *old = norm.max(*old));
             }
-            let accepted = self.descend(&scales, true).or_else(|| {
+            let damped = model.damped(self.damping, &scales);
+            let gain = |damped: &dyn Damped| model.gain(&model.step(damped));
+            // The damped step gains less, and is at hand.
+            let may_be_done =
+                gain(&*damped).partial_cmp(&tolerance).is_none_or(|order| order.is_le());
+            let is_slow =
+                self.point.size > 0.5 * std::mem::replace(&mut last_size, self.point.size);
+            if may_be_done && gain(&*model.damped(RANK_DAMPING, &norms)) <= tolerance
+                || is_slow && self.is_exact(model)
+            {
+                return Stop::Converged;
+            } else if progress.is_spent() {
+                return Stop::IterationLimit;
+            }
+            let accepted = self.descend(damped, &scales, true).or_else(|| {
                 // Neither that caution nor the damping so far may be what ends the fit.
                 (scales, self.damping) = (norms, RANK_DAMPING);
-                self.descend(&scales, false)
+                self.descend(self.model.as_ref()?.damped(RANK_DAMPING, &scales), &scales, false)
             });
             let Some(accepted) = accepted else {
-                return self.finish(monitor);
+                return self.finish(progress);
             };
-            if !self.advance(accepted, monitor) {
+            if !self.advance(accepted, progress) {
                 return Stop::Interrupted;
             }
         }
     }
 
-    fn advance<U: Unit>(
-        &mut self,
-        to: (Point<X>, Option<Model>),
-        monitor: &mut Monitor<X, U>,
-    ) -> bool {
-        if let Some(model) = &self.model {
-            self.visits.push(Visit::new(model, self.problem.magnitudes(&self.point.x)));
+    fn advance(&mut self, to: (Point, Option<Model>), progress: &mut Progress) -> bool {
+        if let Some(ranks) = self.model.as_ref().and_then(Model::ranks) {
+            self.visits.push(Visit { ranks, magnitudes: self.problem.magnitudes(&self.point.x) });
         }
         (self.point, self.model) = to;
-        !self.problem.peers.any(!monitor.step(&self.point.x, self.rms()))
+        !self.problem.peers.any(!progress.step(&self.point.x.arrays, self.rms()))
     }
 
     /// Finds a step that lowers the sum of squares, shortening it until it does or is too short to.
+    /// The first that it tries is that of the `damped` equations.
     ///
     /// If it is `wary`, it also shortens a step onto a plateau, from which no slope would lead back.
-    fn descend(&mut self, scales: &[f64], wary: bool) -> Accepted<X> {
+    fn descend(&mut self, mut damped: Box<dyn Damped>, scales: &[f64], wary: bool) -> Accepted {
         let (problem, from, model) = (self.problem, &self.point, self.model.as_ref()?);
         let is_sound = |next: &Model| !(wary && next.has_lost_a_column(model));
-        let mut growth = 4.0;
+        let (mut growth, least) =
+            (4.0, if problem.is_sparse() { LEAST_SPARSE_GAIN } else { f64::EPSILON });
         loop {
-            let damped = model.damped(self.damping, scales);
-            let step = model.step(&damped);
-            if let Some((x, taken)) = problem.moved(&from.x, &step) {
-                if taken.iter().all(|&change| change == 0.0) {
-                    return None;
-                }
+            let step = model.step(&*damped);
+            let moved =
+                problem.moved(&from.x, &self.within_bounds(model, &step, self.damping, scales));
+            let stays = |taken: &[f64]| taken.iter().all(|&change| change == 0.0);
+            // A shorter step would not move either, unless a bound is what stops this one.
+            if problem.given.bounds.is_empty()
+                && moved.as_ref().is_some_and(|(_, taken)| stays(taken))
+            {
+                return None;
+            }
+            if let Some((x, taken)) = moved.filter(|(_, taken)| !stays(taken)) {
                 let promise = model.gain(&taken).abs();
                 let rated =
                     |x| problem.trial(x).map(|trial| (problem.gain(from, &trial) / promise, trial));
                 let mut best = rated(x);
                 if let Some((quality, trial)) = best.as_ref().filter(|best| best.0 < 0.75)
-                    && let Some(bent) = model.bent(&damped, &taken, [from, trial], problem.peers)
+                    && let Some(bent) = model.bent(&*damped, &taken, [from, trial], problem.peers)
                     && let Some(second) = problem.moved(&from.x, &bent).and_then(|(x, _)| rated(x))
                     && second.0 > *quality
                 {
                     best = Some(second);
                 }
+                // A large factor must go before the next Jacobian comes.
+                drop(damped);
                 if let Some((quality, trial)) = best.filter(|best| best.0 > 1e-4)
                     && let next = problem.trial_model(&trial)
                     && (next.as_ref().is_some_and(is_sound) || trial.size == 0.0)
@@ -171,10 +190,11 @@ impl<'a, X: HiType> Search<'a, X> {
             }
             // A step that overflows says nothing about the shorter ones.
             let overflowed = step.iter().any(|change| change.is_infinite());
-            if !(model.gain(&step) > f64::EPSILON || overflowed) {
+            if !(model.gain(&step) > least || overflowed) {
                 return None;
             }
             (self.damping, growth) = (self.damping * growth, growth * 2.0);
+            damped = model.damped(self.damping, scales);
         }
     }
 
@@ -182,15 +202,15 @@ impl<'a, X: HiType> Search<'a, X> {
     ///
     /// That sum is flat at a minimum, so it fixes only half the digits of the parameters. The slopes
     /// fix the rest: Gauss-Newton steps go on for as long as each is shorter than the last.
-    fn finish<U: Unit>(&mut self, monitor: &mut Monitor<X, U>) -> Stop {
+    fn finish(&mut self, progress: &mut Progress) -> Stop {
         let (problem, Some(model)) = (self.problem, &self.model) else {
             return Stop::NotDifferentiable;
         };
         let magnitudes = problem.magnitudes(&self.point.x);
         let Some(hidden) = self.hidden_at_minimum(model, &magnitudes) else { return Stop::Stalled };
-        let (mut step, mut length) = model.gauss_newton(problem.epsilon);
+        let (mut step, mut length) = model.gauss_newton(&[]);
         let matters = |(step, size): (&f64, &f64)| step.abs() > 256.0 * problem.epsilon * size;
-        while !monitor.is_spent()
+        while !progress.is_spent()
             && step.iter().zip(&magnitudes).any(matters)
             && let Some((x, _)) = problem.moved(&self.point.x, &step)
         {
@@ -200,8 +220,8 @@ impl<'a, X: HiType> Search<'a, X> {
                 break;
             };
             let last = length;
-            (step, length) = model.gauss_newton(problem.epsilon);
-            if !(length < 0.95 * last && self.advance((trial, Some(model)), monitor)) {
+            (step, length) = model.gauss_newton(&[]);
+            if !(length < 0.95 * last && self.advance((trial, Some(model)), progress)) {
                 break;
             }
         }

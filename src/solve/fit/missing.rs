@@ -4,9 +4,12 @@
 //! measurement. So the traced program is read, to see whether the zero was put in place of a residual.
 
 use crate::error::Site;
-use crate::hi::{Floats, numbers};
+use crate::hi::Floats;
 use crate::ir::{Binary, Builder, DType, Primitive, Program, Reduction, Step, Unary, Value, Var};
-use crate::run::{Closure, apply};
+use crate::run::{Closure, Leaf, apply};
+use crate::solve::peers::Peers;
+use crate::solve::space::flat;
+use crate::solve::staged::types_of;
 
 #[derive(Clone, Copy)]
 enum Term<'b> {
@@ -34,10 +37,33 @@ impl<'b> Term<'b> {
     }
 }
 
-/// Whether each result of the `residuals` is replaced by zero, or is given a weight of zero.
-pub(super) fn left_out(residuals: &Closure, at: Site) -> Vec<bool> {
-    let Closure { program, captured } = residuals;
-    let masks = apply(captured, |builder, captured| {
+/// For each array of the `residuals`, 0 where one is left out and 1 elsewhere. `None` if all are known to be
+/// present. `values` computes them at the start.
+pub(super) fn present(
+    residuals: &Closure,
+    values: &dyn Fn() -> Vec<Leaf>,
+    at: Site,
+    peers: &dyn Peers,
+) -> Option<Vec<Leaf>> {
+    let masks = left_out(residuals);
+    let may_mask = |masks: &Vec<Leaf>| {
+        masks.iter().any(Leaf::is_traced) || flat(&Floats(masks.clone()), at).contains(&1.0)
+    };
+    // The residuals may exchange numbers with other ranks, so all compute them or none does.
+    let values = peers.any(masks.as_ref().is_some_and(may_mask)).then(values)?;
+    Some(apply(masks?.iter().chain(&values), |_, all| {
+        let flags = all.iter().zip(&all[values.len()..]);
+        flags
+            .map(|(&is_masked, value)| (!(is_masked & value.equal(0.0))).cast(value.dtype()))
+            .collect()
+    }))
+}
+
+/// Whether each result of the `residuals` is replaced by zero, or is given a weight of zero. `None` if no data
+/// could make that so.
+fn left_out(Closure { program, captured }: &Closure) -> Option<Vec<Leaf>> {
+    let mut is_possible = false;
+    let masks = Program::build(&types_of(captured), |builder, captured| {
         let nowhere = |var: Var| builder.scalar(DType::Bool, 0.0).broadcast(&program[var].shape);
         let unforced = |var| Term::Varying([nowhere(var); 2]);
         let parameters = &program.inputs[..program.inputs.len() - captured.len()];
@@ -56,9 +82,12 @@ pub(super) fn left_out(residuals: &Closure, at: Site) -> Vec<bool> {
                 },
             }
         });
-        outputs.into_iter().map(|term| term.forced()[0].cast(DType::F64)).collect()
+        let masks = Vec::from_iter(outputs.into_iter().map(|term| term.forced()[0]));
+        is_possible = masks.iter().any(|mask| !mask.literal().is_some_and(|flag| flag.is(0.0)));
+        masks
     });
-    numbers(&Floats(masks), at).concat().into_iter().map(|flag| flag != 0.0).collect()
+    is_possible
+        .then(|| apply(captured, |builder, captured| masks.pruned().inline(builder, captured)))
 }
 
 /// What is forced in the result of a step that depends on the parameters, if anything is. `nowhere` is an

@@ -1,42 +1,48 @@
 //! Non-linear least squares: the typed front of [`marquardt`].
 
+mod bounded;
+mod dense;
+mod derivative;
 mod divergence;
+mod equations;
 mod escape;
 mod fixed;
+mod host;
+mod jacobian;
 mod marquardt;
 mod missing;
 mod model;
+mod noise;
 mod problem;
-mod r_factor;
 mod report;
+mod residuals;
 mod robust;
-mod setup;
+mod sparse;
+mod traced;
 mod uncertainty;
 mod verdict;
+mod whitening;
 
-pub use report::{Fit, FitReport, Noise};
+pub use noise::{NoiseModel, NoiseOf};
+pub use report::{Fit, FitOutcome, FitReport, Noise};
 pub use robust::Robust;
 
-use super::dense::Cholesky;
+use super::bounds::{Bound, Bounds, bound_settings};
 use super::monitor::{Monitor, monitor_settings, quantity};
 use super::peers::{Alone, Peers, together};
-use super::space::{check_tolerance, columns, flat, free_jacobian, names, refuse};
-use crate::array::Operand;
-use crate::custom::copy;
-use crate::error::{Error, Result, Site, blaming, fail};
-use crate::hi::{Covariance, HiType, Linear, OneUnit, flatten, same_structure, tangent_layout};
-use crate::ir::{DType, broadcast_shapes, kept};
-use crate::run::{Leaf, apply};
-use crate::transform::Jit;
+use super::space::{check_tolerance, concrete, flat, names, refuse};
+use super::unknowns::Unknowns;
+use crate::array::{Array, Operand};
+use crate::error::{Result, Site, blaming, user_site};
+use crate::hi::{Covariance, Floats, HiType, Labels, Linear, OneUnit, flatten, tangent_layout};
+use crate::ir::DType;
+use crate::run::{Leaf, apply, untraced};
 use crate::unit::{One, Unit};
-use fixed::Selector;
-use marquardt::Search;
-use missing::left_out;
-use problem::Problem;
-use setup::{check_start, factored, robust_scale};
-use std::cell::Cell;
+use fixed::{Selector, check_held, free_flags};
+use residuals::{Given, Request, Residuals};
 use std::panic::Location;
-use uncertainty::{Spread, Uncertainty};
+use std::sync::Arc;
+use whitening::Whitening;
 
 const NAME: &str = "least_squares";
 
@@ -81,12 +87,16 @@ pub struct LeastSquares<'a, X, U = One> {
     monitor: Monitor<'a, X, U>,
     tolerance: f64,
     robust: Option<(Robust, Leaf)>,
-    fixed: Vec<Box<dyn Selector<X> + 'a>>,
+    fixed: Vec<Box<Selection<'a, X>>>,
+    bounds: Vec<Bound<'a, X>>,
     peers: &'a dyn Peers,
 }
 
-/// Makes the Cholesky factor of the noise, given which residuals are present.
-type Correlation<'a> = &'a dyn Fn(&[bool]) -> Cholesky;
+/// A [`Selector`] that still has its type.
+type Selection<'a, X> = dyn Fn(&X) -> (Vec<Leaf>, usize) + 'a;
+
+/// The arrays of the residuals at a point, and their noise if it is given.
+type Weighted<'a, X> = (&'a dyn Fn(&X) -> Vec<Leaf>, Option<Vec<Whitening>>);
 
 impl<X: HiType, U: Unit> Default for LeastSquares<'_, X, U> {
     fn default() -> Self {
@@ -97,11 +107,12 @@ impl<X: HiType, U: Unit> Default for LeastSquares<'_, X, U> {
 impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
     /// The default settings.
     pub fn new() -> Self {
-        let monitor = Monitor::new(10_000);
-        Self { monitor, tolerance: 0.0, robust: None, fixed: Vec::new(), peers: &Alone }
+        let (monitor, fixed, bounds) = (Monitor::new(10_000), Vec::new(), Vec::new());
+        Self { monitor, tolerance: 0.0, robust: None, fixed, bounds, peers: &Alone }
     }
 
     monitor_settings!('a, U, "10,000");
+    bound_settings!('a);
 
     /// Stops once no step promises to lower the sum of squares by this fraction of it. The
     /// default, 0, goes on as far as rounding error allows.
@@ -111,7 +122,7 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
     }
 
     /// Gives less weight to residuals beyond `scale`. Where the noise is given, `scale` is a plain
-    /// number of σ.
+    /// number of σ. A [`NoiseModel`] may have a loss of its own.
     pub fn robust(mut self, loss: Robust, scale: impl Operand<f64, Unit = U>) -> Self {
         self.robust = Some((loss, scale.to_leaf(DType::F64)));
         self
@@ -122,7 +133,10 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
     ///
     /// The fit is an error if the other parameters would move them, as a pose's tilt moves its height.
     pub fn fix<Y: HiType>(mut self, select: impl Fn(&X) -> Y + 'a) -> Self {
-        self.fixed.push(Box::new(select));
+        self.fixed.push(Box::new(move |x| {
+            let selected = select(x);
+            (flatten(&selected).1, tangent_layout(&selected).len())
+        }));
         self
     }
 
@@ -145,82 +159,188 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
     ) -> Result<Fit<X, U>> {
         let at = Location::caller();
         together(NAME, at, self.peers, |peers| {
-            self.run(at, peers, &residuals, Noise::Estimated, None, start)
+            self.run(at, peers, (&|x| flatten(&residuals(x)).1, None), start)
         })
     }
 
-    fn run<R: Linear>(
-        mut self,
+    /// The parameters of [`fit`](Self::fit) alone, as a function of whatever the residuals capture.
+    ///
+    /// It works under every transform, and stores no iteration for its derivatives. It calls no callback.
+    ///
+    /// # Panics
+    /// If it does not converge.
+    #[track_caller]
+    pub fn solve<R: Linear + OneUnit<U>>(&self, residuals: impl Fn(&X) -> R, start: &X) -> X {
+        let FitOutcome { parameters, status, .. } = self.try_solve(residuals, start);
+        status.require(
+            (NAME, user_site()),
+            "did not converge; ask `try_solve` or `fit` why",
+            &parameters,
+        )
+    }
+
+    /// The same with a status in place of a panic, and with standard errors.
+    ///
+    /// ```
+    /// use covector::solve::LeastSquares;
+    /// use covector::{Array, vmap};
+    ///
+    /// let times = Array::from([0.0, 1.0, 2.0]);
+    /// let curves = Array::from([[1.0, 0.5, 0.25], [1.0, f64::NAN, 0.01]]);
+    /// let fit = |seen: &Array| {
+    ///     LeastSquares::new().try_solve(|rate: &Array| (-rate * &times).exp() - seen, &Array::scalar(1.0))
+    /// };
+    /// let fits = vmap(fit, &curves);
+    /// assert_eq!(fits.status.converged().to_vec(), [true, false]);
+    /// assert_eq!(format!("{:.3}", fits.parameters.to_vec()[0]), "0.693");
+    /// ```
+    #[track_caller]
+    pub fn try_solve<R: Linear + OneUnit<U>>(
+        &self,
+        residuals: impl Fn(&X) -> R,
+        start: &X,
+    ) -> FitOutcome<X, U> {
+        self.run_traced(user_site(), (&|x| flatten(&residuals(x)).1, None), start)
+    }
+
+    fn selectors(&self, start: &X) -> Vec<Box<Selector<'_>>> {
+        let untyped = self.fixed.iter().map(|select| {
+            let layout = flatten(start).0;
+            Box::new(move |x: &Unknowns| select(&layout.raise(x.arrays.iter().cloned())))
+                as Box<Selector>
+        });
+        untyped.collect()
+    }
+
+    fn pose(
+        &self,
         at: Site,
         peers: &dyn Peers,
-        residuals: &dyn Fn(&X) -> R,
-        noise: Noise,
-        correlation: Option<Correlation>,
-        start: &X,
-    ) -> Fit<X, U> {
+        (residuals, whitenings): Weighted<X>,
+        typed: &X,
+    ) -> (Arc<Residuals>, Given) {
         check_tolerance(NAME, at, Some(self.tolerance));
-        let tangents = tangent_layout(start);
-        let mut free = vec![true; tangents.len()];
-        self.fixed.iter().for_each(|selector| selector.hold(start, &mut free, at));
-        let slopes = Jit::new(NAME, |x: &X| free_jacobian(NAME, residuals, x, &free));
-        let values = Jit::new(NAME, residuals);
-        let single = peers.any(values.computes_in(DType::F32, start));
-        let mut errors = flat(&values.call(start), at);
-        let mut present = vec![true; errors.len()];
-        if peers.any(errors.contains(&0.0)) {
-            let masked = values.inspect(start, |closure| left_out(closure, at));
-            present = errors.iter().zip(masked).map(|(&e, masked)| !masked || e != 0.0).collect();
-        }
-        let correlation = correlation.map(|factor| factor(&present));
-        let whiten =
-            |errors: &mut [f64]| correlation.iter().for_each(|factor| factor.solve(errors));
-        let whitened = |mut errors: Vec<f64>| {
-            whiten(&mut errors);
-            if present.contains(&false) { kept(&errors, &present) } else { errors }
-        };
-        let evaluations = Cell::new(1);
-        let problem = Problem {
-            at,
-            epsilon: if single { DType::F32 } else { DType::F64 }.epsilon(),
-            errors: &|x| {
-                evaluations.update(|count| count + 1);
-                whitened(flat(&values.call(x), at))
-            },
-            columns: &|x| {
-                columns(&slopes.call(x), tangents.len(), at).into_iter().map(whitened).collect()
-            },
-            free: free.clone(),
-            robust: self.robust.as_ref().map(|(loss, scale)| (*loss, robust_scale(scale, at))),
-            peers,
-        };
-        whiten(&mut errors);
-        let count = check_start(&problem, start, &errors, &present, noise, &self);
-        let point = problem.point(copy(start), kept(&errors, &present));
-        let model = problem.model(&point, (problem.columns)(start));
-        let mut search = Search::new(&problem, start, point, model, count);
-        let stop = search.run(self.tolerance, &mut self.monitor);
-        self.fixed.iter().for_each(|selector| selector.check_held(start, &search.point.x, at));
-
-        let Uncertainty { spreads, degrees_of_freedom, sigma } = Uncertainty::of(&search, noise);
-        let standard_errors = tangents.with_numbers(spreads.iter().map(Spread::deviation));
-        let undetermined = spreads.iter().map(|spread| matches!(spread, Spread::Undetermined));
-        let report = FitReport {
-            stop,
-            iterations: self.monitor.iterations(),
-            evaluations: evaluations.get(),
-            rms: quantity(search.rms()),
-            history: self.monitor.history(),
-            noise,
-            sigma: quantity(sigma),
-            chi_squared: match noise {
-                Noise::Given => search.point.size.powi(2),
-                Noise::Estimated => degrees_of_freedom as f64,
-            },
-            degrees_of_freedom,
-            undetermined: names(&standard_errors, &Vec::from_iter(undetermined)),
-        };
-        Fit { parameters: search.point.x, standard_errors, report, spreads }
+        let (start, layout) = (Unknowns::of(NAME, at, typed), flatten(typed).0);
+        let (free, bounds) =
+            (free_flags(&self.selectors(typed), &start), Bounds::new(&self.bounds, typed, &start));
+        let residuals = &|x: &Unknowns| Floats(residuals(&layout.raise(x.arrays.iter().cloned())));
+        let (start, robust) = (bounds.project(start), self.robust.clone());
+        Request { start, free, bounds, residuals, whitenings, robust }.pose(peers)
     }
+
+    /// The same `end`, but it is an error if what was fixed has moved.
+    fn checked_end(&self, start: &X, end: Unknowns) -> X {
+        let (layout, arrays) = flatten(start);
+        let origin = end.with(arrays);
+        layout.raise(
+            self.selectors(start)
+                .iter()
+                .fold(end, |end, select| check_held(select, &origin, end))
+                .arrays,
+        )
+    }
+
+    fn run(mut self, at: Site, peers: &dyn Peers, weighted: Weighted<X>, start: &X) -> Fit<X, U> {
+        let (residuals, given) = self.pose(at, peers, weighted, start);
+        let (given, start) = (concrete(NAME, at, &given), &concrete(NAME, at, start));
+        untraced(|| {
+            let errors = flat(&residuals.at(&given.start, &given.data), at);
+            if !peers.is_alone() {
+                host::check_agreed(&given, self.settings(&residuals, at), &labels(start), peers);
+            }
+            host::check_finite(&errors, at, peers);
+            let count = host::count(&residuals, &given, peers);
+            if count == 0 {
+                refuse(NAME, at, "needs at least one residual that is not left out");
+            }
+            let mut progress = self.monitor.watch(start);
+            let fitted = host::fit(
+                (&residuals, &given),
+                (errors, count),
+                self.tolerance,
+                peers,
+                &mut progress,
+            );
+            let (iterations, history, uncertainty) =
+                (progress.iterations(), progress.history(), fitted.uncertainty);
+            drop(progress);
+            let standard_errors = tangent_layout(start).with_numbers(uncertainty.deviations());
+            let report = FitReport {
+                stop: fitted.stop,
+                iterations,
+                evaluations: fitted.evaluations,
+                rms: quantity(fitted.size / (count as f64).sqrt()),
+                history,
+                noise: residuals.noise,
+                sigma: quantity(uncertainty.sigma),
+                chi_squared: match residuals.noise {
+                    Noise::Given => fitted.size.powi(2),
+                    Noise::Estimated => uncertainty.degrees_of_freedom as f64,
+                },
+                degrees_of_freedom: uncertainty.degrees_of_freedom,
+                undetermined: names(&standard_errors, &uncertainty.undetermined()),
+                at_bounds: names(&standard_errors, &given.bounds.touched(&fitted.x)),
+                is_sparse: fitted.is_sparse,
+            };
+            Fit {
+                parameters: self.checked_end(start, fitted.x),
+                standard_errors,
+                report,
+                uncertainty,
+            }
+        })
+    }
+
+    /// What all ranks must agree on, beside their start.
+    fn settings(&self, residuals: &Residuals, at: Site) -> Vec<f64> {
+        let given = f64::from(residuals.noise == Noise::Given);
+        let mut settings = vec![self.tolerance, self.monitor.max_iterations as f64, given];
+        if let Some((loss, scale)) = &self.robust {
+            settings.extend(
+                flat(&Floats(vec![scale.clone()]), at).into_iter().chain([f64::from(*loss as u8)]),
+            );
+        }
+        settings
+    }
+
+    fn run_traced(&self, at: Site, weighted: Weighted<X>, start: &X) -> FitOutcome<X, U> {
+        if !self.peers.is_alone() {
+            refuse(NAME, at, "can go `across` ranks only in `fit` and its kin");
+        }
+        let (residuals, given) = self.pose(at, &Alone, weighted, start);
+        blaming(at, || {
+            let solved =
+                traced::solve(&residuals, &given, self.tolerance, self.monitor.max_iterations);
+            let operands = [
+                traced::half_loss(&residuals, &given, &solved.x),
+                traced::traced_count(&residuals, &given),
+            ];
+            let mut sizes = apply(&operands, |_, x| {
+                let total = 2.0 * x[0].cast(DType::F64);
+                vec![total, (total / x[1].cast(DType::F64)).sqrt()]
+            });
+            let chi_squared = match residuals.noise {
+                Noise::Given => Array::from_leaf(sizes.swap_remove(0)),
+                Noise::Estimated => solved.degrees_of_freedom.cast(),
+            };
+            FitOutcome {
+                parameters: self.checked_end(start, solved.x),
+                standard_errors: tangent_layout(start).raise(solved.standard_errors.0),
+                status: solved.status,
+                iterations: solved.iterations,
+                rms: Array::from_leaf(sizes[sizes.len() - 1].clone()),
+                chi_squared,
+                degrees_of_freedom: solved.degrees_of_freedom,
+            }
+        })
+    }
+}
+
+/// The name, the type and the unit of each array, since equal numbers mean something else under others.
+fn labels<X: HiType>(x: &X) -> String {
+    let arrays = Labels::of(x).arrays.into_iter().zip(flatten(x).0.types);
+    Vec::from_iter(arrays.map(|((place, unit), ty)| format!("{} {ty} {unit}", place.name)))
+        .join(";")
 }
 
 impl<X: HiType> LeastSquares<'_, X> {
@@ -237,33 +357,11 @@ impl<X: HiType> LeastSquares<'_, X> {
         sigma: &R,
         start: &X,
     ) -> Result<Fit<X>> {
-        let (at, (layout, sigmas)) = (Location::caller(), flatten(sigma));
-        let weighted = |x: &X| {
-            let (structure, leaves) = flatten(&residuals(x));
-            same_structure(NAME, "residuals and σ as", &structure.meta, &layout.meta);
-            for (r, s) in leaves.iter().map(Leaf::shape).zip(sigmas.iter().map(Leaf::shape)) {
-                if broadcast_shapes(r, s).as_deref() != Some(r) {
-                    let (shapes, problem) = (
-                        vec![r.to_vec(), s.to_vec()],
-                        "each σ must broadcast to its residual".into(),
-                    );
-                    fail(Error::Shape { operation: NAME, shapes, problem, at });
-                }
-            }
-            structure.raise::<R>(apply(leaves.iter().chain(&sigmas), |_, values| {
-                let (residuals, sigmas) = values.split_at(leaves.len());
-                residuals.iter().zip(sigmas).map(|(&residual, &sigma)| residual / sigma).collect()
-            }))
-        };
-        together(NAME, at, self.peers, |peers| {
-            if let Some(bad) = flat(sigma, at).iter().find(|x| !(x.is_finite() && **x > 0.0)) {
-                refuse(NAME, at, format!("needs each σ to be positive and finite, not {bad}"));
-            }
-            self.run(at, peers, &weighted, Noise::Given, None, start)
-        })
+        self.fit_with_noise(residuals, &NoiseModel::from_sigma(sigma), start)
     }
 
-    /// Fits residuals of any units, whose errors have this `covariance`.
+    /// Fits residuals of any units, whose errors have this `covariance`. A robust loss takes each of the
+    /// residuals by itself, once they have been made independent.
     ///
     /// # Errors
     /// As for [`fit`](Self::fit), and if the covariance is not symmetric and positive definite.
@@ -276,23 +374,59 @@ impl<X: HiType> LeastSquares<'_, X> {
     ) -> Result<Fit<X>> {
         let at = Location::caller();
         together(NAME, at, self.peers, |peers| {
-            let (layout, rows) = blaming(at, || covariance.rows(NAME, at));
-            let converted = |x: &X| {
-                let residuals = residuals(x);
-                layout.raise::<R>(blaming(at, || layout.leaves_of_vector(NAME, &residuals)))
-            };
-            let epsilon = layout.types.iter().map(|ty| ty.dtype.epsilon()).fold(0.0, f64::max);
-            // A residual that is left out must tell nothing of the noise in the others.
-            let factor = |present: &[bool]| {
-                let mut rows = rows.clone();
-                for i in (0..present.len()).filter(|&i| !present[i]) {
-                    rows[i].fill(0.0);
-                    rows.iter_mut().for_each(|row| row[i] = 0.0);
-                    rows[i][i] = 1.0;
-                }
-                factored(&rows, epsilon, at)
-            };
-            self.run(at, peers, &converted, Noise::Given, Some(&factor), start)
+            let noise = blaming(at, || NoiseModel::from_covariance(covariance).elementwise());
+            self.run_with(at, peers, &residuals, &noise, start)
         })
     }
+
+    /// Fits residuals of any units, which have a [`NoiseModel`], or are a tuple with one for each part.
+    ///
+    /// # Errors
+    /// As for [`fit`](Self::fit), and if the noise does not suit the residuals or is not positive definite.
+    #[track_caller]
+    pub fn fit_with_noise<R>(
+        self,
+        residuals: impl Fn(&X) -> R,
+        noise: &impl NoiseOf<R>,
+        start: &X,
+    ) -> Result<Fit<X>> {
+        let at = Location::caller();
+        together(NAME, at, self.peers, |peers| self.run_with(at, peers, &residuals, noise, start))
+    }
+
+    /// [`try_solve`](Self::try_solve) with the noise of [`fit_with_noise`](Self::fit_with_noise).
+    #[track_caller]
+    pub fn try_solve_with_noise<R>(
+        &self,
+        residuals: impl Fn(&X) -> R,
+        noise: &impl NoiseOf<R>,
+        start: &X,
+    ) -> FitOutcome<X> {
+        let at = user_site();
+        self.run_traced(
+            at,
+            (&|x| arrays(at, noise, &residuals(x)), Some(noise.whitenings())),
+            start,
+        )
+    }
+
+    fn run_with<R>(
+        self,
+        at: Site,
+        peers: &dyn Peers,
+        residuals: &dyn Fn(&X) -> R,
+        noise: &impl NoiseOf<R>,
+        start: &X,
+    ) -> Fit<X> {
+        self.run(
+            at,
+            peers,
+            (&|x| arrays(at, noise, &residuals(x)), Some(noise.whitenings())),
+            start,
+        )
+    }
+}
+
+fn arrays<R>(at: Site, noise: &impl NoiseOf<R>, residuals: &R) -> Vec<Leaf> {
+    blaming(at, || noise.arrays(residuals))
 }

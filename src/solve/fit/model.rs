@@ -3,104 +3,167 @@
 //! The Jacobian's columns and the residuals are scaled to norm 1, so every quantity here is a
 //! pure ratio, and nothing depends on the units of the problem.
 
-use super::problem::Point;
-use super::r_factor::RFactor;
-use crate::solve::dense::{Pivoted, add_multiple, dot, norm, ratio};
+use super::dense::Dense;
+use super::equations::{Damped, Equations};
+use super::jacobian::Jacobian;
+use super::problem::{Point, Problem};
+use super::sparse::Sparse;
+use crate::solve::bounds::{Blocked, is_pressed};
+use crate::solve::dense::{Inverse, add_multiple, dot, norm, ratio};
 use crate::solve::peers::Peers;
+use std::sync::Arc;
 
 const LOST: f64 = 1e-2;
+/// A weight that keeps a parameter where it is.
+const PINNING: f64 = 1e30;
 
 /// Its gains are fractions of the sum of squares.
 pub(super) struct Model {
-    r_factor: RFactor,
+    equations: Box<dyn Equations>,
     /// The norm of the residuals.
     size: f64,
-    /// This process's part of each.
-    columns: Vec<Vec<f64>>,
     pub column_norms: Vec<f64>,
     /// The cosine of the angle between each column and the residuals.
     cosines: Vec<f64>,
-    /// The Jacobian's rank: to rounding error, and counting only the directions that are well conditioned.
-    pub ranks: [usize; 2],
+    /// The parameters that are pressed against a bound. Their columns count as zero.
+    pub held: Vec<bool>,
 }
 
 impl Model {
-    /// `None` if the Jacobian is not finite.
+    /// `None` if the Jacobian is not finite. `blocked` may be empty.
     pub fn new(
-        mut columns: Vec<Vec<f64>>,
-        residuals: &Vec<f64>,
-        epsilon: f64,
-        peers: &dyn Peers,
+        problem: &Problem,
+        mut jacobian: Jacobian,
+        point: &Point,
+        blocked: &[Blocked],
     ) -> Option<Self> {
-        let mut column_norms = peers.norms(columns.iter().chain([residuals]));
-        let size = column_norms.pop()?;
+        let (peers, epsilon, size) = (problem.peers, problem.epsilon, point.size);
+        let column_norms = peers.norms(&jacobian.norms());
         if !column_norms.iter().all(|norm| norm.is_finite()) {
             return None;
         }
-        for (column, &norm) in columns.iter_mut().zip(&column_norms) {
-            column.iter_mut().for_each(|entry| *entry = ratio(*entry, norm));
+        jacobian.divide_columns(&column_norms);
+        let residuals =
+            Vec::from_iter(point.residuals().iter().map(|&residual| ratio(residual, size)));
+        let mut cosines = peers.sums(&jacobian.along(&residuals));
+        let mut held = Vec::from_iter(
+            blocked.iter().zip(&cosines).map(|(&sides, &slope)| is_pressed(sides, slope)),
+        );
+        held.resize(cosines.len(), false);
+        if held.contains(&true) {
+            jacobian.divide_columns(&Vec::from_iter(held.iter().map(|&held| f64::from(!held))));
+            cosines
+                .iter_mut()
+                .zip(&held)
+                .filter(|(_, held)| **held)
+                .for_each(|(cosine, _)| *cosine = 0.0);
         }
-        let residuals = Vec::from_iter(residuals.iter().map(|&residual| ratio(residual, size)));
-        let (mut r_factor, mut equation) = (RFactor::new(columns.len()), Vec::new());
-        for (i, residual) in residuals.iter().enumerate() {
-            equation.clear();
-            equation.extend(columns.iter().map(|column| column[i]).chain([-residual]));
-            r_factor.add(&mut equation);
-        }
-        let cosines = along(&columns, &residuals, peers);
-        let (r_factor, pivots) = r_factor.merged(peers).truncated(epsilon);
-        let ranks =
-            [pivots.len(), pivots.iter().filter(|&&pivot| pivot > epsilon.powf(0.25)).count()];
-        Some(Self { r_factor, size, columns, column_norms, cosines, ranks })
+        let equations: Box<dyn Equations> = match problem.structure.analysis.clone() {
+            Some(analysis) => {
+                let is_zero =
+                    column_norms.iter().zip(&held).map(|(&norm, &held)| held || norm == 0.0);
+                Box::new(Sparse::new(
+                    jacobian,
+                    analysis,
+                    cosines.clone(),
+                    is_zero.collect(),
+                    epsilon,
+                ))
+            }
+            None => Box::new(Dense::new(jacobian, &residuals, epsilon, peers)),
+        };
+        Some(Self { equations, size, column_norms, cosines, held })
+    }
+
+    /// The Jacobian's rank: to rounding error, and counting only the directions that are well conditioned.
+    /// A parameter that is held counts too. `None` for a sparse one.
+    pub fn ranks(&self) -> Option<[usize; 2]> {
+        let held = self.held.iter().filter(|&&held| held).count();
+        self.equations.ranks().map(|ranks| ranks.map(|rank| rank + held))
+    }
+
+    fn weights(&self, damping: f64, scales: &[f64]) -> Vec<f64> {
+        let weight = |(&scale, &norm): (&f64, &f64)| ratio(scale, norm).max(1.0) * damping.sqrt();
+        scales.iter().zip(&self.column_norms).map(weight).collect()
     }
 
     /// The equations, when each parameter is damped as if its column had the norm in `scales`.
-    pub fn damped(&self, damping: f64, scales: &[f64]) -> RFactor {
-        let weight = |(&scale, &norm): (&f64, &f64)| ratio(scale, norm).max(1.0) * damping.sqrt();
-        self.r_factor.damped(scales.iter().zip(&self.column_norms).map(weight))
+    pub fn damped(&self, damping: f64, scales: &[f64]) -> Box<dyn Damped> {
+        self.equations.damped(&self.weights(damping, scales))
     }
 
     /// The best step under that damping.
-    pub fn step(&self, damped: &RFactor) -> Vec<f64> {
+    pub fn step(&self, damped: &dyn Damped) -> Vec<f64> {
         self.unscaled(&damped.solution())
+    }
+
+    /// The same for the other parameters, given the steps of those that are `pinned`.
+    pub fn step_with(
+        &self,
+        pinned: &[Option<f64>],
+        damping: f64,
+        scales: &[f64],
+        peers: &dyn Peers,
+    ) -> Vec<f64> {
+        let weights = self.weights(damping, scales).into_iter().zip(pinned);
+        let damped = self
+            .equations
+            .damped(&Vec::from_iter(weights.map(|(weight, pin)| pin.map_or(weight, |_| PINNING))));
+        let given = self.scaled(&Vec::from_iter(pinned.iter().map(|pin| pin.unwrap_or(0.0))));
+        let (jacobian, mut step) = (self.equations.jacobian(), damped.solution());
+        add_multiple(
+            &mut step,
+            -1.0,
+            &damped.solve_normal(peers.sums(&jacobian.along(&jacobian.times(&given)))),
+        );
+        self.unscaled(&step)
+    }
+
+    /// A function that multiplies by about `(JᵀJ)⁻¹`.
+    pub fn preconditioner(&self) -> impl Fn(&[f64]) -> Vec<f64> {
+        const DAMPING: f64 = 1e-12;
+        let damped = self.damped(DAMPING, &self.column_norms);
+        let over_norms = |x: &[f64]| {
+            Vec::from_iter(x.iter().zip(&self.column_norms).map(|(&x, &norm)| ratio(x, norm)))
+        };
+        move |x| over_norms(&damped.solve_normal(over_norms(x)))
     }
 
     /// `step`, bent to follow a curved valley, given that it led `from` one point `to` another.
     ///
     /// What the model did not predict of that change is undone by a second damped step. `None` if
     /// that is no small correction.
-    pub fn bent<X>(
+    pub fn bent(
         &self,
-        damped: &RFactor,
+        damped: &dyn Damped,
         step: &[f64],
-        [from, to]: [&Point<X>; 2],
+        [from, to]: [&Point; 2],
         peers: &dyn Peers,
     ) -> Option<Vec<f64>> {
         let (mut step, [surprise, _]) = (self.scaled(step), self.changes(step, from, to));
-        let correction = damped.solve_normal(along(&self.columns, &surprise, peers));
+        let correction =
+            damped.solve_normal(peers.sums(&self.equations.jacobian().along(&surprise)));
         let is_small = norm(&correction) <= 0.5 * norm(&step);
         add_multiple(&mut step, -1.0, &correction);
         is_small.then(|| self.unscaled(&step))
     }
 
     /// The norms of the two [`changes`](Self::changes).
-    pub fn surprise<X>(
+    pub fn surprise(
         &self,
         step: &[f64],
-        from: &Point<X>,
-        to: &Point<X>,
+        from: &Point,
+        to: &Point,
         peers: &dyn Peers,
     ) -> (f64, f64) {
-        let norms = peers.norms(&self.changes(step, from, to));
+        let norms = peers.norms(&self.changes(step, from, to).map(|change| norm(&change)));
         (norms[0], norms[1])
     }
 
     /// What a `step` did to the residuals beyond the prediction, and the prediction.
-    fn changes<X>(&self, step: &[f64], from: &Point<X>, to: &Point<X>) -> [Vec<f64>; 2] {
-        let mut predicted = vec![0.0; from.residuals.len()];
-        let terms = self.columns.iter().zip(self.scaled(step));
-        terms.for_each(|(column, share)| add_multiple(&mut predicted, share, column));
-        let changes = to.residuals.iter().zip(&from.residuals).map(|(a, b)| (a - b) / self.size);
+    fn changes(&self, step: &[f64], from: &Point, to: &Point) -> [Vec<f64>; 2] {
+        let predicted = self.equations.jacobian().times(&self.scaled(step));
+        let changes = to.residuals().iter().zip(from.residuals()).map(|(a, b)| (a - b) / self.size);
         [changes.zip(&predicted).map(|(change, part)| change - part).collect(), predicted]
     }
 
@@ -118,7 +181,7 @@ impl Model {
     }
 
     /// Steps that have no effect. Each changes one parameter by its size, or by 1 if that is zero.
-    pub fn idle_steps(&self, sizes: &[f64], epsilon: f64) -> Vec<Vec<f64>> {
+    pub fn idle_steps(&self, sizes: &[f64]) -> Vec<Vec<f64>> {
         let step = |(j, null): (usize, Vec<f64>)| {
             let length = if sizes[j] > 0.0 { sizes[j] } else { 1.0 };
             let effect = length * self.column_norms[j] / self.size;
@@ -126,12 +189,12 @@ impl Model {
             step[j] = length;
             step
         };
-        self.factor(&vec![false; sizes.len()], epsilon).dependences().map(step).collect()
+        self.equations.dependences(&self.held).into_iter().map(step).collect()
     }
 
-    /// The equations, as if the `ignored` parameters had no effect.
-    pub fn factor(&self, ignored: &[bool], epsilon: f64) -> Pivoted {
-        self.r_factor.pivoted(ignored, epsilon)
+    /// That of `JᵀJ` with its columns scaled to norm 1, as if the `ignored` parameters had no effect.
+    pub fn inverse(&self, ignored: &[bool]) -> Arc<Inverse> {
+        self.equations.inverse(ignored)
     }
 
     /// Whether some parameter has almost none of the effect that it had a step `earlier`.
@@ -139,10 +202,11 @@ impl Model {
         self.column_norms.iter().zip(&earlier.column_norms).any(|(new, old)| *new < LOST * old)
     }
 
-    /// The step with no damping, and its effect on the residuals as a fraction of them.
-    pub fn gauss_newton(&self, epsilon: f64) -> (Vec<f64>, f64) {
-        let factor = self.factor(&vec![false; self.cosines.len()], epsilon);
-        (self.unscaled(&factor.solution()), factor.explained())
+    /// The step with no damping and none in the `ignored` parameters, and its effect on the residuals as a
+    /// fraction of them.
+    pub fn gauss_newton(&self, ignored: &[bool]) -> (Vec<f64>, f64) {
+        let (solution, explained) = self.equations.solution(ignored);
+        (self.unscaled(&solution), explained)
     }
 
     pub fn unscaled(&self, step: &[f64]) -> Vec<f64> {
@@ -154,7 +218,7 @@ impl Model {
     }
 
     pub fn gain(&self, step: &[f64]) -> f64 {
-        self.r_factor.gain(&self.scaled(step))
+        self.equations.gain(&self.scaled(step))
     }
 
     /// The gain that rounding error could hide, for parameters of these `magnitudes`.
@@ -170,11 +234,13 @@ impl Model {
 
     /// For each parameter, the share by which a change of its whole magnitude moves the residuals, once
     /// the other parameters have made up for it.
-    pub fn significances(&self, magnitudes: &[f64], epsilon: f64) -> Vec<f64> {
-        let rows = self.factor(&vec![false; magnitudes.len()], epsilon).inverse();
-        let significance =
-            |(row, effect): (Option<Vec<f64>>, f64)| row.map_or(0.0, |row| effect / norm(&row));
-        rows.into_iter().zip(self.scaled(magnitudes)).map(significance).collect()
+    pub fn significances(&self, magnitudes: &[f64]) -> Vec<f64> {
+        let inverse = self.inverse(&vec![false; magnitudes.len()]);
+        let significance = |(j, effect): (usize, f64)| match inverse.deviations[j] {
+            _ if self.held[j] => f64::INFINITY,
+            deviation => deviation.map_or(0.0, |deviation| effect / deviation),
+        };
+        self.scaled(magnitudes).into_iter().enumerate().map(significance).collect()
     }
 
     /// The part of a `step` along the directions that are ill conditioned, by inverse iteration.
@@ -187,18 +253,23 @@ impl Model {
         part.iter().zip(&self.column_norms).map(|(&x, &norm)| ratio(x, norm)).collect()
     }
 
-    /// The parameters that have next to no effect: beside the `largest` that they had, or beside the
-    /// residuals.
-    pub fn weak(
-        &self,
-        largest: &[f64],
-        magnitudes: &[f64],
-        epsilon: f64,
-    ) -> impl Iterator<Item = usize> {
-        (0..magnitudes.len()).filter(move |&j| {
-            let norm = self.column_norms[j];
-            norm <= epsilon.powf(0.25) * largest[j]
-                || norm * magnitudes[j] < epsilon.sqrt() * self.size
+    /// The parameters that have next to no effect: first those beside the `largest` that they had, and then
+    /// those beside the residuals.
+    pub fn weak(&self, largest: &[f64], magnitudes: &[f64], epsilon: f64) -> Vec<usize> {
+        let has_faded = |&j: &usize| self.column_norms[j] <= epsilon.powf(0.25) * largest[j];
+        let is_small =
+            |&j: &usize| self.column_norms[j] * magnitudes[j] < epsilon.sqrt() * self.size;
+        let (faded, others): (Vec<_>, Vec<_>) =
+            (0..magnitudes.len()).filter(|&j| !self.held[j]).partition(has_faded);
+        faded.into_iter().chain(others.into_iter().filter(is_small)).collect()
+    }
+
+    /// For each parameter that is still where it started, the change in it alone that would move the residuals by
+    /// their own size. `way_back` leads to the start.
+    pub fn unmoved(&self, way_back: &[f64]) -> impl Iterator<Item = (usize, f64)> {
+        let reaches = self.column_norms.iter().map(|norm| self.size / norm).enumerate();
+        reaches.filter(move |&(j, reach)| {
+            !self.held[j] && reach.is_finite() && way_back[j].abs() <= 1e-6 * reach
         })
     }
 
@@ -219,9 +290,4 @@ impl Model {
         };
         self.column_norms.iter().zip(largest).zip(magnitudes).map(faded).collect()
     }
-}
-
-/// `Jᵀ·vector`.
-fn along(columns: &[Vec<f64>], vector: &[f64], peers: &dyn Peers) -> Vec<f64> {
-    peers.sums(&Vec::from_iter(columns.iter().map(|column| dot(column, vector))))
 }

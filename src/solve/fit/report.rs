@@ -1,15 +1,19 @@
 //! What a fit returns.
 
-use super::uncertainty::Spread;
+use super::uncertainty::Uncertainty;
 use crate::array::Array;
-use crate::hi::{
-    Covariance, HiType, Linear, LinearMap, Tangent, block_types, flatten, with_starts,
-};
+use crate::autodiff::Mode;
+use crate::custom::copy;
+use crate::error::user_site;
+use crate::hi::{Covariance, Floats, HiType, Layout, Linear, LinearMap, Lower, Tangent};
+use crate::hi::{block_types, flatten, numbers, with_starts};
 use crate::ir::Data;
 use crate::run::Leaf;
-use crate::solve::Stop;
-use crate::solve::report::{write_stop, write_value, write_warning};
+use crate::solve::report::{write_names, write_stop, write_value};
+use crate::solve::{Status, Stop};
+use crate::transform::Chart;
 use crate::unit::{One, Unit};
+use covector_derive::Lower;
 use std::fmt::{self, Debug, Display, Formatter};
 
 /// The outcome of a fit whose residuals have the unit `U`.
@@ -20,7 +24,27 @@ pub struct Fit<X: HiType, U = One> {
     pub standard_errors: Tangent<X>,
     /// Whether it converged, what that took, and how well the model fits.
     pub report: FitReport<U>,
-    pub(super) spreads: Vec<Spread>,
+    pub(super) uncertainty: Uncertainty,
+}
+
+/// A [`Fit`] whose report is arrays. Under `vmap`, each has a row for each lane.
+#[derive(Lower)]
+#[non_exhaustive]
+pub struct FitOutcome<X: HiType, U: Unit = One> {
+    /// The best parameters found. Their derivatives are NaN in a lane that has not converged.
+    pub parameters: X,
+    /// As in a [`Fit`]. They have no derivative.
+    pub standard_errors: Tangent<X>,
+    /// Whether it has converged.
+    pub status: Status,
+    /// The number of steps taken.
+    pub iterations: Array<i32>,
+    /// As in a [`FitReport`].
+    pub rms: Array<f64, U>,
+    /// As in a [`FitReport`].
+    pub chi_squared: Array,
+    /// As in a [`FitReport`].
+    pub degrees_of_freedom: Array<i32>,
 }
 
 /// Why a fit stopped, and how good it is.
@@ -48,10 +72,14 @@ pub struct FitReport<U = One> {
     pub degrees_of_freedom: usize,
     /// The names of the parameters that the data cannot determine.
     pub undetermined: Vec<String>,
+    /// The names of the parameters that are at a bound. The standard errors take no account of bounds.
+    pub at_bounds: Vec<String>,
+    /// Whether the Jacobian was factored as a sparse matrix.
+    pub is_sparse: bool,
 }
 
 /// Where the standard errors of a fit come from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Noise {
     /// From the σ or the covariance that was given, which is never rescaled.
@@ -66,20 +94,61 @@ impl<X: HiType, U> Fit<X, U> {
     /// The row and the column of a fixed parameter are zero. An undetermined one has an infinite
     /// variance, and NaN for the rest.
     pub fn covariance(&self) -> Covariance<X> {
-        let to = flatten(&self.standard_errors).0;
-        let from = flatten(&self.standard_errors.dual(&<Array>::zeros([]))).0;
-        let entry = |i: usize, j: usize| match &self.spreads[i] {
-            Spread::Undetermined if i == j => f64::INFINITY,
-            spread => spread.covariance(&self.spreads[j]),
+        let layout = flatten(&self.standard_errors).0;
+        let entries =
+            self.uncertainty.covariance(&Vec::from_iter((0..layout.len()).map(|i| vec![(i, 1.0)])));
+        in_blocks(layout, &entries)
+    }
+
+    /// The covariance of some of the parameters, or to first order of any function of them. Its cost grows
+    /// with the size of the result, so it serves where the whole covariance would be too large.
+    #[track_caller]
+    pub fn covariance_of<Y: HiType>(&self, f: impl FnOnce(&X) -> Y) -> Covariance<Y> {
+        let chart = Chart::new("covariance_of", |x| (f(x), ()), &self.parameters);
+        let count = chart.change.len();
+        let gradients = numbers(&Floats(chart.stacks(Mode::Reverse, 0..count)), user_site());
+        let terms = |i: usize| {
+            let slopes = gradients
+                .iter()
+                .flat_map(|array| &array[i * array.len() / count..][..array.len() / count]);
+            slopes.copied().enumerate().filter(|&(_, slope)| slope != 0.0).collect()
         };
-        let ranges = || with_starts(&to.types).map(|(start, ty)| start..start + ty.len());
-        let pairs = ranges().flat_map(|rows| ranges().map(move |columns| (rows.clone(), columns)));
-        let blocks = pairs.zip(block_types(&to.types, &from.types)).map(|((rows, columns), ty)| {
-            let entries = rows.flat_map(|i| columns.clone().map(move |j| entry(i, j)));
-            Leaf::from_data(&ty.shape, Data::from_f64s(ty.dtype, entries))
-        });
-        let blocks = blocks.collect();
-        LinearMap::from_leaves(to, from, blocks)
+        in_blocks(
+            chart.change,
+            &self.uncertainty.covariance(&Vec::from_iter((0..count).map(terms))),
+        )
+    }
+}
+
+/// The covariance of vectors of this `layout`, from its `entries` in row-major order.
+fn in_blocks<T: Linear>(
+    layout: Layout<<T as Lower>::Meta>,
+    entries: &[f64],
+) -> LinearMap<T, T::Dual<Array>> {
+    let (from, n) = (flatten(&layout.zeros::<T>().dual(&<Array>::zeros([]))).0, layout.len());
+    let ranges = || with_starts(&layout.types).map(|(start, ty)| start..start + ty.len());
+    let pairs = ranges().flat_map(|rows| ranges().map(move |columns| (rows.clone(), columns)));
+    let blocks = pairs.zip(block_types(&layout.types, &from.types)).map(|((rows, columns), ty)| {
+        let entries = rows.flat_map(|i| &entries[i * n..][columns.clone()]);
+        Leaf::from_data(&ty.shape, Data::from_f64s(ty.dtype, entries.copied()))
+    });
+    let blocks = blocks.collect();
+    LinearMap::from_leaves(layout, from, blocks)
+}
+
+impl<X: HiType, U: Unit> Clone for FitOutcome<X, U> {
+    fn clone(&self) -> Self {
+        copy(self)
+    }
+}
+
+impl<X: HiType<Tangent: Debug> + Debug, U: Unit> Debug for FitOutcome<X, U> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let mut fit = f.debug_struct("FitOutcome");
+        fit.field("parameters", &self.parameters).field("standard_errors", &self.standard_errors);
+        fit.field("status", &self.status).field("iterations", &self.iterations);
+        fit.field("rms", &self.rms).field("chi_squared", &self.chi_squared);
+        fit.field("degrees_of_freedom", &self.degrees_of_freedom).finish()
     }
 }
 
@@ -113,7 +182,7 @@ impl<U: Unit> Display for FitReport<U> {
                 }
             })?;
         }
-        write_warning(f, "the data", &self.undetermined)
+        write_names(f, &self.at_bounds, "the data", &self.undetermined)
     }
 }
 
@@ -125,7 +194,8 @@ impl<U: Unit> Debug for FitReport<U> {
         report.field("noise", &self.noise).field("sigma", &self.sigma);
         report.field("chi_squared", &self.chi_squared);
         report.field("degrees_of_freedom", &self.degrees_of_freedom);
-        report.field("undetermined", &self.undetermined).finish_non_exhaustive()
+        report.field("undetermined", &self.undetermined).field("at_bounds", &self.at_bounds);
+        report.field("is_sparse", &self.is_sparse).finish_non_exhaustive()
     }
 }
 

@@ -6,19 +6,18 @@
 use super::marquardt::Search;
 use super::model::Model;
 use super::problem::Point;
-use crate::hi::HiType;
 use crate::solve::dense::norm;
 
 /// The square of a distance from the minimum, in standard errors, that nobody could notice.
 const UNNOTICED: f64 = 1e-4;
 
-impl<X: HiType> Search<'_, X> {
+impl Search<'_> {
     /// The gain that rounding error could hide, if this is a minimum.
     pub fn hidden_at_minimum(&self, model: &Model, magnitudes: &[f64]) -> Option<f64> {
         let epsilon = self.problem.epsilon;
         let hidden = model.hidden(magnitudes, epsilon);
-        let factor = model.factor(&model.faded(&self.largest, magnitudes, epsilon), epsilon);
-        let (step, gain) = (model.unscaled(&factor.solution()), factor.explained().powi(2));
+        let (step, effect) = model.gauss_newton(&model.faded(&self.largest, magnitudes, epsilon));
+        let gain = effect.powi(2);
         let is_curved = || {
             gain * self.count as f64 <= UNNOTICED
                 || self.turns_back(&step, hidden / (2.0 * gain), hidden)
@@ -34,7 +33,7 @@ impl<X: HiType> Search<'_, X> {
     pub fn is_exact(&self, model: &Model) -> bool {
         let (epsilon, magnitudes) = (self.problem.epsilon, self.problem.magnitudes(&self.point.x));
         model.hidden(&magnitudes, epsilon) >= 1.0 && {
-            let (step, effect) = model.gauss_newton(epsilon);
+            let (step, effect) = model.gauss_newton(&[]);
             self.noise(model, &step).is_some_and(|noise| effect <= noise)
         }
     }
@@ -70,7 +69,7 @@ impl<X: HiType> Search<'_, X> {
     }
 
     /// That `share` of a `step` once it has been rounded, and the point that it leads to.
-    pub fn along(&self, step: &[f64], share: f64) -> Option<(Vec<f64>, Point<X>)> {
+    pub fn along(&self, step: &[f64], share: f64) -> Option<(Vec<f64>, Point)> {
         let step = Vec::from_iter(step.iter().map(|change| share * change));
         let (x, taken) = self.problem.moved(&self.point.x, &step)?;
         Some((taken, self.problem.trial(x)?))

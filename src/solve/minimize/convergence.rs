@@ -7,10 +7,10 @@
 use super::hessian::{Curvature, Hessian};
 use super::objective::{Iterate, Objective};
 use super::quasi_newton::QuasiNewton;
-use crate::hi::HiType;
+use crate::hi::{HiType, flatten};
 use crate::solve::asymptote::is_asymptote;
 use crate::solve::dense::{add_multiple, dot, norm, probe, ratio};
-use crate::solve::monitor::Monitor;
+use crate::solve::monitor::Progress;
 use crate::solve::space::{max_norm, names};
 use crate::solve::{Solution, Stop};
 use crate::unit::Unit;
@@ -24,32 +24,24 @@ const TRIAL_STEPS: usize = 50;
 /// How far the edge of a plateau is looked for, in scales.
 const HORIZON: f64 = 1e4;
 
-pub(super) struct ConvergenceTest<'a, X> {
-    objective: &'a Objective<'a, X>,
-    start: &'a X,
+pub(super) struct ConvergenceTest<'a> {
+    objective: &'a Objective<'a>,
     tolerance: f64,
     /// The last measurement showed that the next is not worth its cost until the gradient is this small.
     measure_below: f64,
     /// A point below one that had looked like a minimum.
-    lower: Option<Iterate<X>>,
+    lower: Option<Iterate>,
     undetermined: Vec<bool>,
 }
 
-impl<'a, X: HiType> ConvergenceTest<'a, X> {
-    pub fn new(objective: &'a Objective<'a, X>, start: &'a X, tolerance: f64) -> Self {
+impl<'a> ConvergenceTest<'a> {
+    pub fn new(objective: &'a Objective<'a>, tolerance: f64) -> Self {
         let undetermined = vec![false; objective.scales.len()];
-        Self {
-            objective,
-            start,
-            tolerance,
-            measure_below: f64::INFINITY,
-            lower: None,
-            undetermined,
-        }
+        Self { objective, tolerance, measure_below: f64::INFINITY, lower: None, undetermined }
     }
 
     /// Whether the `step` between two iterates has arrived. It measures only when that seems likely.
-    pub fn has_arrived(&mut self, from: &Iterate<X>, to: &Iterate<X>, step: &[f64]) -> bool {
+    pub fn has_arrived(&mut self, from: &Iterate, to: &Iterate, step: &[f64]) -> bool {
         let mut change = to.gradient.clone();
         add_multiple(&mut change, -1.0, &from.gradient);
         let slope = norm(&to.gradient);
@@ -64,7 +56,7 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
     }
 
     /// The reason to give when no step helps.
-    pub fn stuck(&mut self, iterate: &Iterate<X>) -> Stop {
+    pub fn stuck(&mut self, iterate: &Iterate) -> Stop {
         if self.is_minimum(iterate, self.excused_distance()) {
             Stop::Converged
         } else {
@@ -73,7 +65,7 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
     }
 
     /// The reason to give when the steps are used up.
-    pub fn spent(&mut self, iterate: &Iterate<X>) -> Stop {
+    pub fn spent(&mut self, iterate: &Iterate) -> Stop {
         if self.is_minimum(iterate, self.tolerance) {
             Stop::Converged
         } else {
@@ -82,49 +74,65 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
     }
 
     /// A point below `iterate` from which to go on, if a test has come across one.
-    pub fn take_lower(&mut self, iterate: &Iterate<X>) -> Option<Iterate<X>> {
+    pub fn take_lower(&mut self, iterate: &Iterate) -> Option<Iterate> {
         let lower = self.lower.take().filter(|lower| lower.value < iterate.value)?;
         self.measure_below = f64::INFINITY;
         Some(lower)
     }
 
-    pub fn solution<U: Unit>(
+    /// With the type of the `start`.
+    pub fn solution<X: HiType, U: Unit>(
         &self,
-        iterate: Iterate<X>,
+        start: &X,
+        iterate: Iterate,
         stop: Stop,
-        monitor: &Monitor<X, U>,
+        progress: &Progress,
     ) -> Solution<X, U> {
-        let undetermined = names(&iterate.x.zero_tangent(), &self.undetermined);
-        let report =
-            monitor.report(stop, self.objective.evaluations.get(), iterate.value, undetermined);
-        Solution { parameters: iterate.x, report }
+        let mut report = progress.report(stop, self.objective.evaluations.get(), iterate.value);
+        let touched = self.objective.given.bounds.touched(&iterate.x);
+        [report.undetermined, report.at_bounds] =
+            [&self.undetermined, &touched].map(|flags| names(&start.zero_tangent(), flags));
+        Solution { parameters: flatten(start).0.raise(iterate.x.arrays), report }
     }
 
-    pub fn newton_step(&self, iterate: &Iterate<X>) -> Option<Vec<f64>> {
-        Hessian::new(self.objective, &iterate.x)?.newton_step(
-            &iterate.gradient,
-            self.excused_distance(),
-            f64::INFINITY,
-        )
+    /// The result of `f`. If that shows that the Hessian must be formed, it is called again.
+    fn with_any_matrix<T>(&mut self, f: impl Fn(&mut Self) -> T) -> T {
+        let had_matrix = self.objective.needs_matrix.get();
+        let result = f(self);
+        if self.objective.needs_matrix.get() == had_matrix { result } else { f(self) }
     }
 
-    pub fn is_within_tolerance(&self, iterate: &Iterate<X>, step: &[f64]) -> bool {
+    pub fn newton_step(&mut self, iterate: &Iterate) -> Option<Vec<f64>> {
+        self.with_any_matrix(|test| {
+            Hessian::new(test.objective, iterate)?.newton_step(
+                &iterate.gradient,
+                test.excused_distance(),
+                f64::INFINITY,
+            )
+        })
+    }
+
+    pub fn is_within_tolerance(&self, iterate: &Iterate, step: &[f64]) -> bool {
         self.excess(iterate, step, self.tolerance) <= 1.0
     }
 
     /// The length of a `step`, as a multiple of what the `tolerance` and rounding allow.
-    fn excess(&self, iterate: &Iterate<X>, step: &[f64], tolerance: f64) -> f64 {
+    fn excess(&self, iterate: &Iterate, step: &[f64], tolerance: f64) -> f64 {
         let blurs = self.objective.resolution(&iterate.x);
         let shares = step.iter().zip(blurs).map(|(x, blur)| ratio(x.abs(), tolerance + blur));
         if norm(step).is_finite() { shares.fold(0.0, f64::max) } else { f64::INFINITY }
     }
 
-    fn is_minimum(&mut self, iterate: &Iterate<X>, tolerance: f64) -> bool {
+    fn is_minimum(&mut self, iterate: &Iterate, tolerance: f64) -> bool {
+        self.with_any_matrix(|test| test.measure(iterate, tolerance))
+    }
+
+    fn measure(&mut self, iterate: &Iterate, tolerance: f64) -> bool {
         if self.lower.as_ref().is_some_and(|lower| lower.value < iterate.value) {
             return false;
         }
         let reach = FAR * (tolerance + max_norm(&self.objective.resolution(&iterate.x)));
-        let step = Hessian::new(self.objective, &iterate.x)
+        let step = Hessian::new(self.objective, iterate)
             .and_then(|hessian| hessian.newton_step(&iterate.gradient, tolerance, reach));
         let excess =
             step.as_ref().map_or(f64::INFINITY, |step| self.excess(iterate, step, tolerance));
@@ -144,11 +152,7 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
 
     /// For an iterate that is a short Newton's `step` from a stationary point: the parameters that a
     /// minimum leaves free, or else any lower point that was found.
-    fn classify(
-        &self,
-        iterate: &Iterate<X>,
-        step: &[f64],
-    ) -> Result<Vec<bool>, Option<Iterate<X>>> {
+    fn classify(&self, iterate: &Iterate, step: &[f64]) -> Result<Vec<bool>, Option<Iterate>> {
         let objective = self.objective;
         if let Some(lower) = self.past_inflection(iterate, step) {
             return Err(Some(lower));
@@ -156,9 +160,9 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
         // A valley's floor is level only at the very bottom, so its shape is taken there.
         let bottom = objective.moved(&iterate.x, 1.0, step).map(|(bottom, _)| bottom);
         let bottom = bottom.as_ref().unwrap_or(iterate);
-        let mut hessian = Hessian::new(objective, &bottom.x).ok_or(None)?;
+        let mut hessian = Hessian::new(objective, bottom).ok_or(None)?;
         let (size, length) = (hessian.size(), max_norm(step));
-        let to_start = objective.step_between(&bottom.x, self.start);
+        let to_start = objective.way_back(bottom);
         let value = bottom.value.min(iterate.value);
         // Equilibration hides that the loss hardly curves along these axes.
         let least = hessian.noise(length) * size;
@@ -167,7 +171,7 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
         let mut curvature = hessian.curvature(length, &to_start).ok_or(None)?;
         if let Curvature::Negative(direction) = &curvature {
             let unit = Vec::from_iter(direction.iter().map(|x| x / norm(direction)));
-            let image = objective.curvature(&bottom.x, &unit).ok_or(None)?;
+            let image = objective.curvature(bottom, &unit).ok_or(None)?;
             // Beside the floor of a curved valley, the loss curves by its slope over the valley's radius.
             let explained = 64.0 * hessian.epsilon() * size + norm(&bottom.gradient) / PERTURBATION;
             if dot(&unit, &image) < -explained.min(least) {
@@ -199,10 +203,10 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
     /// Fails if the loss has fallen along the line that leads `back` from a point, and does not rise again.
     fn check_no_run_away(
         &self,
-        from: &Iterate<X>,
+        from: &Iterate,
         back: &[f64],
         noise: f64,
-    ) -> Result<(), Option<Iterate<X>>> {
+    ) -> Result<(), Option<Iterate>> {
         if norm(back) == 0.0 {
             return Ok(());
         }
@@ -215,7 +219,7 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
     }
 
     /// A point far past Newton's `step`, if the loss is still falling there, as `x³` is past 0.
-    fn past_inflection(&self, iterate: &Iterate<X>, step: &[f64]) -> Option<Iterate<X>> {
+    fn past_inflection(&self, iterate: &Iterate, step: &[f64]) -> Option<Iterate> {
         let falls = |length: f64| {
             let (far, taken) = self.objective.moved(&iterate.x, length, step)?;
             (dot(&far.gradient, &taken) < 0.0 && far.value <= iterate.value).then_some(far)
@@ -229,18 +233,13 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
     ///
     /// That finds a way down of any order, even a curved one like that of `(y − x²)(y − 2x²)`, which rises
     /// along every straight line through the origin.
-    fn descend_beside(
-        &self,
-        from: &Iterate<X>,
-        direction: &[f64],
-        floor: f64,
-    ) -> Option<Iterate<X>> {
+    fn descend_beside(&self, from: &Iterate, direction: &[f64], floor: f64) -> Option<Iterate> {
         let largest = max_norm(direction);
         [1.0, -1.0].into_iter().filter(|_| largest > 0.0).find_map(|sign| {
             let (first, _) =
                 self.objective.moved(&from.x, sign * PERTURBATION / largest, direction)?;
             let mut method = QuasiNewton::new(10, PERTURBATION / 4.0);
-            let next = |last: &Iterate<X>| method.step(self.objective, last).map(|(next, _)| next);
+            let next = |last: &Iterate| method.step(self.objective, last).map(|(next, _)| next);
             let iterates = std::iter::successors(Some(first), next);
             iterates.take(TRIAL_STEPS).find(|iterate| iterate.value < floor)
         })
@@ -250,10 +249,10 @@ impl<'a, X: HiType> ConvergenceTest<'a, X> {
     /// if the loss falls first, or slopes down, or rises only as it does from an asymptote.
     fn check_no_plateau(
         &self,
-        from: &Iterate<X>,
+        from: &Iterate,
         direction: &[f64],
         noise: f64,
-    ) -> Result<(), Option<Iterate<X>>> {
+    ) -> Result<(), Option<Iterate>> {
         let lengths = std::iter::successors(Some(PERTURBATION), |length| Some(1.25 * length));
         for sign in [1.0, -1.0].into_iter().filter(|_| norm(direction) > 0.0) {
             let trials = lengths.clone().take_while(|&length| length < HORIZON);

@@ -2,7 +2,7 @@
 
 use super::DescentState;
 use super::convergence::ConvergenceTest;
-use super::objective::{Iterate, Objective, with_objective};
+use super::objective::{Iterate, Objective, pose};
 use crate::array::{Array, Float, Quantity};
 use crate::custom::copy;
 use crate::error::{Result, Site, blaming, checked, user_site, wrong_argument};
@@ -10,8 +10,8 @@ use crate::hi::{Cotangent, HiType, Linear, Metric, Tangent, flatten, tangent_lay
 use crate::ir::{Binary, Unary, Value};
 use crate::run::apply;
 use crate::solve::dense::norm;
-use crate::solve::monitor::{Monitor, monitor_settings};
-use crate::solve::space::{attempt, check_tolerance, flat, refuse, spread, stays_inside};
+use crate::solve::monitor::{Monitor, Progress, monitor_settings};
+use crate::solve::space::{attempt, check_tolerance, concrete, flat, refuse, spread, stays_inside};
 use crate::solve::{Solution, Stop};
 use crate::transform::Jit;
 use crate::unit::{Dimensionless, One, Unit};
@@ -231,32 +231,32 @@ impl<X: HiType, U: Unit> Rule<X, U> {
         rate: &dyn Fn(usize) -> f64,
     ) -> Solution<X, U> {
         check_tolerance(self.name, at, self.tolerance);
-        with_objective(self.name, at, loss, &self.scales, start, |objective, first| {
-            let mut convergence = ConvergenceTest::new(
-                objective,
-                start,
-                self.tolerance.unwrap_or(objective.epsilon.cbrt()),
-            );
-            let (stop, iterate) = self.run(objective, &mut convergence, monitor, first, rate);
-            convergence.solution(iterate, stop, monitor)
-        })
+        let (loss, given) =
+            pose((self.name, at), &|x| loss(x).leaf().clone(), &self.scales, &[], start);
+        let given = concrete(self.name, at, &given);
+        let (objective, mut progress) = (Objective::new(&loss, &given), monitor.watch(start));
+        let mut convergence =
+            ConvergenceTest::new(&objective, self.tolerance.unwrap_or(objective.epsilon.cbrt()));
+        let (stop, iterate) = self.run(&objective, &mut convergence, &mut progress, start, rate);
+        convergence.solution(start, iterate, stop, &progress)
     }
 
     /// The loss need not fall at each step, so unless it converges, it returns the lowest iterate.
     fn run(
         &self,
-        objective: &Objective<X>,
-        convergence: &mut ConvergenceTest<X>,
-        monitor: &mut Monitor<X, U>,
-        mut iterate: Iterate<X>,
+        objective: &Objective,
+        convergence: &mut ConvergenceTest,
+        progress: &mut Progress,
+        start: &X,
         rate: &dyn Fn(usize) -> f64,
-    ) -> (Stop, Iterate<X>) {
-        monitor.begin(iterate.value);
+    ) -> (Stop, Iterate) {
+        let mut iterate = objective.first();
+        progress.begin(iterate.value);
         if !iterate.is_finite() {
             return (Stop::NotDifferentiable, iterate);
         }
         let at = objective.at;
-        let gradients = flatten(&iterate.x.zero_tangent().dual(&self.loss)).0;
+        let gradients = flatten(&start.zero_tangent().dual(&self.loss)).0;
         let update = Jit::new(
             self.name,
             |(state, gradient, rate): &(DescentState<X>, Gradient<X, U>, Array)| {
@@ -264,12 +264,12 @@ impl<X: HiType, U: Unit> Rule<X, U> {
                 (state.parameters.local(&next.parameters), next)
             },
         );
-        let (mut state, mut best) = (self.init(&iterate.x), iterate.copy());
+        let (mut state, mut best) = (self.init(start), iterate.clone());
         // Bad settings are an error here, and not a step that failed.
         update.call(&(state.clone(), gradients.zeros(), Array::scalar(0.0)));
 
-        while !monitor.is_spent() {
-            let rate = rate(monitor.iterations());
+        while !progress.is_spent() {
+            let rate = rate(progress.iterations());
             if !(0.0..f64::INFINITY).contains(&rate) {
                 refuse(self.name, at, format!("needs finite rates of at least 0, not {rate}"));
             }
@@ -280,7 +280,7 @@ impl<X: HiType, U: Unit> Rule<X, U> {
                     (state.clone(), copy(&gradient), Array::scalar(rate * 0.5_f64.powi(halvings)));
                 let (step, next) = attempt(|| update.call(&arguments))?;
                 let step = Some(flat(&step, at)).filter(|step| stays_inside(step))?;
-                let trial = objective.trial(copy(&next.parameters))?;
+                let trial = objective.trial(iterate.x.with(flatten(&next.parameters).1))?;
                 Some((halvings, objective.unscaled(&step), next, trial))
             };
             let found = (0..MOST_HALVINGS).find_map(shortened);
@@ -294,9 +294,9 @@ impl<X: HiType, U: Unit> Rule<X, U> {
             let last = std::mem::replace(&mut iterate, trial);
             state = next;
             if iterate.value <= best.value {
-                best = iterate.copy();
+                best = iterate.clone();
             }
-            if !monitor.step(&iterate.x, iterate.value) {
+            if !progress.step(&iterate.x.arrays, iterate.value) {
                 return (Stop::Interrupted, best);
             }
             if convergence.has_arrived(&last, &iterate, &step) {

@@ -1,25 +1,31 @@
 //! The Hessian at one point: Newton's step, and the directions in which the loss does not curve up.
 
-use super::objective::Objective;
-use crate::hi::HiType;
+use super::objective::{Iterate, Objective};
+use crate::error::or_fail;
+use crate::routines::spectrum;
 use crate::solve::dense::{Pivoted, add_multiple, dot, norm, probe, ratio};
 use crate::solve::space::max_norm;
+use std::cell::OnceCell;
 
 /// With more parameters than this, the matrix is not formed, and only multiplies vectors.
 const DENSE: usize = 100;
+/// Up to this many, it is formed after all if conjugate gradients do not converge.
+const DENSE_IF_NEEDED: usize = 2000;
 /// The number of products from which the norms of the rows are estimated.
 const SAMPLES: usize = 4;
 /// A row that is this much smaller than the largest is scaled up.
 const SMALL_ROW: f64 = 1e-3;
 
 /// `H[i][j]` is `roots[i] · B[i][j] · roots[j]`, where the equilibrated `B` has a norm of about 1.
-pub(super) struct Hessian<'a, X> {
-    objective: &'a Objective<'a, X>,
-    x: &'a X,
+pub(super) struct Hessian<'a> {
+    objective: &'a Objective<'a>,
+    x: &'a Iterate,
     /// Zero where the whole row is.
     pub roots: Vec<f64>,
     /// The columns of `B`, if they are formed.
     columns: Option<Vec<Vec<f64>>>,
+    /// Their eigenvalues, and their eigenvectors as the columns of a row-major matrix.
+    spectrum: OnceCell<(Vec<f64>, Vec<f64>)>,
 }
 
 /// How the loss curves at a point. The directions are in scales.
@@ -39,12 +45,13 @@ pub(super) enum Curvature {
 /// The solution of a linear system, or else a direction of negative curvature.
 type Solved = Result<Vec<f64>, Vec<f64>>;
 
-impl<'a, X: HiType> Hessian<'a, X> {
+impl<'a> Hessian<'a> {
     /// `None`, here and below, if a product fails.
-    pub fn new(objective: &'a Objective<'a, X>, x: &'a X) -> Option<Self> {
+    pub fn new(objective: &'a Objective<'a>, x: &'a Iterate) -> Option<Self> {
         let n = objective.scales.len();
-        let mut hessian = Self { objective, x, roots: vec![1.0; n], columns: None };
-        if n <= DENSE {
+        let mut hessian =
+            Self { objective, x, roots: vec![1.0; n], columns: None, spectrum: OnceCell::new() };
+        if n <= DENSE || objective.needs_matrix.get() {
             hessian.form()?
         } else {
             hessian.equilibrate()?
@@ -113,21 +120,41 @@ impl<'a, X: HiType> Hessian<'a, X> {
         Some(image.iter().map(|x| x * length).collect())
     }
 
-    /// Solves `(B + shift·I)·x = right` by conjugate gradients, to this relative `accuracy`.
+    /// Solves `(B + shift·I)·x = right` from the eigenvectors of a matrix with these `columns`.
+    fn solve_spectrally(&self, columns: &[Vec<f64>], shift: f64, right: &[f64]) -> Option<Solved> {
+        let n = right.len();
+        let (values, vectors) =
+            self.spectrum.get_or_init(|| or_fail(spectrum(&columns.concat(), n)));
+        if values.iter().any(|value| value.is_nan()) {
+            return None;
+        } else if values.first().is_some_and(|least| least + shift <= 0.0) {
+            return Some(Err(vectors.iter().step_by(n).copied().collect()));
+        }
+        let (rows, mut shares) = (vectors.chunks(n.max(1)), vec![0.0; n]);
+        rows.clone().zip(right).for_each(|(row, &entry)| add_multiple(&mut shares, entry, row));
+        shares.iter_mut().zip(values).for_each(|(share, value)| *share /= value + shift);
+        Some(Ok(rows.map(|row| dot(row, &shares)).collect()))
+    }
+
+    /// Solves `(B + shift·I)·x = right`. Unless the matrix is formed, that is by conjugate gradients, to this
+    /// relative `accuracy`, and gives `None` if they do not reach it.
     ///
     /// While they meet only positive curvature, they cannot shrink the part of the residual along an
     /// eigenvector of negative curvature. So if they converge, `right` has no such part.
     ///
     /// The solution only grows, so they give up once it is longer than `reach`, in scales.
     fn solve(&self, shift: f64, right: &[f64], accuracy: f64, reach: f64) -> Option<Solved> {
+        if let Some(columns) = &self.columns {
+            return self.solve_spectrally(columns, shift, right);
+        }
         let (n, size) = (right.len(), norm(right));
         let mut residual = Vec::from_iter(right.iter().map(|&x| ratio(x, size)));
         let (mut solution, mut direction) = (vec![0.0; n], residual.clone());
         // Without rounding error, `n` steps would be enough.
-        for _ in 0..1000 + 4 * n {
+        for _ in 0..1000 + if n <= DENSE_IF_NEEDED { n } else { 20 * n } {
             let square = dot(&residual, &residual);
             if square <= accuracy * accuracy || max_norm(&self.over_roots(&solution)) > reach {
-                break;
+                return Some(Ok(solution));
             }
             let mut image = self.times(&direction)?;
             add_multiple(&mut image, shift, &direction);
@@ -140,7 +167,29 @@ impl<'a, X: HiType> Hessian<'a, X> {
             let kept = dot(&residual, &residual) / square;
             direction.iter_mut().zip(&residual).for_each(|(d, r)| *d = r + kept * *d);
         }
-        Some(Ok(solution))
+        self.objective.needs_matrix.set(n <= DENSE_IF_NEEDED);
+        None
+    }
+
+    /// Newton's step in `B`, by conjugate gradients.
+    ///
+    /// A shift keeps the rounding error of the gradient from sending it far along a symmetry. It would also
+    /// shorten a step along a soft direction, so it is lowered until it is small beside the step's curvature.
+    fn shifted_step(&self, right: &[f64], reach: f64) -> Option<Vec<f64>> {
+        let (mut shift, least) = (self.epsilon().sqrt(), self.epsilon().powf(0.75));
+        loop {
+            let step = self.solve(shift, right, 1e-6, reach)?.ok()?;
+            let unit = Vec::from_iter(
+                step.iter()
+                    .zip(std::iter::repeat(norm(&step)))
+                    .map(|(&x, length)| ratio(x, length)),
+            );
+            let curvature = dot(&unit, &self.times(&unit)?);
+            if !(least..8.0 * shift).contains(&curvature) {
+                return Some(step);
+            }
+            shift = curvature / 16.0;
+        }
     }
 
     /// `None` if the loss slopes in a direction in which it does not curve up, by more than a move of
@@ -152,8 +201,7 @@ impl<'a, X: HiType> Hessian<'a, X> {
             if gradient.iter().zip(&self.roots).any(|(&slope, &root)| root == 0.0 && slope != 0.0) {
                 return None;
             }
-            // The shift keeps the rounding error of the gradient from sending it far along a symmetry.
-            return Some(self.over_roots(&self.solve(epsilon.sqrt(), &right, 1e-6, reach)?.ok()?));
+            return Some(self.over_roots(&self.shifted_step(&right, reach)?));
         };
         let step = Pivoted::new(columns.clone(), right, epsilon).solution();
         let is_level = |((row, root), slope): ((&Vec<f64>, &f64), &f64)| {
@@ -172,6 +220,7 @@ impl<'a, X: HiType> Hessian<'a, X> {
 
     /// Takes the rows and columns that are `ignored` to be zero.
     pub fn ignore(&mut self, ignored: &[bool]) {
+        self.spectrum.take();
         for j in (0..ignored.len()).filter(|&j| ignored[j]) {
             self.roots[j] = 0.0;
             if let Some(columns) = &mut self.columns {

@@ -1,25 +1,23 @@
 //! The limited-memory BFGS method, with a line search.
 
 use super::convergence::ConvergenceTest;
-use super::objective::{Iterate, Objective, with_objective};
-use super::quasi_newton::QuasiNewton;
+use super::objective::{Given, Loss, Objective, pose};
+use super::search::Search;
+use super::traced;
 use crate::array::{Array, Float};
 use crate::custom::copy;
-use crate::error::{Result, checked};
-use crate::hi::{HiType, Tangent};
-use crate::solve::dense::norm;
+use crate::error::{Result, Site, blaming, checked, user_site};
+use crate::hi::{HiType, Tangent, flatten};
+use crate::run::{Leaf, untraced};
+use crate::solve::bounds::{Bound, bound_settings};
 use crate::solve::monitor::{Monitor, monitor_settings};
-use crate::solve::space::{check_tolerance, refuse};
-use crate::solve::{Solution, Stop};
+use crate::solve::space::{check_tolerance, concrete, refuse};
+use crate::solve::{Outcome, Solution};
 use crate::unit::{One, Unit};
 use std::panic::Location;
+use std::sync::Arc;
 
 const NAME: &str = "lbfgs";
-/// The number of steps with no visible fall in the loss, after which Newton's steps are tried.
-const PATIENCE: usize = 20;
-/// They are also tried after this many times as many steps of any kind, since the problem is then ill
-/// conditioned.
-const SLOW: usize = 50;
 
 /// The L-BFGS method, for a smooth loss of unit `U`.
 ///
@@ -39,16 +37,24 @@ pub struct Lbfgs<'a, X: HiType, U = One> {
     scales: Tangent<X>,
     tolerance: Option<f64>,
     memory: usize,
+    bounds: Vec<Bound<'a, X>>,
 }
 
 impl<'a, X: HiType, U: Unit> Lbfgs<'a, X, U> {
     /// `scales` are changes in the parameters that matter about equally. Each of their arrays
     /// broadcasts to its parameter.
     pub fn new(scales: &Tangent<X>) -> Self {
-        Self { monitor: Monitor::new(10_000), scales: copy(scales), tolerance: None, memory: 10 }
+        Self {
+            monitor: Monitor::new(10_000),
+            scales: copy(scales),
+            tolerance: None,
+            memory: 10,
+            bounds: Vec::new(),
+        }
     }
 
     monitor_settings!('a, U, "10,000");
+    bound_settings!('a);
 
     /// It has converged within this many scales of a minimum. The default is 2·10⁻¹², or 6·10⁻⁶ if
     /// anything is computed in `f32`.
@@ -74,97 +80,75 @@ impl<'a, X: HiType, U: Unit> Lbfgs<'a, X, U> {
         loss: impl Fn(&X) -> Array<E, U>,
         start: &X,
     ) -> Result<Solution<X, U>> {
-        let (at, scales) = (Location::caller(), copy(&self.scales));
+        let at = Location::caller();
         checked(|| {
-            check_tolerance(NAME, at, self.tolerance);
-            if self.memory == 0 {
-                refuse(NAME, at, "needs a memory of at least one step");
-            }
-            with_objective(NAME, at, &loss, &scales, start, |objective, mut iterate| {
-                let tolerance = self.tolerance.unwrap_or(objective.epsilon.powf(0.75));
-                let mut convergence = ConvergenceTest::new(objective, start, tolerance);
-                let stop = self.run(objective, &mut convergence, &mut iterate);
-                convergence.solution(iterate, stop, &self.monitor)
+            let (search, loss, given) = self.pose(at, &|x| loss(x).leaf().clone(), start);
+            let given = concrete(NAME, at, &given);
+            untraced(|| {
+                let (objective, mut progress) =
+                    (Objective::new(&loss, &given), self.monitor.watch(start));
+                let (mut iterate, mut convergence) =
+                    (objective.first(), ConvergenceTest::new(&objective, search.tolerance));
+                let stop = search.run(&mut progress, &objective, &mut convergence, &mut iterate);
+                convergence.solution(start, iterate, stop, &progress)
             })
         })
     }
 
-    fn run(
-        &mut self,
-        objective: &Objective<X>,
-        convergence: &mut ConvergenceTest<X>,
-        iterate: &mut Iterate<X>,
-    ) -> Stop {
-        self.monitor.begin(iterate.value);
-        if !iterate.is_finite() {
-            return Stop::NotDifferentiable;
-        }
-        let mut method = QuasiNewton::new(self.memory, 1.0);
-        let (mut lowest, mut idle_steps, mut patience) = (iterate.value, 0, PATIENCE);
-        while !self.monitor.is_spent() {
-            let found = method.step(objective, iterate);
-            let is_stuck = found.is_none();
-            if let Some((next, step)) = found {
-                let last = std::mem::replace(iterate, next);
-                if !self.monitor.step(&iterate.x, iterate.value) {
-                    return Stop::Interrupted;
-                }
-                if convergence.has_arrived(&last, iterate, &step) {
-                    return Stop::Converged;
-                }
-                idle_steps += 1;
-                if iterate.value < lowest - objective.noise(lowest) {
-                    (lowest, idle_steps) = (iterate.value, 0);
-                }
-            }
-            if is_stuck || idle_steps >= patience || self.monitor.iterations() / SLOW >= patience {
-                if let Some(stop) = self.refine(objective, convergence, iterate) {
-                    return stop;
-                }
-                (idle_steps, patience) = (0, patience.saturating_mul(2));
-            }
-            match convergence.take_lower(iterate) {
-                Some(_) if self.monitor.is_spent() => return Stop::IterationLimit,
-                Some(lower) => {
-                    (*iterate, method) = (lower, QuasiNewton::new(self.memory, 1.0));
-                    if !self.monitor.step(&iterate.x, iterate.value) {
-                        return Stop::Interrupted;
-                    }
-                }
-                None if is_stuck => return Stop::Stalled,
-                None => {}
-            }
-        }
-        convergence.spent(iterate)
+    /// A minimum of `loss` near `start`, as a function of whatever the loss captures, and of the bounds.
+    ///
+    /// It works under every transform, and stores no iteration for its derivatives. It calls no callback.
+    ///
+    /// ```
+    /// use covector::solve::Lbfgs;
+    /// use covector::{Array, grad};
+    ///
+    /// let lowest = |a: &Array| Lbfgs::new(&Array::scalar(1.0)).solve(|x: &Array| x.exp() - a * x, &Array::scalar(0.0));
+    /// assert_eq!(format!("{:.6}", grad(lowest, &Array::scalar(4.0))), "0.250000");
+    /// ```
+    ///
+    /// # Panics
+    /// If it does not converge.
+    #[track_caller]
+    pub fn solve<E: Float>(&self, loss: impl Fn(&X) -> Array<E, U>, start: &X) -> X {
+        let Outcome { parameters, status, .. } = self.try_solve(loss, start);
+        status.require(
+            (NAME, user_site()),
+            "did not converge; ask `try_solve` or `minimize` why",
+            &parameters,
+        )
     }
 
-    /// Takes Newton's steps for as long as each is shorter than the last, and ends the run if they lead to
-    /// a minimum.
-    ///
-    /// The loss is flat there, so it fixes only half the digits of the parameters. The gradient fixes
-    /// the rest.
-    fn refine(
-        &mut self,
-        objective: &Objective<X>,
-        convergence: &mut ConvergenceTest<X>,
-        iterate: &mut Iterate<X>,
-    ) -> Option<Stop> {
-        let mut step = convergence.newton_step(iterate)?;
-        while !convergence.is_within_tolerance(iterate, &step)
-            && let Some((next, _)) = objective.moved(&iterate.x, 1.0, &step)
-            && (next.value <= iterate.value + objective.noise(iterate.value)
-                || norm(&step) <= convergence.excused_distance())
-            && let Some(shorter) = convergence.newton_step(&next)
-            && norm(&shorter) < 0.9 * norm(&step)
-        {
-            if self.monitor.is_spent() {
-                return None;
-            }
-            (*iterate, step) = (next, shorter);
-            if !self.monitor.step(&iterate.x, iterate.value) {
-                return Some(Stop::Interrupted);
-            }
+    /// The same with a status in place of a panic. The value is the loss.
+    #[track_caller]
+    pub fn try_solve<E: Float>(
+        &self,
+        loss: impl Fn(&X) -> Array<E, U>,
+        start: &X,
+    ) -> Outcome<X, U> {
+        let at = user_site();
+        let (search, loss, given) = self.pose(at, &|x| loss(x).leaf().clone(), start);
+        let Outcome { parameters, status, iterations, value } =
+            blaming(at, || traced::solve(search, &loss, &given));
+        Outcome {
+            parameters: flatten(start).0.raise(parameters.arrays),
+            status,
+            iterations,
+            value: value.retyped(),
         }
-        Some(convergence.stuck(iterate)).filter(|&stop| stop == Stop::Converged)
+    }
+
+    fn pose(&self, at: Site, loss: &dyn Fn(&X) -> Leaf, start: &X) -> (Search, Arc<Loss>, Given) {
+        check_tolerance(NAME, at, self.tolerance);
+        if self.memory == 0 {
+            refuse(NAME, at, "needs a memory of at least one step");
+        }
+        let (loss, given) = pose((NAME, at), loss, &self.scales, &self.bounds, start);
+        let tolerance = self.tolerance.unwrap_or(loss.epsilon().powf(0.75));
+        (
+            Search { memory: self.memory, tolerance, max_iterations: self.monitor.max_iterations },
+            loss,
+            given,
+        )
     }
 }

@@ -9,7 +9,9 @@ mod hessian;
 mod lbfgs;
 mod objective;
 mod quasi_newton;
+mod search;
 mod state;
+mod traced;
 
 pub use descent::{Adam, GradientDescent};
 pub use lbfgs::Lbfgs;

@@ -1,7 +1,6 @@
 //! The steps of L-BFGS: a direction from the last few gradients, and a line search along it.
 
 use super::objective::{Iterate, Objective};
-use crate::hi::HiType;
 use crate::solve::dense::{add_multiple, dot, norm};
 use std::collections::VecDeque;
 
@@ -21,25 +20,37 @@ impl QuasiNewton {
     }
 
     /// The next iterate, and the step to it. `None` if not even the steepest descent helps.
-    pub fn step<X: HiType>(
-        &mut self,
-        objective: &Objective<X>,
-        from: &Iterate<X>,
-    ) -> Option<(Iterate<X>, Vec<f64>)> {
+    pub fn step(&mut self, objective: &Objective, from: &Iterate) -> Option<(Iterate, Vec<f64>)> {
         let length = if self.pairs.is_empty() { self.first_length } else { 1.0 };
-        let direction = direction(&self.pairs, &from.gradient);
+        let direction = self.direction(from);
         let Some((next, step)) = line_search(objective, from, &direction, length) else {
             self.pairs.pop_front()?;
             self.pairs.clear();
             return self.step(objective, from);
         };
-        let mut change = next.gradient.clone();
-        add_multiple(&mut change, -1.0, &from.gradient);
-        if dot(&step, &change) > f64::EPSILON * norm(&step) * norm(&change) {
-            self.pairs.push_front(Pair { step: step.clone(), change });
+        let mut change = next.whole_gradient();
+        add_multiple(&mut change, -1.0, &from.whole_gradient());
+        if let Some(pair) = Pair::new(step.clone(), change) {
+            self.pairs.push_front(pair);
             self.pairs.truncate(self.memory);
         }
         Some((next, step))
+    }
+
+    /// At bounds, it is that of the coordinates that are not held, less any part that leads straight out.
+    fn direction(&self, from: &Iterate) -> Vec<f64> {
+        let restricted =
+            |Pair { step, change }: &Pair| Pair::new(from.released(step), from.released(change));
+        let mut direction = match from.held.is_empty() {
+            true => direction(&self.pairs, &from.gradient),
+            false => direction(&self.pairs.iter().filter_map(restricted).collect(), &from.gradient),
+        };
+        let outward = direction
+            .iter_mut()
+            .zip(&from.blocked)
+            .filter(|(x, sides)| sides[usize::from(**x > 0.0)]);
+        outward.for_each(|(x, _)| *x = 0.0);
+        direction
     }
 }
 
@@ -47,6 +58,14 @@ impl QuasiNewton {
 struct Pair {
     step: Vec<f64>,
     change: Vec<f64>,
+}
+
+impl Pair {
+    /// `None` unless the loss curves up along the step.
+    fn new(step: Vec<f64>, change: Vec<f64>) -> Option<Self> {
+        (dot(&step, &change) > f64::EPSILON * norm(&step) * norm(&change))
+            .then_some(Self { step, change })
+    }
 }
 
 /// `−H⁻¹·gradient`, for the `H` that the `pairs` imply, the newest first. With none, it has length 1.
@@ -72,12 +91,12 @@ fn direction(pairs: &VecDeque<Pair>, gradient: &[f64]) -> Vec<f64> {
 ///
 /// Where the fall is too small to see for rounding error, the slope at the far end vouches for it,
 /// as in Hager and Zhang's approximate conditions.
-fn line_search<X: HiType>(
-    objective: &Objective<X>,
-    from: &Iterate<X>,
+fn line_search(
+    objective: &Objective,
+    from: &Iterate,
     direction: &[f64],
     mut length: f64,
-) -> Option<(Iterate<X>, Vec<f64>)> {
+) -> Option<(Iterate, Vec<f64>)> {
     let first = Some(dot(&from.gradient, direction)).filter(|&slope| slope < 0.0)?;
     let noise = objective.noise(from.value);
     // The minimum is beyond `short`, where the slope is `slope`, and before `long`.
@@ -89,7 +108,13 @@ fn line_search<X: HiType>(
             Some((_, step)) if step.iter().all(|&change| change == 0.0) => break,
             Some((iterate, step)) => {
                 let (rise, last) = (iterate.value - from.value, dot(&iterate.gradient, direction));
-                let has_fallen = rise <= 1e-4 * length * first;
+                // A step that a bound has clipped promises less.
+                let promise = if from.blocked.is_empty() {
+                    length * first
+                } else {
+                    dot(&from.gradient, &step)
+                };
+                let has_fallen = promise < 0.0 && rise <= 1e-4 * promise;
                 if has_fallen || (rise <= noise && last <= -0.8 * first) {
                     if last >= 0.9 * first {
                         return Some((iterate, step));

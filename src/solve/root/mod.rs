@@ -1,28 +1,25 @@
-//! Roots of systems of equations, differentiated by the implicit function theorem.
-//!
-//! With `f(x, θ) = 0` and `J = ∂f/∂x` at the root:
-//!
-//! ```text
-//! dx = −J⁻¹·(∂f/∂θ)·dθ            θ̄ = −(∂f/∂θ)ᵀ·J⁻ᵀ·x̄
-//! ```
-//!
-//! Both are functions of the root again, so this holds at every order.
+//! Roots of systems of equations.
 
 mod trial;
 
 use super::dense::{Pivoted, norm, ratio};
+use super::implicit::root::{dense_or_fail, dense_or_nan};
+use super::implicit::{with_derivatives, without_derivative};
 use super::monitor::{Monitor, monitor_settings};
 use super::space::{attempt, check_tolerance, flat, names, refuse, spread};
-use super::{Solution, Stop};
+use super::{Outcome, Solution, Status, Stop};
+use crate::array::Array;
+use crate::composite::greatest;
 use crate::control::while_loop;
-use crate::custom::{copy, custom_rules};
+use crate::custom::copy;
 use crate::error::{Result, Site, blaming, checked, user_site};
-use crate::hi::{Cotangent, Floats, HiType, Linear, Tangent, flatten, numbers, tangent_layout};
-use crate::ir::{DType, Problem, Var, kept, merged};
+use crate::hi::{Floats, HiType, Linear, Tangent, flatten, numbers, tangent_layout};
+use crate::ir::DType;
 use crate::run::{Closure, Leaf, apply};
-use crate::transform::{Jit, jacfwd, jvp, stop_gradient, trace_function, vjp};
+use crate::transform::{Jit, stop_gradient, trace_function};
 use crate::unit::One;
 use std::panic::Location;
+use std::sync::Arc;
 use trial::{Progress, State, System};
 
 const NAME: &str = "newton";
@@ -97,51 +94,66 @@ impl<'a, X: HiType> NewtonRaphson<'a, X> {
     /// If it does not converge. Its derivatives panic where the Jacobian is singular.
     #[track_caller]
     pub fn solve<R: Linear>(&self, equations: impl Fn(&X) -> R, start: &X) -> X {
-        let (at, start) = (user_site(), stop_gradient(start));
-        let scales = spread(NAME, &tangent_layout(&start), &stop_gradient(&self.scales));
-        let layout = flatten(&start).0;
-        let (Closure { program, captured }, _) =
-            trace_function(NAME, |x| Floats::of(&equations(x)), &layout);
-        let is_single = program.computes_in(DType::F32);
+        let call = (NAME, user_site());
+        self.iterate(call.1, &equations, start, |equations, Outcome { parameters, status, .. }| {
+            let root = status.require(
+                call,
+                "found no root; try another start, or ask `find` why",
+                &parameters,
+            );
+            with_derivatives(call, equations, &root, Arc::new(dense_or_fail), &[])
+        })
+    }
 
-        // The rules take a tangent for all of θ. So what does not depend on the unknowns is computed
-        // outside, where a constant with an infinite slope does no harm.
-        let late = Vec::from_iter((0..program.inputs.len()).map(|i| i < layout.types.len()));
-        let (fixed, program) = program.partition(&late, 0);
-        let known = apply(&captured, |builder, captured| fixed.inline(builder, captured));
-        let may_move = fixed.dependents(&Vec::from_iter(captured.iter().map(Leaf::is_traced)));
-        let is_theta = |(x, var): (&Leaf, &Var)| x.dtype().is_float() && may_move[var.index()];
-        let in_theta = Vec::from_iter(known.iter().zip(&fixed.outputs).map(is_theta));
-        let f = |x: &X, theta: &Floats| {
-            let known = merged(&in_theta, &mut theta.0.iter().cloned(), &known);
-            Floats(apply(flatten(x).1.iter().chain(&known), |builder, values| {
-                program.inline(builder, values)
-            }))
-        };
-        let root = |theta: &Floats| {
-            // Within another search these are part of its θ, and have tangents again.
-            let (start, Floats(scales)) =
-                (stop_gradient(&start), stop_gradient(&Floats(scales.clone())));
-            let equations = |x: &X| f(x, theta);
-            let (system, limit) =
-                (self.system(at, &equations, &scales, is_single), self.monitor.max_iterations);
+    /// The same with a status in place of a panic, so that one lane of a `vmap` that has no root does not
+    /// fail the rest. The value is the length of Newton's next step, in scales.
+    #[track_caller]
+    pub fn try_solve<R: Linear>(&self, equations: impl Fn(&X) -> R, start: &X) -> Outcome<X> {
+        let call = (NAME, user_site());
+        self.iterate(call.1, &equations, start, |equations, found| {
+            let extras = [found.status.converged().leaf().clone()];
+            let parameters = with_derivatives(
+                call,
+                equations,
+                &found.parameters,
+                Arc::new(dense_or_nan),
+                &extras,
+            );
+            let value =
+                without_derivative(call, "its last step", &flatten(&parameters).1, found.value);
+            Outcome { parameters, value, ..found }
+        })
+    }
+
+    /// Runs the method as a loop of the program. `finish` gets the equations, which are traced only once, and
+    /// an outcome that has no derivatives.
+    fn iterate<R: Linear, T>(
+        &self,
+        at: Site,
+        equations: &dyn Fn(&X) -> R,
+        start: &X,
+        finish: impl FnOnce(&dyn Fn(&X) -> Floats, Outcome<X>) -> T,
+    ) -> T {
+        blaming(at, || {
+            let (start, limit) = (stop_gradient(start), self.monitor.max_iterations);
+            let scales = spread(NAME, &tangent_layout(&start), &stop_gradient(&self.scales));
+            let (Closure { program, captured }, _) =
+                trace_function(NAME, |x| Floats::of(&equations(x)), &flatten(&start).0);
+            let f = |x: &X, captured: &[Leaf]| {
+                Floats(apply(flatten(x).1.iter().chain(captured), |builder, values| {
+                    program.inline(builder, values)
+                }))
+            };
+            let Floats(held) = stop_gradient(&Floats(captured.clone()));
+            let equations = |x: &X| f(x, &held);
+            let system = self.system(at, &equations, &scales, program.computes_in(DType::F32));
             let first = system.begin(start);
-            converged(while_loop(
+            let (parameters, progress) = while_loop(
                 |state| system.goes_on(state, limit),
                 |state| system.trial(state),
                 &first,
-            ))
-        };
-        let forward = |theta: &Floats, x: &X, change: &Floats| {
-            let change = jvp(|theta| f(x, theta), theta, change).1;
-            jacfwd(|x| f(x, theta), x).solve(&change).scale(-1.0)
-        };
-        let backward = |theta: &Floats, x: &X, share: &Cotangent<X>| {
-            let share = jacfwd(|x| f(x, theta), x).transpose().solve(share);
-            vjp(|theta| f(x, theta), theta).1.pull(&share.scale(-1.0))
-        };
-        blaming(at, || {
-            custom_rules(NAME, root, forward, backward, &Floats(kept(&known, &in_theta)))
+            );
+            finish(&|x| f(x, &captured), outcome(parameters, &progress, limit))
         })
     }
 
@@ -168,43 +180,51 @@ impl<'a, X: HiType> NewtonRaphson<'a, X> {
                 format!("needs finite equations at the start, but number {i} is {value}"),
             );
         }
-        self.monitor.begin(progress.length[0]);
+        let mut monitor = self.monitor.watch(&state.0);
+        monitor.begin(progress.length[0]);
         let trial = Jit::new(NAME, |state: &State<X>| system.trial(state));
         let (mut evaluations, mut is_interrupted) = (1, false);
-        while !is_interrupted && system.goes_on(&state, self.monitor.max_iterations).item() {
+        while !is_interrupted && system.goes_on(&state, monitor.max_iterations).item() {
             evaluations += 1;
             let steps = progress.iterations[0];
             match attempt(|| Some(trial.call(&state)).map(|next| (read(&next), next))).flatten() {
                 Some(next) => (progress, state) = next,
                 None => state = system.refused(state),
             }
-            is_interrupted =
-                progress.iterations[0] > steps && !self.monitor.step(&state.0, progress.length[0]);
+            is_interrupted = progress.iterations[0] > steps
+                && !monitor.step(&flatten(&state.0).1, progress.length[0]);
         }
         let stop = match () {
             _ if progress.converged[0] == 1.0 => Stop::Converged,
             _ if is_interrupted => Stop::Interrupted,
             _ if !norm(&progress.jacobian).is_finite() => Stop::NotDifferentiable,
-            _ if self.monitor.is_spent() => Stop::IterationLimit,
+            _ if monitor.is_spent() => Stop::IterationLimit,
             _ => Stop::Stalled,
         };
         let scales = flat(&Floats(system.scales.to_vec()), at);
         let undetermined =
             names(&state.0.zero_tangent(), &free(&progress.jacobian, &scales, system.epsilon));
-        let report = self.monitor.report(stop, evaluations, progress.length[0], undetermined);
+        let mut report = monitor.report(stop, evaluations, progress.length[0]);
+        report.undetermined = undetermined;
         Solution { parameters: state.0, report }
     }
 }
 
-/// The point of a `state`, once it is checked to be a root.
-fn converged<X: HiType>((x, progress): State<X>) -> X {
-    let (layout, leaves) = flatten(&x);
-    layout.raise(apply(leaves.iter().chain(&progress.0), |_, values| {
-        let (x, progress) = values.split_at(leaves.len());
-        let failed = Progress::from_arrays(progress.iter().copied()).converged.equal(0.0);
-        let problem = Problem::Stated("found no root; try another start, or ask `find` why");
-        x.iter().map(|x| x.check(NAME, problem, failed, None)).collect()
-    }))
+fn outcome<X: HiType>(parameters: X, progress: &Floats, limit: usize) -> Outcome<X> {
+    let report = apply(&progress.0, |_, values| {
+        let Progress { jacobian, residual, length, iterations, converged, .. } =
+            Progress::from_arrays(values.iter().copied());
+        let status = Stop::Stalled.unless(&[
+            (converged.equal(1.0), Stop::Converged),
+            (!greatest(&[residual]).is_finite(), Stop::NotFinite),
+            (!greatest(&[jacobian]).is_finite(), Stop::NotDifferentiable),
+            (!iterations.less(limit as f64), Stop::IterationLimit),
+        ]);
+        vec![status, iterations.cast(DType::I32), length.cast(DType::F64)]
+    });
+    let [status, iterations, value] = [0, 1, 2].map(|i| report[i].clone());
+    let (iterations, value) = (Array::from_leaf(iterations), Array::from_leaf(value));
+    Outcome { parameters, status: Status::from_codes(status), iterations, value }
 }
 
 /// Which unknowns can change without changing the equations, for a Jacobian in row-major order.
@@ -222,5 +242,10 @@ fn free(jacobian: &[f64], scales: &[f64], epsilon: f64) -> Vec<bool> {
         .map(|row| unit(row.iter().zip(scales).map(|(x, scale)| x * scale).collect()));
     let rows = Vec::from_iter(rows);
     let columns = (0..n).map(|j| unit(rows.iter().map(|row| row[j]).collect())).collect();
-    Pivoted::new(columns, vec![0.0; n], epsilon).inverse().iter().map(Option::is_none).collect()
+    Pivoted::new(columns, vec![0.0; n], epsilon)
+        .inverse()
+        .deviations
+        .iter()
+        .map(Option::is_none)
+        .collect()
 }

@@ -8,10 +8,10 @@ use super::NAME;
 use crate::array::Array;
 use crate::composite::{greatest, solve_or_nan};
 use crate::error::wrong_argument;
-use crate::hi::{Floats, HiType, Lower, flatten, map_leaves, tangent_layout, with_starts};
+use crate::hi::{Floats, HiType, Lower, flatten, map_leaves, tangent_layout};
 use crate::ir::{DType, Value};
 use crate::run::{Leaf, apply};
-use crate::solve::space::jacobian;
+use crate::solve::space::{jacobian, unpacked};
 
 /// A point, and the arrays of its [`Progress`].
 pub(super) type State<X> = (X, Floats);
@@ -74,10 +74,7 @@ impl<X: HiType> System<'_, X> {
         let tangents = tangent_layout(x);
         let step = apply(&progress.0, |_, values| {
             let Progress { step, share, .. } = Progress::from_arrays(values.iter().copied());
-            let parts = with_starts(&tangents.types).map(|(start, ty)| {
-                (share * step).narrow(0, start, ty.len()).reshape(&ty.shape).cast(ty.dtype)
-            });
-            parts.collect()
+            unpacked((share * step).remove_axis(1), &tangents.types)
         });
         let moved = x.retract(&tangents.raise(step));
         let mut arrays = apply(self.linearised(&moved).iter().chain(&progress.0), |_, values| {
