@@ -66,11 +66,11 @@ pub use control::{checkpoint, cond, fold, fold1, iterate, scan, scan_map, scan1,
 pub use covector_derive::{HiType, Linear, Lower, primitive, rule, rules};
 pub use custom::{HostArguments, HostResults, custom_jvp, custom_vjp, on_host};
 pub use error::{Error, Result, checked};
+pub use hi::{Arrange, Metric, pair, pair_for};
 pub use hi::{
     Cotangent, Covariance, Hessian, HiType, Jacobian, Linear, LinearMap, Lower, OneUnit, Rate,
     Scalar, Scaled, Tangent,
 };
-pub use hi::{Metric, pair, pair_for};
 #[doc(no_inline)]
 pub use ndarray::s;
 pub use overload::{ArrayLike, Operands, Operation, Overload, overload};

@@ -3,7 +3,7 @@
 use crate::array::{Array, Element, Float, Integer, Operand, check_indexed, check_size};
 use crate::composite::{normal, threefry, uniform};
 use crate::error::{wrong_argument, wrong_shape};
-use crate::hi::{Lower, without_tangent};
+use crate::hi::{Arrange, Labels, Lower, without_tangent};
 use crate::ir::{DType, Value};
 use crate::run::{Leaf, apply_one};
 use std::ops::Range;
@@ -166,6 +166,12 @@ impl Lower for Key {
     fn raise((): &(), leaves: &mut impl Iterator<Item = Leaf>) -> Self {
         Self(Lower::raise(&(), leaves))
     }
+
+    fn label_leaves(&self, labels: &mut Labels) {
+        labels.with_features(1, &|labels| self.0.label_leaves(labels));
+    }
 }
+
+impl Arrange for Key {}
 
 without_tangent!(Key);

@@ -18,6 +18,9 @@ use syn::{DeriveInput, Error, Result, parse_macro_input};
 /// `Clone + PartialEq + Debug + Send + Sync + 'static`, and `jit` traces again when it changes. An
 /// enum's variant is static in the same way.
 ///
+/// It implements `Arrange` too, which indexes and joins all fields at once. That refuses the last `N` axes of a
+/// field marked `#[hi(features = N)]`.
+///
 /// With `#[hi(validate = function)]` on the type, each value that is read from a file is given to
 /// that `fn(&mut Self) -> Result<(), impl Display>`, which may mend it or refuse it.
 ///
@@ -27,9 +30,9 @@ pub fn derive_hi_type(input: TokenStream) -> TokenStream {
     finish(data::hi_type(&parse_macro_input!(input as DeriveInput)))
 }
 
-/// Implements `Lower` alone, for a type that has its own `HiType` or is never differentiated.
+/// Implements `Lower` and `Arrange`, for a type that has its own `HiType` or is never differentiated.
 ///
-/// It takes `#[hi(static)]` and `#[hi(validate = …)]` as [`HiType`](macro@HiType) does.
+/// It takes `#[hi(static)]`, `#[hi(features = …)]` and `#[hi(validate = …)]` as [`HiType`](macro@HiType) does.
 #[proc_macro_derive(Lower, attributes(hi))]
 pub fn derive_lower(input: TokenStream) -> TokenStream {
     finish(data::lower(&parse_macro_input!(input as DeriveInput)))

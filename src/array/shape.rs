@@ -104,7 +104,7 @@ impl<E: Element, U: Unit> Array<E, U> {
 
     /// Applies `parts` to the axes from `axis` on.
     #[track_caller]
-    fn select_parts(
+    pub(crate) fn select_parts(
         &self,
         operation: &'static str,
         mut axis: usize,

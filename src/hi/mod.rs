@@ -1,6 +1,7 @@
 //! Values, their tangents and their cotangents, as three types.
 
 mod algebra;
+mod arrange;
 mod axes;
 mod containers;
 mod floats;
@@ -14,6 +15,7 @@ mod operators;
 mod traits;
 
 pub(crate) use algebra::{check_paired, cut};
+pub use arrange::Arrange;
 pub(crate) use axes::feature_rank;
 pub(crate) use containers::for_tuples;
 pub(crate) use floats::Floats;

@@ -41,6 +41,8 @@ pub struct Labels {
     here: Place,
     /// In the order of lowering.
     pub(crate) arrays: Vec<(Place, RuntimeUnit)>,
+    /// For each of those, how many of its last axes hold the numbers of one item.
+    pub(super) features: Vec<usize>,
     /// Whatever else the value holds, as text.
     pub(crate) statics: Vec<(Place, String)>,
 }
@@ -87,6 +89,14 @@ impl Labels {
     /// There is an array here.
     pub(crate) fn array(&mut self, unit: RuntimeUnit) {
         self.arrays.push((self.here.clone(), unit));
+        self.features.push(0);
+    }
+
+    /// Runs `label` for arrays that have `count` more axes of features, at their ends.
+    pub fn with_features(&mut self, count: usize, label: &dyn Fn(&mut Self)) {
+        let first = self.features.len();
+        label(self);
+        self.features[first..].iter_mut().for_each(|features| *features += count);
     }
 
     /// There is a value here that is not an array.

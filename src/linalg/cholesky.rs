@@ -20,8 +20,10 @@ use crate::unit::{Dimensionless, One, Quotient, Sqrt, Unit};
 /// ```
 #[derive(Lower)]
 pub struct Cholesky<E: Float = f64, U: Unit = One> {
+    #[hi(features = 2)]
     matrix: Array<E, U>,
     /// In SI units. The root of `U` may have no type.
+    #[hi(features = 2)]
     lower: Array<E>,
 }
 

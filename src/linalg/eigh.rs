@@ -23,8 +23,11 @@ use crate::unit::{One, Unit};
 /// ```
 #[derive(Lower)]
 pub struct Eigh<E: Float = f64, U: Unit = One> {
+    #[hi(features = 2)]
     pub(super) matrix: Array<E, U>,
+    #[hi(features = 1)]
     pub(super) values: Array<E, U>,
+    #[hi(features = 2)]
     pub(super) vectors: Array<E>,
 }
 

@@ -20,9 +20,13 @@ use crate::unit::{Dimensionless, One, Quotient, Unit};
 /// ```
 #[derive(Lower)]
 pub struct Lu<E: Float = f64, U: Unit = One> {
+    #[hi(features = 2)]
     matrix: Array<E, U>,
+    #[hi(features = 2)]
     lower: Array<E>,
+    #[hi(features = 2)]
     upper: Array<E, U>,
+    #[hi(features = 1)]
     order: Array<i32>,
     is_singular: Array<bool>,
 }

@@ -21,7 +21,9 @@ use crate::unit::{Dimensionless, One, Quotient, Unit};
 /// ```
 #[derive(Lower)]
 pub struct Qr<E: Float = f64, U: Unit = One> {
+    #[hi(features = 2)]
     q: Array<E>,
+    #[hi(features = 2)]
     r: Array<E, U>,
 }
 

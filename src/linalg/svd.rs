@@ -22,9 +22,13 @@ use crate::unit::{One, Unit};
 /// ```
 #[derive(Lower)]
 pub struct Svd<E: Float = f64, U: Unit = One> {
+    #[hi(features = 2)]
     matrix: Array<E, U>,
+    #[hi(features = 1)]
     values: Array<E, U>,
+    #[hi(features = 2)]
     u: Array<E>,
+    #[hi(features = 2)]
     v: Array<E>,
 }
 

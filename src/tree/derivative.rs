@@ -78,7 +78,10 @@ impl Lower for Tree {
     fn label_leaves(&self, labels: &mut Labels) {
         for (path, entry) in self {
             labels.path(&Vec::from_iter(path.keys()), &|labels| match entry {
-                Entry::Array(array) => array.label_leaves(labels),
+                Entry::Array(array) => labels
+                    .with_features(array.ndim() - self.batch.len(), &|labels| {
+                        array.label_leaves(labels)
+                    }),
                 Entry::Other(other) => match (other.get::<String>(), other.get::<Vec<String>>()) {
                     (Some(text), _) => text.label_leaves(labels),
                     (_, Some(texts)) => texts.label_leaves(labels),

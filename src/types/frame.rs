@@ -31,6 +31,7 @@ use std::marker::PhantomData;
 #[hi(dual = Covector)]
 pub struct Vector<F, A = Array> {
     /// The multiple of each basis vector.
+    #[hi(features = 1)]
     pub components: A,
     frame: PhantomData<fn() -> F>,
 }
@@ -40,6 +41,7 @@ pub struct Vector<F, A = Array> {
 #[hi(dual = Vector)]
 pub struct Covector<F, A = Array> {
     /// Its value on each basis vector.
+    #[hi(features = 1)]
     pub components: A,
     frame: PhantomData<fn() -> F>,
 }
@@ -84,6 +86,7 @@ impl<F, E: Float, U: Unit> Covector<F, Array<E, U>> {
 /// From components in the frame `From` to those in `To`. The frames need not be orthonormal.
 #[derive(Lower)]
 pub struct FrameChange<From, To, E: Float = f64> {
+    #[hi(features = 2)]
     matrix: Array<E>,
     frames: PhantomData<fn(From) -> To>,
 }

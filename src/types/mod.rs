@@ -9,27 +9,32 @@
 //! | [`Positive`] | [`LogRatio`] | [`PerLogRatio`] |
 //! | [`Celsius`] | kelvin | per kelvin |
 //! | [`Vector`] | the same | [`Covector`] |
-//! | [`Rotation`] | [`RotationVector`] | [`Moment`] |
-//! | [`Pose`] | [`Twist`] | [`Wrench`] |
+//! | [`Rotation`], [`Rotation2`] | [`RotationVector`] | [`Moment`] |
+//! | [`Pose`], [`Pose2`] | [`Twist`] | [`Wrench`] |
 //! | [`Quantized`] | floats | floats |
 
 mod celsius;
 mod frame;
+mod matrix;
 mod pose;
+mod pose2;
 mod positive;
 mod probability;
 mod quantized;
 mod rotation;
+mod rotation2;
 mod series;
 mod unitful;
 
 pub use celsius::Celsius;
 pub use frame::{Covector, FrameChange, Vector};
 pub use pose::{Pose, Twist, Wrench};
+pub use pose2::Pose2;
 pub use positive::{LogRatio, PerLogRatio, Positive};
 pub use probability::{LogOdds, PerLogOdds, Probability};
 pub use quantized::Quantized;
 pub use rotation::{Moment, Rotation, RotationVector};
+pub use rotation2::Rotation2;
 pub use unitful::Unitful;
 
 use covector::{Array, Error, Float};

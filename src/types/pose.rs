@@ -25,16 +25,18 @@ use std::ops::Mul;
 #[derive(Debug, Clone, Lower)]
 pub struct Pose<E: Float = f64> {
     rotation: Rotation<E>,
+    #[hi(features = 1)]
     translation: Array<E, Metre>,
 }
 
-/// A step from a [`Pose`].
+/// A step from a [`Pose`] or a [`Pose2`](super::Pose2).
 #[derive(Debug, Clone, Linear)]
 #[hi(dual = Wrench)]
 pub struct Twist<R = Array, T = Length> {
-    /// A rotation vector.
+    /// A rotation vector, or in the plane an angle.
     pub rotation: R,
     /// The path, as seen from the body while it turns.
+    #[hi(features = 1)]
     pub translation: T,
 }
 
@@ -45,6 +47,7 @@ pub struct Wrench<R = Array, T = Array<f64, Inverse<Metre>>> {
     /// For an energy, a torque.
     pub rotation: R,
     /// For an energy, a force.
+    #[hi(features = 1)]
     pub translation: T,
 }
 

@@ -1,11 +1,15 @@
 //! Rotations in three dimensions.
 
+use super::matrix::rotation_entries;
 use super::series::{cosine, polynomial, sinc};
 use super::{epsilon, expect_shape, leading_axes, refuse_any};
 use covector::io::predates_validation;
 use covector::units::Unit;
-use covector::{Array, Float, HiType, Linear, Lower, concat};
+use covector::{Array, Float, HiType, Linear, Lower, concat, stack};
 use std::ops::Mul;
+
+/// The steps of the power method in [`Rotation::from_matrix`].
+const POWER_STEPS: usize = 2;
 
 /// Rotations, held as unit quaternions `(w, x, y, z)` along the last axis.
 ///
@@ -24,10 +28,12 @@ use std::ops::Mul;
 #[derive(Debug, Clone, Lower)]
 #[hi(validate = Self::validate)]
 pub struct Rotation<E: Float = f64> {
+    #[hi(features = 1)]
     quaternion: Array<E>,
 }
 
-/// A step from a [`Rotation`]: an axis, whose length is the angle in radians.
+/// A step from a [`Rotation`]: an axis, whose length is the angle in radians. From a
+/// [`Rotation2`](super::Rotation2), it is just the angle.
 #[derive(Debug, Clone, Linear)]
 #[hi(dual = Moment)]
 pub struct RotationVector<A = Array>(pub A);
@@ -62,6 +68,43 @@ impl<E: Float> Rotation<E> {
         let length = quaternion.norm_axis(last).insert_axis(last);
         let unit = quaternion / &length;
         Self { quaternion: unit.refuse_where(&length.equal(0.0), "from_quaternion", "got a zero") }
+    }
+
+    /// The rotations nearest to the 3 × 3 matrices along the last two axes.
+    ///
+    /// # Panics
+    /// If one is a reflection, or an entry of its `MᵀM` is more than 0.01 from the identity's.
+    #[track_caller]
+    pub fn from_matrix(matrix: &Array<E>) -> Self {
+        let [[xx, xy, xz], [yx, yy, yz], [zx, zy, zz]] =
+            &rotation_entries(matrix, |[[a, b, c], [d, e, f], [g, h, i]]| {
+                a * (e * i - f * h) + b * (f * g - d * i) + c * (d * h - e * g)
+            });
+        // For a rotation this is `4·q·qᵀ`. For any matrix, its leading eigenvector is the quaternion of
+        // the nearest rotation, as in Davenport's q-method.
+        let [w_x, w_y, w_z, x_y, x_z, y_z] =
+            &[zy - yz, xz - zx, yx - xy, xy + yx, xz + zx, yz + zy];
+        let table = [
+            [&(1.0 + xx + yy + zz), w_x, w_y, w_z],
+            [w_x, &(1.0 + xx - yy - zz), x_y, x_z],
+            [w_y, x_y, &(1.0 - xx + yy - zz), y_z],
+            [w_z, x_z, y_z, &(1.0 - xx - yy + zz)],
+        ];
+        let last = xx.ndim();
+        let rows = table.map(|row| stack(last, row));
+        // The row with the largest diagonal entry is far from zero, as in Shepperd's method.
+        let (mut largest, mut quaternion) = (table[0][0].clone(), rows[0].clone());
+        for i in 1..4 {
+            quaternion =
+                table[i][i].greater(&largest).insert_axis(last).select(&rows[i], quaternion);
+            largest = largest.maximum(table[i][i]);
+        }
+        // Each step of the power method shrinks the error by about the matrix's distance from a rotation.
+        let table = stack(last, rows);
+        for _ in 0..POWER_STEPS {
+            quaternion = (&table * quaternion.insert_axis(last)).sum_axis(last + 1);
+        }
+        Self { quaternion: &quaternion / dot(&quaternion, &quaternion).sqrt() }
     }
 
     /// The unit quaternions. A rotation has two, of opposite signs.

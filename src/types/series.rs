@@ -24,7 +24,7 @@ fn even<E: Float>(
 }
 
 /// The coefficients of `Σ (−x)ᵏ / (2k + shift)!`.
-fn alternating(shift: usize) -> [f64; TERMS] {
+fn alternating<const N: usize>(shift: usize) -> [f64; N] {
     let factorial = |n: usize| (1..=n).map(|i| i as f64).product::<f64>();
     std::array::from_fn(|k| if k % 2 == 0 { 1.0 } else { -1.0 } / factorial(2 * k + shift))
 }
@@ -37,6 +37,11 @@ pub(super) fn cosine<E: Float>(square: &Array<E>) -> Array<E> {
 /// `sin θ / θ`.
 pub(super) fn sinc<E: Float>(square: &Array<E>) -> Array<E> {
     even(square, alternating(1), |angle| angle.sin() / angle)
+}
+
+/// The same for `|θ| ≤ π/2`, where twelve terms of the series are exact in `f64`.
+pub(super) fn sinc_within_quarter_turn<E: Float>(square: &Array<E>) -> Array<E> {
+    polynomial(square, &alternating::<12>(1))
 }
 
 /// `(θ − sin θ) / θ³`.

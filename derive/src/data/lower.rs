@@ -6,6 +6,7 @@
 use super::model::{Field, Model, Role, Style, Variant, binding};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
+use syn::parse_quote;
 use syn::spanned::Spanned;
 
 pub fn lower(model: &Model) -> TokenStream {
@@ -28,7 +29,11 @@ pub fn lower(model: &Model) -> TokenStream {
     let lowered = apart(model, quote!(Lower::lower));
     let raised = model.validated(together(model, quote!(Lower::raise)));
     let labelled = labelled(model);
+    // `Batched` has methods of the same names.
+    let arrange = (!model.is_batched_record).then(|| arrange(model));
     quote! {
+        #arrange
+
         #[automatically_derived]
         #[allow(clippy::unused_unit)]
         impl #generics ::covector::Lower for #name #arguments #bounds {
@@ -49,6 +54,20 @@ pub fn lower(model: &Model) -> TokenStream {
                 #labelled
             }
         }
+    }
+}
+
+/// The binder defers the bound, so that a field that is not `Lower` is reported only once.
+fn arrange(model: &Model) -> TokenStream {
+    let (name, mut generics) = (&model.name, model.generics.clone());
+    generics
+        .make_where_clause()
+        .predicates
+        .push(parse_quote!(for<'_deferred> Self: ::covector::Lower));
+    let (generics, arguments, bounds) = generics.split_for_impl();
+    quote! {
+        #[automatically_derived]
+        impl #generics ::covector::Arrange for #name #arguments #bounds {}
     }
 }
 
@@ -88,7 +107,11 @@ fn labelled(model: &Model) -> TokenStream {
         let fields = variant.fields.iter().enumerate().map(|(i, field)| {
             let (own, key) = (binding("own", i), field.key());
             let label = match field.role {
-                Role::Moving => quote!(::covector::Lower::label_leaves(#own, _labels)),
+                Role::Moving if field.features == 0 => quote!(::covector::Lower::label_leaves(#own, _labels)),
+                Role::Moving => {
+                    let count = field.features;
+                    quote!(_labels.with_features(#count, &|_labels| ::covector::Lower::label_leaves(#own, _labels)))
+                }
                 Role::Static(_) => quote!(_labels.fixed(#own)),
                 Role::Marker => return quote!(),
             };

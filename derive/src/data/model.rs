@@ -6,8 +6,8 @@ use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, Data, DeriveInput, Error, Expr, Fields, GenericParam, Generics, Ident, Member, Path,
-    Result, Token, Type, Visibility, parse_quote_spanned,
+    Attribute, Data, DeriveInput, Error, Expr, Fields, GenericParam, Generics, Ident, LitInt,
+    Member, Path, Result, Token, Type, Visibility, parse_quote_spanned,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,6 +25,8 @@ pub struct Model {
     pub dual: Option<Path>,
     /// The function that checks a value that has been read from a file.
     pub validate: Option<Expr>,
+    /// Whether it is marked `#[tree(batched)]`.
+    pub is_batched_record: bool,
 }
 
 pub struct Variant {
@@ -46,6 +48,8 @@ pub struct Field {
     pub visibility: Visibility,
     pub ty: Type,
     pub role: Role,
+    /// How many of the last axes of its arrays hold the numbers of one item.
+    pub features: usize,
 }
 
 pub enum Role {
@@ -91,7 +95,17 @@ impl Model {
         };
         let (name, generics) = (input.ident.clone(), input.generics.clone());
         let (dual, validate) = type_options(input, derive)?;
-        Ok(Self { name, visibility: input.vis.clone(), generics, variants, dual, validate })
+        let is_batched_record =
+            input.attrs.iter().any(|attribute| attribute.path().is_ident("tree"));
+        Ok(Self {
+            name,
+            visibility: input.vis.clone(),
+            generics,
+            variants,
+            dual,
+            validate,
+            is_batched_record,
+        })
     }
 
     /// The expression `value`, passed through the type's `validate` hook if it has one.
@@ -176,11 +190,14 @@ impl Field {
         generics: &Generics,
         derive: Derive,
     ) -> Result<Self> {
-        let (mut is_static, mut dual) = (false, None);
+        let (mut is_static, mut dual, mut features) = (false, None, 0);
         for attribute in ours(&field.attrs) {
             attribute.parse_nested_meta(|option| {
                 match option.path.get_ident().map(Ident::to_string).as_deref() {
                     Some("static") => is_static = true,
+                    Some("features") => {
+                        features = option.value()?.parse::<LitInt>()?.base10_parse()?
+                    }
                     Some("dual") if derive == Derive::Linear && is_static => {
                         dual = Some(option.value()?.parse()?);
                     }
@@ -201,7 +218,8 @@ impl Field {
             }
             _ => Role::Moving,
         };
-        let field = Self { member, visibility: field.vis.clone(), ty: field.ty.clone(), role };
+        let field =
+            Self { member, visibility: field.vis.clone(), ty: field.ty.clone(), role, features };
         let problem = match field.role {
             Role::Moving if is_bare_float(&field.ty) => {
                 "a bare float cannot be differentiated: make this field an `Array` or a quantity \

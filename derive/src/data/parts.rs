@@ -11,6 +11,8 @@ pub fn of(model: &Model) -> Model {
     let variants = model.variants.iter().map(|variant| {
         let moving = variant.fields.iter().filter(|field| field.is_moving()).enumerate();
         let fields = moving.zip(&mut unused).map(|((position, field), parameter)| Field {
+            // In a Jacobian, the last axes are those of its argument.
+            features: 0,
             // A tuple closes the gaps that its static fields leave.
             member: match field.member {
                 Member::Named(_) => field.member.clone(),
@@ -26,6 +28,7 @@ pub fn of(model: &Model) -> Model {
         name: format_ident!("{}Parts", model.name),
         visibility: model.visibility.clone(),
         variants: variants.collect(),
+        is_batched_record: false,
         generics: parse_quote!(<#(#parameters),*>),
         dual: None,
         validate: None,

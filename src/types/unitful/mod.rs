@@ -6,7 +6,7 @@ mod rules;
 
 use covector::units::{IntoUnit, Named, One, RuntimeUnit, Unit};
 use covector::{
-    Array, ArrayLike, Error, Float, HiType, Leaf, Linear, Lower, Result, Scalar, overload,
+    Arrange, Array, ArrayLike, Error, Float, HiType, Leaf, Linear, Lower, Result, Scalar, overload,
 };
 use std::fmt::{self, Debug, Display, Formatter};
 use std::str::FromStr;
@@ -150,6 +150,8 @@ impl FromStr for Unitful {
         }
     }
 }
+
+impl<E: Float> Arrange for Unitful<E> {}
 
 impl<E: Float> Lower for Unitful<E> {
     type Meta = RuntimeUnit;

@@ -1,3 +1,4 @@
+mod arrange;
 mod custom;
 mod derived;
 mod enums;

@@ -1,3 +1,4 @@
 mod geometry;
+mod planar;
 mod scalars;
 mod unit_names;
