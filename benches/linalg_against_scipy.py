@@ -11,19 +11,13 @@ import os
 import subprocess
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
+
+from against_jax import build
 
 SIZE = 1000
 REPEATS = 5
 ROUNDS = 3
-
-
-def build() -> str:
-    command = ["cargo", "build", "--release", "--bench", "linalg", "--message-format", "json"]
-    messages = subprocess.check_output(command, cwd=Path(__file__).resolve().parent.parent)
-    paths = [json.loads(line).get("executable") for line in messages.splitlines()]
-    return str(next(filter(None, reversed(paths))))
 
 
 def peers() -> dict[str, Callable[[], Any]]:
@@ -67,7 +61,7 @@ def seconds(run: Callable[[], Any]) -> float:
 
 
 def main() -> None:
-    executable = build()
+    executable = build("bench", "linalg")
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     os.environ |= {"COVECTOR_DEVICE": "cpu", "COVECTOR_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     print("| work | covector, ms | peer, ms | speed over the peer |\n|---|--:|--:|--:|")

@@ -1,6 +1,11 @@
+mod bounds;
 mod conjugate;
+mod implicit;
+mod lanes;
 mod least_squares;
 mod minimize;
+mod noise;
 mod roots;
+mod sparse;
 mod uncertainty;
 mod verdicts;

@@ -216,3 +216,31 @@ fn lbfgs_stops_once_a_long_chain_is_at_rest() {
         assert_near(&found.parameters.diff(0).to_vec(), &lengths.to_vec(), 1e-10, "the springs");
     }
 }
+
+#[test]
+fn a_soft_direction_is_not_mistaken_for_a_symmetry() {
+    let n = 300;
+    let hanging = |x: &Array<f32>| {
+        0.5 * concat(0, [&Array::zeros([1]), x]).diff(0).square().sum() - x.sum() / n as f64
+    };
+    let found =
+        Lbfgs::new(&Array::<f32>::scalar(1.0)).minimize(hanging, &Array::zeros([n])).unwrap();
+    // The distance that rounding may excuse in `f32` is 5·10⁻³.
+    let end = found.parameters.to_vec()[n - 1];
+    assert!(found.report.converged() && (end - 150.5).abs() < 5.3e-3, "{} at {end}", found.report);
+}
+
+#[test]
+fn a_saddle_is_found_among_curvatures_of_many_sizes() {
+    // Conjugate gradients would need far more steps than there are parameters to reach the downward curve.
+    let n = 150;
+    let axes = Key::new(2).normal::<f64>([n, n]).qr().q().clone();
+    let curvatures = concat(0, [Array::from([-3e-7]), Array::linspace(-16.0, 0.0, n - 1).exp()]);
+    let loss = |x: &Array| {
+        let y = axes.matmul(x);
+        0.5 * (&curvatures * y.square()).sum() + 1e-7 * y.slice(s![0]).powi::<4>()
+    };
+    let report =
+        Lbfgs::new(&one()).max_iterations(50).minimize(loss, &Array::zeros([n])).unwrap().report;
+    assert!(!report.converged() || report.value.item() < -5e-8, "{report}");
+}
