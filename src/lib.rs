@@ -111,6 +111,7 @@ pub mod __private {
 #[doc = include_str!("../docs/performance.md")]
 #[cfg_attr(feature = "plot", doc = include_str!("../docs/plots.md"))]
 #[doc = include_str!("../docs/rules.md")]
+#[doc = include_str!("../docs/solvers.md")]
 #[doc = include_str!("../docs/stock-types.md")]
 #[doc = include_str!("../docs/tensorflow.md")]
 #[doc = include_str!("../docs/transforms.md")]

@@ -10,14 +10,18 @@ pub(crate) struct Graph {
 }
 
 impl Graph {
-    pub fn of(pattern: &Pattern) -> Self {
+    /// Without the rows that have more than `widest` entries.
+    pub fn of(pattern: &Pattern, widest: usize) -> Self {
+        let narrow = || pattern.panels().enumerate().filter(|(_, panel)| panel.width() <= widest);
         let count = pattern.block_starts.len() - 1;
         // The groups that meet each block, by a counting sort.
         let mut firsts = vec![0; count + 2];
-        pattern.blocks.iter().for_each(|&block| firsts[block as usize + 2] += 1);
+        narrow()
+            .flat_map(|(_, panel)| panel.blocks)
+            .for_each(|&block| firsts[block as usize + 2] += 1);
         (2..firsts.len()).for_each(|i| firsts[i] += firsts[i - 1]);
         let mut groups = vec![0; pattern.blocks.len()];
-        for (group, panel) in pattern.panels().enumerate() {
+        for (group, panel) in narrow() {
             for &block in panel.blocks {
                 groups[firsts[block as usize + 1]] = group as u32;
                 firsts[block as usize + 1] += 1;

@@ -40,6 +40,13 @@ pub(crate) struct Panel<'a> {
     pub entries: Range<usize>,
 }
 
+impl Panel<'_> {
+    /// The number of its columns.
+    pub fn width(&self) -> usize {
+        self.entries.len() / self.rows.len().max(1)
+    }
+}
+
 impl Pattern {
     pub fn dense(rows: usize, columns: usize) -> Self {
         let end = Bound { row: rows, block: 1, entry: rows.saturating_mul(columns) };
@@ -97,6 +104,10 @@ impl Pattern {
     #[inline]
     pub fn block(&self, block: u32) -> Range<usize> {
         self.block_starts[block as usize]..self.block_starts[block as usize + 1]
+    }
+
+    pub fn columns_of(&self, blocks: &[u32]) -> impl Iterator<Item = usize> {
+        blocks.iter().flat_map(|&block| self.block(block))
     }
 
     #[inline]

@@ -5,6 +5,7 @@
 
 use super::marquardt::{Accepted, RANK_DAMPING, Search};
 use super::model::Model;
+use super::problem::Point;
 
 /// The most times that one step is found again.
 const MOST_PINNINGS: usize = 8;
@@ -65,5 +66,20 @@ impl Search<'_> {
         let held = |model: &Model| model.held.iter().filter(|&&held| held).count();
         let next = problem.trial_model(&trial).filter(|next| held(next) > held(model))?;
         Some((trial, Some(next)))
+    }
+
+    /// Moves off a bound at which the slope is so steep, as a square root's is, that the model's step is too
+    /// short for its gain to show.
+    pub fn lift_off(&self, model: &Model) -> Option<Point> {
+        const MOST_GROWTHS: i32 = 64;
+        let (problem, step) = (self.problem, model.gauss_newton(&[]).0);
+        let hidden = model.hidden(&problem.magnitudes(&self.point.x), problem.epsilon);
+        let blocked = problem.blocked(&self.point.x);
+        let leaving = (0..blocked.len()).filter(|&j| blocked[j].contains(&true) && !model.held[j]);
+        leaving.take(problem.affordable_probes()).find_map(|j| {
+            let trials = (1..MOST_GROWTHS)
+                .map_while(|power| self.along(&self.alone(j, step[j]), 16_f64.powi(power)));
+            trials.map(|(_, trial)| trial).find(|trial| problem.gain(&self.point, trial) > hidden)
+        })
     }
 }

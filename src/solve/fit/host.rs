@@ -1,10 +1,10 @@
 //! A whole fit on the host: the checks before it starts, the search, and its uncertainty.
 
 use super::NAME;
-use super::jacobian::Structure;
 use super::marquardt::Search;
 use super::problem::Problem;
 use super::residuals::{Given, Residuals};
+use super::structure::Structure;
 use super::uncertainty::Uncertainty;
 use crate::error::Site;
 use crate::hi::{Floats, flatten};

@@ -78,7 +78,7 @@ impl<'a> Search<'a> {
         let has_effect = self.point.size > 0.0 && model.column_norms.iter().any(|&norm| norm > 0.0);
         let beyond = match stop {
             Stop::Stalled if let landed @ Some(_) = self.land(model) => return landed,
-            Stop::Stalled if has_effect => self.leap(model),
+            Stop::Stalled if has_effect => self.lift_off(model).or_else(|| self.leap(model)),
             Stop::Converged if has_effect => self.sidestep(model, tolerance),
             _ => None,
         }?;

@@ -18,6 +18,7 @@ mod report;
 mod residuals;
 mod robust;
 mod sparse;
+mod structure;
 mod traced;
 mod uncertainty;
 mod verdict;

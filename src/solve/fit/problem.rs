@@ -1,10 +1,11 @@
 //! A least-squares problem, as the plain numbers that the iteration works on.
 
 use super::Robust;
-use super::jacobian::{Jacobian, Structure};
+use super::jacobian::Jacobian;
 use super::model::Model;
 use super::residuals::{Given, Residuals};
 use super::robust::Losses;
+use super::structure::Structure;
 use crate::ir::{kept, merged};
 use crate::solve::bounds::Blocked;
 use crate::solve::peers::Peers;

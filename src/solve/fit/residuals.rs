@@ -6,16 +6,16 @@ use super::whitening::{Whitening, positive};
 use super::{NAME, Noise, Robust};
 use crate::autodiff::batch;
 use crate::backend::lock;
-use crate::error::{Site, blaming};
+use crate::error::{Result, Site, blaming, checked};
 use crate::hi::{Floats, HiType, flatten};
 use crate::ir::{DType, Program, Type};
 use crate::run::{Closure, Leaf, apply};
 use crate::solve::bounds::Bounds;
 use crate::solve::peers::Peers;
-use crate::solve::space::{masked, refuse};
+use crate::solve::space::{masked, refuse, unpacked};
 use crate::solve::staged::{Cached, Staged, types_of};
 use crate::solve::unknowns::Unknowns;
-use crate::transform::{jvp, trace_function};
+use crate::transform::{jvp, trace_function, vjp};
 use covector_derive::Lower;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
@@ -35,6 +35,7 @@ pub(super) struct Residuals {
     pub precision: DType,
     /// The slopes for several tangents at once, by their number.
     batches: Cached<Mutex<FxHashMap<usize, Arc<Staged>>>>,
+    gradient: Cached<Result<Staged>>,
 }
 
 #[derive(Clone, Lower)]
@@ -122,8 +123,16 @@ impl Request<'_> {
         });
         let parts = whiteners.iter().flat_map(|(_, whitener)| whitener.parts.clone()).collect();
         let (slopes, precision) = (slopes.program, if is_single { DType::F32 } else { DType::F64 });
-        let residuals =
-            Residuals { at, values, slopes, parts, noise, precision, batches: Cached::default() };
+        let residuals = Residuals {
+            at,
+            values,
+            slopes,
+            parts,
+            noise,
+            precision,
+            batches: Cached::default(),
+            gradient: Cached::default(),
+        };
         let (data, present) = (Floats(captured), Floats(present.unwrap_or_default()));
         (Arc::new(residuals), Given { start, data, free, present, scales: Floats(scales), bounds })
     }
@@ -144,6 +153,24 @@ impl Residuals {
 
     pub fn at(&self, x: &Unknowns, data: &Floats) -> Floats {
         Floats(self.values.call(x.arrays.iter().chain(&data.0)))
+    }
+
+    /// From a point `like` this one, the data and the number of a residual, to its gradient. It is an error if the
+    /// residuals have no reverse mode.
+    pub fn gradient(&self, like: &Unknowns) -> Result<&Staged> {
+        let gradient = |inputs: &[Leaf]| {
+            let (rest, number) = inputs.split_at(inputs.len() - 1);
+            let (point, data) = rest.split_at(like.arrays.len());
+            let seed = apply(number, |builder, number| {
+                unpacked(builder.iota(self.rows()).equal(number[0]), &self.values.outputs())
+            });
+            let data = Floats(data.to_vec());
+            vjp(|x| self.at(x, &data), &like.with(point.to_vec())).1.pull(&Floats(seed)).0
+        };
+        let types = [self.values.inputs(), vec![Type::new(DType::I32, &[])]].concat();
+        let traced =
+            self.gradient.get(|| checked(|| Staged::trace(NAME, self.at, &types, gradient)));
+        traced.as_ref().map_err(Clone::clone)
     }
 
     /// The slopes along `size` tangents, each of which moves the coordinates of one colour by 1.

@@ -33,10 +33,12 @@ pub(super) struct Analysis {
     positions: Vec<usize>,
     /// The most rows of any column of `J`.
     longest: usize,
+    /// Rows of `J` with more entries than this are left out.
+    pub widest: usize,
 }
 
 impl Analysis {
-    pub fn new(pattern: &Pattern, graph: &Graph) -> Self {
+    pub fn new(pattern: &Pattern, graph: &Graph, widest: usize) -> Self {
         let order = or_fail(elimination_order(&graph.starts, &graph.neighbours));
         let mut positions = vec![0; pattern.columns()];
         order
@@ -64,14 +66,16 @@ impl Analysis {
         let mut lengths = vec![0; pattern.columns()];
         pattern.for_each_column(|j, rows, _| lengths[j] += rows.len());
         let longest = lengths.into_iter().max().unwrap_or(0);
-        Self { cholesky: or_fail(SparseCholesky::new(&starts, rows)), positions, longest }
+        Self { cholesky: or_fail(SparseCholesky::new(&starts, rows)), positions, longest, widest }
     }
 
     /// The entries of `JᵀJ`.
     fn assemble(&self, Jacobian { pattern, entries }: &Jacobian) -> Vec<f64> {
         let mut normal = or_fail(collected(repeat_n(0.0, self.cholesky.entries())));
         let mut blocks = Vec::new();
-        for Panel { rows, blocks: met, entries: place } in pattern.panels() {
+        for Panel { rows, blocks: met, entries: place } in
+            pattern.panels().filter(|panel| panel.width() <= self.widest)
+        {
             // For each block: its position, and its columns of the panel.
             let mut rest = &entries[place];
             blocks.clear();
@@ -106,6 +110,8 @@ struct Factor {
     analysis: Arc<Analysis>,
     lower: Vec<f64>,
     shift: f64,
+    /// For each wide row, the `v` whose `v·vᵀ` it takes from the inverse, by Sherman and Morrison's formula.
+    downdates: Vec<Vec<f64>>,
 }
 
 impl Factor {
@@ -119,13 +125,33 @@ impl Factor {
         }
         or_fail(self.analysis.cholesky.solve(&self.lower, &mut permuted));
         for (to, from) in x.chunks_mut(n).zip(permuted.chunks(n)) {
+            let shares = Vec::from_iter(self.downdates.iter().map(|v| dot(v, to)));
             to.iter_mut().zip(positions).for_each(|(entry, &at)| *entry = from[at]);
+            self.downdates.iter().zip(shares).for_each(|(v, share)| add_multiple(to, -share, v));
+        }
+    }
+
+    /// Adds the rows of the `jacobian` that the sparse factor leaves out.
+    fn add_wide_rows(&mut self, Jacobian { pattern, entries }: &Jacobian) {
+        let widest = self.analysis.widest;
+        for panel in pattern.panels().filter(|panel| panel.width() > widest) {
+            for i in 0..panel.rows.len() {
+                let mut row = vec![0.0; pattern.columns()];
+                let slopes =
+                    entries[panel.entries.clone()].iter().skip(i).step_by(panel.rows.len());
+                pattern.columns_of(panel.blocks).zip(slopes).for_each(|(j, &slope)| row[j] = slope);
+                let mut image = row.clone();
+                self.solve(&mut image);
+                let scale = (1.0 + dot(&row, &image).max(0.0)).sqrt();
+                self.downdates.push(image.iter().map(|x| x / scale).collect());
+            }
         }
     }
 
     fn variances(&self) -> Vec<f64> {
         let diagonal = or_fail(self.analysis.cholesky.inverse_diagonal(&self.lower));
-        self.analysis.positions.iter().map(|&at| diagonal[at]).collect()
+        let taken = |j: usize| self.downdates.iter().map(|v| v[j] * v[j]).sum::<f64>();
+        self.analysis.positions.iter().enumerate().map(|(j, &at)| diagonal[at] - taken(j)).collect()
     }
 
     /// A unit vector near the space of the least eigenvalues, and about the least of them: inverse iteration.
@@ -175,7 +201,7 @@ impl Sparse {
     }
 
     /// With `shift` or the square of its weight added to each diagonal entry, whichever is greater. The shift
-    /// grows until the matrix is positive definite.
+    /// grows until the matrix is positive definite, and is not singular.
     fn factor(&self, weight: impl Fn(usize) -> f64, mut shift: f64) -> Arc<Factor> {
         loop {
             let mut normal = self.analysis.assemble(&self.jacobian);
@@ -184,7 +210,12 @@ impl Sparse {
                 normal[self.analysis.diagonal(j)] += if is_zero { added.max(1.0) } else { added };
             }
             if let Some(lower) = or_fail(self.analysis.cholesky.factor(&normal)) {
-                return Arc::new(Factor { analysis: self.analysis.clone(), lower, shift });
+                let mut factor =
+                    Factor { analysis: self.analysis.clone(), lower, shift, downdates: Vec::new() };
+                if shift > 0.0 || factor.softest().1 > SINGULAR * self.rounding {
+                    factor.add_wide_rows(&self.jacobian);
+                    return Arc::new(factor);
+                }
             }
             shift = (16.0 * shift).max(SHIFT * self.rounding);
         }
@@ -192,14 +223,8 @@ impl Sparse {
 
     /// With no shift, unless the matrix is singular.
     fn undamped(&self, ignored: &[bool]) -> Arc<Factor> {
-        let make = || {
-            let weight = |j: usize| if ignored.get(j) == Some(&true) { HOLDING } else { 0.0 };
-            Some(self.factor(weight, 0.0))
-                .filter(|factor| {
-                    factor.shift > 0.0 || factor.softest().1 > SINGULAR * self.rounding
-                })
-                .unwrap_or_else(|| self.factor(weight, SHIFT * self.rounding))
-        };
+        let make =
+            || self.factor(|j| if ignored.get(j) == Some(&true) { HOLDING } else { 0.0 }, 0.0);
         if self.ignores_any(ignored) { make() } else { self.undamped.get_or_init(make).clone() }
     }
 
@@ -280,8 +305,10 @@ impl Equations for Sparse {
     fn dependences(&self, skipped: &[bool]) -> Vec<(usize, Vec<f64>)> {
         let (n, factor) = (skipped.len(), self.undamped(&[]));
         let zeros = (0..n).filter(|&j| self.is_zero[j] && !skipped[j]).take(MOST_DEPENDENCES);
-        let mixture = (factor.shift > 0.0).then(|| {
-            let null = factor.softest().0;
+        let mixture = (factor.shift > 0.0)
+            .then(|| factor.softest())
+            .filter(|&(_, least)| least < 2.0 * factor.shift);
+        let mixture = mixture.map(|(null, _)| {
             let j = (0..n).max_by(|&a, &b| null[a].abs().total_cmp(&null[b].abs())).unwrap_or(0);
             (j, null.iter().map(|share| -share / null[j]).collect())
         });

@@ -1,6 +1,7 @@
 //! Fits whose Jacobians are sparse give what the dense method does.
 
 use crate::harness::{Random, assert_near, numbers, on_every_device};
+use covector::Sliding;
 use covector::solve::{Fit, LeastSquares, Robust, Stop, least_squares};
 use covector::types::{Pose2, Rotation2, Twist};
 use covector::units::*;
@@ -80,7 +81,7 @@ fn the_pattern_is_followed_through_every_kind_of_step() {
     let rows = |x: &Array| x.reshape([16, 4]);
     let cases: [(&str, Residuals); 12] = [
         ("stencil", &|x| x.diff(0).diff(0)),
-        ("convolution", &|x| x.convolve(&Array::from([1.0, -2.0, 0.5]))),
+        ("convolution", &|x| x.convolve(&Array::from([1.0, -2.0, 0.5]), &Sliding::valid())),
         ("design matrix", &|x| design.matmul(x.tanh())),
         ("mask", &|x| (&design * x).sum_axis(1)),
         ("scatter", &|x| <Array>::zeros([64]).scatter_add(0, &order, x.square())),
@@ -236,5 +237,38 @@ fn a_large_fit_has_derivatives() {
         &[(at(0.700_001) - at(0.699_999)) / 2e-6],
         1e-7,
         "the slope",
+    );
+}
+
+#[test]
+fn a_few_rows_may_depend_on_everything() {
+    const NODES: usize = 1200;
+    let random = &mut Random(8);
+    let from = Array::from_iter((0..2 * NODES).map(|i| (i % NODES) as i32));
+    let to = Array::from_iter((0..2 * NODES).map(|i| ((i + 1 + 36 * (i / NODES)) % NODES) as i32));
+    let seen = random.array(&[2 * NODES], -1.0, 1.0);
+    let edges = |x: &Array| x.take(0, &to) - x.take(0, &from) - &seen;
+    let (start, one) = (Array::zeros([NODES]), Array::scalar(1.0));
+    let centred = |x: &Array| (edges(x), 10.0 * (x.mean() + x.mean().powi::<3>() - 2.0));
+    let centred =
+        LeastSquares::new().fit_with_sigma(centred, &(one.clone(), one.clone()), &start).unwrap();
+    let pinned = LeastSquares::new()
+        .fix(|x: &Array| x.slice(s![0]))
+        .fit_with_sigma(edges, &one, &start)
+        .unwrap();
+    assert!(centred.report.converged() && centred.report.is_sparse, "{:?}", centred.report);
+    assert_eq!(
+        (centred.report.degrees_of_freedom, centred.report.undetermined.len()),
+        (NODES + 1, 0)
+    );
+    let expected = &pinned.parameters - pinned.parameters.mean() + 1.0;
+    assert_near(&numbers(&centred.parameters), &numbers(&expected), 1e-10, "the nodes");
+    // The mean has the error 1/40, and is independent of the differences.
+    let variance = pinned.covariance_of(|x| x.slice(s![5]) - x.mean()).item() + 1.0 / 1600.0;
+    assert_near(
+        &[centred.standard_errors.to_vec()[5]],
+        &[variance.sqrt()],
+        1e-5,
+        "a standard error",
     );
 }
