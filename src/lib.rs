@@ -102,6 +102,7 @@ pub mod __private {
 #[doc = include_str!("../docs/files.md")]
 #[doc = include_str!("../docs/fitting.md")]
 #[doc = include_str!("../docs/from-jax.md")]
+#[doc = include_str!("../docs/functions.md")]
 #[doc = include_str!("../docs/linalg.md")]
 #[cfg_attr(feature = "mpi", doc = include_str!("../docs/mpi.md"))]
 #[doc = include_str!("../docs/odes.md")]

@@ -4,7 +4,7 @@ use super::{Array, Element, Float, Number, Operand, check_broadcast, check_size}
 use crate::composite::{determinant, log_determinant};
 use crate::error::wrong_shape;
 use crate::ir::{Composite, Value, broadcast_shapes};
-use crate::run::{Leaf, apply, apply_one};
+use crate::run::{apply, apply_one};
 use crate::unit::{Dimensionless, Inverse, Product, Quotient, Sqrt, Unit, assert_valid};
 
 impl<E: Element, U: Unit> Array<E, U> {
@@ -54,7 +54,7 @@ impl<E: Element, U: Unit> Array<E, U> {
 
     /// The number of rows of each matrix.
     #[track_caller]
-    pub(crate) fn square_size(&self, operation: &'static str) -> usize {
+    fn square_size(&self, operation: &'static str) -> usize {
         match *self.shape() {
             [.., rows, columns] if rows == columns => rows,
             _ => wrong_shape(
@@ -63,6 +63,25 @@ impl<E: Element, U: Unit> Array<E, U> {
                 "it needs square matrices along the last two axes",
             ),
         }
+    }
+
+    /// The numbers of rows and of columns of matrices that are to be factored.
+    #[track_caller]
+    pub(crate) fn size_to_factor(&self, operation: &'static str) -> (usize, usize) {
+        match *self.shape() {
+            [.., rows, columns] if rows.min(columns) > 0 => (rows, columns),
+            [.., _, _] => wrong_shape(operation, &[self.shape()], "the matrix is empty"),
+            _ => {
+                wrong_shape(operation, &[self.shape()], "it needs matrices along the last two axes")
+            }
+        }
+    }
+
+    /// The same for square ones.
+    #[track_caller]
+    pub(crate) fn square_size_to_factor(&self, operation: &'static str) -> usize {
+        self.square_size(operation);
+        self.size_to_factor(operation).0
     }
 }
 
@@ -139,7 +158,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// The `x` for which `self.matmul(x)` is `right`, which is one vector or else matrices.
     ///
     /// # Panics
-    /// If a matrix has a NaN, or is singular to working precision however its rows and columns are scaled.
+    /// If a matrix is empty, has a NaN, or is singular to working precision however its rows and columns are scaled.
     ///
     /// ```
     /// use covector::Array;
@@ -150,21 +169,19 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// ```
     #[track_caller]
     pub fn solve<R: Operand<E>>(&self, right: R) -> Array<E, Quotient<R::Unit, U>> {
-        Array::from_leaf(self.solve_for("solve", &right.to_leaf(E::DTYPE)))
+        let right = right.to_leaf(E::DTYPE);
+        self.square_size_to_factor("solve");
+        check_right_side("solve", self.shape(), right.shape());
+        Array::from_leaf(apply_one([&self.leaf, &right], |[a, b]| {
+            b.as_columns(|b| a.solve_or_fail("solve", b))
+        }))
     }
 
     /// The inverse of each matrix. It panics as [`solve`](Self::solve) does.
     #[track_caller]
     pub fn inverse(&self) -> Array<E, Inverse<U>> {
-        let identity = Array::<E>::eye(self.square_size("inverse"));
-        Array::from_leaf(self.solve_for("inverse", &identity.leaf))
-    }
-
-    #[track_caller]
-    fn solve_for(&self, operation: &'static str, right: &Leaf) -> Leaf {
-        self.square_size(operation);
-        check_right_side(operation, self.shape(), right.shape());
-        apply_one([&self.leaf, right], |[a, b]| b.as_columns(|b| a.solve_or_fail(operation, b)))
+        self.square_size_to_factor("inverse");
+        self.map(|a| a.solve_or_fail("inverse", a.identity_like()))
     }
 
     /// The determinant of each matrix. Its first and second derivatives hold at any rank.
@@ -195,11 +212,11 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// The lower triangular `L` for which `L·Lᵀ` is the mean of the matrix and its transpose.
     ///
     /// # Panics
-    /// If that is not positive definite to working precision, or has a NaN or an infinity.
+    /// If that is empty, is not positive definite to working precision, or has a NaN or an infinity.
     #[track_caller]
     pub fn cholesky(&self) -> Array<E, Sqrt<U>> {
         const { assert_valid::<Sqrt<U>>() };
-        self.square_size("cholesky");
+        self.square_size_to_factor("cholesky");
         self.map(|x| x.cholesky("cholesky", 1))
     }
 }

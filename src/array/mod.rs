@@ -18,6 +18,7 @@ mod reduce;
 mod repeat;
 mod shape;
 mod sliding;
+mod special;
 
 pub use convert::Holds;
 pub(crate) use division::divide;

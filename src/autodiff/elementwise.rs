@@ -38,7 +38,7 @@ pub(super) fn unary<'b>(op: Unary, x: Value<'b>, y: Value<'b>, dx: Tangent<'b>) 
         Unary::Atanh => dx / ((1.0 - x) * (1.0 + x)),
         Unary::Sigmoid => dx * (y * (-x).sigmoid()),
         Unary::Erf => dx * (FRAC_2_SQRT_PI * (-x * x).exp()),
-        Unary::Lgamma => dx * digamma(x),
+        Unary::Lgamma => dx * lgamma_slope(x),
         Unary::FiniteGuard => unreachable!("it is added after all derivatives have been taken"),
     }
 }
@@ -115,11 +115,11 @@ fn slope_by_exponent<'b>(a: Value<'b>, b: Value<'b>, power: Value<'b>) -> Value<
     (power * log).unless(log.is_infinite() & !b.equal(0.0), flat)
 }
 
-/// The derivative of `lgamma`, in steps that can be differentiated again.
+/// The digamma function `ψ`, in steps that can be differentiated again.
 ///
 /// `ψ(x) = ψ(1 − x) − π / tan πx` makes the argument positive, and `ψ(z) = ψ(z + 1) − 1/z` makes
 /// it large enough for the asymptotic series.
-fn digamma(x: Value) -> Value {
+pub(crate) fn lgamma_slope(x: Value) -> Value {
     const SHIFT: u8 = 12;
     /// `B₂ₖ / 2k`, from the Bernoulli numbers.
     const SERIES: [f64; 7] =

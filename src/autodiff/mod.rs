@@ -34,6 +34,7 @@ pub(crate) use associative::{in_blocks, reduce_then_scan};
 pub(crate) use batch::batch;
 pub(crate) use budget::sharing_memory;
 pub(crate) use divergence::in_lockstep;
+pub(crate) use elementwise::lgamma_slope;
 pub(crate) use jvp::{Mode, jvp};
 pub(crate) use kinks::prepare_kinks;
 pub(crate) use named::check_defined;

@@ -13,6 +13,7 @@ use std::fmt::Display;
 pub(crate) const PIPELINE: &[Pass] = {
     use Action::*;
     &[
+        optional("factorisation-fusion", Graph(graph::fuse_factorisations)),
         required("simplify", Graph(|program, _| Some(graph::simplify(program)))),
         optional("one-hot-sums", EachBody(graph::sparsify_one_hot_sums)),
         optional("sum-factoring", EachBody(graph::factor_sums)),

@@ -1,11 +1,13 @@
 //! Algorithms that are written in the IR, and so need no rules and no kernels of their own.
 
+pub(crate) mod coefficients;
 mod holomorphic;
 mod linalg;
 mod planes;
 mod random;
 mod search;
 mod segments;
+mod special;
 mod statistics;
 mod vectors;
 mod windows;
@@ -21,6 +23,7 @@ pub(crate) use planes::Planes;
 pub(crate) use random::{normal, threefry, uniform};
 pub(crate) use search::{checked_increasing, interpolate, merge_sort, search_sorted};
 pub(crate) use segments::{Combiner, Runs};
+pub(crate) use special::{Bessel, Tail, digamma, erfc, erfcx, gamma};
 pub(crate) use statistics::{deviations, quantile};
 pub(crate) use vectors::{greatest, inner_product, length};
 pub(crate) use windows::{correlate, max_pool, mean_pool};

@@ -1,12 +1,14 @@
 //! Operations that users add: functions with their own rules, and plain Rust code.
 
 mod closures;
+mod function;
 mod host;
 mod primitive;
 mod rules;
 
 pub(crate) use closures::custom_rules;
 pub use closures::{custom_jvp, custom_vjp};
+pub(crate) use function::ScalarFunction;
 pub use host::{HostArguments, HostResults, on_host};
 pub use primitive::{Definition, copy};
 pub(crate) use rules::closed;

@@ -2,6 +2,7 @@
 //!
 //! - [`rk4`] and [`leapfrog`] take steps of a fixed length, and [`DormandPrince`] chooses its own.
 //! - [`trapezoid`] and [`cumulative_trapezoid`] integrate samples, and [`gauss_legendre`] a function.
+//! - [`quad`] and [`Quadrature`] integrate a function to a tolerance, also over an infinite range.
 //! - [`CubicSpline`] passes smoothly through samples.
 //!
 //! ```
@@ -22,6 +23,7 @@ mod adaptive;
 mod fixed;
 mod gauss;
 mod interval;
+mod quadrature;
 mod rest;
 mod samples;
 mod space;
@@ -33,6 +35,7 @@ mod trapezoid;
 pub use adaptive::DormandPrince;
 pub use fixed::{leapfrog, rk4};
 pub use gauss::gauss_legendre;
+pub use quadrature::{Integral, Quadrature, quad};
 pub use spline::CubicSpline;
 pub use trajectory::{Status, Trajectory, TrajectoryReport};
 pub use trapezoid::{cumulative_trapezoid, trapezoid};

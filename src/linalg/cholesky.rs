@@ -1,6 +1,5 @@
 //! The Cholesky factorisation.
 
-use super::size_of_squares;
 use crate::Lower;
 use crate::array::{Array, Float, Operand, check_right_side};
 use crate::composite::condition;
@@ -33,10 +32,9 @@ impl<E: Float, U: Unit> Cholesky<E, U> {
     /// Factors the mean of each matrix and its transpose.
     ///
     /// # Panics
-    /// As [`Array::cholesky`] does, and if a matrix is empty.
+    /// As [`Array::cholesky`] does.
     #[track_caller]
     pub fn new(matrix: &Array<E, U>) -> Self {
-        size_of_squares("cholesky", matrix);
         Self { matrix: matrix.clone(), lower: matrix.retyped::<One>().cholesky() }
     }
 

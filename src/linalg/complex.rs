@@ -1,7 +1,7 @@
 //! Complex matrices, as real ones of twice the size: `re + i·im` acts as `[[re, −im], [im, re]]`.
 
-use super::eigh::{images_and_slopes, is_leading};
-use super::{Eigh, apply_many, size_of_squares};
+use super::eigh::images_and_slopes;
+use super::{Eigh, apply_many};
 use crate::Lower;
 use crate::array::{Array, Float, check_right_side};
 use crate::complex::{Complex, ComplexOperand, leaves};
@@ -14,7 +14,7 @@ impl<E: Float, U: Unit> Complex<Array<E, U>> {
     #[track_caller]
     pub fn solve<R: ComplexOperand<E>>(&self, right: R) -> Complex<Array<E, Quotient<R::Unit, U>>> {
         let ([re, im], right) = (self.leaves(), leaves(&right, E::DTYPE));
-        self.re().square_size("solve");
+        self.re().square_size_to_factor("solve");
         check_right_side("solve", self.shape(), right[0].shape());
         let parts = apply_many([&re, &im, &right[0], &right[1]], |[re, im, b_re, b_im]| {
             let stacked = Value::concat(&[b_re, b_im], b_re.rank().saturating_sub(2));
@@ -28,7 +28,7 @@ impl<E: Float, U: Unit> Complex<Array<E, U>> {
     /// [`Array::cholesky`] does.
     #[track_caller]
     pub fn cholesky(&self) -> Complex<Array<E, Sqrt<U>>> {
-        let (n, [re, im]) = (self.re().square_size("cholesky"), self.leaves());
+        let (n, [re, im]) = (self.re().square_size_to_factor("cholesky"), self.leaves());
         // With each entry as a block of 2 × 2, the real factor is made of the complex one's blocks.
         let parts = apply_many([&re, &im], |[re, im]| {
             let row = re.rank() - 2;
@@ -42,13 +42,13 @@ impl<E: Float, U: Unit> Complex<Array<E, U>> {
     /// The eigenvalues and eigenvectors of the Hermitian part of each matrix. It panics as [`Array::eigh`] does.
     #[track_caller]
     pub fn eigh(&self) -> ComplexEigh<E, U> {
-        size_of_squares("eigh", self.re());
+        self.re().square_size_to_factor("eigh");
         let [re, im] = self.leaves();
         let [matrix, values, vectors] = apply_many([&re, &im], |[re, im]| {
             let (matrix, row) = (real_form(re, im), re.rank() - 2);
             let [values, z] = hermitian_eigh("eigh", matrix);
             let [re, im] = halves(z, row);
-            let is_chosen = is_leading((re * re + im * im).stop_gradient(None));
+            let is_chosen = (re * re + im * im).stop_gradient(None).is_leading();
             let [cos, sin] = [re, im].map(|part| part.unless(!is_chosen, 0.0).sum(&[row]).as_row());
             let turned = (z * cos - z.stacked_times_i() * sin) / (cos * cos + sin * sin).sqrt();
             let [re, im] = halves(turned, row);

@@ -1,10 +1,10 @@
 //! The eigenvalues and eigenvectors of symmetric matrices.
 
-use super::{apply_many, size_of_squares};
+use super::apply_many;
 use crate::Lower;
 use crate::array::{Array, Float};
 use crate::error::wrong_shape;
-use crate::ir::{Spectrum, Value};
+use crate::ir::Spectrum;
 use crate::run::{Leaf, apply_one};
 use crate::transform::jvp;
 use crate::unit::{One, Unit};
@@ -40,10 +40,10 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// If a matrix is empty, or has a NaN or an infinity.
     #[track_caller]
     pub fn eigh(&self) -> Eigh<E, U> {
-        size_of_squares("eigh", self);
+        self.square_size_to_factor("eigh");
         let [values, vectors] = apply_many([self.leaf()], |[a]| {
             let Spectrum { values, left, .. } = a.eigh("eigh");
-            [values, left * orienting_signs(left)]
+            [values, left]
         });
         Eigh {
             matrix: self.clone(),
@@ -98,19 +98,4 @@ pub(super) fn images_and_slopes<E: Float, U: Unit, V: Unit>(
         );
     }
     [images, slopes].map(|x| x.leaf().clone())
-}
-
-/// A row of the signs that make the [leading](is_leading) entry of each column positive.
-pub(super) fn orienting_signs(vectors: Value) -> Value {
-    let vectors = vectors.stop_gradient(None);
-    let leading = vectors.unless(!is_leading(vectors * vectors), 0.0);
-    leading.sum(&[vectors.rank() - 2]).sign_or_one().as_row()
-}
-
-/// Where the first entry of each column is, among those whose magnitudes are within a tenth of the largest.
-/// The largest itself would be chosen by rounding, in the many vectors that have a symmetry.
-pub(super) fn is_leading(squares: Value) -> Value {
-    let row = squares.rank() - 2;
-    let is_large = (0.9 * 0.9 * squares.max(&[row]).as_row()).at_most(squares);
-    squares.positions(row).equal(is_large.first_true(row).as_row())
 }

@@ -1,6 +1,5 @@
 //! The operations that keep no factors: triangular solves, least squares, and the exponential.
 
-use super::{size_of_matrices, size_of_squares};
 use crate::array::{Array, Float, Operand, check_right_side};
 use crate::composite::exponential;
 use crate::ir::{Problem, Solve, System};
@@ -29,7 +28,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     ) -> Array<E, Quotient<R::Unit, U>> {
         const NAME: &str = "solve_triangular";
         let (right, upper) = (right.to_leaf(E::DTYPE), triangle == Triangle::Upper);
-        size_of_squares(NAME, self);
+        self.square_size_to_factor(NAME);
         check_right_side(NAME, self.shape(), right.shape());
         Array::from_leaf(apply_one([self.leaf(), &right], |[a, b]| {
             let a =
@@ -46,7 +45,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// If a matrix is empty, or has a NaN or an infinity.
     #[track_caller]
     pub fn pinv(&self) -> Array<E, Inverse<U>> {
-        size_of_matrices("pinv", self);
+        self.size_to_factor("pinv");
         Array::from_leaf(apply_one([self.leaf()], |[a]| a.pinv("pinv")))
     }
 
@@ -64,7 +63,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     #[track_caller]
     pub fn lstsq<R: Operand<E>>(&self, right: R) -> Array<E, Quotient<R::Unit, U>> {
         let right = right.to_leaf(E::DTYPE);
-        size_of_matrices("lstsq", self);
+        self.size_to_factor("lstsq");
         check_right_side("lstsq", self.shape(), right.shape());
         Array::from_leaf(apply_one([self.leaf(), &right], |[a, b]| {
             let inverse = a.pinv("lstsq");
@@ -85,7 +84,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     where
         U: Dimensionless,
     {
-        size_of_squares("expm", self);
+        self.square_size_to_factor("expm");
         Array::from_leaf(apply_one([self.leaf()], |[a]| exponential("expm", a)))
     }
 }

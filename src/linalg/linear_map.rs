@@ -1,6 +1,5 @@
 //! Factorisations of linear maps, whose blocks have different units.
 
-use super::eigh::orienting_signs;
 use crate::array::Array;
 use crate::error::wrong_argument;
 use crate::hi::{Cotangent, Layout, Linear, LinearMap, Scaled, check_paired, cut, flatten};
@@ -127,7 +126,7 @@ impl<G: Linear, X: Linear> LinearMap<G, X> {
             let lower = lower.cholesky(operation, 1);
             let whitened = lower.solve(lower.solve(matrix, Solve::LOWER).adjoint(), Solve::LOWER);
             let Spectrum { values, left, .. } = whitened.eigh(operation);
-            let vectors = lower.solve(left * orienting_signs(left), Solve::LOWER.transpose());
+            let vectors = lower.solve(left, Solve::LOWER.transpose());
             let vectors = in_arrays(vectors, self.domain(), &[self.domain().len()]);
             [vectors, vec![values.cast(DType::F64)]].concat()
         });

@@ -1,6 +1,6 @@
 //! The LU factorisation.
 
-use super::{apply_many, size_of_squares};
+use super::apply_many;
 use crate::Lower;
 use crate::array::{Array, Float, Operand, check_right_side};
 use crate::composite::{condition, sign_from_lu};
@@ -40,7 +40,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// If a matrix is empty, or has a NaN or an infinity.
     #[track_caller]
     pub fn lu(&self) -> Lu<E, U> {
-        size_of_squares("lu", self);
+        self.square_size_to_factor("lu");
         let [lower, upper, order, is_singular] = apply_many([self.leaf()], |[a]| a.lu(Some("lu")));
         Lu {
             matrix: self.clone(),

@@ -1,6 +1,6 @@
 //! Factorisations as values, eigenvalues, least squares, and functions of matrices.
 //!
-//! Matrices lie along the last two axes of an [`Array`], and the axes before those broadcast.
+//! Matrices lie along the last two axes of an [`Array`](crate::Array), and the axes before those broadcast.
 //! A factorisation is an ordinary value: pass it to `jit`, carry it through a loop, or keep it in a struct.
 //! Whatever it gives is differentiable by the matrix that it was made from.
 //!
@@ -49,28 +49,8 @@ pub use lu::Lu;
 pub use qr::Qr;
 pub use svd::Svd;
 
-use crate::array::{Array, Float};
-use crate::error::wrong_shape;
 use crate::ir::Value;
 use crate::run::{Leaf, apply};
-use crate::unit::Unit;
-
-/// The numbers of rows and of columns of matrices that are to be factored.
-#[track_caller]
-fn size_of_matrices<E: Float, U: Unit>(operation: &'static str, a: &Array<E, U>) -> (usize, usize) {
-    match *a.shape() {
-        [.., rows, columns] if rows.min(columns) > 0 => (rows, columns),
-        [.., _, _] => wrong_shape(operation, &[a.shape()], "the matrix is empty"),
-        _ => wrong_shape(operation, &[a.shape()], "it needs matrices along the last two axes"),
-    }
-}
-
-/// The same for square ones.
-#[track_caller]
-fn size_of_squares<E: Float, U: Unit>(operation: &'static str, a: &Array<E, U>) -> usize {
-    a.square_size(operation);
-    size_of_matrices(operation, a).0
-}
 
 /// [`apply`] for fixed numbers of operands and results.
 #[track_caller]

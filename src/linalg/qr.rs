@@ -1,6 +1,6 @@
 //! The QR factorisation.
 
-use super::{apply_many, size_of_matrices};
+use super::apply_many;
 use crate::Lower;
 use crate::array::{Array, Float, Operand, check_right_side};
 use crate::composite::{has_dependent_columns, sign_from_lu};
@@ -36,7 +36,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// If a matrix is empty, or has a NaN or an infinity.
     #[track_caller]
     pub fn qr(&self) -> Qr<E, U> {
-        size_of_matrices("qr", self);
+        self.size_to_factor("qr");
         let [q, r] = apply_many([self.leaf()], |[a]| a.qr("qr"));
         Qr { q: Array::from_leaf(q), r: Array::from_leaf(r) }
     }

@@ -1,7 +1,7 @@
 //! The singular value decomposition.
 
-use super::eigh::{images_and_slopes, orienting_signs};
-use super::{apply_many, size_of_matrices};
+use super::apply_many;
+use super::eigh::images_and_slopes;
 use crate::Lower;
 use crate::array::{Array, Float};
 use crate::ir::Spectrum;
@@ -41,11 +41,10 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// If a matrix is empty, or has a NaN or an infinity.
     #[track_caller]
     pub fn svd(&self) -> Svd<E, U> {
-        size_of_matrices("svd", self);
+        self.size_to_factor("svd");
         let [values, u, v] = apply_many([self.leaf()], |[a]| {
             let Spectrum { values, left, right } = a.svd("svd");
-            let signs = orienting_signs(right);
-            [values, left * signs, right * signs]
+            [values, left, right]
         });
         let [u, v] = [u, v].map(Array::from_leaf);
         Svd { matrix: self.clone(), values: Array::from_leaf(values), u, v }

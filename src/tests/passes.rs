@@ -68,6 +68,7 @@ fn products(first: &Array, rows: &Array) -> Array {
 }
 
 cases! {
+    factorisation_fusion: "factorisation-fusion", CPU, [[3, 1, 1], [1]], |x| vec![x[0].solve(&x[1])];
     simplify: "simplify", CPU, [[3]], |x| vec![x[0].sin() * 1.0 + -(-x[0].sin())];
     one_hot_sums: "one-hot-sums", CPU, [[3], [4]], |x| {
         vec![grad(|centres| (x[0].insert_axis(1) - centres).min_axis(1).sum(), &x[1])]

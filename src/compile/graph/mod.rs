@@ -2,6 +2,7 @@
 
 mod copy_insertion;
 mod expand;
+mod factorisation_fusion;
 mod in_place_updates;
 mod index_splitting;
 mod loop_fission;
@@ -20,6 +21,7 @@ mod views;
 
 pub(super) use copy_insertion::insert_copies;
 pub(super) use expand::expand;
+pub(super) use factorisation_fusion::fuse_factorisations;
 pub(super) use in_place_updates::update_in_place;
 pub(super) use index_splitting::split_index_sets;
 pub(super) use loop_fission::split_loops;

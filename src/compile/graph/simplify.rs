@@ -6,7 +6,7 @@
 use crate::ir::{
     Associative, Binary, Builder, Call, Fault, Primitive, Program, Recurrence, Scan, Type, Unary,
 };
-use crate::ir::{Slice, Step, Value, Var, kept};
+use crate::ir::{Slice, Step, Sweep, Value, Var, kept};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -134,7 +134,9 @@ impl<'b> Simplifier<'b> {
         let may_fail = |step: &Step| {
             step.primitive.is_fallible() && !matches!(step.primitive, Primitive::Check(_))
         };
-        if !(scan.sweep.conditional && invariant.steps.iter().any(may_fail)) {
+        // A single row shares nothing, and what stays inside needs no kernel of its own.
+        let is_single_row = scan.sweep == Sweep::mapped(1);
+        if !(is_single_row || scan.sweep.conditional && invariant.steps.iter().any(may_fail)) {
             let (captured, builder) = (operands.split_off(varying), self.builder);
             let hoisted = match scan.sweep.conditional && invariant.is_fallible() {
                 true => invariant.rewrite(builder, &captured, |step, x| match step.primitive {

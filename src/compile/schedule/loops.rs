@@ -274,7 +274,9 @@ fn code(
     times: usize,
 ) -> Option<Code> {
     let has_inner_loop = scan.body.contains(&|primitive| matches!(primitive, Primitive::Scan(_)));
-    let is_long = has_inner_loop || times.saturating_mul(scan.sweep.length) >= LONG_LOOP.get();
+    let is_long = has_inner_loop
+        || scan.sweep.mapped
+        || times.saturating_mul(scan.sweep.length) >= LONG_LOOP.get();
     let limit = if is_long { target.loop_instructions } else { target.instructions };
     let bound: FxHashSet<_> = arrays.iter().map(|array| array.place.slot).collect();
     let bindings = bound.iter().map(|&slot| (target.bindings_of)(slots[slot]));

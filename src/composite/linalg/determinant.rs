@@ -3,11 +3,13 @@
 //! Each step takes the largest remaining entry as its pivot, so a zero pivot comes last, and the
 //! last two rows are not eliminated at all. First and second derivatives then divide by no zero,
 //! whatever the rank. Higher ones would below rank n − 2, and are NaN there.
+//!
+//! That is slow for a large matrix, which takes an LU factorisation instead unless it is close to singular.
 
 use super::pivots::for_each_pivot;
-use crate::ir::{CANCELLATION, DType, Factors, Mark, Reduction, Sweep, Value};
+use crate::ir::{CANCELLATION, DType, Factors, Loop, Mark, Reduction, Sweep, Value};
 
-/// The logarithm of a larger determinant comes from an LU factorisation, which has a fast routine.
+/// A larger determinant comes from an LU factorisation, which has a fast routine.
 const FULLY_PIVOTED: usize = 16;
 
 /// The matrix after so many `steps`, and the product of their pivots, with the sign of their
@@ -36,7 +38,36 @@ fn eliminate(a: Value, steps: usize) -> [Value; 4] {
     [results[0], results[1], results[2], results[3]]
 }
 
-pub(crate) fn determinant<'b>(a: Value<'b>) -> Value<'b> {
+pub(crate) fn determinant(a: Value) -> Value {
+    let row = a.rank() - 2;
+    if a.shape()[row] <= FULLY_PIVOTED {
+        return by_full_pivoting(a);
+    }
+    let [lower, upper, order, is_singular] = a.lu(None);
+    // Second derivatives by way of the inverse lose the digits by which the pivots differ.
+    let sizes = upper.diagonal().abs();
+    let is_lost = !(a.dtype().epsilon().sqrt() * sizes.max(&[row]).as_column()).less(sizes);
+    let is_unsafe = (is_lost.any(&[row]) | is_singular).any(&Vec::from_iter(0..row));
+    a.builder.call(&[is_unsafe], &[a, lower, upper, order], |branch, _, x| {
+        vec![if branch == 0 { by_full_pivoting(x[0]) } else { from_lu(x[0], x[1], x[2], x[3]) }]
+    })[0]
+}
+
+/// The product of the pivots, times a factor that is exactly 1 and has the derivatives of `|det a|` over its value.
+fn from_lu<'b>(a: Value<'b>, lower: Value<'b>, upper: Value<'b>, order: Value<'b>) -> Value<'b> {
+    let (row, sign) = (a.rank() - 2, sign_from_lu(upper, order));
+    let sizes = upper.stop_gradient(None).diagonal().abs().move_axis(row, 0);
+    let operands = Loop { carries: &[sign, sign.full_like(0.0)], streams: &[sizes], captured: &[] };
+    let results = a.builder.scan(Sweep::new(a.shape()[row], false), operands, |_, step| {
+        let (size, own) = split(step.streams[0]);
+        let (product, carried) = split(step.carries[0] * size);
+        vec![product, step.carries[1] + own + carried]
+    });
+    let logarithm = Factors::Lu { lower, upper, order }.log_det(a);
+    (results[0] * (logarithm - logarithm.stop_gradient(None)).exp()).scale(results[1])
+}
+
+fn by_full_pivoting<'b>(a: Value<'b>) -> Value<'b> {
     let (row, n) = (a.rank() - 2, a.shape()[a.rank() - 1]);
     let [rest, product, exponent, last_pivot] = eliminate(a, n.saturating_sub(2));
     let entry = |i: usize, j: usize| split(rest.narrow(row, n - i, 1).narrow(row + 1, n - j, 1));

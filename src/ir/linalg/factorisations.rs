@@ -66,13 +66,13 @@ impl<'b> Value<'b> {
         [results[0], results[1]]
     }
 
-    /// The signs of the vectors are unspecified.
+    /// The [leading](Self::is_leading) entry of each vector is positive.
     pub fn eigh(self, operation: &'static str) -> Spectrum<'b> {
         let results = Linalg::Eigh.call(&[self], |a| a[0].spectrum(operation, Decomposition::Eigh));
         Spectrum { values: results[0], left: results[1], right: results[1] }
     }
 
-    /// The signs of each pair of vectors are unspecified.
+    /// The [leading](Self::is_leading) entry of each right vector is positive.
     pub fn svd(self, operation: &'static str) -> Spectrum<'b> {
         let results = Linalg::Svd.call(&[self], |a| a[0].spectrum(operation, Decomposition::Svd));
         Spectrum { values: results[0], left: results[1], right: results[2] }
@@ -103,7 +103,19 @@ impl<'b> Value<'b> {
         let problem = Problem::Stated("did not converge");
         results[0] = results[0].check(operation, problem, results[0].is_nan(), None)
             * exponent.pow2().as_column();
+        let right = results[results.len() - 1];
+        let signs = right.unless(!(right * right).is_leading(), 0.0).sum(&[row]).sign_or_one();
+        results[1..].iter_mut().for_each(|vectors| *vectors = *vectors * signs.as_row());
         results
+    }
+
+    /// Given the squared magnitudes of a matrix: where the first entry of each column is, among those whose
+    /// magnitudes are within a tenth of the largest. The largest itself would be chosen by rounding, in the
+    /// many vectors that have a symmetry.
+    pub fn is_leading(self) -> Self {
+        let row = self.rank() - 2;
+        let is_large = (0.9 * 0.9 * self.max(&[row]).as_row()).at_most(self);
+        self.positions(row).equal(is_large.first_true(row).as_row())
     }
 
     /// The binary exponent of the largest magnitude along `axes`. It is an error if that is not finite.

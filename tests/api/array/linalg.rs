@@ -28,7 +28,7 @@ fn solves_leave_no_residual_and_batches_broadcast() {
         (&[40, 40][..], &[40, 3][..]),
         (&[2, 1, 9, 9], &[3, 9, 2]),
         (&[1, 1], &[1, 1]),
-        (&[0, 0], &[0, 2]),
+        (&[0, 2, 2], &[2, 2]),
     ] {
         let (a, b) = (random.array(a, -1.0, 1.0), random.array(b, -1.0, 1.0));
         on_every_device(|| {

@@ -6,3 +6,4 @@ mod operations;
 mod random;
 mod reductions;
 mod sliding;
+mod special;

@@ -1,6 +1,7 @@
 //! Differential equations, integrals and splines.
 
 mod adaptive;
+mod adaptive_quadrature;
 mod failures;
 mod fixed;
 mod quadrature;

@@ -169,3 +169,32 @@ fn a_batch_may_be_empty() {
         }
     });
 }
+
+#[test]
+fn a_large_determinant_comes_from_an_lu_factorisation_unless_it_is_singular() {
+    const SIZE: usize = 20;
+    let mut random = Random(9);
+    let rotation = random.array(&[SIZE, SIZE], -1.0, 1.0).qr().q().clone();
+    let (corner, direction) = (random.array(&[2, 2], -1.0, 1.0), random.array(&[2, 2], -1.0, 1.0));
+    let rest = concat(0, [Array::zeros([2]), Array::ones([SIZE - 2])]).diag();
+    let embedded = |corner: &Array| {
+        let blocks = corner.pad([(0, SIZE - 2); 2]) + &rest;
+        rotation.matmul(blocks).matmul(rotation.transpose()).det()
+    };
+    let all = |f: &dyn Fn(&Array) -> Array, x: &Array| {
+        let (value, slope) = value_and_grad(f, x);
+        let curvature = jvp(|x| grad(f, x), x, &direction).1;
+        let reversed = grad(|x| (grad(f, x) * &direction).sum(), x);
+        concat(0, [value, slope, curvature, reversed].map(|x| x.flatten())).to_vec()
+    };
+    with_device(Device::Cpu, || {
+        for x in [corner, Array::ones([2, 2]), Array::zeros([2, 2])] {
+            assert_near(&all(&embedded, &x), &all(&Array::det, &x), 1e-12, "the determinant");
+        }
+        // Its partial products overflow.
+        let huge = concat(0, [Array::full([200], 1e3), Array::full([200], -1e-3)]).diag();
+        let (value, usage) = measure(|| huge.det());
+        check(&value, &[1.0]);
+        assert!(usage.cpu_kernels < 50, "{usage:?}");
+    });
+}

@@ -117,10 +117,18 @@ fn a_nan_or_an_empty_matrix_is_an_error_that_names_it() {
         is_refused(failure(|| f(&large)));
         is_refused(failure(|| grad(|a| f(a).sum(), &large)));
     }
-    for (name, f) in OPERATIONS {
-        assert!(failure(|| f(&with(2, f64::INFINITY))).contains("or an infinity"), "{name}");
+    let others: [(&str, Operation); 3] = [
+        ("cholesky", Array::cholesky),
+        ("cholesky", |a| Complex::from(a.clone()).cholesky().abs()),
+        ("solve", |a| Complex::from(a.clone()).solve(a).abs()),
+    ];
+    for (name, f) in OPERATIONS.into_iter().chain(solves).chain(others) {
         let message = failure(|| f(&Array::zeros([0, 0])));
         assert!(message.contains(name) && message.contains("the matrix is empty"), "{message}");
+        assert!(f(&Array::zeros([0, 2, 2])).is_empty(), "{name} of no matrices");
+    }
+    for (name, f) in OPERATIONS {
+        assert!(failure(|| f(&with(2, f64::INFINITY))).contains("or an infinity"), "{name}");
         assert!(failure(|| f(&Array::ones([3]))).contains("matrices along the last two axes"));
     }
 }

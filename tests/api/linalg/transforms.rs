@@ -85,11 +85,15 @@ fn rows_that_loop_for_different_times_share_one_factorisation() {
 }
 
 #[test]
-fn small_batches_stay_on_the_device() {
+fn a_batch_of_small_matrices_takes_one_kernel() {
     let Some(device) = vulkan() else { return };
     let a = Random(2).array(&[500, 3, 3], -1.0, 1.0).cast::<f32>() + 4.0 * Array::eye(3);
     type Operation = fn(&Array<f32>) -> Array<f32>;
-    let operations: [Operation; 5] = [
+    let operations: [Operation; 9] = [
+        |a| a.solve(a),
+        |a| a.lu().upper().clone(),
+        |a| a.det(),
+        |a| jit(|a| vmap(Array::inverse, a))(a),
         |a| a.inverse(),
         |a| a.cholesky(),
         |a| a.qr().r().clone(),
@@ -104,8 +108,7 @@ fn small_batches_stay_on_the_device() {
             2e-6,
             "f32",
         );
-        // Each loop is one kernel, whatever its number of steps.
-        assert!(usage.host_steps == 0 && usage.dispatches <= 18, "{usage:?}");
+        assert!(usage.host_steps == 0 && usage.dispatches == 1, "{usage:?}");
     }
 }
 

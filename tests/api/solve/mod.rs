@@ -1,3 +1,4 @@
+mod bracket;
 mod conjugate;
 mod least_squares;
 mod minimize;

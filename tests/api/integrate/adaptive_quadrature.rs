@@ -1,0 +1,186 @@
+//! Adaptive quadrature.
+
+use crate::harness::{assert_near, check, failure, numbers, on_every_device};
+use covector::integrate::{Quadrature, quad};
+use covector::units::*;
+use covector::*;
+use std::f64::consts::{FRAC_PI_2, PI};
+
+const INFINITY: f64 = f64::INFINITY;
+
+fn over(from: f64, to: f64) -> Quadrature {
+    Quadrature::new(&Array::scalar(from), &Array::scalar(to))
+}
+
+fn near(found: &Array, expected: &[f64], what: &str) {
+    assert_near(&found.to_vec(), expected, 1.5e-8, what);
+}
+
+#[test]
+fn the_error_is_within_its_estimate_and_that_within_the_tolerance() {
+    type Case = (fn(&Array) -> Array, [f64; 2], f64);
+    let cases: [Case; 14] = [
+        (|x| x.powi::<14>(), [1.0, -1.0], -2.0 / 15.0),
+        (|x| x.log(), [0.0, 1.0], -1.0),
+        (|x| x.pow(-0.9), [0.0, 1.0], 10.0),
+        (|x| (1.0 - x * x).rsqrt(), [-1.0, 1.0], PI),
+        (|x| (x - 0.3).abs(), [0.0, 1.0], 0.29),
+        (|x| x.less(0.3).select(1.0, 0.0), [0.0, 1.0], 0.3),
+        (|x| (500.0 * x).sin(), [0.0, 1.0], (1.0 - 500_f64.cos()) / 500.0),
+        (|x| 1e-6 / (1e-12 + (x - 0.4).square()), [0.0, 1.0], 6e5_f64.atan() + 4e5_f64.atan()),
+        (|x| (-x * x).exp(), [-INFINITY, INFINITY], PI.sqrt()),
+        (|x| x.powi::<3>() / x.expm1(), [0.0, INFINITY], PI.powi(4) / 15.0),
+        (|x| 1.0 / (1.0 + x * x), [0.0, -INFINITY], -FRAC_PI_2),
+        (|x| x.pow(-1.25), [INFINITY, 16.0], -2.0),
+        (|x| x.bessel_k0(), [0.0, INFINITY], FRAC_PI_2),
+        (|x| (x - 1e9).exp(), [1e9, 1e9 + 1.0], 1_f64.exp_m1()),
+    ];
+    with_device(Device::Cpu, || {
+        for (number, (f, [from, to], expected)) in cases.into_iter().enumerate() {
+            // The last integrand has only seven digits.
+            for relative in [1e-4, if from == 1e9 { 1e-6 } else { 1e-10 }] {
+                let integral = over(from, to).relative(relative).integrate(f);
+                let (value, error) = (integral.value.item(), integral.error.item());
+                let what = format!("case {number} at {relative:e}: {value} ± {error:e}");
+                assert!(integral.converged.item() && error <= relative * value.abs(), "{what}");
+                assert!(from == 1e9 || (value - expected).abs() <= error, "{what}");
+                assert!((value / expected - 1.0).abs() <= relative, "{what}");
+            }
+        }
+        check(&over(-PI, PI).integrate(Array::sin).converged_value(), &[0.0]);
+        for end in [0.0, INFINITY] {
+            check(&over(end, end).integrate(Array::recip).converged_value(), &[0.0]);
+        }
+    });
+}
+
+#[test]
+fn each_number_of_a_typed_integrand_has_its_own_tolerance() {
+    on_every_device(|| {
+        let decays = |x: &Length| {
+            let lengths = Array::from([1.0, 300.0]) * NM;
+            (1e20 * NEWTON * (-x / &lengths).exp(), (-(x / NM).square()).exp() / M)
+        };
+        let whole = Quadrature::new(&(0.0 * M), &(INFINITY * M)).scale(&(10.0 * NM));
+        let (work, share): (Energy, Array) = whole.integrate(decays).converged_value();
+        near(&(work.value_in(JOULE) / Array::from([1e11, 3e13])), &[1.0; 2], "the work");
+        near(&(share * 1e9), &[0.5 * PI.sqrt()], "the share");
+    });
+}
+
+#[test]
+fn integrals_work_under_every_transform() {
+    let gamma = |a: &Array<f32>| {
+        let (zero, infinity) = (Array::scalar(0.0), Array::scalar(f32::INFINITY));
+        quad(|t| t.pow(a - 1.0) * (-t).exp(), &zero, &infinity)
+    };
+    let a = Array::from([0.5_f32, 1.0, 4.5]);
+    on_every_device(|| {
+        let (values, slopes) = jit(|a| vmap(|a| value_and_grad(gamma, a), a))(&a);
+        assert_near(&numbers(&(&values / a.gamma())), &[1.0; 3], 3e-4, "Γ");
+        assert_near(&numbers(&(slopes / values)), &numbers(&a.digamma()), 3e-4, "ψ");
+    });
+}
+
+#[test]
+fn derivatives_hold_at_any_order_and_by_the_ends() {
+    with_device(Device::Cpu, || {
+        // It is (exp(k·b) − exp(k·a)) / k.
+        let integral = |x: &Array| {
+            let [a, b, k] = [0, 1, 2].map(|i| x.index_axis(0, i));
+            quad(|t| (&k * t).exp(), &a, &b)
+        };
+        let closed = |x: &Array| {
+            let [a, b, k] = [0, 1, 2].map(|i| x.index_axis(0, i));
+            ((&k * b).exp() - (&k * a).exp()) / k
+        };
+        let x = Array::from([-0.5, 1.5, 0.7]);
+        near(&jacfwd(integral, &x), &grad(closed, &x).to_vec(), "forward");
+        near(&hessian(integral, &x), &hessian(closed, &x).to_vec(), "second");
+        let third = |f: &dyn Fn(&Array) -> Array| grad(|x| grad(|x| grad(f, x).sum(), x).sum(), &x);
+        near(&third(&integral), &third(&closed).to_vec(), "third");
+
+        // The other end is singular or infinite, and does not move.
+        let (zero, infinity, b) = (Array::scalar(0.0), Array::scalar(INFINITY), Array::scalar(4.0));
+        let ends =
+            |b: &Array| quad(Array::rsqrt, &zero, b) + quad(|x| x.powi::<-2>(), b, &infinity);
+        near(&grad(ends, &b), &[0.4375], "reverse, by an end");
+        near(&jvp(ends, &b, &b).1, &[1.75], "forward, by an end");
+
+        let triangle = |b: &Array| quad(|x| quad(|y| x * y, &zero, x), &zero, b);
+        near(&grad(triangle, &b), &[32.0], "nested");
+    });
+}
+
+#[test]
+fn a_derivative_has_its_own_error_control() {
+    with_device(Device::Cpu, || {
+        let (zero, one) = (Array::scalar(0.0), Array::scalar(1.0));
+        // At zero the integrand is constant, so its own intervals are far too long for its slope.
+        let ripple = |a: &Array| quad(|x| 1.0 + a * (300.0 * x).sin(), &zero, &one);
+        let expected = [(1.0 - 300_f64.cos()) / 300.0];
+        check(&grad(ripple, &zero), &expected);
+        check(&jvp(ripple, &zero, &one).1, &expected);
+
+        // The slope by `a` diverges, and takes nothing from that by `b`.
+        let sharp =
+            |(a, b): &(Array, Array)| quad(|x| (x * x + a).sqrt() + b * x.log(), &zero, &one);
+        let (by_a, by_b) = grad(sharp, &(zero.clone(), one.clone()));
+        assert!(by_a.item().is_nan());
+        near(&by_b, &[-1.0], "the other slope");
+
+        // The slope is nothing but rounding error.
+        let constant =
+            |a: &Array| quad(|x| (a * x).exp() * (-a * x).exp() / (a + x) * (a + x), &zero, &one);
+        check(&grad(constant, &Array::scalar(0.7)), &[0.0]);
+        check(&jvp(constant, &Array::scalar(0.7), &one).1, &[0.0]);
+    });
+}
+
+#[test]
+fn what_does_not_converge_says_so() {
+    type Case = (fn(&Array) -> Array, [f64; 2]);
+    let cases: [Case; 6] = [
+        (|x| x.recip(), [0.0, 1.0]),
+        (|x| x.recip(), [1.0, INFINITY]),
+        (|x| (x - 0.3).abs().recip(), [0.0, 1.0]),
+        (|x| (1.0 - x).pow(-0.9), [0.0, 1.0]),
+        (|x| x.sin(), [0.0, INFINITY]),
+        (|x| x.sqrt(), [-1.0, 1.0]),
+    ];
+    with_device(Device::Cpu, || {
+        for (number, (f, [from, to])) in cases.into_iter().enumerate() {
+            assert!(!over(from, to).integrate(f).converged.item(), "case {number}");
+        }
+        let powers = Array::from([-0.5, -1.5]);
+        let rows = vmap(|power| over(0.0, 1.0).integrate(|x| x.pow(power)), &powers);
+        assert_eq!(rows.converged.to_vec(), [true, false]);
+        check(&rows.value.index_axis(0, 0), &[2.0]);
+
+        let few = over(0.0, 1.0).max_intervals(3);
+        assert!(failure(|| few.integrate(Array::log).converged_value()).contains("did not reach"));
+        let rough = few.integrate_within(Array::log, &Array::scalar(0.01));
+        assert!((rough.converged_value().item() + 1.0).abs() < 0.01);
+    });
+}
+
+#[test]
+fn bad_input_is_named() {
+    let pair = <Array>::ones([2]);
+    with_device(Device::Cpu, || {
+        assert!(failure(|| quad(Array::exp, &pair, &pair)).contains("must be scalars"));
+        assert!(failure(|| over(0.0, f64::NAN)).contains("is NaN"));
+        assert!(failure(|| over(0.0, 1.0).relative(-1.0)).contains("relative tolerance"));
+        assert!(failure(|| over(0.0, 1.0).max_intervals(1)).contains("intervals, not 1"));
+        assert!(failure(|| over(0.0, 1.0).scale(&Array::scalar(0.0))).contains("above zero"));
+        assert!(
+            failure(|| over(0.0, 1.0).integrate_within(Array::exp, &pair)).contains("broadcast")
+        );
+        let negative = Array::scalar(-1.0);
+        assert!(
+            failure(|| over(0.0, 1.0).integrate_within(Array::exp, &negative)).contains("negative")
+        );
+        let message = failure(|| quad(|x| (-x / NM).exp(), &(0.0 * M), &(INFINITY * M)));
+        assert!(message.contains("Quadrature::scale") && message.contains(file!()), "{message}");
+    });
+}
