@@ -20,10 +20,10 @@ use std::ops::Mul;
 /// use covector::units::*;
 /// use covector::{Array, HiType};
 ///
-/// // Driving half of a circle of radius 1 m.
-/// let half = std::f64::consts::PI;
-/// let turn = Twist { rotation: Array::scalar(half), translation: Array::from([half, 0.0]) * M };
-/// assert_eq!(format!("{:.1}", Pose2::identity().retract(&turn).translation()), "[0.0, 2.0] m");
+/// // Driving a quarter of a circle of radius 1 m.
+/// let angle = std::f64::consts::FRAC_PI_2;
+/// let turn = Twist { rotation: Array::scalar(angle), translation: Array::from([angle, 0.0]) * M };
+/// assert_eq!(format!("{:.1}", Pose2::identity().retract(&turn).translation()), "[1.0, 1.0] m");
 /// ```
 #[derive(Debug, Clone, Lower)]
 pub struct Pose2<E: Float = f64> {

@@ -195,13 +195,20 @@ fn diagnosis(seed: u64, device: Device) -> String {
     format!("Shrunk, it is:\n{recipe}\n{program}\n{failure}")
 }
 
-/// Checks `count` programs, in which each pass that suits `target` must fire.
+/// Checks `count` programs, and up to three times as many more until each pass that suits `target` has fired.
 fn check_programs(device: Device, count: u64, target: &Target) {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let (first, count) =
         (number("COVECTOR_SEED").unwrap_or(0), number("COVECTOR_PROGRAMS").unwrap_or(count));
     let (mut fired, mut ill_conditioned, mut failures) = (BTreeMap::new(), 0, Vec::new());
-    for seed in first..first + count {
+    let idle = |fired: &BTreeMap<&str, usize>| {
+        let suited = PIPELINE.iter().filter(|pass| (pass.suits)(target));
+        Vec::from_iter(suited.map(|pass| pass.name).filter(|name| !fired.contains_key(name)))
+    };
+    let mut checked = 0;
+    while checked < count || checked < 4 * count && !idle(&fired).is_empty() {
+        let seed = first + checked;
+        checked += 1;
         let agreement = match check(&Recipe::new(seed), device) {
             Ok(agreement) => agreement,
             Err(failure) => {
@@ -218,13 +225,11 @@ fn check_programs(device: Device, count: u64, target: &Target) {
         ill_conditioned += u64::from(agreement.is_ill_conditioned);
     }
     println!(
-        "{count} programs, of which {ill_conditioned} are ill-conditioned. Passes fired: {fired:?}"
+        "{checked} programs, of which {ill_conditioned} are ill-conditioned. Passes fired: {fired:?}"
     );
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
     assert!(100 * ill_conditioned <= count.max(100));
-    let idle =
-        PIPELINE.iter().filter(|pass| (pass.suits)(target) && !fired.contains_key(pass.name));
-    let idle = Vec::from_iter(idle.map(|pass| pass.name));
+    let idle = idle(&fired);
     assert!(idle.is_empty(), "these passes never fired: {idle:?}");
 }
 
