@@ -88,9 +88,10 @@ fn a_matrix_with_errors_gives_the_nearest_rotation_and_its_derivative() {
     let polar = |matrix: &Array| matrix.svd().map(|values| Array::ones(values.shape()));
     let spatial = |matrix: &Array| Rotation::from_matrix(matrix).matrix();
     let planar = |matrix: &Array| Rotation2::from_matrix(matrix).matrix();
-    let cases: [(&dyn Fn(&Array) -> Array, Array); 2] = [
-        (&spatial, Rotation::from_vector(&Array::from([0.6 * PI, 0.0, 0.8 * PI])).matrix()),
-        (&planar, Rotation2::from_angle(&Array::scalar(PI)).matrix()),
+    type Nearest = fn(&Array) -> Array;
+    let cases: [(Nearest, Array); 2] = [
+        (spatial, Rotation::from_vector(&Array::from([0.6 * PI, 0.0, 0.8 * PI])).matrix()),
+        (planar, Rotation2::from_angle(&Array::scalar(PI)).matrix()),
     ];
     with_device(Device::Reference, || {
         for (nearest, exact) in cases {
