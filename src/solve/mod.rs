@@ -2,7 +2,7 @@
 //!
 //! - [`least_squares`] and [`LeastSquares`] fit a model to data, with standard errors.
 //! - [`Lbfgs`], [`Adam`] and [`GradientDescent`] minimise any loss.
-//! - [`NewtonRaphson`] finds a root.
+//! - [`NewtonRaphson`] finds a root. [`Bracket`] does so between two numbers.
 //! - [`ConjugateGradient`] solves a linear system that is given as a function.
 //! - [`custom_root`] and [`custom_linear_solve`] give derivatives to the result of any other solver.
 //!
@@ -11,6 +11,7 @@
 
 mod asymptote;
 mod bounds;
+mod bracket;
 mod conjugate;
 mod dense;
 mod driver;
@@ -26,6 +27,7 @@ mod space;
 mod staged;
 mod unknowns;
 
+pub use bracket::Bracket;
 pub use conjugate::ConjugateGradient;
 pub use fit::{
     Fit, FitOutcome, FitReport, LeastSquares, Noise, NoiseModel, NoiseOf, Robust, least_squares,

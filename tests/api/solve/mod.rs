@@ -1,4 +1,5 @@
 mod bounds;
+mod bracket;
 mod conjugate;
 mod implicit;
 mod lanes;
