@@ -60,3 +60,8 @@ pub(crate) fn probe(bytes: usize) -> Result<()> {
 pub(crate) fn widened(data: &Data) -> Result<Vec<f64>> {
     probe(data.len() * DType::F64.bytes()).map(|()| data.to_f64s())
 }
+
+/// Gives up dropped arrays in place of these `bytes`, which the caller is about to allocate for itself.
+pub(crate) fn make_room(bytes: usize) {
+    pool::displace(bytes);
+}

@@ -54,9 +54,8 @@ pub(super) fn take(dtype: DType, len: usize) -> Result<Data> {
         pool.bytes -= needed;
         return Ok(data);
     }
-    let kept = pool.bytes.saturating_sub(needed).max(SPARE_BYTES);
-    let displaced = pool.shrink_to(kept);
-    drop((pool, displaced));
+    drop(pool);
+    displace(needed);
     let data = Data::zeros(dtype, len).or_else(|_| {
         clear();
         Data::zeros(dtype, len)
@@ -64,6 +63,14 @@ pub(super) fn take(dtype: DType, len: usize) -> Result<Data> {
     #[cfg(target_os = "linux")]
     prefer_huge_pages(&data);
     Ok(data)
+}
+
+/// Frees old arrays in place of new ones of this many `bytes`.
+pub(super) fn displace(bytes: usize) {
+    let mut pool = lock(&POOL);
+    let kept = pool.bytes.saturating_sub(bytes).max(SPARE_BYTES);
+    let displaced = pool.shrink_to(kept);
+    drop((pool, displaced));
 }
 
 /// Frees every array, for an allocation that has been refused.

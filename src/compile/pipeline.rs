@@ -17,6 +17,7 @@ pub(crate) const PIPELINE: &[Pass] = {
         required("simplify", Graph(|program, _| Some(graph::simplify(program)))),
         optional("one-hot-sums", EachBody(graph::sparsify_one_hot_sums)),
         optional("sum-factoring", EachBody(graph::factor_sums)),
+        optional("sum-contraction", EachBody(graph::contract_sums)),
         optional("multiple-shooting", Graph(graph::shoot)),
         optional("padding-sinking", EachBody(graph::sink_padding)),
         optional("in-place-updates", Graph(graph::update_in_place)),

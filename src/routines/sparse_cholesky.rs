@@ -123,14 +123,16 @@ impl SparseCholesky {
     /// ```text
     /// Z₂₁ = −Z₂₂·U            Z₁₁ = L₁₁⁻ᵀ·L₁₁⁻¹ − Uᵀ·Z₂₁
     /// ```
-    pub fn inverse_diagonal(&self, factor: &[f64]) -> Result<Vec<f64>> {
+    pub fn inverse_diagonal(&self, factor: Vec<f64>) -> Result<Vec<f64>> {
         let (supernodes, n) = (self.supernodes(), self.starts.len() - 1);
-        let (mut inverse, mut diagonal) = (zeros(factor.len())?, vec![0.0; n]);
+        // Each supernode of the inverse replaces that of the factor.
+        let (mut inverse, mut diagonal) = (factor, vec![0.0; n]);
         let (mut owners, mut corner) = (vec![0; n], Vec::new());
         let mut corner_rows: &[u32] = &[];
         for node in (0..supernodes.n_supernodes()).rev() {
-            let supernode = SupernodalLltRef::new(supernodes, factor).supernode(node);
-            let (start, rows, lower) = (supernode.start(), supernode.pattern(), supernode.val());
+            let (start, rows) =
+                (supernodes.supernode(node).start(), supernodes.supernode(node).pattern());
+            let lower = SupernodalLltRef::new(supernodes, &inverse).supernode(node).val();
             let (width, height) = (lower.ncols(), rows.len());
             owners[start..][..width].fill(node);
             if rows != corner_rows {

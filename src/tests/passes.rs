@@ -76,6 +76,9 @@ cases! {
     sum_factoring: "sum-factoring", CPU, [[3], [4, 3], [3, 2]], |x| {
         vec![grad(|shift| (&x[1] + shift).matmul(&x[2]).square().sum(), &x[0])]
     };
+    sum_contraction: "sum-contraction", CPU, [[3], [4, 1]], |x| {
+        vec![jacfwd(|centres| (&x[1] - centres).sin().sum_axis(1), &x[0]).into_blocks()]
+    };
     multiple_shooting: "multiple-shooting", GPU, [[], [7]], |x| {
         vec![Along::axis(0).in_parallel().fold(|c: &Array, x: &Array| c * c + x, &x[0], &x[1])]
     };

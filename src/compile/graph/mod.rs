@@ -15,6 +15,7 @@ mod shooting;
 mod short_axes;
 mod simplify;
 mod small_products;
+mod sum_contraction;
 mod sum_factoring;
 mod unrolling;
 mod views;
@@ -34,6 +35,7 @@ pub(super) use shooting::shoot;
 pub(super) use short_axes::write_out_short_axes;
 pub(crate) use simplify::simplify;
 pub(super) use small_products::expand_small_products;
+pub(super) use sum_contraction::contract_sums;
 pub(super) use sum_factoring::factor_sums;
 pub(super) use unrolling::unroll_loops;
 

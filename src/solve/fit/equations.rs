@@ -24,6 +24,9 @@ pub(super) trait Equations {
     /// Some columns that are not `skipped`, each with the combination of others that it is.
     fn dependences(&self, skipped: &[bool]) -> Vec<(usize, Vec<f64>)>;
 
+    /// Frees a large factor that can be computed again, before another problem needs the memory.
+    fn release(&self) {}
+
     /// The rank to rounding error, and the same counting only the directions that are well conditioned, if
     /// those come at no cost.
     fn ranks(&self) -> Option<[usize; 2]>;

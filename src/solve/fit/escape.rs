@@ -78,7 +78,9 @@ impl Search<'_> {
         let rescaled = weak.into_iter().take(probes).flat_map(|j| {
             rescalings(sizes[j]).filter_map(move |change| self.along(&self.alone(j, change), 1.0))
         });
-        let descents = mixtures.iter().filter_map(|step| self.descend_beside(step));
+        // Each descent costs as much as a fit, and needs as much memory again.
+        let descents =
+            mixtures.iter().take(probes - 1).filter_map(|step| self.descend_beside(step));
         let mut trials = trials.chain(rescaled).map(|(_, trial)| trial).chain(descents);
         trials.find(|trial| self.problem.gain(&self.point, trial) > least)
     }

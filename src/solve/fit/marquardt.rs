@@ -179,6 +179,7 @@ impl<'a> Search<'a> {
                 }
                 // A large factor must go before the next Jacobian comes.
                 drop(damped);
+                model.release();
                 if let Some((quality, trial)) = best.filter(|best| best.0 > 1e-4)
                     && let next = problem.trial_model(&trial)
                     && (next.as_ref().is_some_and(is_sound) || trial.size == 0.0)
@@ -215,6 +216,7 @@ impl<'a> Search<'a> {
             && let Some((x, _)) = problem.moved(&self.point.x, &step)
         {
             let trial = problem.trial(x).filter(|trial| problem.gain(&self.point, trial) > -hidden);
+            self.model.iter().for_each(Model::release);
             let Some((model, trial)) = trial.and_then(|t| Some((problem.trial_model(&t)?, t)))
             else {
                 break;

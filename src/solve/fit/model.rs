@@ -82,6 +82,11 @@ impl Model {
         self.equations.ranks().map(|ranks| ranks.map(|rank| rank + held))
     }
 
+    /// As [`Equations::release`].
+    pub fn release(&self) {
+        self.equations.release();
+    }
+
     fn weights(&self, damping: f64, scales: &[f64]) -> Vec<f64> {
         let weight = |(&scale, &norm): (&f64, &f64)| ratio(scale, norm).max(1.0) * damping.sqrt();
         scales.iter().zip(&self.column_norms).map(weight).collect()

@@ -5,12 +5,12 @@
 
 use super::equations::{Damped, Equations};
 use super::jacobian::Jacobian;
-use crate::backend::allocation::{collected, reserve};
+use crate::backend::allocation::{collected, make_room, reserve};
 use crate::error::or_fail;
 use crate::routines::{SparseCholesky, elimination_order};
 use crate::solve::dense::{Inverse, add_multiple, dot, norm, probe};
-use crate::sparsity::{Graph, Panel, Pattern};
-use std::cell::OnceCell;
+use crate::sparsity::{Graph, Pattern};
+use std::cell::{OnceCell, RefCell};
 use std::iter::repeat_n;
 use std::sync::Arc;
 
@@ -73,30 +73,41 @@ impl Analysis {
     fn assemble(&self, Jacobian { pattern, entries }: &Jacobian) -> Vec<f64> {
         let mut normal = or_fail(collected(repeat_n(0.0, self.cholesky.entries())));
         let mut blocks = Vec::new();
-        for Panel { rows, blocks: met, entries: place } in
-            pattern.panels().filter(|panel| panel.width() <= self.widest)
-        {
-            // For each block: its position, and its columns of the panel.
-            let mut rest = &entries[place];
+        for panel in pattern.panels().filter(|panel| panel.width() <= self.widest) {
+            let (mut rest, rows) = (&entries[panel.entries], panel.rows.len());
             blocks.clear();
-            blocks.extend(met.iter().filter_map(|&block| {
+            blocks.extend(panel.blocks.iter().filter_map(|&block| {
                 let columns = pattern.block(block);
-                Some((self.positions[columns.start], rest.split_off(..columns.len() * rows.len())?))
+                Some((self.positions[columns.start], rest.split_off(..columns.len() * rows)?))
             }));
-            for &(left, left_columns) in &blocks {
-                let (start, pattern) = self.cholesky.column(left);
-                for &(top, top_columns) in blocks.iter().filter(|block| block.0 >= left) {
-                    let mut place = start + pattern.partition_point(|&row| (row as usize) < top);
-                    for a in left_columns.chunks_exact(rows.len()) {
-                        let pairs =
-                            normal[place..].iter_mut().zip(top_columns.chunks_exact(rows.len()));
-                        pairs.for_each(|(entry, b)| *entry += dot(a, b));
-                        place += pattern.len();
-                    }
-                }
+            // The loops are several times faster for a number of rows that the compiler knows.
+            match rows {
+                1 => self.add_panel(&mut normal, &blocks, 1),
+                2 => self.add_panel(&mut normal, &blocks, 2),
+                3 => self.add_panel(&mut normal, &blocks, 3),
+                6 => self.add_panel(&mut normal, &blocks, 6),
+                _ => self.add_panel(&mut normal, &blocks, rows),
             }
         }
         normal
+    }
+
+    /// Adds the products of a panel's `blocks`, each of which is its position and its columns.
+    #[inline(always)]
+    fn add_panel(&self, normal: &mut [f64], blocks: &[(usize, &[f64])], rows: usize) {
+        for &(left, left_columns) in blocks {
+            let (start, pattern) = self.cholesky.column(left);
+            for &(top, top_columns) in blocks.iter().filter(|block| block.0 >= left) {
+                let mut place = start + pattern.partition_point(|&row| (row as usize) < top);
+                for a in left_columns.chunks_exact(rows) {
+                    for (entry, b) in normal[place..].iter_mut().zip(top_columns.chunks_exact(rows))
+                    {
+                        *entry += dot(a, b);
+                    }
+                    place += pattern.len();
+                }
+            }
+        }
     }
 
     /// The position of the diagonal entry of a column of `J`.
@@ -106,6 +117,7 @@ impl Analysis {
     }
 }
 
+#[derive(Clone)]
 struct Factor {
     analysis: Arc<Analysis>,
     lower: Vec<f64>,
@@ -148,8 +160,8 @@ impl Factor {
         }
     }
 
-    fn variances(&self) -> Vec<f64> {
-        let diagonal = or_fail(self.analysis.cholesky.inverse_diagonal(&self.lower));
+    fn variances(self) -> Vec<f64> {
+        let diagonal = or_fail(self.analysis.cholesky.inverse_diagonal(self.lower));
         let taken = |j: usize| self.downdates.iter().map(|v| v[j] * v[j]).sum::<f64>();
         self.analysis.positions.iter().enumerate().map(|(j, &at)| diagonal[at] - taken(j)).collect()
     }
@@ -174,7 +186,7 @@ pub(super) struct Sparse {
     is_zero: Vec<bool>,
     /// The error of an eigenvalue of `JᵀJ`.
     rounding: f64,
-    undamped: OnceCell<Arc<Factor>>,
+    undamped: RefCell<Option<Arc<Factor>>>,
     inverse: OnceCell<Arc<Inverse>>,
 }
 
@@ -195,14 +207,15 @@ impl Sparse {
             gradient,
             is_zero,
             rounding,
-            undamped: OnceCell::new(),
+            undamped: RefCell::default(),
             inverse: OnceCell::new(),
         }
     }
 
     /// With `shift` or the square of its weight added to each diagonal entry, whichever is greater. The shift
     /// grows until the matrix is positive definite, and is not singular.
-    fn factor(&self, weight: impl Fn(usize) -> f64, mut shift: f64) -> Arc<Factor> {
+    fn factor(&self, weight: impl Fn(usize) -> f64, mut shift: f64) -> Factor {
+        make_room(2 * self.analysis.cholesky.entries() * size_of::<f64>());
         loop {
             let mut normal = self.analysis.assemble(&self.jacobian);
             for (j, &is_zero) in self.is_zero.iter().enumerate() {
@@ -214,7 +227,7 @@ impl Sparse {
                     Factor { analysis: self.analysis.clone(), lower, shift, downdates: Vec::new() };
                 if shift > 0.0 || factor.softest().1 > SINGULAR * self.rounding {
                     factor.add_wide_rows(&self.jacobian);
-                    return Arc::new(factor);
+                    return factor;
                 }
             }
             shift = (16.0 * shift).max(SHIFT * self.rounding);
@@ -223,9 +236,13 @@ impl Sparse {
 
     /// With no shift, unless the matrix is singular.
     fn undamped(&self, ignored: &[bool]) -> Arc<Factor> {
-        let make =
-            || self.factor(|j| if ignored.get(j) == Some(&true) { HOLDING } else { 0.0 }, 0.0);
-        if self.ignores_any(ignored) { make() } else { self.undamped.get_or_init(make).clone() }
+        let weight = |j: usize| if ignored.get(j) == Some(&true) { HOLDING } else { 0.0 };
+        let make = || Arc::new(self.factor(weight, 0.0));
+        if self.ignores_any(ignored) {
+            make()
+        } else {
+            self.undamped.borrow_mut().get_or_insert_with(make).clone()
+        }
     }
 
     fn ignores_any(&self, ignored: &[bool]) -> bool {
@@ -241,7 +258,7 @@ impl Sparse {
     /// With a shift `μ`, the inverse is extrapolated to no shift from those at `μ` and `2μ`.
     fn invert(&self, ignored: &[bool]) -> Inverse {
         let factor = self.undamped(ignored);
-        let (shift, first) = (factor.shift, factor.variances());
+        let (shift, first) = (factor.shift, Factor::clone(&factor).variances());
         let weight = |j: usize| if ignored[j] { HOLDING } else { 0.0 };
         let second =
             if shift > 0.0 { self.factor(weight, 2.0 * shift).variances() } else { first.clone() };
@@ -282,7 +299,7 @@ impl Equations for Sparse {
         Box::new(self.step(if is_negligible {
             self.undamped(&[])
         } else {
-            self.factor(|j| weights[j], shift)
+            Arc::new(self.factor(|j| weights[j], shift))
         }))
     }
 
@@ -313,6 +330,12 @@ impl Equations for Sparse {
             (j, null.iter().map(|share| -share / null[j]).collect())
         });
         mixture.into_iter().chain(zeros.map(|j| (j, vec![0.0; n]))).collect()
+    }
+
+    fn release(&self) {
+        /// A factor with fewer entries is worth keeping.
+        const LARGE: usize = 1 << 23;
+        self.undamped.borrow_mut().take_if(|factor| factor.lower.len() > LARGE);
     }
 
     fn ranks(&self) -> Option<[usize; 2]> {

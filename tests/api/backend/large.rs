@@ -251,3 +251,19 @@ fn a_large_loop_of_one_step_beside_another_short_axis() {
     };
     check_gradient(once, &arrays(&[&[1, 1, 40_000]]));
 }
+
+#[test]
+fn the_jacobian_of_a_sum_of_peaks_is_a_matrix_product() {
+    let x = arrays(&[&[3, 40], &[50, 1]]);
+    let peaks = |p: &Array| {
+        let [height, centre, width] = [0, 1, 2].map(|i| p.index_axis(0, i));
+        (height / (1.0 + ((&x[1] - centre) / (width + 2.0)).square())).sum_axis(1)
+    };
+    let jacobian = jit(|p: &Array| jacfwd(peaks, p).into_blocks());
+    check_against_reference(|| vec![jacobian(&x[0])]);
+    let kernels = with_device(Device::Cpu, || profile(|| jacobian(&x[0]))).1.kernels;
+    assert!(kernels.iter().any(|kernel| kernel.description.contains("matmul")), "{kernels:?}");
+    // An infinite slope of one peak must not spread to the columns of the others.
+    let roots = |p: &Array| (p * x[1].abs()).sqrt().sum_axis(1);
+    check_against_reference(|| vec![jacfwd(roots, &Array::arange(40)).into_blocks()]);
+}
