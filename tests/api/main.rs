@@ -22,6 +22,7 @@ mod operator;
 mod overload;
 #[cfg(feature = "plot")]
 mod plot;
+mod pose_graph;
 mod solve;
 mod tensorflow;
 mod transform;

@@ -262,7 +262,10 @@ fn the_jacobian_of_a_sum_of_peaks_is_a_matrix_product() {
     let jacobian = jit(|p: &Array| jacfwd(peaks, p).into_blocks());
     check_against_reference(|| vec![jacobian(&x[0])]);
     let kernels = with_device(Device::Cpu, || profile(|| jacobian(&x[0]))).1.kernels;
-    assert!(kernels.iter().any(|kernel| kernel.description.contains("matmul")), "{kernels:?}");
+    assert!(
+        kernels.iter().any(|kernel| kernel.description.starts_with("product of")),
+        "{kernels:?}"
+    );
     // An infinite slope of one peak must not spread to the columns of the others.
     let roots = |p: &Array| (p * x[1].abs()).sqrt().sum_axis(1);
     check_against_reference(|| vec![jacfwd(roots, &Array::arange(40)).into_blocks()]);
