@@ -139,7 +139,12 @@ pub(super) fn batch<'b>(
 
 /// `program` for `size` rows. The flags say which inputs and outputs have that axis, and those past
 /// the end of either list do. An output without it is the sum of its rows.
-fn over_rows(program: &Program, inputs: &[bool], outputs: &[bool], size: usize) -> Program {
+pub(super) fn over_rows(
+    program: &Program,
+    inputs: &[bool],
+    outputs: &[bool],
+    size: usize,
+) -> Program {
     let has_rows = |flags: &[bool], i: usize| flags.get(i).copied().unwrap_or(true);
     let mapped: Vec<_> = (0..program.inputs.len()).map(|i| has_rows(inputs, i)).collect();
     let types = program.inputs.iter().zip(&mapped).map(|(&var, &mapped)| match mapped {

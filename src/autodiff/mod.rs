@@ -4,6 +4,7 @@
 //! followed by [`transpose`], for which only the linear primitives need a rule.
 
 mod activity;
+mod adaptive;
 mod associative;
 mod batch;
 mod budget;

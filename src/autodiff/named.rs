@@ -3,7 +3,7 @@
 use super::batch::{Batched, batch_stacked, batch_steps};
 use super::jvp::Duals;
 use super::tangent::dense;
-use super::{Mode, Tangent, correlation, custom, linalg, rule};
+use super::{Mode, Tangent, adaptive, correlation, custom, linalg, rule};
 use crate::error::{Error, Result};
 use crate::ir::{Builder, Composite, Deferred, Host, Loop, Named, Pass, Primitive, Program, Role};
 use crate::ir::{Sweep, Type, Value, kept, merged};
@@ -47,6 +47,7 @@ pub(super) fn jvp<'b>(
         Role::Custom(rules) if rules.has_derivative() => {
             custom::jvp(builder, named, rules, x, dx, mode)
         }
+        Role::Adaptive(call) => adaptive::jvp(builder, call, x, dx, mode),
         // It is linear, and nothing differentiates it by its known operands.
         Role::Deferred(deferred) if !dx[deferred.known..].iter().all(|dx| dx.is_zero()) => {
             let (known, linear) = x.split_at(deferred.known);
@@ -175,6 +176,7 @@ pub(super) fn batch<'b>(
         Role::Correlation(form) => Batched::all(&[correlation::batch(form, operands, size)]),
         &Role::Linalg(function) => linalg::batch(function, named, operands, size),
         Role::Custom(rules) => custom::batch(builder, named, rules, operands, size),
+        Role::Adaptive(call) => adaptive::batch(builder, named, call, operands, size),
         Role::Deferred(_) => batch_steps(builder, &named.body, operands, size),
     }
 }

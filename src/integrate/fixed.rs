@@ -2,7 +2,7 @@
 
 use super::interval::Interval;
 use super::space::{Space, combined};
-use super::trajectory::{Run, Trajectory};
+use super::trajectory::{Run, Trajectory, TrajectoryReport};
 use crate::array::{Array, Float};
 use crate::control::{iterate, scan_map};
 use crate::custom::copy;
@@ -115,6 +115,7 @@ fn march<X: Lower, E: Float, T: Unit>(
         (copy(&next), next)
     };
     let (end, later) = scan_map(cross, start, &intervals);
-    let (steps, rejected) = (Array::scalar((steps * count) as i32), Array::scalar(0));
-    Run { later: (later, Array::zeros([count])), end, steps, rejected }.trajectory(start)
+    let [code, steps, rejected] = [0, (steps * count) as i32, 0].map(Array::scalar);
+    let report = TrajectoryReport::new(code, steps, rejected);
+    Run { later: (later, Array::zeros([count])), end, report }.trajectory(start)
 }

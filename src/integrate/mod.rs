@@ -1,6 +1,7 @@
 //! Differential equations, integrals and splines, with units, under every transform.
 //!
 //! - [`rk4`] and [`leapfrog`] take steps of a fixed length, and [`DormandPrince`] chooses its own.
+//! - [`Rodas`] does so for stiff equations, and an [`Event`] ends a run or changes its state.
 //! - [`trapezoid`] and [`cumulative_trapezoid`] integrate samples, and [`gauss_legendre`] a function.
 //! - [`CubicSpline`] passes smoothly through samples.
 //!
@@ -19,20 +20,24 @@
 //! ```
 
 mod adaptive;
+mod dense;
+mod event;
 mod fixed;
 mod gauss;
 mod interval;
-mod rest;
 mod samples;
+mod solver;
 mod space;
 mod spline;
-mod tolerance;
+mod tracing;
 mod trajectory;
 mod trapezoid;
 
-pub use adaptive::DormandPrince;
+pub use dense::DenseSolution;
+pub use event::{Event, EventTrajectory, Occurrences};
 pub use fixed::{leapfrog, rk4};
 pub use gauss::gauss_legendre;
+pub use solver::{Dopri5, DormandPrince, Method, Rodas, Rodas5P, Solver};
 pub use spline::CubicSpline;
 pub use trajectory::{Status, Trajectory, TrajectoryReport};
 pub use trapezoid::{cumulative_trapezoid, trapezoid};

@@ -3,9 +3,12 @@
 use crate::array::Array;
 use crate::hi::{flatten, without_tangent};
 use crate::ir::{Binary, Builder, DType, Shape, Type, Value};
-use crate::run::apply;
+use crate::run::{apply, apply_one};
 use covector::Lower;
 use std::fmt::{self, Display, Formatter};
+
+/// A flag in the code of a report, above the codes of all statuses.
+const STIFF: i32 = 16;
 
 /// The solution of a differential equation.
 ///
@@ -26,6 +29,7 @@ pub struct Trajectory<X: Lower> {
 #[hi(validate = Self::validate)]
 #[non_exhaustive]
 pub struct TrajectoryReport {
+    /// That of the status, plus [`STIFF`] if the equation is.
     code: Array<i32>,
     /// The number of steps taken.
     pub steps: Array<i32>,
@@ -46,11 +50,20 @@ pub enum Status {
     StepTooSmall,
     /// It tried the most steps allowed between two times, as it may for a stiff equation.
     StepLimit,
+    /// An [`Event`](super::Event) ended the run. That is no failure.
+    Stopped = 8,
+    /// Switches or events followed each other without end, as when a bouncing ball comes to rest, or the
+    /// rate on each side of a surface points to the other.
+    Chatter,
 }
 
 impl Status {
-    /// In the order of their codes.
-    const ALL: [Self; 4] = [Self::Finished, Self::NotFinite, Self::StepTooSmall, Self::StepLimit];
+    /// The status in the code of a report.
+    fn of(code: i32) -> Option<Self> {
+        use Status::*;
+        let all = [Finished, NotFinite, StepTooSmall, StepLimit, Stopped, Chatter];
+        all.into_iter().find(|status| status.code() == code & !STIFF)
+    }
 
     pub(super) fn code(self) -> i32 {
         self as i32
@@ -63,16 +76,35 @@ impl Display for Status {
             Self::Finished => "finished",
             Self::NotFinite => "stopped at a NaN or an infinity",
             Self::StepTooSmall => "stopped where even the shortest step misses the tolerance",
-            Self::StepLimit => "reached the step limit; the equation may be stiff",
+            Self::StepLimit => "reached the step limit; if the equation is stiff, use `Rodas`",
+            Self::Stopped => "stopped at an event",
+            Self::Chatter => "stopped where switches or events follow each other without end",
         })
     }
 }
 
 impl TrajectoryReport {
-    /// Whether the last time was reached. Unlike [`status`](Self::status), it works inside any transform.
+    pub(super) fn new(code: Array<i32>, steps: Array<i32>, rejected: Array<i32>) -> Self {
+        Self { code, steps, rejected }
+    }
+
+    #[track_caller]
+    pub(super) fn stiff_if(self, is_stiff: &Array<bool>) -> Self {
+        Self { code: is_stiff.select(&self.code + STIFF, &self.code), ..self }
+    }
+
+    /// Whether the last time was reached, or an event that ends the run. Unlike [`status`](Self::status),
+    /// it works inside any transform.
     #[track_caller]
     pub fn finished(&self) -> Array<bool> {
-        self.code.equal(Status::Finished.code())
+        Array::from_leaf(apply_one([self.code.leaf()], |[code]| is_sound(code & f64::from(!STIFF))))
+    }
+
+    /// Whether stability limited the last steps of an explicit solver, so that [`Rodas`](super::Rodas) would
+    /// need fewer. It is tested if the run took 500 steps, or reached its limit.
+    #[track_caller]
+    pub fn is_stiff(&self) -> Array<bool> {
+        self.code.greater_equal(STIFF)
     }
 
     /// Why the solver stopped.
@@ -81,19 +113,44 @@ impl TrajectoryReport {
     /// Where [`Array::item`] would: for several lanes, or inside `jit`, `vmap` or a loop.
     #[track_caller]
     pub fn status(&self) -> Status {
-        Status::ALL[self.code.item() as usize]
+        Status::of(self.code.item()).expect("the code is valid")
     }
 
     /// The status of each lane of a report that `vmap` has returned, in row-major order.
     #[track_caller]
     pub fn statuses(&self) -> Vec<Status> {
-        self.code.to_vec().into_iter().map(|code| Status::ALL[code as usize]).collect()
+        self.code.to_vec().into_iter().filter_map(Status::of).collect()
     }
 
     fn validate(&mut self) -> Result<(), &'static str> {
-        let is_known = |code: &i32| Status::ALL.iter().any(|status| status.code() == *code);
+        let is_known = |code: &i32| Status::of(*code).is_some();
         self.code.to_vec().iter().all(is_known).then_some(()).ok_or("its status is unknown")
     }
+}
+
+/// A line for each lane.
+impl Display for TrajectoryReport {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let (steps, rejected) = (self.steps.to_vec(), self.rejected.to_vec());
+        for (lane, code) in self.code.to_vec().into_iter().enumerate() {
+            let status = Status::of(code).expect("the code is valid");
+            let separator = if lane == 0 { "" } else { "\n" };
+            write!(f, "{separator}{} steps, {} rejected: ", steps[lane], rejected[lane])?;
+            match (status, code >= STIFF) {
+                (_, false) => write!(f, "{status}")?,
+                (Status::StepLimit, true) => write!(f, "reached the step limit{ADVICE}")?,
+                (_, true) => write!(f, "{status}{ADVICE}")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+const ADVICE: &str = "; the equation is stiff, so use `Rodas`";
+
+/// Whether the code of a status is that of no failure.
+fn is_sound(code: Value) -> Value {
+    code.equal(f64::from(Status::Finished.code())) | code.equal(f64::from(Status::Stopped.code()))
 }
 
 /// What a solver's loop over the intervals leaves.
@@ -101,14 +158,14 @@ pub(super) struct Run<X> {
     /// The state, and the code of the status, after each interval.
     pub later: (X, Array<i32>),
     pub end: X,
-    pub steps: Array<i32>,
-    pub rejected: Array<i32>,
+    /// Its status is still to be found from the rows.
+    pub report: TrajectoryReport,
 }
 
 impl<X: Lower> Run<X> {
     #[track_caller]
     pub fn trajectory(self, start: &X) -> Trajectory<X> {
-        let Self { later: (later, codes), end, steps, rejected } = self;
+        let Self { later: (later, codes), end, report } = self;
         let ((layout, start), (_, others)) = (flatten(start), flatten(&(later, end)));
         let operands = [codes.leaf()].into_iter().chain(&start).chain(&others);
         let mut results = apply(operands, |builder, values| {
@@ -118,19 +175,19 @@ impl<X: Lower> Run<X> {
             let rows = Vec::from_iter(rows.map(|(x, &y)| Value::concat(&[x.insert_axis(0), y], 0)));
 
             let (codes, count) = (values[0].pad(0, 1, 0), values[0].shape()[0] + 1);
-            let unnoticed = codes.equal(0.0) & !are_finite(builder, &rows, &[count]);
+            let unnoticed = is_sound(codes) & !are_finite(builder, &rows, &[count]);
             let codes = codes.unless(unnoticed, f64::from(Status::NotFinite.code()));
-            let reached = (!codes.equal(0.0)).first_true(0);
+            let reached = (!is_sound(codes)).first_true(0);
             let code = codes.take(0, reached.minimum(count as f64 - 1.0));
 
             let rows = rows.iter().map(|&x| void_unless(builder.iota(count).less(reached), x));
-            let end = end.iter().map(|&x| void_unless(code.equal(0.0), x));
+            let end = end.iter().map(|&x| void_unless(is_sound(code), x));
             rows.chain(end).chain([code]).collect()
         })
         .into_iter();
         let (states, end) = (layout.raise(&mut results), layout.raise(&mut results));
-        let code = Lower::raise(&(), &mut results);
-        Trajectory { states, end, report: TrajectoryReport { code, steps, rejected } }
+        let (code, is_stiff) = (Lower::raise(&(), &mut results), report.is_stiff());
+        Trajectory { states, end, report: TrajectoryReport { code, ..report }.stiff_if(&is_stiff) }
     }
 }
 
@@ -150,7 +207,7 @@ pub(super) fn are_finite<'b>(
 ///
 /// A `select` would give the NaN a derivative of zero, which looks like an answer. This gives it NaN,
 /// by a product that a zero absorbs, so it reaches only the gradients that depend on it.
-fn void_unless<'b>(valid: Value<'b>, x: Value<'b>) -> Value<'b> {
+pub(super) fn void_unless<'b>(valid: Value<'b>, x: Value<'b>) -> Value<'b> {
     if !x.dtype().is_float() {
         return x;
     }

@@ -50,7 +50,7 @@ pub(crate) use linalg::{
     CANCELLATION, Decomposition, Factors, Linalg, SINGULAR_MARGIN, Solve, Spectrum, System,
 };
 pub(crate) use mark::Mark;
-pub(crate) use named::{Composite, Custom, Deferred, Named, Role, Rule};
+pub(crate) use named::{Adaptive, Composite, Custom, Deferred, Named, Role, Rule};
 pub(crate) use primitive::{
     Binary, Combine, Compare, Indexing, Primitive, Reduction, Slice, Unary,
 };

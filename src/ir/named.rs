@@ -23,6 +23,7 @@ pub(crate) enum Role {
     Linalg(Linalg),
     Custom(Arc<Custom>),
     Deferred(Arc<Deferred>),
+    Adaptive(Arc<Adaptive>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -97,6 +98,14 @@ pub(crate) struct Deferred {
     pub transpose: Result<Program>,
 }
 
+/// A call that adapts its steps to a tolerance, and needs other steps if its derivatives are to meet that too.
+///
+/// Given which operands are differentiated, the function makes the program to differentiate in place of the
+/// body. That takes the operands, then a mask for each, which is false where its tangent is always zero.
+pub(crate) struct Adaptive(pub Box<Refiner>);
+
+type Refiner = dyn Fn(&[bool]) -> Program + Send + Sync;
+
 impl Named {
     pub fn new(role: Role, body: Program) -> Self {
         Self { role, body: Arc::new(body) }
@@ -125,6 +134,7 @@ impl Debug for Named {
             Role::Linalg(function) => f.write_str(function.name()),
             Role::Custom(custom) => f.write_str(custom.name),
             Role::Deferred(_) => f.write_str("deferred"),
+            Role::Adaptive(_) => f.write_str("adaptive"),
         }
     }
 }

@@ -5,8 +5,10 @@
 
 mod layout;
 mod orthogonal;
+mod sparse_lu;
 mod triangular;
 
+pub(crate) use sparse_lu::solve_compressed;
 pub(crate) use triangular::{cholesky, substitute_forward};
 
 use crate::error::Result;

@@ -76,7 +76,7 @@ impl Leaf {
     }
 
     /// Whether it is known to depend on no argument of a transform.
-    pub(super) fn is_constant(&self) -> bool {
+    pub(crate) fn is_constant(&self) -> bool {
         !matches!(self.state(), State::Traced { recipe: None, .. })
     }
 

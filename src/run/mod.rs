@@ -18,6 +18,6 @@ pub(crate) use renew::{Failure, renew};
 #[cfg(test)]
 pub(crate) use speculation::Forms;
 pub(crate) use trace::{
-    Arguments, Closure, apply, apply_one, has_communicated, is_overloading, is_tracing,
-    is_transforming, trace, untraced,
+    Arguments, Closure, apply, apply_one, is_overloading, is_tracing, is_transforming,
+    open_derivatives, trace, untraced,
 };

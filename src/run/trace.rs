@@ -68,16 +68,16 @@ pub(crate) fn is_transforming() -> bool {
     STACK.with_borrow(|stack| stack.iter().any(|open| open.has_arguments()))
 }
 
+/// The number of derivatives whose functions are being traced.
+pub(crate) fn open_derivatives() -> usize {
+    STACK.with_borrow(|stack| {
+        stack.iter().filter(|open| matches!(open.arguments, Arguments::Steps)).count()
+    })
+}
+
 /// Whether what is being recorded will be replayed by `overload`.
 pub(crate) fn is_overloading() -> bool {
     STACK.with_borrow(|stack| stack.iter().any(|open| open.transform == "overload"))
-}
-
-/// Whether the innermost trace has recorded an exchange with other ranks.
-pub(crate) fn has_communicated() -> bool {
-    STACK.with_borrow(|stack| {
-        stack.last().is_some_and(|open| !open.communicated.borrow().is_empty())
-    })
 }
 
 /// Runs `f` as if no trace were open.

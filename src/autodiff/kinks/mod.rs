@@ -40,6 +40,8 @@ fn differentiated_programs(primitive: &mut Primitive) -> &mut [std::sync::Arc<Pr
             role: Role::Composite(..) | Role::Correlation(_) | Role::Linalg(_) | Role::Deferred(_),
             ..
         }) => &mut [],
+        // It prepares the program that it is refined to.
+        Primitive::Named(Named { role: Role::Adaptive(_), .. }) => &mut [],
         other => other.programs_mut(),
     }
 }

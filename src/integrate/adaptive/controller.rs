@@ -1,0 +1,130 @@
+//! The tolerance, and the choice of each step's length from the error of the last. Neither has a derivative.
+
+use super::bundle::{Bundle, bundle, scan};
+use super::vector::{Vector, finite_or, flag, zip};
+use crate::ir::{Binary, Sweep, Value};
+
+/// A step aims at this share of the length that would just meet the tolerance.
+const SAFETY: f64 = 0.9;
+/// The bounds on a step's length over that of the one before.
+const GROWTH: (f64, f64) = (0.2, 5.0);
+/// The share of the whole range that a step may take while the errors say nothing of the equation: at the
+/// start, and while the state rests. Longer ones would miss a smooth pulse.
+const BLIND_SHARE: f64 = 1.0 / 256.0;
+/// The shortest step, in rounding errors of the time.
+const LEAST_ROUNDINGS: f64 = 4.0;
+
+/// An error is tolerated if each of its numbers is within `absolute + relative · |state|`.
+pub(super) struct Tolerance<'b> {
+    pub absolute: Vector<'b>,
+    pub relative: f64,
+    /// No relative tolerance is less than this many rounding errors of its array.
+    pub least_roundings: f64,
+}
+
+impl<'b> Tolerance<'b> {
+    /// What is tolerated in numbers of these `sizes`.
+    pub fn allowance(&self, sizes: &[Value<'b>]) -> Vector<'b> {
+        zip(&self.absolute, sizes, |absolute, size| {
+            absolute + self.relative.max(self.least_roundings * size.dtype().epsilon()) * size
+        })
+    }
+}
+
+bundle! {
+    /// The way from one of the user's times to the next.
+    pub(super) struct Leg<'b> {
+        pub target: Value<'b>,
+        /// Its length, which is negative if time runs backwards. It has no derivative.
+        pub span: Value<'b>,
+        /// Whether a step must end at the target: it is the last time, or the times turn round or repeat there.
+        pub is_stop: Value<'b>,
+        /// The first stop from the target on. No step goes past it.
+        pub horizon: Value<'b>,
+    }
+}
+
+impl<'b> Leg<'b> {
+    /// Those between the `times`, stacked.
+    pub fn between(times: Value<'b>) -> Self {
+        let (builder, count) = (times.builder, times.shape()[0] - 1);
+        let target = times.narrow(0, 1, count);
+        let span = (target - times.narrow(0, 0, count)).detached();
+        if count <= 1 {
+            let is_stop = flag(builder, true).broadcast(&[count]);
+            return Self { target, span, is_stop, horizon: target };
+        }
+        let direction = finite_or(span, span.full_like(0.0)).sign();
+        let is_stop = (direction * direction.narrow(0, 1, count - 1).pad(0, 0, 1)).at_most(0.0);
+        let latest_stop = |horizon: Value<'b>, (target, is_stop): (Value<'b>, Value<'b>)| {
+            let horizon = horizon.unless(is_stop, target);
+            (horizon, horizon)
+        };
+        let (backwards, last) = (Sweep::new(count, true), times.row(count));
+        let (_, horizon) = scan(builder, backwards, &last, &(target, is_stop), latest_stop);
+        Self { target, span, is_stop, horizon }
+    }
+
+    /// Whether steps that have got to `time` have passed a target that is to be interpolated.
+    pub fn is_passed_at(&self, time: Value<'b>) -> Value<'b> {
+        !self.is_stop & ((self.target - time) * self.span.sign()).at_most(0.0)
+    }
+}
+
+/// Lengths of time have no sign here.
+pub(super) struct Controller<'b> {
+    pub blind: Value<'b>,
+    longest: Value<'b>,
+    error_order: u8,
+}
+
+/// A step to try.
+pub(super) struct Proposal<'b> {
+    /// Only the horizon has a derivative, so the other steps stay where they are as the inputs change.
+    pub end: Value<'b>,
+    pub reaches_horizon: Value<'b>,
+    pub shortest: Value<'b>,
+    pub is_shortest: Value<'b>,
+    wanted: Value<'b>,
+    length: Value<'b>,
+}
+
+/// How a step has fared.
+pub(super) struct Verdict<'b> {
+    /// In multiples of the tolerance.
+    pub error: Value<'b>,
+    pub is_finite: Value<'b>,
+    pub is_accepted: Value<'b>,
+    /// Whether the state has changed by less than the tolerance.
+    pub rests: Value<'b>,
+}
+
+impl<'b> Controller<'b> {
+    pub fn new(legs: &Leg<'b>, longest: Value<'b>, error_order: u8) -> Self {
+        let range = finite_or(legs.span, legs.span.full_like(0.0)).abs().sum(&[0]);
+        let longest = longest.detached();
+        Self { blind: (range * BLIND_SHARE).minimum(longest), longest, error_order }
+    }
+
+    /// A step from `time`, of about this `length`.
+    pub fn propose(&self, time: Value<'b>, length: Value<'b>, leg: &Leg<'b>) -> Proposal<'b> {
+        let (time, epsilon) = (time.detached(), time.dtype().epsilon());
+        let shortest = time.abs().maximum(epsilon * leg.span.abs()) * (LEAST_ROUNDINGS * epsilon);
+        let (wanted, left) = (length.detached().maximum(shortest), leg.horizon.detached() - time);
+        let reaches_horizon = !wanted.less(left.abs());
+        let end = (time + left.sign() * wanted).unless(reaches_horizon, leg.horizon);
+        let (length, is_shortest) = ((end.detached() - time).abs(), wanted.at_most(shortest));
+        Proposal { end, reaches_horizon, shortest, is_shortest, wanted, length }
+    }
+
+    /// The length to try next.
+    pub fn next_length(&self, proposal: &Proposal<'b>, verdict: &Verdict<'b>) -> Value<'b> {
+        let ideal = verdict.error.binary(Binary::Pow, -1.0 / f64::from(self.error_order));
+        let growth = (SAFETY * ideal).maximum(GROWTH.0).minimum(GROWTH.1);
+        let length = proposal.length * growth.unless(!verdict.is_finite, GROWTH.0);
+        // A step that was cut short to meet the horizon is no reason to shorten the next.
+        let was_cut = verdict.is_accepted & proposal.reaches_horizon;
+        let length = length.unless(was_cut, length.maximum(proposal.wanted));
+        length.minimum(verdict.rests.select(self.blind, self.longest))
+    }
+}

@@ -1,0 +1,159 @@
+//! The loops around a step: a `scan` over the rows of the result, with a `while_loop` over the steps of each.
+//!
+//! Every transform, and the bound on reverse mode's memory, comes from those two.
+
+use super::bundle::{Bundle, repeat_while, scan};
+use super::controller::{Controller, Leg, Tolerance};
+use super::equation::{State, System};
+use super::hybrid::Hybrid;
+use super::method::{Interpolant, POWERS, coefficients};
+use super::probes::{Activity, Prober, Probes};
+use super::step::{Progress, Stepper, code_of};
+use super::stiffness::is_stiff;
+use super::vector::flag;
+use super::{Operands, Output, Problem};
+use crate::integrate::Status;
+use crate::ir::{Sweep, Value};
+
+/// The results of a solve, in the order that [`Problem::solve`] gives. It is differentiated if it has an `activity`.
+pub(super) fn drive<'b>(
+    problem: &Problem,
+    operands: &Operands<Value<'b>>,
+    activity: Option<&Activity<'b>>,
+) -> Vec<Value<'b>> {
+    let Problem { equation, settings, output, .. } = problem;
+    let Operands { times, longest, start, absolute, sparsity, parameters } = operands;
+    let (builder, method, legs) = (times.builder, settings.method, Leg::between(*times));
+    let system = System { builder, equation, parameters };
+    let absolute = absolute.detached().into_iter().zip(&equation.tangent);
+    let tolerance = &Tolerance {
+        absolute: absolute.map(|(x, ty)| x.cast(ty.dtype)).collect(),
+        relative: settings.relative,
+        least_roundings: method.least_roundings(),
+    };
+    let (prober, probes) = activity
+        .and_then(|activity| {
+            Prober::new(system, tolerance, (start, activity), times.dtype(), problem.with_units)
+        })
+        .unzip();
+    let is_interpolated =
+        times.ty().len() > 2 || equation.is_hybrid() || matches!(output, Output::Steps(_));
+    let stepper = Stepper {
+        system,
+        settings,
+        tolerance,
+        controller: Controller::new(&legs, *longest, method.error_order()),
+        prober,
+        sparsity: *sparsity,
+        is_interpolated,
+        is_differentiated: activity.is_some(),
+    };
+
+    let first = stepper.first(times.row(0), start, probes);
+    let (last, rows) = match *output {
+        Output::States => stepper.states(&first, &legs),
+        Output::Steps(count) => stepper.steps(&first, &legs.each(&mut |x| x.row(0)), count),
+    };
+    let is_stiff = match method.stability_limit() {
+        Some(limit) => is_stiff(&stepper, &last, limit),
+        None => flag(builder, false),
+    };
+    let Progress { time, state, code, steps, rejected, hybrid, .. } = last;
+    let log = hybrid.map(|hybrid| hybrid.log).values();
+    [vec![code, steps, rejected, is_stiff, time], state, rows, log].concat()
+}
+
+impl<'b> Stepper<'_, 'b> {
+    fn first(
+        &self,
+        time: Value<'b>,
+        start: &State<'b>,
+        probes: Option<Probes<'b>>,
+    ) -> Progress<'b> {
+        let (system, builder, length) = (self.system, self.system.builder, self.controller.blind);
+        let (is_hybrid, zero) = (system.equation.is_hybrid(), builder.index(0));
+        let stages = if is_hybrid { POWERS } else { self.settings.method.dense_weights().len() };
+        let coefficients = vec![system.filled(0.0); stages];
+        Progress {
+            time,
+            state: start.clone(),
+            slope: (!is_hybrid && probes.is_none()).then(|| system.rate(time, start, &[])),
+            length,
+            has_arrived: flag(builder, false),
+            code: zero.full_like(code_of(Status::Finished)),
+            steps: zero,
+            rejected: zero,
+            last: Interpolant { start: time, length, origin: start.clone(), coefficients },
+            probes,
+            hybrid: is_hybrid.then(|| Hybrid::new(system, time, start, length)),
+        }
+    }
+
+    /// Tries steps until the leg is finished, or for as long as they are `wanted`.
+    fn advance(
+        &self,
+        first: &Progress<'b>,
+        leg: &Leg<'b>,
+        wanted: impl Fn(&Progress<'b>) -> Value<'b>,
+    ) -> Progress<'b> {
+        let tries =
+            |now: &Progress<'b>| (now.steps - first.steps) + (now.rejected - first.rejected);
+        let goes_on = |now: &Progress<'b>| self.goes_on(now, leg) & wanted(now);
+        repeat_while(self.system.builder, None, first, goes_on, |now| {
+            let is_last_try = !(tries(&now) + 1.0).less(f64::from(self.settings.max_steps));
+            self.try_step(&now, leg, is_last_try)
+        })
+    }
+
+    fn interpolant(&self, now: &Progress<'b>) -> Interpolant<'b> {
+        let mut interpolant = now.last.clone();
+        if now.hybrid.is_none() {
+            interpolant.coefficients = coefficients(self.settings.method, &now.last.coefficients);
+        }
+        interpolant
+    }
+
+    /// Stacks the code of the status, and the state, at the end of each leg.
+    fn states(&self, first: &Progress<'b>, legs: &Leg<'b>) -> (Progress<'b>, Vec<Value<'b>>) {
+        let (builder, count) = (self.system.builder, legs.target.shape()[0]);
+        let finish =
+            |now: &Progress<'b>, leg: &Leg<'b>| self.advance(now, leg, |_| flag(builder, true));
+        if count == 1 {
+            let last = finish(first, &legs.each(&mut |x| x.row(0)));
+            let rows = (last.code, last.state.clone()).each(&mut |x| x.insert_axis(0));
+            return (last, rows.values());
+        }
+        // Once a target lies beyond the end of the run, so do all later ones, even if the times turn round.
+        let row = |(now, is_beyond): (Progress<'b>, Value<'b>), leg: Leg<'b>| {
+            let mut next = finish(&now, &leg);
+            let is_running = next.code.equal(code_of(Status::Finished));
+            let is_sound = is_running | next.code.equal(code_of(Status::Stopped));
+            let is_inside = is_sound & !is_beyond & leg.is_passed_at(next.time);
+            let inside = self.interpolant(&next).at(self.system, leg.target);
+            let row = (next.code, next.state.replaced_if(is_inside, &inside));
+            next.has_arrived = next.has_arrived & !leg.is_stop;
+            ((next, !is_running & !is_inside), row)
+        };
+        let first = (first.clone(), flag(builder, false));
+        let ((last, _), rows) = scan(builder, Sweep::new(count, false), &first, legs, row);
+        (last, rows.values())
+    }
+
+    /// Stacks the time that each of `count` steps has reached, and its interpolant. Rows past the end repeat the last.
+    fn steps(
+        &self,
+        first: &Progress<'b>,
+        leg: &Leg<'b>,
+        count: usize,
+    ) -> (Progress<'b>, Vec<Value<'b>>) {
+        let row = |now: Progress<'b>, _: Vec<Value<'b>>| {
+            let next = self.advance(&now, leg, |next| next.steps.equal(now.steps));
+            let row = (next.time, self.interpolant(&next));
+            (next, row)
+        };
+        let (mut last, rows) =
+            scan(self.system.builder, Sweep::new(count, false), first, &Vec::new(), row);
+        last.code = last.code.unless(self.goes_on(&last, leg), code_of(Status::StepLimit));
+        (last, rows.values())
+    }
+}

@@ -1,0 +1,126 @@
+//! Finding the first time within a step at which a mode should change.
+//!
+//! A level may cross its surface and come back, so the ends of the step do not tell. A window therefore marches
+//! along the interpolant, and narrows wherever a level bends enough to reach its surface between two samples.
+//! Bisection then finds the first representable time on the far side. Nothing here has a derivative.
+
+use super::bundle::{Bundle, bundle, repeat_while};
+use super::equation::{Modes, System};
+use super::method::Interpolant;
+use super::vector::{any, flag};
+use crate::ir::Value;
+
+/// The shares of a window at which it is sampled. They are uneven, so that no period divides them all.
+const NODES: [f64; 4] = [0.0, 0.309_017, 0.682_328, 1.0];
+/// A level is safe between two samples if a parabola with 18 times its curvature would be.
+const CURVATURE_MARGIN: f64 = 2.0;
+const NARROWING: f64 = 0.25;
+const WIDENING: f64 = 2.0;
+/// After this many windows in one step, a level is taken for noise, and only its sign counts.
+const MOST_CAREFUL_WINDOWS: usize = 512;
+/// Enough doublings or halvings to get between a rounding error of a step and the whole of it.
+const MOST_DOUBLINGS: usize = 64;
+
+bundle! {
+    pub(super) struct Search<'b> {
+        /// Up to this time, no mode changes.
+        clear: Value<'b>,
+        /// If a crossing `is_found`, a time that is past it.
+        pub past: Value<'b>,
+        pub is_found: Value<'b>,
+        /// The length of the next window, without a sign.
+        pub window: Value<'b>,
+        windows: Value<'b>,
+    }
+}
+
+/// A step, and the modes that were held during it.
+pub(super) struct Locator<'a, 'b> {
+    pub system: System<'a, 'b>,
+    pub interpolant: &'a Interpolant<'b>,
+    pub modes: &'a Modes<'b>,
+    pub end: Value<'b>,
+    /// The least length of time that rounding leaves meaningful.
+    pub shortest: Value<'b>,
+}
+
+struct Sample<'b> {
+    distances: Vec<Value<'b>>,
+    has_crossed: Value<'b>,
+}
+
+impl<'b> Locator<'_, 'b> {
+    /// Searches the step if that is `wanted`, starting with a window of this length.
+    pub fn first_crossing(&self, wanted: Value<'b>, window: Value<'b>) -> Search<'b> {
+        let (builder, start) = (self.system.builder, self.interpolant.start);
+        let (is_found, windows) = (flag(builder, false), builder.index(0));
+        let first = Search { clear: start, past: start, is_found, window, windows };
+        let goes_on =
+            |search: &Search<'b>| wanted & !search.is_found & !search.clear.equal(self.end);
+        let most = Some(MOST_CAREFUL_WINDOWS + MOST_DOUBLINGS);
+        let search = repeat_while(builder, most, &first, goes_on, |search| self.march(&search));
+
+        let middle = |&(clear, past): &(Value<'b>, Value<'b>)| clear + 0.5 * (past - clear);
+        let finest = start.dtype().epsilon() * self.interpolant.length.abs();
+        let is_wide = |bracket @ &(clear, past): &(Value<'b>, Value<'b>)| {
+            let is_adjacent = middle(bracket).equal(clear) | middle(bracket).equal(past);
+            search.is_found & !is_adjacent & finest.less((past - clear).abs())
+        };
+        let bisect = |bracket @ (clear, past): (Value<'b>, Value<'b>)| {
+            let middle = middle(&bracket);
+            (middle, past).replaced_if(self.sample(middle).has_crossed, &(clear, middle))
+        };
+        let bracket = (search.clear, search.past);
+        let (_, past) = repeat_while(builder, Some(MOST_DOUBLINGS), &bracket, is_wide, bisect);
+        Search { past, ..search }.detached()
+    }
+
+    fn sample(&self, time: Value<'b>) -> Sample<'b> {
+        let Self { system, modes, .. } = *self;
+        let state = self.interpolant.at(system, time);
+        let reading = system.read(time, &state, &|switch, _| modes.switches[switch]);
+        let (mut distances, mut strayed) = (reading.distances, reading.strayed);
+        for (event, level) in system.event_levels(time, &state).into_iter().enumerate() {
+            let threshold = modes.thresholds[event];
+            distances.push(level - threshold);
+            strayed
+                .push(modes.armed[event].select(level.less(threshold), threshold.at_most(level)));
+        }
+        Sample { distances, has_crossed: any(system.builder, strayed) }
+    }
+
+    /// Looks at one window, and either narrows it, finds a crossing in it, or moves on.
+    fn march(&self, search: &Search<'b>) -> Search<'b> {
+        let (length, from) = (self.interpolant.length, search.clear);
+        let narrowest = (length.dtype().epsilon().sqrt() * length.abs()).maximum(self.shortest);
+        let (window, left) = (search.window.maximum(narrowest), (self.end - from).abs());
+        let to = self.end.unless(window.less(left), from + length.sign() * window);
+        let times = [from, from + NODES[1] * (to - from), from + NODES[2] * (to - from), to];
+        let samples = times.map(|time| self.sample(time));
+
+        let doubts = (0..samples[0].distances.len())
+            .map(|surface| may_dip(samples.each_ref().map(|sample| sample.distances[surface])));
+        let is_careful = narrowest.less(window) & search.windows.less(MOST_CAREFUL_WINDOWS as f64);
+        let narrows = is_careful & any(self.system.builder, doubts);
+
+        let windows = search.windows + 1.0;
+        let wider = window.maximum(WIDENING * window.minimum(left));
+        let mut next = Search { clear: to, window: wider, windows, ..search.clone() };
+        for node in (1..NODES.len()).rev() {
+            let (clear, past) = (times[node - 1], times[node]);
+            let found = Search { clear, past, is_found: !search.is_found, window, windows };
+            next = next.replaced_if(samples[node].has_crossed, &found);
+        }
+        let narrower = NARROWING * window.minimum(left);
+        next.replaced_if(narrows, &Search { window: narrower, windows, ..search.clone() })
+    }
+}
+
+/// Where a function with these values at the [`NODES`] could have two zeros between a pair of them.
+fn may_dip(values: [Value; 4]) -> Value {
+    let slopes = [0, 1, 2].map(|i| (values[i + 1] - values[i]) / (NODES[i + 1] - NODES[i]));
+    let bends = [0, 1].map(|i| ((slopes[i + 1] - slopes[i]) / (NODES[i + 2] - NODES[i])).abs());
+    let clearances = [0, 1, 2].map(|i| values[i].abs() + values[i + 1].abs());
+    let least = clearances[0].minimum(clearances[1]).minimum(clearances[2]);
+    least.less(CURVATURE_MARGIN * bends[0].maximum(bends[1]))
+}

@@ -1,0 +1,278 @@
+//! The switches in a traced rate: the steps at which it may jump as the time or the state changes.
+//!
+//! Each has a *level*, which is continuous, and a *mode*, which is the discrete result that the level calls for:
+//! the outcome of a comparison, a sign, or a whole number. With its modes held fixed the rate is smooth, and goes
+//! on smoothly past the surfaces where they should change. This is how Modelica's compilers find events.
+
+use super::vector::{Vector, any};
+use crate::ir::{Binary, Builder, Compare, DType, Primitive, Program, Step, Unary, Value, Var};
+use rustc_hash::FxHashMap;
+
+/// A loop of up to this many steps is written out, so that the switches in it can be held.
+const LONGEST_LOOP: usize = 64;
+
+pub(in crate::integrate) struct Switches {
+    /// The rate, with the branches and loops that hold switches written out.
+    program: Program,
+    /// The kind of each switch, by its result.
+    kinds: FxHashMap<Var, Kind>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Compare(Compare),
+    Sign,
+    Floor,
+    Round,
+    /// A cast to integers.
+    Truncate(DType),
+    Remainder,
+    Abs,
+    Maximum,
+    Minimum,
+}
+
+/// What a value depends on continuously.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Dependence {
+    Nothing,
+    Time,
+    State,
+}
+
+/// One run of the rate. All but the first two lists have an entry for each switch.
+#[derive(Default)]
+pub(super) struct Reading<'b> {
+    pub slope: Vector<'b>,
+    /// Each is zero on a surface that bounds a mode.
+    pub distances: Vec<Value<'b>>,
+    pub levels: Vec<Value<'b>>,
+    /// The modes that were used.
+    pub modes: Vec<Value<'b>>,
+    /// Where the level calls for another mode.
+    pub strayed: Vec<Value<'b>>,
+}
+
+impl Switches {
+    /// Those of a `rate` whose inputs are the time, then `arrays` arrays of the state, then parameters.
+    pub fn find(rate: &Program, arrays: usize) -> Option<Self> {
+        if rate.communicates() || !rate.contains(&|primitive| Kind::of(primitive).is_some()) {
+            return None;
+        }
+        let program = Program::build(&rate.types_of(&rate.inputs), |builder, inputs| {
+            written_out(builder, rate, inputs, None)
+        })
+        .pruned();
+        let (dependences, origins) = (dependences(&program, arrays), program.origins());
+
+        // A comparison that only decides an error is no switch. A kink is one if it comes at a known time,
+        // as in a triangular pulse, or if it bends the level of another.
+        let mut is_read = vec![false; program.types.len()];
+        let (mut is_in_level, mut kinds) = (is_read.clone(), FxHashMap::default());
+        program.outputs.iter().for_each(|var| is_read[var.index()] = true);
+        for step in program.steps.iter().rev() {
+            let has = |flags: &[bool]| step.outputs.iter().any(|var| flags[var.index()]);
+            if !has(&is_read) {
+                continue;
+            }
+            let result = step.outputs[0];
+            let dependence = greatest(&dependences, step);
+            let mut bends_level = has(&is_in_level) && program[result].dtype.is_float();
+            if let Some(kind) = Kind::of(&step.primitive)
+                && dependence != Dependence::Nothing
+                && program[result].len() > 0
+                && !step.inputs.iter().any(|&var| is_infinity(&origins, var))
+                && (!kind.is_kink() || bends_level || dependence == Dependence::Time)
+            {
+                kinds.insert(result, kind);
+                bends_level = true;
+            }
+            let skipped = if let Primitive::Check(_) = step.primitive { 2 } else { 0 };
+            for var in &step.sources()[skipped..] {
+                is_read[var.index()] = true;
+                is_in_level[var.index()] |= bends_level;
+            }
+        }
+        (!kinds.is_empty()).then_some(Self { program, kinds })
+    }
+
+    /// See [`System::read`](super::equation::System::read).
+    pub(super) fn read<'b>(
+        &self,
+        builder: &'b Builder,
+        inputs: &[Value<'b>],
+        choose: &dyn Fn(usize, Value<'b>) -> Value<'b>,
+    ) -> Reading<'b> {
+        let mut reading = Reading::default();
+        let slope = self.program.rewrite(builder, inputs, |step, x| {
+            if let Some(&kind) = self.kinds.get(&step.outputs[0]) {
+                let (level, own) = kind.level_and_mode(x);
+                let mode = choose(reading.modes.len(), own).stop_gradient(None);
+                reading.distances.extend(kind.distances(level, mode));
+                reading.levels.push(level);
+                reading.modes.push(mode);
+                reading.strayed.push(differs(own, mode));
+                return vec![kind.result(x, mode)];
+            }
+            match step.primitive {
+                // Past a surface the user's rate would not have come here, so this is no error of theirs.
+                Primitive::Check(_) => {
+                    let is_real = !any(builder, reading.strayed.iter().copied());
+                    builder.push(step.primitive.clone(), &[x[0] & is_real, x[1], x[2]])
+                }
+                _ => builder.push(step.primitive.clone(), x),
+            }
+        });
+        Reading { slope, ..reading }
+    }
+}
+
+/// Where two modes differ. A NaN differs from nothing.
+pub(super) fn differs<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
+    if a.dtype() == DType::Bool { a ^ b } else { a.less(b) | b.less(a) }
+}
+
+impl Kind {
+    fn of(primitive: &Primitive) -> Option<Self> {
+        Some(match *primitive {
+            Primitive::Compare(op @ (Compare::Less | Compare::LessEqual)) => Self::Compare(op),
+            Primitive::Unary(Unary::Sign) => Self::Sign,
+            Primitive::Unary(Unary::Floor) => Self::Floor,
+            Primitive::Unary(Unary::Round) => Self::Round,
+            Primitive::Cast(dtype) if dtype.is_integer() => Self::Truncate(dtype),
+            Primitive::Binary(Binary::Fmod) => Self::Remainder,
+            Primitive::Unary(Unary::Abs) => Self::Abs,
+            Primitive::Binary(Binary::Maximum) => Self::Maximum,
+            Primitive::Binary(Binary::Minimum) => Self::Minimum,
+            _ => return None,
+        })
+    }
+
+    /// Whether only its slope jumps.
+    fn is_kink(self) -> bool {
+        matches!(self, Self::Abs | Self::Maximum | Self::Minimum)
+    }
+
+    /// Its level, and the mode that this calls for.
+    fn level_and_mode<'b>(self, x: &[Value<'b>]) -> (Value<'b>, Value<'b>) {
+        match self {
+            Self::Compare(op) => (x[0] - x[1], x[0].compare(op, x[1])),
+            Self::Sign => (x[0], x[0].sign()),
+            Self::Floor => (x[0], x[0].unary(Unary::Floor)),
+            Self::Round => (x[0], x[0].unary(Unary::Round)),
+            Self::Truncate(_) => (x[0], x[0].abs().unary(Unary::Floor) * x[0].sign()),
+            Self::Remainder => {
+                let whole = x[0] - x[0].binary(Binary::Fmod, x[1]);
+                (x[0] / x[1], (whole / x[1]).unary(Unary::Round))
+            }
+            Self::Abs => (x[0], x[0].less(0.0)),
+            Self::Maximum => (x[0] - x[1], x[1].at_most(x[0]) | x[0].is_nan()),
+            Self::Minimum => (x[0] - x[1], x[0].at_most(x[1]) | x[0].is_nan()),
+        }
+    }
+
+    fn distances<'b>(self, level: Value<'b>, mode: Value<'b>) -> Vec<Value<'b>> {
+        let within = |below: Value<'b>, above: Value<'b>| vec![level - below, level - above];
+        match self {
+            Self::Floor => within(mode, mode + 1.0),
+            Self::Round => within(mode - 0.5, mode + 0.5),
+            Self::Truncate(_) | Self::Remainder => within(
+                mode.unless(mode.at_most(0.0), mode - 1.0),
+                mode.unless(!mode.less(0.0), mode + 1.0),
+            ),
+            _ => vec![level],
+        }
+    }
+
+    fn result<'b>(self, x: &[Value<'b>], mode: Value<'b>) -> Value<'b> {
+        match self {
+            Self::Compare(_) | Self::Sign | Self::Floor | Self::Round => mode,
+            Self::Truncate(dtype) => mode.cast(dtype),
+            Self::Remainder => x[0] - mode.binary(Binary::MulAbsorbing, x[1]),
+            Self::Abs => mode.select(-x[0], x[0]),
+            Self::Maximum | Self::Minimum => mode.select(x[0], x[1]),
+        }
+    }
+}
+
+fn greatest(dependences: &[Dependence], step: &Step) -> Dependence {
+    step.sources().iter().map(|var| dependences[var.index()]).max().unwrap_or(Dependence::Nothing)
+}
+
+/// For each variable, what it depends on while all modes are held.
+fn dependences(program: &Program, arrays: usize) -> Vec<Dependence> {
+    let mut dependences = vec![Dependence::Nothing; program.types.len()];
+    dependences[program.inputs[0].index()] = Dependence::Time;
+    for var in program.inputs[1..=arrays].iter().filter(|&&var| program[var].dtype.is_float()) {
+        dependences[var.index()] = Dependence::State;
+    }
+    for step in &program.steps {
+        if !matches!(Kind::of(&step.primitive), Some(Kind::Sign | Kind::Floor | Kind::Round)) {
+            let dependence = greatest(&dependences, step);
+            let floats = step.outputs.iter().filter(|&&var| program[var].dtype.is_float());
+            floats.for_each(|var| dependences[var.index()] = dependence);
+        }
+    }
+    dependences
+}
+
+/// Whether a variable is a constant infinity, as in the test for a finite number.
+fn is_infinity(origins: &[Option<&Step>], var: Var) -> bool {
+    origins[var.index()].is_some_and(|step| match &step.primitive {
+        Primitive::Constant(literal) => literal.value().is_infinite(),
+        other => other.is_view() && is_infinity(origins, step.inputs[0]),
+    })
+}
+
+/// Copies `program`, with both sides of each branch and all steps of each short loop that has a switch or a
+/// check in it. The checks count only if the branches around them are `taken`.
+fn written_out<'b>(
+    builder: &'b Builder,
+    program: &Program,
+    inputs: &[Value<'b>],
+    taken: Option<Value<'b>>,
+) -> Vec<Value<'b>> {
+    let matters =
+        |inner: &Primitive| Kind::of(inner).is_some() || matches!(inner, Primitive::Check(_));
+    program.rewrite(builder, inputs, |step, x| {
+        let primitive = &step.primitive;
+        let opens = can_run_anywhere(primitive)
+            && primitive.programs().iter().any(|inner| inner.contains(&matters));
+        match (primitive, taken) {
+            (Primitive::Check(_), Some(taken)) => {
+                builder.push(primitive.clone(), &[x[0] & taken, x[1], x[2]])
+            }
+            (Primitive::Scan(scan), _) if opens && is_short_loop(primitive) => {
+                scan.written_out(x, |x| written_out(builder, &scan.body, x, taken))
+            }
+            (Primitive::Call(call), _) if opens => {
+                let (&[condition], arguments) = call.split(x) else {
+                    return written_out(builder, &call.branches[0], x, taken);
+                };
+                let [then, otherwise] = [(0, condition), (1, !condition)].map(|(number, holds)| {
+                    let taken = taken.map_or(holds, |taken| taken & holds);
+                    written_out(builder, &call.branches[number], arguments, Some(taken))
+                });
+                then.into_iter().zip(otherwise).map(|(a, b)| condition.select(a, b)).collect()
+            }
+            _ => builder.push(primitive.clone(), x),
+        }
+    })
+}
+
+fn is_short_loop(primitive: &Primitive) -> bool {
+    matches!(primitive, Primitive::Scan(scan)
+        if !scan.sweep.conditional && (1..=LONGEST_LOOP).contains(&scan.sweep.length))
+}
+
+/// Whether a step is safe on any operands, once [`written_out`] has masked its checks.
+fn can_run_anywhere(primitive: &Primitive) -> bool {
+    let steps = || primitive.programs().iter().flat_map(|inner| &inner.steps);
+    match primitive {
+        Primitive::Check(_) => true,
+        _ if matches!(primitive, Primitive::Call(_)) || is_short_loop(primitive) => {
+            steps().all(|step| can_run_anywhere(&step.primitive))
+        }
+        _ => !primitive.is_fallible(),
+    }
+}
