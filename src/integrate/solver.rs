@@ -7,7 +7,7 @@ use super::dense::DenseSolution;
 use super::event::{Event, EventTrajectory, Occurrences};
 use super::interval::check_times;
 use super::space::Space;
-use super::tracing::{absolute_tolerance, known_of, trace_equation};
+use super::tracing::{RateFunction, absolute_tolerance, known_of, trace_equation};
 use super::trajectory::{Run, Trajectory, TrajectoryReport};
 use crate::array::{Array, Float, Operand, stack};
 use crate::custom::copy;
@@ -261,7 +261,7 @@ impl<M: Method, V: Linear, E: Float, T: Unit> Solver<M, V, E, T> {
     #[track_caller]
     fn run<X: HiType<Tangent = V>>(
         &self,
-        rate: &dyn Fn(&Array<E, T>, &X) -> Rate<X, T>,
+        rate: &RateFunction<X, E, T>,
         start: &X,
         times: &Array<E, T>,
         events: &[Event<X, E, T>],

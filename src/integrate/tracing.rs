@@ -13,6 +13,8 @@ use crate::sparsity::Input;
 use crate::transform::{jvp, trace_function};
 use crate::unit::Unit;
 
+pub(super) type RateFunction<'f, X, E, T> = dyn Fn(&Array<E, T>, &X) -> Rate<X, T> + 'f;
+
 /// Traces functions, and gathers what they capture.
 struct Tracer {
     operation: &'static str,
@@ -38,7 +40,7 @@ impl Tracer {
 #[track_caller]
 pub(super) fn trace_equation<X: HiType, E: Float, T: Unit>(
     (operation, space): (&'static str, &Space<X>),
-    rate: &dyn Fn(&Array<E, T>, &X) -> Rate<X, T>,
+    rate: &RateFunction<X, E, T>,
     start: &X,
     events: &[Event<X, E, T>],
     locates_switches: bool,

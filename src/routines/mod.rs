@@ -6,15 +6,13 @@
 mod dense;
 mod layout;
 mod orthogonal;
-mod sparse_lu;
-mod triangular;
-
-pub(crate) use sparse_lu::solve_compressed;
 mod sparse_cholesky;
+mod sparse_lu;
 mod triangular;
 
 pub(crate) use dense::{invert_upper, r_factor, spectrum, times_gram};
 pub(crate) use sparse_cholesky::{SparseCholesky, elimination_order};
+pub(crate) use sparse_lu::solve_compressed;
 pub(crate) use triangular::{cholesky, substitute_forward};
 
 use crate::error::Result;

@@ -25,6 +25,8 @@ fn the_short_examples_print_what_they_should() {
         "nlop",
         "normal_modes",
         "gaussian_process",
+        "bouncing_ball",
+        "kinetics",
     ] {
         let output = Command::new(example(name)).env("COVECTOR_DEVICE", "cpu").output().unwrap();
         assert!(output.status.success(), "{}", text(&output.stderr));

@@ -1,11 +1,16 @@
 //! Differential equations, integrals and splines.
 
 mod adaptive;
+mod dense;
+mod events;
 mod failures;
 mod fixed;
 mod quadrature;
+mod sensitivities;
 mod spline;
 mod states;
+mod stiff;
+mod switches;
 
 use covector::{Device, with_device};
 
