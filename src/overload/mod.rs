@@ -4,6 +4,7 @@
 //! rule that is registered for the types of its operands. What the rules do is recorded in its turn,
 //! so the result is an ordinary program that every transform understands.
 
+mod adaptive;
 mod containers;
 mod control;
 mod custom;

@@ -77,6 +77,9 @@ impl Replay<'_> {
             Primitive::Named(Named { role: Role::Custom(custom), body }) => {
                 return self.custom(operation, custom, body);
             }
+            Primitive::Named(Named { role: Role::Adaptive(call), body }) => {
+                return self.adaptive(operation, call, body);
+            }
             _ => self
                 .by_rule(operation, &Key::builtin(&operation.name()), x.len())
                 .unwrap_or_else(|| self.without_rule(operation)),

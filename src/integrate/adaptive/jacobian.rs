@@ -20,6 +20,8 @@ use std::iter::repeat_n;
 const MOST_DENSE: usize = 32;
 /// A sparse Jacobian has at least this many columns for each colour.
 const LEAST_COMPRESSION: usize = 4;
+/// The search for a pattern gives up once it holds this many dependences for each row, over all the rate's steps.
+const MOST_DEPENDENCES: usize = 1024;
 
 /// The arrays of a tangent as one vector, in the highest precision among them.
 #[derive(Clone, Copy)]
@@ -92,14 +94,13 @@ pub(in crate::integrate) fn sparsity(
     let columns = Input::Varying((0..n as u32).map(Some).collect());
     let inputs =
         [columns].into_iter().chain(arguments.iter().map(|_| Input::Unknown)).chain(parameters);
+    let (blocks, budget) = ((0..=n).collect(), n * n.min(MOST_DEPENDENCES));
+    let pattern =
+        Pattern::find(&program.pruned(), inputs.collect(), blocks, repeat_n(1, n), budget)?;
     let most = n / LEAST_COMPRESSION;
-    let pattern = Pattern::find(
-        &program.pruned(),
-        inputs.collect(),
-        (0..=n).collect(),
-        repeat_n(1, n),
-        most,
-    )?;
+    if pattern.panels().any(|row| row.blocks.len() > most) {
+        return None;
+    }
 
     let colours = Graph::of(&pattern).colours(&pattern);
     let count =

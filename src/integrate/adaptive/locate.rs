@@ -20,6 +20,8 @@ const WIDENING: f64 = 2.0;
 const MOST_CAREFUL_WINDOWS: usize = 512;
 /// Enough doublings or halvings to get between a rounding error of a step and the whole of it.
 const MOST_DOUBLINGS: usize = 64;
+/// A level grazes its surface within this many times the least change in it that bisection can see.
+const GRAZING: f64 = 1024.0;
 
 bundle! {
     pub(super) struct Search<'b> {
@@ -71,8 +73,21 @@ impl<'b> Locator<'_, 'b> {
             (middle, past).replaced_if(self.sample(middle).has_crossed, &(clear, middle))
         };
         let bracket = (search.clear, search.past);
-        let (_, past) = repeat_while(builder, Some(MOST_DOUBLINGS), &bracket, is_wide, bisect);
-        Search { past, ..search }.detached()
+        let (clear, past) = repeat_while(builder, Some(MOST_DOUBLINGS), &bracket, is_wide, bisect);
+        Search { clear, past, ..search }.detached()
+    }
+
+    /// Whether, from the start of the step to the crossing that was found, some level has stayed so near to its
+    /// surface that rounding decides its course.
+    pub fn grazes(&self, search: &Search<'b>) -> Value<'b> {
+        let start = self.interpolant.start;
+        let times = [start, start + 0.5 * (search.past - start), search.clear, search.past];
+        let [first, halfway, clear, past] = times.map(|time| self.sample(time).distances);
+        let is_near = |i: usize| {
+            let resolution = (past[i] - clear[i]).abs();
+            first[i].abs().maximum(halfway[i].abs()).less(GRAZING * resolution)
+        };
+        any(self.system.builder, (0..first.len()).map(is_near))
     }
 
     fn sample(&self, time: Value<'b>) -> Sample<'b> {

@@ -15,6 +15,9 @@ use crate::ir::{DType, Value};
 
 /// A step of up to this many times the shortest length gets nowhere, whatever it does to the state.
 const IDLE_LENGTH: f64 = 16.0;
+/// While the state rests, its tolerance is seldom chosen with any motion in mind, and only the probes bound the
+/// steps. They are then held this many times tighter.
+const RESTING_STRICTNESS: f64 = 16.0;
 
 bundle! {
     /// What one try hands to the next.
@@ -92,6 +95,7 @@ impl<'b> Stepper<'_, 'b> {
                 & !error.is_nan();
         let mut is_accepted = is_finite & (error.at_most(1.0) | (*is_euler & proposal.is_shortest));
 
+        let rests = ratio(&trial.change).at_most(1.0);
         let mut probes = None;
         if let (Some(prober), Some(before), Some(tangents)) = (&self.prober, &now.probes, &tangents)
         {
@@ -100,6 +104,7 @@ impl<'b> Stepper<'_, 'b> {
             let rate = || system.rate(proposal.end, &trial.state, modes);
             let (probe_error, mut next) =
                 prober.judge(before, evidence, (&rate, interpolant.length));
+            let probe_error = probe_error.unless(rests, RESTING_STRICTNESS * probe_error);
             // A derivative's rate may jump, or have a pole that can be integrated, where the state's is continuous.
             let probe_error = probe_error.unless(proposal.is_shortest | probe_error.is_nan(), 0.0);
             (error, is_accepted) =
@@ -118,21 +123,21 @@ impl<'b> Stepper<'_, 'b> {
         };
         if now.hybrid.is_some() {
             let tangents = tangents.as_ref().map(|tangents| &tangents.interpolant);
-            let crosses =
+            let (crosses, grazes) =
                 self.cut_at_crossing(&mut next, (interpolant, tangents), &proposal, is_accepted);
             is_finite = is_finite & (!*is_euler | crosses);
             is_accepted = is_accepted & is_finite;
             let rests = ratio(&interpolant.change_at(next.time)).at_most(1.0);
             let passed = (next.time - now.time).abs().detached();
             let is_slow = (passed * f64::from(self.settings.max_steps)).less(leg.span.abs());
-            let is_idle = (rests & is_slow) | passed.at_most(IDLE_LENGTH * proposal.shortest);
+            let is_idle =
+                ((rests | grazes) & is_slow) | passed.at_most(IDLE_LENGTH * proposal.shortest);
             let chatters = next.hybrid.as_mut().expect("it was").count_idle(crosses, is_idle);
             let goes_on = next.code.equal(code_of(Status::Finished));
             next.code = next.code.unless(chatters & goes_on, code_of(Status::Chatter));
         }
         next.probes.iter_mut().for_each(|probes| probes.tangent = finite(&probes.tangent));
 
-        let rests = ratio(&trial.change).at_most(1.0);
         let verdict = Verdict { error, is_finite, is_accepted, rests };
         let mut next = now.replaced_if(is_accepted, &next);
         next.length = self.controller.next_length(&proposal, &verdict);
@@ -231,14 +236,15 @@ impl<'b> Stepper<'_, 'b> {
         Tried { trial, interpolant, first_slope: slope.clone(), is_euler, ends }
     }
 
-    /// Moves `next` back from the end of a step that `is_accurate` to its first crossing. Returns whether it has one.
+    /// Moves `next` back from the end of a step that `is_accurate` to its first crossing. Returns whether it has one,
+    /// and whether a level [grazes](Locator::grazes) its surface up to there.
     fn cut_at_crossing(
         &self,
         next: &mut Progress<'b>,
         (interpolant, tangents): (&Interpolant<'b>, Option<&Interpolant<'b>>),
         proposal: &Proposal<'b>,
         is_accurate: Value<'b>,
-    ) -> Value<'b> {
+    ) -> (Value<'b>, Value<'b>) {
         let Self { system, is_differentiated, .. } = *self;
         let hybrid = next.hybrid.take().expect("the equation is hybrid");
         let (modes, end, shortest) = (&hybrid.modes, proposal.end.detached(), proposal.shortest);
@@ -251,17 +257,20 @@ impl<'b> Stepper<'_, 'b> {
 
         let crossing =
             Crossing { system, interpolant, modes, time: search.past, is_differentiated };
-        let ((crossed, tangent), log) = branch(
+        let ((crossed, tangent), (log, grazes)) = branch(
             crosses,
             || {
                 let given = tangents.map(|tangents| (interpolant, tangents));
                 let (crossed, tangents) = self.probed(given, || crossing.cross());
                 let log = hybrid.logged(&crossed);
-                ((crossed, tangents.map(|tangents| tangents.state)), log)
+                ((crossed, tangents.map(|tangents| tangents.state)), (log, locator.grazes(&search)))
             },
             || {
                 let tangent = next.probes.as_ref().map(|probes| probes.tangent.clone());
-                ((Crossed::nothing(next.time, &next.state, modes), tangent), hybrid.log.clone())
+                (
+                    (Crossed::nothing(next.time, &next.state, modes), tangent),
+                    (hybrid.log.clone(), crosses),
+                )
             },
         );
 
@@ -278,6 +287,6 @@ impl<'b> Stepper<'_, 'b> {
         }
         let modes = crossed.modes.detached();
         next.hybrid = Some(Hybrid { modes, window: search.window, log, ..hybrid });
-        crosses
+        (crosses, grazes)
     }
 }

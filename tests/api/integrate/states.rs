@@ -87,6 +87,32 @@ fn plain_code_takes_its_units_from_overload() {
     });
 }
 
+/// The state rests, so only its probe bounds the steps.
+#[test]
+fn derivatives_are_controlled_on_either_side_of_overload() {
+    let end = |(x, lifetime, absolute): &(Array, Array, Array)| {
+        let times = lifetime * Array::from([0.0, 1.0]);
+        DormandPrince::new(absolute)
+            .solve(|t, x| 500.0 * (500.0 * t / lifetime).cos() * x / lifetime, x, &times)
+            .end
+    };
+    let [x, lifetime, absolute, step] =
+        ["0 km", "3 h", "1e-3 mm", "1 km"].map(|x| x.parse::<Unitful>().unwrap());
+    let expected = format!("{:.5} km", 500_f64.sin().exp());
+    on_cpu(|| {
+        let outside = |x: &Unitful| -> Unitful {
+            overload(end, &(x.clone(), lifetime.clone(), absolute.clone()))
+        };
+        assert_eq!(format!("{:.5}", jvp(outside, &x, &step).1), expected);
+        let inside = |(x, lifetime, absolute, step): &(Array, Array, Array, Array)| {
+            jvp(|x| end(&(x.clone(), lifetime.clone(), absolute.clone())), x, step).1
+        };
+        let slope: Unitful =
+            overload(inside, &(x.clone(), lifetime.clone(), absolute.clone(), step.clone()));
+        assert_eq!(format!("{slope:.5}"), expected);
+    });
+}
+
 #[test]
 fn a_tree_gains_a_batch_axis_of_times() {
     let tree = |u: Array, v: Array| Tree::from_entries([], [("u", u), ("v", v)]).unwrap();
