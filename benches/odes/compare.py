@@ -137,7 +137,8 @@ def reference(problem: Problem) -> dict[str, Any]:
             sparse = scipy.sparse.csc_matrix(np.asarray(block(z[:n], k)))
             return scipy.sparse.block_diag([sparse] * (count + 1), format="csc")
 
-        options = {"method": "Radau", "rtol": 1e-11, "atol": 1e-11 * problem.scale, "jac": jacobian}
+        rtol = 1e-13 if n < 100 else 1e-11
+        options = {"method": "Radau", "rtol": rtol, "atol": rtol * problem.scale, "jac": jacobian}
     first = np.append(problem.start, np.zeros(n * count))
     solution = solve_ivp(
         lambda _, z: np.asarray(extended(z)), (0, problem.end), first, t_eval=[problem.end], **options

@@ -82,6 +82,7 @@ impl<'b> Simplifier<'b> {
             }
             (Primitive::StopGradient { .. }, _) => x[0],
             (Primitive::Select, _) if x[0].literal().is_some() => x[1 + usize::from(is(0, 0.0))],
+            (Primitive::Select, _) if x[1].var == x[2].var => x[1],
             (Primitive::Binary(Binary::Mul | Binary::Div), _) if is(1, 1.0) => x[0],
             (Primitive::Binary(Binary::Mul), _) if is(0, 1.0) => x[1],
             (Primitive::Binary(Binary::Add), _) if is(1, -0.0) => x[0],

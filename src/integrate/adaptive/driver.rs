@@ -13,7 +13,10 @@ use super::stiffness::is_stiff;
 use super::vector::flag;
 use super::{Operands, Output, Problem};
 use crate::integrate::Status;
-use crate::ir::{Sweep, Value};
+use crate::ir::{Sweep, Type, Value};
+
+/// A state of more numbers than this does not stay in registers, so it is costly to keep each step's interpolant.
+const LARGE_STATE: usize = 64;
 
 /// The results of a solve, in the order that [`Problem::solve`] gives. It is differentiated if it has an `activity`.
 pub(super) fn drive<'b>(
@@ -38,6 +41,8 @@ pub(super) fn drive<'b>(
         .unzip();
     let is_interpolated =
         times.ty().len() > 2 || equation.is_hybrid() || matches!(output, Output::Steps(_));
+    let is_large = equation.tangent.iter().map(Type::len).sum::<usize>() > LARGE_STATE;
+    let skips_ahead = is_large && activity.is_none() && !equation.is_hybrid();
     let stepper = Stepper {
         system,
         settings,
@@ -47,11 +52,12 @@ pub(super) fn drive<'b>(
         sparsity: *sparsity,
         is_interpolated,
         is_differentiated: activity.is_some(),
+        keeps_stages: !(equation.is_hybrid() || skips_ahead),
     };
 
     let first = stepper.first(times.row(0), start, probes);
     let (last, rows) = match *output {
-        Output::States => stepper.states(&first, &legs),
+        Output::States => stepper.states(&first, &legs, skips_ahead),
         Output::Steps(count) => stepper.steps(&first, &legs.each(&mut |x| x.row(0)), count),
     };
     let is_stiff = match method.stability_limit() {
@@ -72,7 +78,8 @@ impl<'b> Stepper<'_, 'b> {
     ) -> Progress<'b> {
         let (system, builder, length) = (self.system, self.system.builder, self.controller.blind);
         let (is_hybrid, zero) = (system.equation.is_hybrid(), builder.index(0));
-        let stages = if is_hybrid { POWERS } else { self.settings.method.dense_weights().len() };
+        let stages =
+            if self.keeps_stages { self.settings.method.dense_weights().len() } else { POWERS };
         let coefficients = vec![system.filled(0.0); stages];
         Progress {
             time,
@@ -89,15 +96,15 @@ impl<'b> Stepper<'_, 'b> {
         }
     }
 
-    /// Tries steps until the leg is finished, or for as long as they are `wanted`.
+    /// Tries steps until the leg is finished, or for as long as they are `wanted`. The leg began at `origin`.
     fn advance(
         &self,
-        first: &Progress<'b>,
+        (origin, first): (&Progress<'b>, &Progress<'b>),
         leg: &Leg<'b>,
         wanted: impl Fn(&Progress<'b>) -> Value<'b>,
     ) -> Progress<'b> {
         let tries =
-            |now: &Progress<'b>| (now.steps - first.steps) + (now.rejected - first.rejected);
+            |now: &Progress<'b>| (now.steps - origin.steps) + (now.rejected - origin.rejected);
         let goes_on = |now: &Progress<'b>| self.goes_on(now, leg) & wanted(now);
         repeat_while(self.system.builder, None, first, goes_on, |now| {
             let is_last_try = !(tries(&now) + 1.0).less(f64::from(self.settings.max_steps));
@@ -105,27 +112,43 @@ impl<'b> Stepper<'_, 'b> {
         })
     }
 
+    /// Tries steps until the leg is finished. If it `skips_ahead`, those that end before the target are a loop of
+    /// their own, which keeps no interpolant.
+    fn finish(&self, now: &Progress<'b>, leg: &Leg<'b>, skips_ahead: bool) -> Progress<'b> {
+        let mut near = now.clone();
+        if skips_ahead {
+            let falls_short = |now: &Progress<'b>| {
+                !leg.is_passed_at(self.controller.propose(now.time, now.length, leg).end)
+            };
+            near = Progress { last: near.last, ..self.advance((now, now), leg, falls_short) };
+        }
+        self.advance((now, &near), leg, |_| flag(self.system.builder, true))
+    }
+
     fn interpolant(&self, now: &Progress<'b>) -> Interpolant<'b> {
         let mut interpolant = now.last.clone();
-        if now.hybrid.is_none() {
+        if self.keeps_stages {
             interpolant.coefficients = coefficients(self.settings.method, &now.last.coefficients);
         }
         interpolant
     }
 
     /// Stacks the code of the status, and the state, at the end of each leg.
-    fn states(&self, first: &Progress<'b>, legs: &Leg<'b>) -> (Progress<'b>, Vec<Value<'b>>) {
+    fn states(
+        &self,
+        first: &Progress<'b>,
+        legs: &Leg<'b>,
+        skips_ahead: bool,
+    ) -> (Progress<'b>, Vec<Value<'b>>) {
         let (builder, count) = (self.system.builder, legs.target.shape()[0]);
-        let finish =
-            |now: &Progress<'b>, leg: &Leg<'b>| self.advance(now, leg, |_| flag(builder, true));
         if count == 1 {
-            let last = finish(first, &legs.each(&mut |x| x.row(0)));
+            let last = self.finish(first, &legs.each(&mut |x| x.row(0)), false);
             let rows = (last.code, last.state.clone()).each(&mut |x| x.insert_axis(0));
             return (last, rows.values());
         }
         // Once a target lies beyond the end of the run, so do all later ones, even if the times turn round.
         let row = |(now, is_beyond): (Progress<'b>, Value<'b>), leg: Leg<'b>| {
-            let mut next = finish(&now, &leg);
+            let mut next = self.finish(&now, &leg, skips_ahead);
             let is_running = next.code.equal(code_of(Status::Finished));
             let is_sound = is_running | next.code.equal(code_of(Status::Stopped));
             let is_inside = is_sound & !is_beyond & leg.is_passed_at(next.time);
@@ -147,7 +170,7 @@ impl<'b> Stepper<'_, 'b> {
         count: usize,
     ) -> (Progress<'b>, Vec<Value<'b>>) {
         let row = |now: Progress<'b>, _: Vec<Value<'b>>| {
-            let next = self.advance(&now, leg, |next| next.steps.equal(now.steps));
+            let next = self.advance((&now, &now), leg, |next| next.steps.equal(now.steps));
             let row = (next.time, self.interpolant(&next));
             (next, row)
         };

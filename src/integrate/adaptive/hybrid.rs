@@ -1,22 +1,30 @@
-//! What a run keeps track of if its equation has switches or events.
+//! The part of a step that only an equation with switches or events needs, and what it keeps track of.
 
-use super::bundle::{Bundle, bundle};
-use super::crossing::Crossed;
+use super::bundle::{Bundle, branch, bundle};
+use super::controller::{Leg, Proposal};
+use super::crossing::{Crossed, Crossing};
 use super::equation::{Modes, State, System};
+use super::locate::Locator;
+use super::method::Interpolant;
+use super::step::{Progress, Stepper, code_of};
+use super::vector::worst_ratio;
+use crate::integrate::Status;
 use crate::ir::{DType, Value};
 
 /// The first window in which crossings are sought, as a share of the first step.
 const FIRST_WINDOW: f64 = 1.0 / 256.0;
 /// A run chatters once it has made this many crossings without getting anywhere, and two more for each surface.
 const MOST_IDLE_CROSSINGS: usize = 16;
+/// A step of up to this many times the shortest length gets nowhere, whatever it does to the state.
+const IDLE_LENGTH: f64 = 16.0;
 
 bundle! {
     pub(super) struct Hybrid<'b> {
         pub modes: Modes<'b>,
         /// The length of the next window in which crossings are sought.
-        pub window: Value<'b>,
+        window: Value<'b>,
         /// The number of crossings since the run last got anywhere.
-        pub idle: Value<'b>,
+        idle: Value<'b>,
         pub log: Vec<Log<'b>>,
     }
 }
@@ -50,7 +58,7 @@ impl<'b> Hybrid<'b> {
     }
 
     /// The log, with the event that has fired, if any.
-    pub fn logged(&self, crossed: &Crossed<'b>) -> Vec<Log<'b>> {
+    fn logged(&self, crossed: &Crossed<'b>) -> Vec<Log<'b>> {
         let entry = |(log, &fired): (&Log<'b>, &Value<'b>)| {
             let is_next = log.times.positions(0).equal(log.count) & fired;
             let put = |(rows, row): (&Value<'b>, &Value<'b>)| {
@@ -64,12 +72,83 @@ impl<'b> Hybrid<'b> {
         };
         self.log.iter().zip(&crossed.fired).map(entry).collect()
     }
+}
 
-    /// Takes note of an accepted step. Returns whether the run chatters.
-    pub fn count_idle(&mut self, crosses: Value<'b>, is_idle: Value<'b>) -> Value<'b> {
-        let modes = self.modes.switches.iter().chain(&self.modes.armed);
-        let surfaces: usize = modes.map(|mode| mode.ty().len()).sum();
-        self.idle = (self.idle + crosses.cast(DType::I32)).unless(!is_idle, 0.0);
-        !self.idle.at_most((MOST_IDLE_CROSSINGS + 2 * surfaces) as f64)
+impl<'b> Stepper<'_, 'b> {
+    /// Moves `next` back from the end of a step that `is_accurate` to its first crossing. Returns whether it has one.
+    pub fn cut_at_crossing(
+        &self,
+        next: &mut Progress<'b>,
+        (interpolant, tangents): (&Interpolant<'b>, Option<&Interpolant<'b>>),
+        (proposal, leg): (&Proposal<'b>, &Leg<'b>),
+        is_accurate: Value<'b>,
+    ) -> Value<'b> {
+        let Self { system, is_differentiated, .. } = *self;
+        let hybrid = next.hybrid.take().expect("the equation is hybrid");
+        let (modes, end, shortest) = (&hybrid.modes, proposal.end.detached(), proposal.shortest);
+        let parameters = &system.parameters.to_vec().detached();
+        let fixed = (System { parameters, ..system }, &interpolant.detached());
+        let locator = Locator { system: fixed.0, interpolant: fixed.1, modes, end, shortest };
+        let search = locator.first_crossing(is_accurate, hybrid.window.detached());
+        // One at the horizon is left to the next step, so that the horizon keeps its derivative.
+        let crosses = search.is_found & !(proposal.reaches_horizon & search.past.equal(end));
+
+        let crossing =
+            Crossing { system, interpolant, modes, time: search.past, is_differentiated };
+        let ((crossed, tangent), (log, grazes)) = branch(
+            crosses,
+            || {
+                let given = tangents.map(|tangents| (interpolant, tangents));
+                let (crossed, tangents) = self.probed(given, || crossing.cross());
+                let log = hybrid.logged(&crossed);
+                ((crossed, tangents.map(|tangents| tangents.state)), (log, locator.grazes(&search)))
+            },
+            || {
+                let tangent = next.probes.as_ref().map(|probes| probes.tangent.clone());
+                (
+                    (Crossed::nothing(next.time, &next.state, modes), tangent),
+                    (hybrid.log.clone(), crosses),
+                )
+            },
+        );
+
+        next.time = next.time.unless(crosses, search.past);
+        next.has_arrived = next.has_arrived & !crosses;
+        next.state = crossed.state;
+        next.probes.iter_mut().zip(tangent).for_each(|(probes, tangent)| probes.tangent = tangent);
+        for (event, &fired) in system.equation.events.iter().zip(&crossed.fired) {
+            if event.jump.is_none() {
+                next.time = next.time.unless(fired, crossed.event_time);
+                next.state = next.state.replaced_if(fired, &crossed.event_state);
+                next.code = next.code.unless(fired, code_of(Status::Stopped));
+            }
+        }
+
+        let is_idle = self.is_idle(fixed.1, next.time.detached(), grazes, (proposal, leg));
+        let idle = (hybrid.idle + crosses.cast(DType::I32)).unless(!is_idle, 0.0);
+        let surfaces: usize =
+            modes.switches.iter().chain(&modes.armed).map(|mode| mode.ty().len()).sum();
+        let chatters = !idle.at_most((MOST_IDLE_CROSSINGS + 2 * surfaces) as f64);
+        let is_running = next.code.equal(code_of(Status::Finished));
+        next.code = next.code.unless(chatters & is_running, code_of(Status::Chatter));
+        next.hybrid =
+            Some(Hybrid { modes: crossed.modes.detached(), window: search.window, idle, log });
+        crosses
+    }
+
+    /// Whether a step that ends at this time gets nowhere: it is as short as rounding allows, or the step limit
+    /// would run out at its pace while the state rests or a level `grazes` its surface.
+    fn is_idle(
+        &self,
+        interpolant: &Interpolant<'b>,
+        end: Value<'b>,
+        grazes: Value<'b>,
+        (proposal, leg): (&Proposal<'b>, &Leg<'b>),
+    ) -> Value<'b> {
+        let allowance = self.tolerance.allowance(&self.system.sizes(&interpolant.origin));
+        let change = worst_ratio(end.builder, &end.ty(), &interpolant.change_at(end), &allowance);
+        let passed = (end - interpolant.start).abs();
+        let is_slow = (passed * f64::from(self.settings.max_steps)).less(leg.span.abs());
+        (is_slow & (change.at_most(1.0) | grazes)) | passed.at_most(IDLE_LENGTH * proposal.shortest)
     }
 }

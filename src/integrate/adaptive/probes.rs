@@ -20,6 +20,10 @@ use crate::ir::{DType, Type, Value};
 const MOST_OWN_PROBES: usize = 4;
 /// No probe is held to a relative tolerance below the rounding error to this power.
 const FINEST_EXPONENT: f64 = 0.75;
+/// An amplitude of over this many times its mean so far is a spike, in which the tolerance shrinks in proportion.
+const SPIKE: f64 = 16.0;
+/// It shrinks to no less than this share.
+const LEAST_SHARE: f64 = 1e-4;
 /// A probe's error may be this many times the rounding errors that were seen in its forcing.
 const NOISE_MARGIN: f64 = 16.0;
 /// Scaling a direction by this changes how its derivative rounds.
@@ -38,6 +42,9 @@ bundle! {
         pub tangent: State<'b>,
         /// The greatest amplitude so far.
         peak: Value<'b>,
+        /// The amplitude's integral over the time so far, and that time.
+        integral: Value<'b>,
+        elapsed: Value<'b>,
         /// The greatest amplitude so far of the rate's derivative by the parameters, and of its rounding error.
         forcing: Value<'b>,
         noise: Value<'b>,
@@ -107,7 +114,8 @@ impl<'a, 'b> Prober<'a, 'b> {
         if moves_start {
             tangent = prober.nudged(start, activity);
         }
-        Some((prober, Probes { tangent, peak: zeros, forcing: zeros, noise: zeros }))
+        let [peak, integral, elapsed, forcing, noise] = [zeros; 5];
+        Some((prober, Probes { tangent, peak, integral, elapsed, forcing, noise }))
     }
 
     fn count(&self) -> usize {
@@ -173,7 +181,13 @@ impl<'a, 'b> Prober<'a, 'b> {
             |vector: &Vector<'b>| worst_ratio(builder, &self.ty, &finite(vector), &scales);
         let own_sizes = zip(&finite(&ends.0), &finite(&ends.1), |a, b| a.abs().maximum(b.abs()));
         let present = amplitude(&own_sizes);
-        let mut next = Probes { peak: probes.peak.maximum(present), ..probes.clone() };
+        let length = length.detached().abs();
+        let mut next = Probes {
+            peak: probes.peak.maximum(present),
+            integral: probes.integral + present * length,
+            elapsed: probes.elapsed + length,
+            ..probes.clone()
+        };
         // A probe that has decayed need not be followed any more closely than the state would be.
         let least = self.ty.dtype.epsilon().powi(2);
         let judged = present.maximum(next.peak.minimum(1.0)).maximum(least);
@@ -190,14 +204,20 @@ impl<'a, 'b> Prober<'a, 'b> {
             next.noise = probes.noise.maximum(amplitude(&noise));
             let noise = NOISE_MARGIN * next.noise;
             let is_noisy = (self.relative(self.ty.dtype) * next.forcing).less(noise);
-            noise_floor = noise_floor.unless(is_noisy, noise * length.detached().abs());
+            noise_floor = noise_floor.unless(is_noisy, noise * length);
         }
 
+        // Where an input shifts a fast transient, its probe soars and falls back. The errors made meanwhile do not
+        // fall back with it, so they are judged by its usual amplitude.
+        let usual = (next.integral / next.elapsed.unless(next.elapsed.equal(0.0), f64::INFINITY))
+            .maximum(1.0);
+        let finest = self.ty.dtype.epsilon().powf(FINEST_EXPONENT) / self.relative(self.ty.dtype);
+        let share = (SPIKE * usual / present).maximum(finest.max(LEAST_SHARE)).minimum(1.0);
+
         let allowance = Vec::from_iter(own_sizes.iter().enumerate().map(|(i, &size)| {
-            let [judged, noise_floor] =
-                [judged, noise_floor].map(|x| x.cast(size.dtype()).align_left(size.rank()));
-            self.relative(size.dtype()) * size
-                + self.tolerance.absolute[i] * judged
+            let [judged, noise_floor, share] =
+                [judged, noise_floor, share].map(|x| x.cast(size.dtype()).align_left(size.rank()));
+            share * (self.relative(size.dtype()) * size + self.tolerance.absolute[i] * judged)
                 + scales[i] * noise_floor
         }));
         // An allowance that has underflowed tolerates a zero.

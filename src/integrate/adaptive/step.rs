@@ -1,20 +1,16 @@
 //! One try at a step: the method's trial, the verdict on it, and any crossing that cuts it short.
 
 use super::Settings;
-use super::bundle::{Bundle, branch, bundle};
+use super::bundle::{Bundle, bundle};
 use super::controller::{Controller, Leg, Proposal, Tolerance, Verdict};
-use super::crossing::{Crossed, Crossing};
 use super::equation::{State, System};
 use super::hybrid::Hybrid;
-use super::locate::Locator;
 use super::method::{Attempt, Interpolant, Trial, coefficients};
 use super::probes::{Evidence, Prober, Probes, finite};
 use super::vector::{Vector, all_finite, flag, scaled, worst_ratio};
 use crate::integrate::Status;
 use crate::ir::{DType, Value};
 
-/// A step of up to this many times the shortest length gets nowhere, whatever it does to the state.
-const IDLE_LENGTH: f64 = 16.0;
 /// While the state rests, its tolerance is seldom chosen with any motion in mind, and only the probes bound the
 /// steps. They are then held this many times tighter.
 const RESTING_STRICTNESS: f64 = 16.0;
@@ -34,7 +30,7 @@ bundle! {
         pub code: Value<'b>,
         pub steps: Value<'b>,
         pub rejected: Value<'b>,
-        /// The last try. Unless the equation is hybrid it holds the stages, whose coefficients are seldom needed.
+        /// That of the last try.
         pub last: Interpolant<'b>,
         pub probes: Option<Probes<'b>>,
         pub hybrid: Option<Hybrid<'b>>,
@@ -63,6 +59,14 @@ pub(super) struct Stepper<'a, 'b> {
     pub sparsity: Option<Value<'b>>,
     pub is_interpolated: bool,
     pub is_differentiated: bool,
+    /// Whether the carry holds a trial's stages in place of its interpolant's coefficients, which are seldom needed.
+    pub keeps_stages: bool,
+}
+
+impl<'b> Progress<'b> {
+    pub fn switch_modes(&self) -> &[Value<'b>] {
+        self.hybrid.as_ref().map_or(&[], |hybrid| &hybrid.modes.switches)
+    }
 }
 
 pub(super) fn code_of(status: Status) -> f64 {
@@ -79,74 +83,44 @@ impl<'b> Stepper<'_, 'b> {
     ) -> Progress<'b> {
         let (system, builder) = (self.system, self.system.builder);
         let proposal = self.agreed(self.controller.propose(now.time, now.length, leg));
-        let modes = now.hybrid.as_ref().map_or(&[][..], |hybrid| &hybrid.modes.switches);
-        let (tried, tangents) = self
-            .probed(now.probes.as_ref().map(|probes| (&now.state, &probes.tangent)), || {
-                self.trial(now, proposal.end, modes)
-            });
-        let Tried { trial, interpolant, is_euler, .. } = &tried;
-
-        let sizes = system.greater_sizes(&now.state, &trial.state);
-        let allowance = self.tolerance.allowance(&sizes);
-        let ratio = |x: &Vector<'b>| worst_ratio(builder, &now.time.ty(), x, &allowance);
-        let mut error = trial.errors.iter().map(ratio).reduce(Value::maximum).expect("it has one");
-        let mut is_finite =
-            all_finite(builder, &[&trial.state[..], &trial.slope, &[leg.span]].concat())
-                & !error.is_nan();
-        let mut is_accepted = is_finite & (error.at_most(1.0) | (*is_euler & proposal.is_shortest));
-
-        let rests = ratio(&trial.change).at_most(1.0);
-        let mut probes = None;
-        if let (Some(prober), Some(before), Some(tangents)) = (&self.prober, &now.probes, &tangents)
-        {
-            let evidence =
-                Evidence { sizes: &sizes, ends: &tangents.ends, errors: &tangents.trial.errors };
-            let rate = || system.rate(proposal.end, &trial.state, modes);
-            let (probe_error, mut next) =
-                prober.judge(before, evidence, (&rate, interpolant.length));
-            let probe_error = probe_error.unless(rests, RESTING_STRICTNESS * probe_error);
-            // A derivative's rate may jump, or have a pole that can be integrated, where the state's is continuous.
-            let probe_error = probe_error.unless(proposal.is_shortest | probe_error.is_nan(), 0.0);
-            (error, is_accepted) =
-                (error.maximum(probe_error), is_accepted & probe_error.at_most(1.0));
-            next.tangent = tangents.trial.state.clone();
-            probes = Some(next);
+        let given = now.probes.as_ref().map(|probes| (&now.state, &probes.tangent));
+        let (mut tried, tangents) = self.probed(given, || self.trial(system, now, proposal.end));
+        let (mut verdict, probes) = self.judge(now, (&tried, tangents.as_ref()), &proposal, leg);
+        let can_start =
+            all_finite(builder, &[&now.state[..], &tried.first_slope, &[leg.span]].concat());
+        if self.is_differentiated {
+            let counts = verdict.is_accepted | !can_start | proposal.is_shortest | is_last_try;
+            tried = self.gated_trial(now, proposal.end, counts);
         }
 
         let mut next = Progress {
             time: proposal.end,
-            state: trial.state.clone(),
-            slope: now.slope.as_ref().map(|_| trial.slope.clone()),
+            state: tried.trial.state.clone(),
+            slope: now.slope.as_ref().map(|_| tried.trial.slope.clone()),
             has_arrived: proposal.reaches_horizon,
             probes,
             ..now.clone()
         };
         if now.hybrid.is_some() {
-            let tangents = tangents.as_ref().map(|tangents| &tangents.interpolant);
-            let (crosses, grazes) =
-                self.cut_at_crossing(&mut next, (interpolant, tangents), &proposal, is_accepted);
-            is_finite = is_finite & (!*is_euler | crosses);
-            is_accepted = is_accepted & is_finite;
-            let rests = ratio(&interpolant.change_at(next.time)).at_most(1.0);
-            let passed = (next.time - now.time).abs().detached();
-            let is_slow = (passed * f64::from(self.settings.max_steps)).less(leg.span.abs());
-            let is_idle =
-                ((rests | grazes) & is_slow) | passed.at_most(IDLE_LENGTH * proposal.shortest);
-            let chatters = next.hybrid.as_mut().expect("it was").count_idle(crosses, is_idle);
-            let goes_on = next.code.equal(code_of(Status::Finished));
-            next.code = next.code.unless(chatters & goes_on, code_of(Status::Chatter));
+            let interpolants = (&tried.interpolant, tangents.as_ref().map(|x| &x.interpolant));
+            let crosses = self.cut_at_crossing(
+                &mut next,
+                interpolants,
+                (&proposal, leg),
+                verdict.is_accepted,
+            );
+            verdict.is_finite = verdict.is_finite & (!tried.is_euler | crosses);
+            verdict.is_accepted = verdict.is_accepted & verdict.is_finite;
         }
         next.probes.iter_mut().for_each(|probes| probes.tangent = finite(&probes.tangent));
 
-        let verdict = Verdict { error, is_finite, is_accepted, rests };
+        let Verdict { is_accepted, is_finite, .. } = verdict;
         let mut next = now.replaced_if(is_accepted, &next);
         next.length = self.controller.next_length(&proposal, &verdict);
         next.steps = now.steps + is_accepted.cast(DType::I32);
         next.rejected = now.rejected + (!is_accepted).cast(DType::I32);
-        next.last = interpolant.clone();
+        next.last = tried.interpolant;
 
-        let can_start =
-            all_finite(builder, &[&now.state[..], &tried.first_slope, &[leg.span]].concat());
         let is_stuck = !is_accepted & (!can_start | proposal.is_shortest);
         let is_spent = is_last_try & self.goes_on(&next, leg);
         let stuck = now.code.full_like(code_of(Status::NotFinite));
@@ -154,8 +128,45 @@ impl<'b> Stepper<'_, 'b> {
         next.code = next.code.unless(is_spent, code_of(Status::StepLimit)).unless(is_stuck, stuck);
         // A failed state comes from the trial so that it depends on all that the rate captures. Its
         // derivatives by those then become NaN, even if no step was ever accepted.
-        next.state = next.state.replaced_if(is_stuck | is_spent, &trial.state);
+        next.state = next.state.replaced_if(is_stuck | is_spent, &tried.trial.state);
         next
+    }
+
+    /// The verdict on a trial and its `tangents`, and what the probes hand on if it is accepted.
+    fn judge(
+        &self,
+        now: &Progress<'b>,
+        (tried, tangents): (&Tried<'b>, Option<&Tried<'b>>),
+        proposal: &Proposal<'b>,
+        leg: &Leg<'b>,
+    ) -> (Verdict<'b>, Option<Probes<'b>>) {
+        let (system, builder, trial) = (self.system, self.system.builder, &tried.trial);
+        let sizes = system.greater_sizes(&now.state, &trial.state);
+        let allowance = self.tolerance.allowance(&sizes);
+        let ratio = |x: &Vector<'b>| worst_ratio(builder, &now.time.ty(), x, &allowance);
+        let error = trial.errors.iter().map(ratio).reduce(Value::maximum).expect("it has one");
+        let results = [&trial.state[..], &trial.slope, &[leg.span]].concat();
+        let is_finite = all_finite(builder, &results) & !error.is_nan();
+        let is_accepted =
+            is_finite & (error.at_most(1.0) | (tried.is_euler & proposal.is_shortest));
+        let rests = ratio(&trial.change).at_most(1.0);
+        let (Some(prober), Some(probes), Some(tangents)) = (&self.prober, &now.probes, tangents)
+        else {
+            return (Verdict { error, is_finite, is_accepted, rests }, None);
+        };
+
+        let evidence =
+            Evidence { sizes: &sizes, ends: &tangents.ends, errors: &tangents.trial.errors };
+        let rate = || system.rate(proposal.end, &trial.state, now.switch_modes());
+        let (probe_error, mut probes) =
+            prober.judge(probes, evidence, (&rate, tried.interpolant.length));
+        probes.tangent = tangents.trial.state.clone();
+        let probe_error = probe_error.unless(rests, RESTING_STRICTNESS * probe_error);
+        // A derivative's rate may jump, or have a pole that can be integrated, where the state's is continuous.
+        let probe_error = probe_error.unless(proposal.is_shortest | probe_error.is_nan(), 0.0);
+        let (error, is_accepted) =
+            (error.maximum(probe_error), is_accepted & probe_error.at_most(1.0));
+        (Verdict { error, is_finite, is_accepted, rests }, Some(probes))
     }
 
     /// Whether more steps are needed to finish the leg.
@@ -176,7 +187,7 @@ impl<'b> Stepper<'_, 'b> {
     }
 
     /// The result of `f`, and its tangents along the probes if there are any.
-    fn probed<T: Bundle<'b>, S: Bundle<'b>>(
+    pub fn probed<T: Bundle<'b>, S: Bundle<'b>>(
         &self,
         given: Option<(&T, &T)>,
         f: impl FnOnce() -> S,
@@ -190,8 +201,20 @@ impl<'b> Stepper<'_, 'b> {
         }
     }
 
-    fn trial(&self, now: &Progress<'b>, end: Value<'b>, modes: &[Value<'b>]) -> Tried<'b> {
-        let Self { system, sparsity, is_interpolated, .. } = *self;
+    /// The same trial again, which passes derivatives to its inputs only if it `counts`.
+    ///
+    /// A rejected trial may have overflowed, and its NaNs would send reverse mode to the slow, exact form. The
+    /// values cost nothing more: the compiler sees that each `select` has equal sides, and merges the two trials.
+    fn gated_trial(&self, now: &Progress<'b>, end: Value<'b>, counts: Value<'b>) -> Tried<'b> {
+        let mut gate =
+            |x: Value<'b>| if x.dtype().is_float() { x.detached().unless(counts, x) } else { x };
+        let parameters = &self.system.parameters.to_vec().each(&mut gate);
+        self.trial(System { parameters, ..self.system }, &now.each(&mut gate), gate(end))
+    }
+
+    fn trial(&self, system: System<'_, 'b>, now: &Progress<'b>, end: Value<'b>) -> Tried<'b> {
+        let Self { sparsity, is_interpolated, .. } = *self;
+        let modes = now.switch_modes();
         let (method, start, state) = (self.settings.method, now.time, &now.state);
         let slope = &now.slope.clone().unwrap_or_else(|| system.rate(start, state, modes));
         let allowance = &self.tolerance.allowance(&system.sizes(state));
@@ -207,7 +230,7 @@ impl<'b> Stepper<'_, 'b> {
             is_interpolated,
         };
         let (mut trial, length) = (method.step(&attempt), attempt.length());
-        if system.equation.is_hybrid() {
+        if !self.keeps_stages {
             trial.stages = coefficients(method, &trial.stages);
         }
 
@@ -234,59 +257,5 @@ impl<'b> Stepper<'_, 'b> {
         };
         let ends = (system.in_own_chart(state), system.in_own_chart(&trial.state));
         Tried { trial, interpolant, first_slope: slope.clone(), is_euler, ends }
-    }
-
-    /// Moves `next` back from the end of a step that `is_accurate` to its first crossing. Returns whether it has one,
-    /// and whether a level [grazes](Locator::grazes) its surface up to there.
-    fn cut_at_crossing(
-        &self,
-        next: &mut Progress<'b>,
-        (interpolant, tangents): (&Interpolant<'b>, Option<&Interpolant<'b>>),
-        proposal: &Proposal<'b>,
-        is_accurate: Value<'b>,
-    ) -> (Value<'b>, Value<'b>) {
-        let Self { system, is_differentiated, .. } = *self;
-        let hybrid = next.hybrid.take().expect("the equation is hybrid");
-        let (modes, end, shortest) = (&hybrid.modes, proposal.end.detached(), proposal.shortest);
-        let parameters = &system.parameters.to_vec().detached();
-        let fixed = (System { parameters, ..system }, &interpolant.detached());
-        let locator = Locator { system: fixed.0, interpolant: fixed.1, modes, end, shortest };
-        let search = locator.first_crossing(is_accurate, hybrid.window.detached());
-        // One at the horizon is left to the next step, so that the horizon keeps its derivative.
-        let crosses = search.is_found & !(proposal.reaches_horizon & search.past.equal(end));
-
-        let crossing =
-            Crossing { system, interpolant, modes, time: search.past, is_differentiated };
-        let ((crossed, tangent), (log, grazes)) = branch(
-            crosses,
-            || {
-                let given = tangents.map(|tangents| (interpolant, tangents));
-                let (crossed, tangents) = self.probed(given, || crossing.cross());
-                let log = hybrid.logged(&crossed);
-                ((crossed, tangents.map(|tangents| tangents.state)), (log, locator.grazes(&search)))
-            },
-            || {
-                let tangent = next.probes.as_ref().map(|probes| probes.tangent.clone());
-                (
-                    (Crossed::nothing(next.time, &next.state, modes), tangent),
-                    (hybrid.log.clone(), crosses),
-                )
-            },
-        );
-
-        next.time = next.time.unless(crosses, search.past);
-        next.has_arrived = next.has_arrived & !crosses;
-        next.state = crossed.state;
-        next.probes.iter_mut().zip(tangent).for_each(|(probes, tangent)| probes.tangent = tangent);
-        for (event, &fired) in system.equation.events.iter().zip(&crossed.fired) {
-            if event.jump.is_none() {
-                next.time = next.time.unless(fired, crossed.event_time);
-                next.state = next.state.replaced_if(fired, &crossed.event_state);
-                next.code = next.code.unless(fired, code_of(Status::Stopped));
-            }
-        }
-        let modes = crossed.modes.detached();
-        next.hybrid = Some(Hybrid { modes, window: search.window, log, ..hybrid });
-        (crosses, grazes)
     }
 }

@@ -20,8 +20,9 @@ pub(super) fn is_stiff<'b>(
     limit: f64,
 ) -> Value<'b> {
     let (system, builder) = (stepper.system, stepper.system.builder);
-    let Progress { time, state, length, code, steps, hybrid, .. } = &last.detached();
-    let modes = hybrid.as_ref().map_or(&[][..], |hybrid| &hybrid.modes.switches);
+    let last = last.detached();
+    let Progress { time, state, length, code, steps, .. } = &last;
+    let modes = last.switch_modes();
     let has_ended = code.equal(code_of(Status::Finished)) | code.equal(code_of(Status::Stopped));
     let is_wanted =
         code.equal(code_of(Status::StepLimit)) | (has_ended & !steps.less(FEWEST_STEPS));

@@ -21,6 +21,17 @@ fn many_times_force_no_steps() {
     });
 }
 
+#[test]
+fn a_large_state_is_interpolated_too() {
+    let (start, times) =
+        (<Array>::linspace(1.0, 2.0, 100), Array::from([0.0, 0.01, 0.011, 3.0, 3.0, 1.0, 0.5]));
+    on_cpu(|| {
+        let states = solver().solve(|_, x| -x, &start, &times).states;
+        let exact = (-&times).exp().reshape([7, 1]) * &start;
+        assert_near(&states.to_vec(), &exact.to_vec(), 2e-8, "the states");
+    });
+}
+
 /// The ends of a step would be accurate however long it was.
 #[test]
 fn a_stiff_component_is_accurate_between_the_steps() {
