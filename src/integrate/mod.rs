@@ -3,6 +3,7 @@
 //! - [`rk4`] and [`leapfrog`] take steps of a fixed length, and [`DormandPrince`] chooses its own.
 //! - [`Rodas`] does so for stiff equations, and an [`Event`] ends a run or changes its state.
 //! - [`trapezoid`] and [`cumulative_trapezoid`] integrate samples, and [`gauss_legendre`] a function.
+//! - [`quad`] and [`Quadrature`] integrate a function to a tolerance, also over an infinite range.
 //! - [`CubicSpline`] passes smoothly through samples.
 //!
 //! ```
@@ -25,6 +26,7 @@ mod event;
 mod fixed;
 mod gauss;
 mod interval;
+mod quadrature;
 mod samples;
 mod solver;
 mod space;
@@ -37,6 +39,7 @@ pub use dense::DenseSolution;
 pub use event::{Event, EventTrajectory, Occurrences};
 pub use fixed::{leapfrog, rk4};
 pub use gauss::gauss_legendre;
+pub use quadrature::{Integral, Quadrature, quad};
 pub use solver::{Dopri5, DormandPrince, Method, Rodas, Rodas5P, Solver};
 pub use spline::CubicSpline;
 pub use trajectory::{Status, Trajectory, TrajectoryReport};

@@ -49,6 +49,8 @@ pub(super) struct Locator<'a, 'b> {
 struct Sample<'b> {
     distances: Vec<Value<'b>>,
     has_crossed: Value<'b>,
+    /// Whether it has crossed some surface and left it.
+    is_beyond: Value<'b>,
 }
 
 impl<'b> Locator<'_, 'b> {
@@ -68,9 +70,12 @@ impl<'b> Locator<'_, 'b> {
             let is_adjacent = middle(bracket).equal(clear) | middle(bracket).equal(past);
             search.is_found & !is_adjacent & finest.less((past - clear).abs())
         };
+        // A root's slope is infinite on the surface itself, so the crossing is taken to be just off it if possible.
+        let can_leave = self.sample(search.past).is_beyond;
         let bisect = |bracket @ (clear, past): (Value<'b>, Value<'b>)| {
             let middle = middle(&bracket);
-            (middle, past).replaced_if(self.sample(middle).has_crossed, &(clear, middle))
+            let Sample { has_crossed, is_beyond, .. } = self.sample(middle);
+            (middle, past).replaced_if(can_leave.select(is_beyond, has_crossed), &(clear, middle))
         };
         let bracket = (search.clear, search.past);
         let (clear, past) = repeat_while(builder, Some(MOST_DOUBLINGS), &bracket, is_wide, bisect);
@@ -94,14 +99,16 @@ impl<'b> Locator<'_, 'b> {
         let Self { system, modes, .. } = *self;
         let state = self.interpolant.at(system, time);
         let reading = system.read(time, &state, &|switch, _| modes.switches[switch]);
-        let (mut distances, mut strayed) = (reading.distances, reading.strayed);
+        let (mut distances, mut has_flipped) = (reading.distances, flag(system.builder, false));
         for (event, level) in system.event_levels(time, &state).into_iter().enumerate() {
-            let threshold = modes.thresholds[event];
+            let (armed, threshold) = (modes.armed[event], modes.thresholds[event]);
             distances.push(level - threshold);
-            strayed
-                .push(modes.armed[event].select(level.less(threshold), threshold.at_most(level)));
+            has_flipped =
+                has_flipped | armed.select(level.less(threshold), threshold.at_most(level));
         }
-        Sample { distances, has_crossed: any(system.builder, strayed) }
+        let [has_crossed, is_beyond] =
+            [reading.strayed, reading.beyond].map(|flags| has_flipped | any(system.builder, flags));
+        Sample { distances, has_crossed, is_beyond }
     }
 
     /// Looks at one window, and either narrows it, finds a crossing in it, or moves on.

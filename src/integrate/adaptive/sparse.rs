@@ -4,17 +4,15 @@ use crate::ir::{Custom, Host, Indexing, Named, Primitive, Program, Role, Rule, T
 use crate::routines::solve_compressed;
 use std::sync::Arc;
 
+const NAME: &str = "sparse_solve";
+
 /// The `x` with `matrix·x = right`, or with its transpose. `table` has the column of each entry, or −1.
 pub(super) fn sparse_solve(operands: [Value; 3], transposed: bool) -> Value {
     let builder = operands[0].builder;
     let (site, types) = (builder.source().site, Value::types(&operands));
     let body = builder.nested(&types, |builder, x| {
         let run = move |x| solve_compressed(x, transposed).map(|solution| vec![solution]);
-        // Each of the two is one function, so programs that call it are compiled once.
-        let host = match transposed {
-            true => Host::new(&types[1..2], run).running::<Transposed>(site),
-            false => Host::new(&types[1..2], run).running::<Plain>(site),
-        };
+        let host = Host::new(&types[1..2], run).keyed((NAME, transposed));
         builder.push(Primitive::Host(host), x)
     });
     let rule = |given: &[Type], f: for<'b> fn(bool, &[Value<'b>]) -> Vec<Value<'b>>| {
@@ -26,13 +24,10 @@ pub(super) fn sparse_solve(operands: [Value; 3], transposed: bool) -> Value {
     let custom = Custom {
         forward: rule(&types[..2], forward),
         backward: rule(&types[1..2], backward),
-        ..Custom::new("sparse_solve", 2)
+        ..Custom::new(NAME, 2)
     };
     builder.apply(Primitive::Named(Named::new(Role::Custom(Arc::new(custom)), body)), &operands)
 }
-
-struct Plain;
-struct Transposed;
 
 /// `dx = A⁻¹·(db − dA·x)`.
 fn forward<'b>(transposed: bool, inputs: &[Value<'b>]) -> Vec<Value<'b>> {

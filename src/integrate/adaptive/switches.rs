@@ -51,6 +51,8 @@ pub(super) struct Reading<'b> {
     pub modes: Vec<Value<'b>>,
     /// Where the level calls for another mode.
     pub strayed: Vec<Value<'b>>,
+    /// Where it does so, and is not exactly on a surface.
+    pub beyond: Vec<Value<'b>>,
 }
 
 impl Switches {
@@ -108,10 +110,12 @@ impl Switches {
             if let Some(&kind) = self.kinds.get(&step.outputs[0]) {
                 let (level, own) = kind.level_and_mode(x);
                 let mode = choose(reading.modes.len(), own).stop_gradient(None);
-                reading.distances.extend(kind.distances(level, mode));
+                let (distances, strayed) = (kind.distances(level, mode), differs(own, mode));
+                reading.beyond.push(distances.iter().fold(strayed, |all, x| all & !x.equal(0.0)));
+                reading.distances.extend(distances);
                 reading.levels.push(level);
                 reading.modes.push(mode);
-                reading.strayed.push(differs(own, mode));
+                reading.strayed.push(strayed);
                 return vec![kind.result(x, mode)];
             }
             match step.primitive {

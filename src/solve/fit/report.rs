@@ -3,12 +3,13 @@
 use super::uncertainty::Uncertainty;
 use crate::array::Array;
 use crate::autodiff::Mode;
+use crate::backend::{Device, with_device};
 use crate::custom::copy;
 use crate::error::user_site;
 use crate::hi::{Covariance, Floats, HiType, Layout, Linear, LinearMap, Lower, Tangent};
 use crate::hi::{block_types, flatten, numbers, with_starts};
 use crate::ir::Data;
-use crate::run::Leaf;
+use crate::run::{Leaf, untraced};
 use crate::solve::report::{write_names, write_stop, write_value};
 use crate::solve::{Status, Stop};
 use crate::transform::Chart;
@@ -156,6 +157,21 @@ impl<U> FitReport<U> {
     /// Whether the parameters are at a minimum.
     pub fn converged(&self) -> bool {
         self.stop == Stop::Converged
+    }
+
+    /// The chance of a χ² at least this large, if the model is right and the noise is normal and as given.
+    /// It is NaN if the noise was estimated, or if there is no degree of freedom.
+    pub fn p_value(&self) -> f64 {
+        if self.noise == Noise::Estimated || self.degrees_of_freedom == 0 {
+            return f64::NAN;
+        }
+        let tail = || {
+            Array::scalar(0.5 * self.degrees_of_freedom as f64)
+                .gammaincc(0.5 * self.chi_squared)
+                .item()
+        };
+        // One number is not worth compiling for.
+        untraced(|| with_device(Device::Reference, tail))
     }
 }
 

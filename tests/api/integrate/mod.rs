@@ -1,6 +1,7 @@
 //! Differential equations, integrals and splines.
 
 mod adaptive;
+mod adaptive_quadrature;
 mod dense;
 mod events;
 mod failures;

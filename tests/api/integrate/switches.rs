@@ -150,6 +150,17 @@ fn a_branch_may_be_undefined_past_its_surface() {
     });
 }
 
+/// A tank fills up to its weir, and settles 1/4 above it. The outflow has an infinite slope on that surface.
+#[test]
+fn a_root_may_start_at_a_surface() {
+    let level = |weir: &Array| {
+        let rate = |_: &Array, x: &Array| 1.0 - x.less(weir).select(0.0, 2.0 * (x - weir).sqrt());
+        let solver = DormandPrince::new(&Array::scalar(1e-7)).relative_tolerance(1e-7);
+        solver.solve(rate, &Array::scalar(0.0), &Array::from([0.0, 30.0])).end
+    };
+    on_cpu(|| assert_near(&value_and_slope(level, 1.0), &[1.25, 1.0], 1e-6, "the level"));
+}
+
 #[test]
 fn a_stiff_equation_steps_to_its_switches_in_both_directions() {
     let solver = Rodas::new(&(Array::scalar(1e-10), Array::scalar(1e-10)));

@@ -40,6 +40,8 @@ fn given_noise_is_never_rescaled() {
     let fit = LeastSquares::new().fit_with_sigma(misfit, &(10.0 * CM), &rest()).unwrap();
     check(&fit.standard_errors.start, &[0.1 * 0.7_f64.sqrt()]);
     check(&fit.covariance().deviations().speed, &[0.1 * 0.2_f64.sqrt()]);
+    // On two degrees of freedom, the tail of χ² is exp(−χ²/2).
+    assert_near(&[fit.report.p_value().ln()], &[-135.0], 1e-12, "the p-value");
     let report = format!("{:.1}", fit.report);
     assert!(
         report.ends_with("with the noise as given, χ² = 270.0 on 2 degrees of freedom"),
