@@ -1,4 +1,4 @@
-//! Times the adaptive solvers, for `benches/odes/compare.py`.
+//! Times the adaptive solvers, for `benches/odes_against_peers.py`.
 //!
 //! Its arguments are a problem's name and relative tolerances. For each it prints a line of JSON, with the last
 //! state, the gradient, and the least time in seconds of the value alone and of the value with its gradient.
@@ -25,7 +25,7 @@ fn timed(f: impl Fn() -> Vec<f64>) -> (Vec<f64>, f64) {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
     let Some(name) = arguments.next() else {
-        println!("give a problem and relative tolerances, or run benches/odes/compare.py");
+        println!("give a problem and relative tolerances, or run benches/odes_against_peers.py");
         return Ok(());
     };
     let problem = PROBLEMS.iter().find(|problem| problem.name == name);

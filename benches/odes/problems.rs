@@ -1,5 +1,5 @@
 //! Standard test problems, from Hairer and Wanner's *Solving Ordinary Differential Equations II*, and an
-//! ensemble of Kepler orbits. `benches/odes/compare.py` has the same ones.
+//! ensemble of Kepler orbits. `benches/odes_against_peers.py` has the same ones.
 
 use covector::integrate::{DormandPrince, Rodas};
 use covector::{Array, concat, s, stack, vmap};

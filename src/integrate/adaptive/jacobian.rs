@@ -102,7 +102,7 @@ pub(in crate::integrate) fn sparsity(
         return None;
     }
 
-    let colours = Graph::of(&pattern).colours(&pattern);
+    let colours = Graph::of(&pattern, most).colours(&pattern);
     let count =
         colours.iter().max().map(|&last| last as usize + 1).filter(|&count| count <= most)?;
     let mut table = vec![-1_i32; count * n];

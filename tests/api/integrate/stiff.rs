@@ -10,7 +10,7 @@ use covector::units::*;
 use covector::*;
 use problems::{PROBLEMS, loss};
 
-/// `benches/odes/compare.py --write-expected` makes it.
+/// `benches/odes_against_peers.py --write-expected` makes it.
 const EXPECTED: &str = include_str!("../../data/odes/expected.json");
 
 /// The last state, then its derivatives by the logarithm of each parameter.

@@ -4,7 +4,7 @@
 
 use diffsol::{
     DiffsolError, FaerSparseLU, FaerSparseMat, NalgebraLU, NalgebraMat, OdeBuilder, OdeEquations,
-    OdeSolverMethod, OdeSolverStopReason, Vector, VectorHost,
+    OdeSolverMethod, OdeSolverStopReason, Vector,
 };
 use num_complex::Complex64;
 use num_traits::Num;
@@ -70,7 +70,7 @@ fn last_state<'a, Equations>(
     end: f64,
 ) -> Result<Vec<f64>, DiffsolError>
 where
-    Equations: OdeEquations<T = f64, V: VectorHost> + 'a,
+    Equations: OdeEquations<T = f64> + 'a,
 {
     solver.set_stop_time(end)?;
     while !matches!(solver.step()?, OdeSolverStopReason::TstopReached) {}
@@ -85,19 +85,19 @@ macro_rules! stiff {
             .rtol($relative)
             .atol([$relative * $scale])
             .rhs_implicit(
-                |y, _, _, rate| $rate(y.as_slice(), rate.as_mut_slice()),
+                |y, _, _, rate| $rate(y, rate),
                 |y, _, _, direction, product| {
-                    let pairs = y.as_slice().iter().zip(direction.as_slice());
+                    let pairs = y.iter().zip(direction);
                     let point =
                         Vec::from_iter(pairs.map(|(&y, v)| Complex64::new(y, COMPLEX_STEP * v)));
                     let mut rate = point.clone();
                     $rate(&point, &mut rate);
-                    for (product, rate) in product.as_mut_slice().iter_mut().zip(rate) {
+                    for (product, rate) in product.iter_mut().zip(rate) {
                         *product = rate.im / COMPLEX_STEP;
                     }
                 },
             )
-            .init(|_, _, y| y.as_mut_slice().copy_from_slice(&start), start.len())
+            .init(|_, _, y| y.copy_from_slice(&start), start.len())
             .build()?;
         last_state(problem.bdf::<$lu>()?, $end)
     }};
@@ -109,12 +109,11 @@ fn orbit(e: f64, relative: f64) -> Result<Vec<f64>, DiffsolError> {
         .rtol(relative)
         .atol([relative])
         .rhs(|y, _, _, rate| {
-            let y = y.as_slice();
             let squared = y[0] * y[0] + y[1] * y[1];
             let pull = -1.0 / (squared.sqrt() * squared);
-            rate.as_mut_slice().copy_from_slice(&[y[2], y[3], pull * y[0], pull * y[1]]);
+            rate.copy_from_slice(&[y[2], y[3], pull * y[0], pull * y[1]]);
         })
-        .init(|_, _, y| y.as_mut_slice().copy_from_slice(&start), start.len())
+        .init(|_, _, y| y.copy_from_slice(&start), start.len())
         .build()?;
     last_state(problem.tsit45()?, 10.0)
 }

@@ -1,11 +1,11 @@
 """Work against precision for covector's ODE solvers, Diffrax and diffsol, on one core.
 
-    python benches/odes/compare.py [--only NAME ...] [--plot docs/images/work_precision.png]
-    python benches/odes/compare.py --write-expected    # the answers that the tests compare with
+    python benches/odes_against_peers.py [--only NAME ...] [--plot FILE.png]
+    python benches/odes_against_peers.py --write-expected    # the answers for the tests
 
-It needs jax, diffrax, scipy and matplotlib, and builds the two Rust programs itself. Errors are measured
-against SciPy's solution of the sensitivity equations. Each solver runs at several tolerances, and times are
-compared at equal error, by interpolating between those.
+It needs jax, diffrax, scipy and matplotlib, and builds the two Rust programs itself. Errors are
+measured against SciPy's solution of the sensitivity equations. Each solver runs at several
+tolerances, and times are compared at equal error, by interpolating between those.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from scipy.integrate import solve_ivp
 
 jax.config.update("jax_enable_x64", True)
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 EXPECTED = ROOT / "tests/data/odes/expected.json"
 TOLERANCES = [1e-4, 1e-6, 1e-8, 1e-10]
 POINTS = 500
@@ -141,7 +141,11 @@ def reference(problem: Problem) -> dict[str, Any]:
         options = {"method": "Radau", "rtol": rtol, "atol": rtol * problem.scale, "jac": jacobian}
     first = np.append(problem.start, np.zeros(n * count))
     solution = solve_ivp(
-        lambda _, z: np.asarray(extended(z)), (0, problem.end), first, t_eval=[problem.end], **options
+        lambda _, z: np.asarray(extended(z)),
+        (0, problem.end),
+        first,
+        t_eval=[problem.end],
+        **options,
     )
     assert solution.success, solution.message
     rows = solution.y[:, -1].reshape(count + 1, n)
@@ -212,14 +216,19 @@ def run_program(program: str, name: str, tolerances: list[float]) -> list[dict[s
 
 
 def curves_of(runs: dict[str, list[dict[str, Any]]], exact: dict[str, Any]) -> Curves:
-    """The error is the greatest in any number, over the greatest exact number. Failed runs are left out."""
+    """An error is the greatest in any number, over the greatest number. Failures are left out."""
     gradient = np.array(exact["slopes"]) @ weights(len(exact["end"]))
     curves: Curves = {}
     for solver, lines in runs.items():
         for line in lines:
-            for kind, key, truth in [("value", "end", exact["end"]), ("gradient", "gradient", gradient)]:
+            for kind, key, truth in [
+                ("value", "end", exact["end"]),
+                ("gradient", "gradient", gradient),
+            ]:
                 if key in line:
-                    error = np.abs(np.array(line[key], dtype=float) - truth).max() / np.abs(truth).max()
+                    error = (
+                        np.abs(np.array(line[key], dtype=float) - truth).max() / np.abs(truth).max()
+                    )
                     if np.isfinite(error):
                         point = (max(float(error), 1e-16), line[f"{kind}_seconds"])
                         curves.setdefault((solver, kind), []).append(point)
@@ -229,8 +238,7 @@ def curves_of(runs: dict[str, list[dict[str, Any]]], exact: dict[str, Any]) -> C
 def speedup(ours: list[tuple[float, float]], theirs: list[tuple[float, float]]) -> float:
     """Their time over ours, as a geometric mean over their errors.
 
-    Each is compared with our least time for no greater error. Errors that we never reach count as NaN
-    only if there are no others.
+    Each is compared with our time for no greater error. Errors that we never reach are left out.
     """
     if not ours:
         return float("nan")
@@ -250,19 +258,25 @@ def plot(results: dict[str, Curves], path: str) -> None:
         axes = figure.add_subplot(2, 3, position, title=name, xlabel="error", ylabel="seconds")
         for (solver, kind), points in curves.items():
             style = "o-" if kind == "gradient" else "o--"
-            axes.loglog(*np.array(points).T, style, color=colours[solver], label=f"{solver}, {kind}")
+            axes.loglog(
+                *np.array(points).T, style, color=colours[solver], label=f"{solver}, {kind}"
+            )
     figure.axes[0].legend()
     figure.savefig(path, dpi=100)
 
 
 def main() -> None:
     every = problems()
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--only", nargs="+", choices=list(every), default=list(every))
     parser.add_argument("--tolerances", nargs="+", type=float, default=TOLERANCES)
     parser.add_argument("--plot", help="the file for a diagram of work against precision")
     parser.add_argument("--covector", help="a built benches/odes, in place of `cargo bench`")
-    parser.add_argument("--diffsol", help="a built benches/odes/diffsol, in place of a release build")
+    parser.add_argument(
+        "--diffsol", help="a built benches/odes/diffsol, in place of a release build"
+    )
     parser.add_argument("--write-expected", action="store_true")
     arguments = parser.parse_args()
     if arguments.write_expected:
@@ -277,7 +291,7 @@ def main() -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
     expected, results, gains = json.loads(EXPECTED.read_text()), {}, []
-    print(f"{'their time over ours':22}{'Diffrax, gradient':>20}{'Diffrax, value':>17}{'diffsol, value':>17}")
+    print("their time over ours     Diffrax, gradient   Diffrax, value   diffsol, value")
     for name in arguments.only:
         runs = {
             "covector": run_program(ours, name, arguments.tolerances),
