@@ -28,7 +28,7 @@ jax.config.update("jax_enable_x64", True)
 
 ROOT = Path(__file__).resolve().parents[1]
 EXPECTED = ROOT / "tests/data/odes/expected.json"
-TOLERANCES = [1e-4, 1e-6, 1e-8, 1e-10]
+TOLERANCES = [1e-4, 1e-6, 1e-8]
 POINTS = 500
 ORBITS = 10_000
 
@@ -119,12 +119,12 @@ def reference(problem: Problem) -> dict[str, Any]:
     n, count = np.size(problem.start), len(k)
     rate = jax.vmap(problem.rate, (0, None)) if problem.is_ensemble else problem.rate
 
-    @jax.jit
-    def extended(z: Any) -> Any:
+    def with_slopes(z: Any) -> Any:
         rows = z.reshape(count + 1, *shape)
         along = jax.vmap(lambda s, dk: jax.jvp(rate, (rows[0], k), (s, dk))[1])
         return jnp.append(rate(rows[0], k), along(rows[1:], jnp.diag(k)))
 
+    extended = jax.jit(with_slopes)
     options: dict[str, Any] = {"method": "DOP853", "rtol": 1e-13, "atol": 1e-14}
     if not problem.is_ensemble:
         # Newton's method needs only the diagonal blocks of the Jacobian.
@@ -290,11 +290,15 @@ def main() -> None:
     # JAX has started no threads yet. They and the Rust programs inherit this core.
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
+    # Our errors must span theirs, to be interpolated.
+    loosest, tightest = max(arguments.tolerances), min(arguments.tolerances)
+    looser = [tolerance for tolerance in [100 * loosest, 10 * loosest] if tolerance < 0.5]
+    wider = [*looser, *arguments.tolerances, tightest / 100]
     expected, results, gains = json.loads(EXPECTED.read_text()), {}, []
     print("their time over ours     Diffrax, gradient   Diffrax, value   diffsol, value")
     for name in arguments.only:
         runs = {
-            "covector": run_program(ours, name, arguments.tolerances),
+            "covector": run_program(ours, name, wider),
             "Diffrax": run_diffrax(every[name], arguments.tolerances),
             "diffsol": run_program(diffsol, name, arguments.tolerances),
         }

@@ -34,6 +34,22 @@ fn the_short_examples_print_what_they_should() {
     }
 }
 
+#[test]
+fn kinetics_prints_the_state_and_its_slopes_as_scipy_finds_them() {
+    let mut command = Command::new(example("kinetics"));
+    let output = command.arg("--json").env("COVECTOR_DEVICE", "cpu").output().unwrap();
+    let (printed, all) =
+        (json(&text(&output.stdout)), json(include_str!("../data/odes/expected.json")));
+    for (key, exact) in
+        [("state", &all["robertson"]["end"]), ("slopes", &all["robertson"]["slopes"][0])]
+    {
+        for i in 0..3 {
+            let ratio = printed[key][i].as_f64().unwrap() / exact[i].as_f64().unwrap();
+            assert!((ratio - 1.0).abs() < 1e-6, "{key} {i}: {ratio}");
+        }
+    }
+}
+
 const TABLE: &str = include_str!("../../examples/neptune/positions_1800_1846.csv");
 
 pub fn text(bytes: &[u8]) -> String {
