@@ -157,13 +157,15 @@ def weights(count: int) -> Any:
 
 
 def timed(f: Callable[[], Any]) -> tuple[Any, float]:
-    """The result of a first call, and the least time of at least three more."""
+    """The result of a first call, and the least time of at least three more, or of a slow one."""
     result, begun = jax.block_until_ready(f()), time.perf_counter()
     seconds: list[float] = []
     while len(seconds) < 3 or time.perf_counter() - begun < 0.3:
         start = time.perf_counter()
         jax.block_until_ready(f())
         seconds.append(time.perf_counter() - start)
+        if seconds[-1] > 10:
+            break
     return result, min(seconds)
 
 
@@ -193,9 +195,13 @@ def run_diffrax(problem: Problem, tolerances: list[float]) -> list[dict[str, Any
         value = jax.jit(lambda x: end(x, relative))
         with_gradient = jax.jit(jax.value_and_grad(lambda x: end(x, relative) @ by))
         last, value_seconds = timed(lambda: value(point))
-        (_, gradient), gradient_seconds = timed(lambda: with_gradient(point))
-        seconds = {"value_seconds": value_seconds, "gradient_seconds": gradient_seconds}
-        return {"end": last, "gradient": gradient, **seconds}
+        line = {"end": last, "value_seconds": value_seconds}
+        try:
+            (_, line["gradient"]), line["gradient_seconds"] = timed(lambda: with_gradient(point))
+        except (RuntimeError, ValueError):
+            # Its implicit derivative raises an error if a trial step has met a NaN.
+            print(f"Diffrax has no gradient at the tolerance {relative}", flush=True)
+        return line
 
     return [run(relative) for relative in tolerances]
 
