@@ -25,10 +25,28 @@ fn the_short_examples_print_what_they_should() {
         "nlop",
         "normal_modes",
         "gaussian_process",
+        "bouncing_ball",
+        "kinetics",
     ] {
         let output = Command::new(example(name)).env("COVECTOR_DEVICE", "cpu").output().unwrap();
         assert!(output.status.success(), "{}", text(&output.stderr));
         snapshot(&format!("example_{name}"), text(&output.stdout));
+    }
+}
+
+#[test]
+fn kinetics_prints_the_state_and_its_slopes_as_scipy_finds_them() {
+    let mut command = Command::new(example("kinetics"));
+    let output = command.arg("--json").env("COVECTOR_DEVICE", "cpu").output().unwrap();
+    let (printed, all) =
+        (json(&text(&output.stdout)), json(include_str!("../data/odes/expected.json")));
+    for (key, exact) in
+        [("state", &all["robertson"]["end"]), ("slopes", &all["robertson"]["slopes"][0])]
+    {
+        for i in 0..3 {
+            let ratio = printed[key][i].as_f64().unwrap() / exact[i].as_f64().unwrap();
+            assert!((ratio - 1.0).abs() < 1e-6, "{key} {i}: {ratio}");
+        }
     }
 }
 

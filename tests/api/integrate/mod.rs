@@ -2,11 +2,16 @@
 
 mod adaptive;
 mod adaptive_quadrature;
+mod dense;
+mod events;
 mod failures;
 mod fixed;
 mod quadrature;
+mod sensitivities;
 mod spline;
 mod states;
+mod stiff;
+mod switches;
 
 use covector::{Device, with_device};
 
