@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Time benches/fits.rs beside SciPy and Optimistix, and the pose_graph example beside GTSAM, on one core.
+"""Time benches/fits.rs beside SciPy and Optimistix, and the pose_graph example beside GTSAM.
 
 usage: benches/fits_against_peers.py [GRAPH.g2o ...]      (it needs SciPy, Optimistix and GTSAM)
 
-The two sides take turns, and each keeps its least time. A peer runs with each of several methods, of
-which the fastest counts. Their results must agree.
+The two sides take turns on one core, and each keeps its least time. A peer runs with each of
+several methods, of which the fastest counts. Their results must agree.
 """
 
 import json
@@ -109,7 +109,8 @@ def graph(path: str) -> list[Peer]:
 
 def compare(name: str, command: list[str], peers: list[Peer], tolerance: float) -> None:
     checks = [peer() for peer in peers]
-    ours, theirs = [], []
+    ours: list[float] = []
+    theirs: list[float] = []
     for _ in range(ROUNDS):
         result = json.loads(subprocess.check_output(command))
         found = result["check"] if "check" in result else [result["cost"]]

@@ -4,9 +4,9 @@ use super::apply_many;
 use crate::Lower;
 use crate::array::{Array, Float};
 use crate::error::wrong_shape;
-use crate::ir::Spectrum;
+use crate::ir::{Spectrum, Unary, Value};
 use crate::run::{Leaf, apply_one};
-use crate::transform::jvp;
+use crate::transform::linearize;
 use crate::unit::{One, Unit};
 
 /// Symmetric matrices as `V·diag(λ)·Vᵀ`. [`Array::eigh`] makes it.
@@ -65,8 +65,8 @@ impl<E: Float, U: Unit> Eigh<E, U> {
         &self.vectors
     }
 
-    /// `V·diag(f(λ))·Vᵀ`, for an `f` that acts on each eigenvalue alone. Its first derivative holds where
-    /// eigenvalues repeat, and higher ones are NaN there.
+    /// `V·diag(f(λ))·Vᵀ`, for an `f` that acts on each eigenvalue, or on all alike as a softmax does. Its first
+    /// derivative holds where eigenvalues repeat, and higher ones are NaN there.
     #[track_caller]
     pub fn map<V: Unit>(&self, f: impl FnOnce(&Array<E, U>) -> Array<E, V>) -> Array<E, V> {
         self.with_values(images_and_slopes(f, &self.values))
@@ -83,19 +83,49 @@ impl<E: Float, U: Unit> Eigh<E, U> {
     }
 }
 
-/// An element-wise function of the `values`, and its derivative.
+/// A function of the sorted `values`, and the slope that each image has as its value parts from its neighbours.
+///
+/// Between two equal values that is `∂fᵢ/∂λᵢ − ∂fᵢ/∂λⱼ`, which shows when they move in opposite directions.
 #[track_caller]
 pub(super) fn images_and_slopes<E: Float, U: Unit, V: Unit>(
     f: impl FnOnce(&Array<E, U>) -> Array<E, V>,
     values: &Array<E, U>,
 ) -> [Leaf; 2] {
-    let (images, slopes) = jvp(f, values, &Array::<E>::ones(values.shape()).retyped());
+    let (images, derivative) = linearize(f, values);
     if images.shape() != values.shape() {
         wrong_shape(
             "map",
             &[values.shape(), images.shape()],
-            "the function must act on each value alone",
+            "the function must give one result for each value",
         );
     }
-    [images, slopes].map(|x| x.leaf().clone())
+    let signs = Array::from_leaf(apply_one([values.leaf()], |[values]| alternating(values)));
+    let [together, apart] =
+        [Array::<E>::ones(values.shape()).retyped(), signs].map(|step| derivative.push(&step));
+    let operands = [values.leaf(), together.leaf(), apart.leaf()];
+    let slopes = apply_one(operands, |[values, together, apart]| {
+        let (last, n) = (values.rank() - 1, values.shape()[values.rank() - 1]);
+        if n == 1 {
+            return together;
+        }
+        let pairs = |x| [0, 1].map(|first| Value::narrow(x, last, first, n - 1));
+        // This is zero for a function that acts on each value alone.
+        let [earlier, later] = pairs(apart * alternating(values) - together);
+        let (coupling, [low, high]) = (0.5 * (earlier + later), pairs(values.stop_gradient(None)));
+        let sides = |x| {
+            let [first, end] = [0, n - 2].map(|at| Value::narrow(x, last, at, 1));
+            [Value::concat(&[first, x], last), Value::concat(&[x, end], last)]
+        };
+        let ([before, after], [gap_before, gap_after]) =
+            (sides(coupling), sides((high - low).abs()));
+        let coupling = before.unless(gap_after.less(gap_before), after);
+        together + coupling.unless(!coupling.is_finite(), 0.0)
+    });
+    [images.leaf().clone(), slopes]
+}
+
+/// 1, −1, 1, … along the last axis.
+fn alternating(like: Value) -> Value {
+    let halves = 0.5 * like.positions(like.rank() - 1).cast(like.dtype());
+    (1.0 - 4.0 * (halves - halves.unary(Unary::Floor))).broadcast(&like.shape())
 }

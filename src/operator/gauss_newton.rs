@@ -10,7 +10,7 @@ use crate::hi::{Floats, HiType, Linear, OneUnit, check_paired, converted, flatte
 use crate::hi::{map_leaves, same_structure};
 use crate::ir::{Binary, DType, Problem, broadcast_shapes};
 use crate::run::{Leaf, apply};
-use crate::solve::{ConjugateGradient, Outcome, Status, Stop};
+use crate::solve::{ConjugateGradient, Outcome, Stop, Stops};
 use crate::unit::One;
 
 const NAME: &str = "gauss_newton";
@@ -146,7 +146,7 @@ impl GaussNewton {
         };
         let home = |x: &X| Floats(converted(&layout, &x.local(start))).zip(Binary::Div, &scales);
         // The carry is the point, and the last step with its status.
-        let step = |(x, last): &(X, (Floats, Status)), alpha: &Floats| {
+        let step = |(x, last): &(X, (Floats, Stops)), alpha: &Floats| {
             let at = Linearization::new(&|step: &Floats| misfit_at(&moved(x, step)), &origin);
             let damped = |plain: Floats, step: &Floats| plain.add(&step.zip(Binary::Mul, alpha));
             let descent = damped(map_leaves(&at.adjoint(at.value()), |x| -x), &home(x));
@@ -166,7 +166,7 @@ impl GaussNewton {
             DType::F32 => Array::from_iter(alphas.iter().map(|&alpha| alpha as f32)).leaf().clone(),
             _ => Array::from(&alphas[..]).leaf().clone(),
         };
-        let untried = Status::of(Stop::IterationLimit);
+        let untried = Stops::of(Stop::IterationLimit);
         let first =
             (copy(start), (if reports { origin.clone() } else { Floats::default() }, untried));
         let (parameters, (last, inner)) =
@@ -184,7 +184,7 @@ fn ones<X: HiType>(x: &X) -> X::Tangent {
 }
 
 /// The status and the RMS of the `misfit`, after a `last` step whose solve had the `inner` status.
-fn verdict(last: &Floats, inner: &Status, home: &Floats, misfit: &Floats) -> (Status, Array) {
+fn verdict(last: &Floats, inner: &Stops, home: &Floats, misfit: &Floats) -> (Stops, Array) {
     let flags = [Stop::Converged, Stop::Stalled].map(|stop| inner.is(stop).leaf().clone());
     let mut report =
         apply(flags.iter().chain(&last.0).chain(&home.0).chain(&misfit.0), |_, values| {
@@ -201,7 +201,7 @@ fn verdict(last: &Floats, inner: &Status, home: &Floats, misfit: &Floats) -> (St
             ];
             vec![Stop::IterationLimit.unless(&cases), rms.cast(DType::F64)]
         });
-    (Status::from_codes(report.remove(0)), Array::from_leaf(report.remove(0)))
+    (Stops::from_codes(report.remove(0)), Array::from_leaf(report.remove(0)))
 }
 
 /// The arrays of `given`, in the units of `like`, to which they broadcast. They must be positive.

@@ -107,6 +107,13 @@ impl SparseCholesky {
         Ok(outcome.is_ok().then_some(factor))
     }
 
+    /// The diagonal of a `factor`.
+    pub fn pivots(&self, factor: &[f64]) -> Vec<f64> {
+        let factor = SupernodalLltRef::new(self.supernodes(), factor);
+        let panels = (0..self.supernodes().n_supernodes()).map(|node| factor.supernode(node).val());
+        panels.flat_map(|panel| (0..panel.ncols()).map(move |j| panel[(j, j)])).collect()
+    }
+
     /// Multiplies each of the columns in `x` by the inverse of the matrix that has this `factor`.
     pub fn solve(&self, factor: &[f64], x: &mut [f64]) -> Result<()> {
         let x = by_columns_mut(x, self.starts.len() - 1);

@@ -7,7 +7,7 @@ use super::space::{flat, refuse};
 use super::staged::filled;
 use super::unknowns::Unknowns;
 use crate::compile::simplify;
-use crate::error::{Error, fail};
+use crate::error::{Error, blaming, fail};
 use crate::hi::{Floats, HiType, Lower, flatten, leaf_names, with_starts};
 use crate::ir::{Combine, Indexing, Primitive, Problem, Program, Step, Value};
 use crate::ir::{broadcast_shapes, kept};
@@ -97,7 +97,8 @@ impl Bounds {
             let select = |x: &X| Floats(vec![select(x)]);
             (trace_function(NAME, select, &layout).0, [lower, upper])
         });
-        Self::of(&Vec::from_iter(selections), start, &leaf_names(typed))
+        let selections = Vec::from_iter(selections);
+        blaming(start.space.at, || Self::of(&selections, start, &leaf_names(typed)))
     }
 
     fn of(selections: &[(Closure, [&Leaf; 2])], start: &Unknowns, names: &[String]) -> Self {

@@ -4,8 +4,8 @@
 //! and bisects otherwise.
 
 use super::implicit::root::AtRoot;
-use super::implicit::{with_derivatives, without_derivative};
-use super::{Outcome, Status, Stop};
+use super::implicit::{detached, with_derivatives, without_derivative};
+use super::{Outcome, Stop, Stops};
 use crate::array::{Array, Float};
 use crate::custom::ScalarFunction;
 use crate::error::{blaming, user_site, wrong_shape};
@@ -111,13 +111,15 @@ impl<E: Float, U: Unit> Bracket<E, U> {
         let call @ (_, at) = (NAME, user_site());
         let settings = [&self.ends[0], &self.ends[1], &self.tolerance].map(|x| x.leaf().clone());
         let Floats(operands) = stop_gradient(&Floats([&settings[..], &function.captured].concat()));
-        let results = blaming(at, || {
-            apply(&operands, |_, x| chandrupatla(&function, [x[0], x[1]], x[2], &x[3..]).into())
+        let Floats(results) = detached(call, || {
+            Floats(blaming(at, || {
+                apply(&operands, |_, x| chandrupatla(&function, [x[0], x[1]], x[2], &x[3..]).into())
+            }))
         });
         let [root, status, steps, width, is_bracketed] =
             std::array::from_fn(|i| results[i].clone());
         let (status, equation) =
-            (Status::from_codes(status), |x: &Array<E, U>| function.call(x.leaf()));
+            (Stops::from_codes(status), |x: &Array<E, U>| function.call(x.leaf()));
         let extras = [status.converged().leaf().clone()];
         let parameters = with_derivatives(
             call,

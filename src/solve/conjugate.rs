@@ -2,7 +2,7 @@
 
 use super::implicit::linear::{Solver, System, stepped};
 use super::implicit::without_derivative;
-use super::{Outcome, Status, Stop};
+use super::{Outcome, Stop, Stops};
 use crate::array::Array;
 use crate::composite::{greatest, inner_product, length};
 use crate::error::{user_site, wrong_argument};
@@ -120,7 +120,7 @@ impl Run {
             wrong_argument(NAME, "needs a function that keeps the precision of each array");
         }
         if start.is_empty() {
-            let (status, iterations) = (Status::of(Stop::Converged), Array::zeros([]));
+            let (status, iterations) = (Stops::of(Stop::Converged), Array::zeros([]));
             return Outcome {
                 parameters: layout.raise(start),
                 status,
@@ -158,7 +158,7 @@ impl Run {
             )
         });
         let (status, iterations) =
-            (Status::from_codes(report[0].clone()), Array::from_leaf(report[1].clone()));
+            (Stops::from_codes(report[0].clone()), Array::from_leaf(report[1].clone()));
         Outcome { parameters: layout.raise(results), status, iterations, value }
     }
 }

@@ -132,23 +132,30 @@ impl Pivoted {
         let upper =
             self.rows.iter().flat_map(|(_, row)| self.rows.iter().map(|&(pivot, _)| row[pivot]));
         let inverse = or_fail(routines::invert_upper(&Vec::from_iter(upper), rank));
-        let null = Vec::from_iter(self.dependences().map(|(_, x)| x));
+        let (null, tolerance) = (Vec::from_iter(self.dependences()), self.tolerance);
         let (mut rows, mut deviations) = (vec![0.0; n * rank], vec![None; n]);
         for (k, &(i, _)) in self.rows.iter().enumerate() {
             let row = &inverse[k * rank..][..rank];
             rows[i * rank..][..rank].copy_from_slice(row);
             // Without column `i`, a dependent one would be `x[i] / ‖row‖` from the span of the rest.
             let is_determined =
-                |length: &f64| null.iter().all(|x| x[i].abs() <= self.tolerance * length);
+                |length: &f64| null.iter().all(|(_, x)| x[i].abs() <= tolerance * length);
             deviations[i] = Some(norm(row)).filter(is_determined);
         }
         let times = Box::new(move |x: &mut [f64]| or_fail(routines::times_gram(&rows, n, x)));
-        Inverse { rank, deviations, times, is_accurate: true }
+        let determines = Box::new(move |terms: &[f64], image: &[f64]| {
+            let length = dot(terms, image).sqrt();
+            null.iter().all(|(j, x)| (terms[*j] - dot(terms, x)).abs() <= tolerance * length)
+        });
+        Inverse { rank, deviations, times, determines, is_accurate: true }
     }
 }
 
 /// Multiplies some columns in place.
 type Product = dyn Fn(&mut [f64]) + Send + Sync;
+
+/// Whether the combination of unknowns with some terms is determined, given the inverse times those terms.
+type Test = dyn Fn(&[f64], &[f64]) -> bool + Send + Sync;
 
 /// A generalised inverse of `AᵀA`.
 pub(super) struct Inverse {
@@ -156,6 +163,7 @@ pub(super) struct Inverse {
     /// The roots of its diagonal. An unknown that can change without changing `A·x` has none.
     pub deviations: Vec<Option<f64>>,
     pub times: Box<Product>,
+    pub determines: Box<Test>,
     /// Whether it is about as good as one from a QR factorisation of `A`.
     pub is_accurate: bool,
 }

@@ -6,7 +6,7 @@
 //! - [`ConjugateGradient`] solves a linear system that is given as a function.
 //! - [`custom_root`] and [`custom_linear_solve`] give derivatives to the result of any other solver.
 //!
-//! A solver's `solve` returns the answer alone, and its `try_solve` an [`Outcome`] with a [`Status`]. Both work
+//! A solver's `solve` returns the answer alone, and its `try_solve` an [`Outcome`] with its [`Stops`]. Both work
 //! under every transform.
 
 mod asymptote;
@@ -35,7 +35,7 @@ pub use fit::{
 pub use implicit::{custom_linear_solve, custom_root, custom_root_with};
 pub use minimize::{Adam, DescentState, GradientDescent, Lbfgs};
 pub use monitor::Iteration;
-pub use outcome::{Outcome, Status};
+pub use outcome::{Outcome, Stops};
 #[cfg(feature = "mpi")]
 pub(crate) use peers::Peers;
 pub use report::{Report, Solution, Stop};

@@ -12,7 +12,7 @@ use std::fmt::{self, Debug, Display, Formatter};
 
 /// Why a solver stopped: a [`Stop`] for each lane of a `vmap`.
 #[derive(Clone, Lower)]
-pub struct Status {
+pub struct Stops {
     codes: Array<i32>,
 }
 
@@ -23,7 +23,7 @@ pub struct Outcome<X: Lower, U: Unit = One> {
     /// The best point found. Its derivatives are NaN in a lane that has not converged.
     pub parameters: X,
     /// Whether it has.
-    pub status: Status,
+    pub status: Stops,
     /// The number of steps taken.
     pub iterations: Array<i32>,
     /// What the method makes small. Each `try_solve` says what that is.
@@ -51,7 +51,7 @@ impl Stop {
     }
 }
 
-impl Status {
+impl Stops {
     pub(crate) fn from_codes(codes: Leaf) -> Self {
         Self { codes: Array::from_leaf(codes) }
     }
@@ -97,7 +97,7 @@ impl Status {
 }
 
 /// One reason, or the number of lanes with each.
-impl Display for Status {
+impl Display for Stops {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Ok(stops) = checked(|| self.to_vec()) else {
             return f.write_str("not known until the transform has run");
@@ -112,9 +112,9 @@ impl Display for Status {
     }
 }
 
-impl Debug for Status {
+impl Debug for Stops {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        write!(f, "Status({self})")
+        write!(f, "Stops({self})")
     }
 }
 

@@ -94,7 +94,8 @@ pub(super) fn matrix_function<'b>(x: &[Value<'b>], dx: &[Tangent<'b>]) -> Tangen
     (inner.matmul_by(u) + out_of_u).matmul(v.adjoint()) + out_of_v.adjoint().matmul_by(u)
 }
 
-/// `(f(λᵢ) − f(λⱼ)) / (λᵢ − λⱼ)`, or the mean of the two slopes where that would cancel.
+/// `(f(λᵢ) − f(λⱼ)) / (λᵢ − λⱼ)`, or the mean of the two slopes where that would cancel. It is NaN between equal
+/// values whose images differ.
 fn divided_differences<'b>(values: Value<'b>, images: Value<'b>, slopes: Value<'b>) -> Value<'b> {
     let [gaps, rises] = [values, images].map(|x| x.as_row() - x.as_column());
     let half_the_digits = values.dtype().epsilon().sqrt();
@@ -102,7 +103,11 @@ fn divided_differences<'b>(values: Value<'b>, images: Value<'b>, slopes: Value<'
         .map(|(difference, size)| difference.abs().at_most(half_the_digits * size));
     let is_close = is_near & cancels | repeats(values);
     let mean = 0.5 * slopes.as_row() + 0.5 * slopes.as_column();
-    (rises / gaps.unless(is_close, f64::INFINITY)).unless(is_close, mean)
+    let [sizes, steepness] = [images, slopes].map(|x| x.abs().as_row() + x.abs().as_column());
+    let jumps =
+        (half_the_digits * sizes + 2.0 * steepness * noise(values).as_row()).less(rises.abs());
+    let limit = mean.unless(jumps & repeats(values), f64::NAN);
+    (rises / gaps.unless(is_close, f64::INFINITY)).unless(is_close, limit)
 }
 
 /// `(f(σᵢ) + f(σⱼ)) / (σᵢ + σⱼ)`. Between zeros it is the slope if `f` vanishes there, and otherwise NaN.

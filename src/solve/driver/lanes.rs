@@ -5,11 +5,12 @@
 
 use crate::array::Array;
 use crate::control::while_loop;
-use crate::hi::{Floats, HiType, flatten, map_leaves};
+use crate::error::{Error, checked, or_fail};
+use crate::hi::{Floats, HiType, map_leaves};
 use crate::ir::{DType, Decomposition, Factors, Program, Solve, Type, Value};
 use crate::run::{Leaf, apply};
 use crate::solve::bounds::Bounds;
-use crate::solve::space::{masked, packed, unpacked};
+use crate::solve::space::{jacobian, masked, packed, unpacked};
 use crate::solve::staged::filled;
 use crate::solve::unknowns::{SHRINKAGE, Unknowns};
 
@@ -145,6 +146,13 @@ fn roots(curvature: Value) -> Value {
     curvature.diagonal().abs().sqrt()
 }
 
+/// The coordinates that are fixed, or that the `gradient` presses against a bound. The `flags` are 1 for those that
+/// are free, that cannot go down, and that cannot go up.
+fn held<'b>(flags: [Value<'b>; 3], gradient: Value<'b>) -> Value<'b> {
+    let [is_free, down, up] = flags.map(|flag| !flag.equal(0.0));
+    !is_free | (down & (up | (-gradient).less(0.0))) | (up & gradient.less(0.0))
+}
+
 /// `matrix`, with the rows and columns of the identity for the coordinates that are `held`.
 fn holding<'b>(matrix: Value<'b>, held: Value<'b>) -> Value<'b> {
     matrix.unless(held.as_row() | held.as_column(), matrix.identity_like())
@@ -212,7 +220,7 @@ impl Newton<'_> {
             (x, Floats(state))
         };
         let (x, state) = while_loop(goes_on, trial, &(start.clone(), Floats(first.arrays())));
-        self.certify(start, x, &state.0)
+        self.certify(x, &state.0)
     }
 
     /// Arrays of the types of a step, as one vector.
@@ -274,11 +282,10 @@ impl Newton<'_> {
         let scales = self.scales.map_or(sizes.clone(), |scales| self.vector(scales));
         let vectors = [self.free_flags(x), down, up, sizes, scales];
         apply(vectors.iter().chain(state), |_, values| {
-            let [is_free, down, up] = [0, 1, 2].map(|i| !values[i].equal(0.0));
             let sizes = (values[3].abs() / SHRINKAGE).unless(!values[3].is_finite(), 0.0);
             let state @ State { loss, gradient, curvature, largest, damping, .. } =
                 State::from_arrays(&values[5..]);
-            let held = !is_free | (down & (up | (-gradient).less(0.0))) | (up & gradient.less(0.0));
+            let held = held([values[0], values[1], values[2]], gradient);
             let balanced = curvature / largest.as_row() / largest.as_column();
             let (lower, exists) =
                 factor(holding(balanced + damping * balanced.identity_like(), held));
@@ -310,24 +317,39 @@ impl Newton<'_> {
         })
     }
 
+    /// Whether the Hessian is known to be positive definite within the bounds, which `JᵀJ` does not tell.
+    fn curves_up(&self, x: &Unknowns, slopes: &Leaf) -> Leaf {
+        let flag = |value: bool| Leaf::filled(&Type::new(DType::Bool, &[]), f64::from(value));
+        if self.scales.is_some() {
+            return flag(true);
+        }
+        let gradient = |step: &Floats| Floats(vec![(self.expand)(&x.retract(step)).remove(1)]);
+        let hessian = match checked(|| jacobian(x.space.name, gradient, &x.zero_tangent()).0) {
+            Err(Error::NoDerivative { .. }) => return flag(false),
+            hessian => or_fail(hessian),
+        };
+        let [down, up] = self.bounds.sides(x).map(|side| self.vector(&side.0));
+        let mut flag =
+            apply([&hessian[0], &self.free_flags(x), &down, &up, slopes], |_, values| {
+                vec![inverted(values[0], held([values[1], values[2], values[3]], values[4])).2]
+            });
+        flag.remove(0)
+    }
+
     /// A point is vouched for if its curvature is positive, well conditioned and steady, and the damping was
     /// too weak to hide a longer step.
-    fn certify(&self, start: &Unknowns, x: Unknowns, state: &[Leaf]) -> Found {
-        let vectors = [self.free_flags(&x), self.vector(&flatten(&x.local(start)).1)];
+    fn certify(&self, x: Unknowns, state: &[Leaf]) -> Found {
+        let vectors =
+            [self.free_flags(&x), self.curves_up(&x, &State::from_arrays(state).gradient)];
         let results = apply(vectors.iter().chain(state), |_, values| {
             let (is_fixed, state) = (values[0].equal(0.0), State::from_arrays(&values[2..]));
             let (roots, variances, exists) = inverted(state.curvature, is_fixed);
             let damped = state.damping
                 * (variances * (state.largest / roots) * (state.largest / roots)).sum(&[0]);
-            let mut is_minimum = state.has_arrived & state.is_steady & exists;
-            is_minimum = is_minimum
+            let is_minimum = state.has_arrived & state.is_steady & exists & values[1];
+            let is_minimum = is_minimum
                 & variances.sum(&[0]).at_most(self.epsilon.powf(-0.4))
                 & damped.at_most(1.0);
-            if self.scales.is_none() {
-                // `JᵀJ` cannot tell a saddle from a minimum. A parameter stays at one only by a symmetry.
-                let has_moved = (1e-6 * (2.0 * state.loss).sqrt()).less(values[1].abs() * roots);
-                is_minimum = is_minimum & all(has_moved | is_fixed);
-            }
             vec![state.loss, variances / (roots * roots), state.steps.cast(DType::I32), is_minimum]
         });
         let [loss, variances, iterations, is_minimum] = std::array::from_fn(|i| results[i].clone());

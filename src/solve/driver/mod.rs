@@ -11,7 +11,7 @@ use crate::array::Array;
 use crate::backend::allocation::copy_of;
 use crate::error::{Error, Site, checked, or_fail};
 use crate::hi::{Lower, flatten};
-use crate::ir::{Data, Host, Primitive, Program};
+use crate::ir::{DType, Data, Host, Primitive, Program};
 use crate::run::{Leaf, Purpose, apply, is_tracing, untraced};
 use crate::transform::stop_gradient;
 use std::hash::Hash;
@@ -62,4 +62,8 @@ pub(super) fn unless_singular<T>(f: impl FnOnce() -> T) -> Option<T> {
         Err(Error::Singular { .. } | Error::NotPositiveDefinite { .. }) => None,
         outcome => Some(or_fail(outcome)),
     }
+}
+
+pub(super) fn in_double(number: &Leaf) -> Array {
+    Array::from_leaf(apply([number], |_, x| vec![x[0].cast(DType::F64)]).remove(0))
 }

@@ -44,12 +44,24 @@ impl Search<'_> {
         !earlier.is_empty() && {
             let significances = model.significances(magnitudes);
             (0..magnitudes.len()).any(|j| {
-                significances[j] < INSIGNIFICANT && earlier.iter().any(|since| has_grown(j, since))
+                significances[j] < INSIGNIFICANT
+                    && earlier.iter().any(|since| has_grown(j, since))
+                    && !self.could_return(j, model, magnitudes)
             })
         }
     }
 
-    /// The same for a sparse Jacobian, whose rank at each step is not known. A parameter that has grown so must
+    /// Whether parameter `j` would do as well where it started, as the rate of a decay does whose amplitude is zero.
+    fn could_return(&self, j: usize, model: &Model, magnitudes: &[f64]) -> bool {
+        let back = self.alone(j, self.problem.way_back(&self.point.x)[j]);
+        let hidden = model.hidden(magnitudes, self.problem.epsilon);
+        model.column_norms[j] == 0.0
+            && self
+                .along(&back, 1.0)
+                .is_some_and(|(_, there)| self.problem.gain(&self.point, &there) > -hidden)
+    }
+
+    /// Whether they have run away together in a sparse Jacobian, whose rank at each step is not known. A parameter that has grown so must
     /// have been far better told from the others at the start.
     fn has_run_away_since_start(&self, model: &Model, magnitudes: &[f64]) -> bool {
         let (problem, none) = (self.problem, vec![false; magnitudes.len()]);
@@ -61,6 +73,7 @@ impl Search<'_> {
             has_grown
                 && significances[j] < INSIGNIFICANT
                 && deviation(j) > problem.epsilon.powf(-0.25)
+                && !self.could_return(j, model, magnitudes)
         };
         let suspects = Vec::from_iter((0..none.len()).filter(is_suspect));
         let at_start = || Some(problem.trial_model(&problem.trial(start.clone())?)?.inverse(&none));

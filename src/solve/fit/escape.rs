@@ -41,9 +41,20 @@ impl Search<'_> {
     /// no effect to first order and yet gains more than the `tolerance`.
     pub fn sidestep(&self, model: &Model, tolerance: f64) -> Option<Point> {
         let sizes = self.problem.magnitudes(&self.point.x);
-        let least = model.hidden(&sizes, self.problem.epsilon).max(tolerance).max(NOT_BY_CHANCE);
-        if least >= 1.0 {
+        let visible = model.hidden(&sizes, self.problem.epsilon).max(tolerance);
+        if visible >= 1.0 {
             return None;
+        }
+        let (least, shares) = (visible.max(NOT_BY_CHANCE), [0.5, -0.5, 0.05, -0.05, 0.005, -0.005]);
+        let curve = self.downward_curve(model);
+        let across = curve
+            .iter()
+            .flat_map(|step| shares.iter().filter_map(|&share| self.along(step, share)));
+        let mut across = across.map(|(_, trial)| trial);
+        if let found @ Some(_) =
+            across.find(|trial| self.problem.gain(&self.point, trial) > visible)
+        {
+            return found;
         }
         let idle = model.idle_steps(&sizes);
         let mixed = |weights: Vec<f64>| {
@@ -63,15 +74,9 @@ impl Search<'_> {
         };
         let bits = if idle.is_empty() { 0 } else { idle.len().next_power_of_two().ilog2() + 1 };
         let mixtures = Vec::from_iter((0..bits).map(signed));
-        // A symmetry can keep a parameter at a saddle, where the linear model sees a minimum.
-        let (way_back, probes) =
-            (self.problem.way_back(&self.point.x), self.problem.affordable_probes());
-        let unmoved = model.unmoved(&way_back).take(probes.min(MOST_SIDESTEPS));
-        let unmoved = Vec::from_iter(unmoved.map(|(j, reach)| self.alone(j, reach)));
+        let probes = self.problem.affordable_probes();
         let steps =
             idle.iter().take(MOST_SIDESTEPS).chain(mixtures.iter().filter(|_| idle.len() > 1));
-        let steps = steps.chain(&unmoved);
-        let shares = [0.5, -0.5, 0.05, -0.05, 0.005, -0.005];
         let trials =
             steps.flat_map(|step| shares.iter().filter_map(|&share| self.along(step, share)));
         let weak = model.weak(&self.largest, &sizes, self.problem.epsilon);

@@ -17,6 +17,7 @@ mod problem;
 mod report;
 mod residuals;
 mod robust;
+mod saddle;
 mod sparse;
 mod structure;
 mod traced;
@@ -312,12 +313,9 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
         blaming(at, || {
             let solved =
                 traced::solve(&residuals, &given, self.tolerance, self.monitor.max_iterations);
-            let operands = [
-                traced::half_loss(&residuals, &given, &solved.x),
-                traced::traced_count(&residuals, &given),
-            ];
+            let operands = [solved.loss.leaf().clone(), traced::traced_count(&residuals, &given)];
             let mut sizes = apply(&operands, |_, x| {
-                let total = 2.0 * x[0].cast(DType::F64);
+                let total = 2.0 * x[0];
                 vec![total, (total / x[1].cast(DType::F64)).sqrt()]
             });
             let chi_squared = match residuals.noise {

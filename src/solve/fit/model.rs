@@ -119,7 +119,7 @@ impl Model {
         add_multiple(
             &mut step,
             -1.0,
-            &damped.solve_normal(peers.sums(&jacobian.along(&jacobian.times(&given)))),
+            &damped.solve_normal(self.pulled_back(&jacobian.times(&given), peers)),
         );
         self.unscaled(&step)
     }
@@ -146,8 +146,7 @@ impl Model {
         peers: &dyn Peers,
     ) -> Option<Vec<f64>> {
         let (mut step, [surprise, _]) = (self.scaled(step), self.changes(step, from, to));
-        let correction =
-            damped.solve_normal(peers.sums(&self.equations.jacobian().along(&surprise)));
+        let correction = damped.solve_normal(self.pulled_back(&surprise, peers));
         let is_small = norm(&correction) <= 0.5 * norm(&step);
         add_multiple(&mut step, -1.0, &correction);
         is_small.then(|| self.unscaled(&step))
@@ -269,13 +268,25 @@ impl Model {
         faded.into_iter().chain(others.into_iter().filter(is_small)).collect()
     }
 
-    /// For each parameter that is still where it started, the change in it alone that would move the residuals by
-    /// their own size. `way_back` leads to the start.
-    pub fn unmoved(&self, way_back: &[f64]) -> impl Iterator<Item = (usize, f64)> {
-        let reaches = self.column_norms.iter().map(|norm| self.size / norm).enumerate();
-        reaches.filter(move |&(j, reach)| {
-            !self.held[j] && reach.is_finite() && way_back[j].abs() <= 1e-6 * reach
-        })
+    /// `Jᵀ·vector`, over all `peers`.
+    pub fn pulled_back(&self, vector: &[f64], peers: &dyn Peers) -> Vec<f64> {
+        peers.sums(&self.equations.jacobian().along(vector))
+    }
+
+    /// `‖J·scaled‖`, over all `peers`.
+    pub fn effect(&self, scaled: &[f64], peers: &dyn Peers) -> f64 {
+        peers.norm(&self.equations.jacobian().times(scaled))
+    }
+
+    /// How much a [gradient](Problem::gradient) exceeds the one here, in this model's scales.
+    pub fn slopes_beyond(&self, (direction, size): &(Vec<f64>, f64)) -> Vec<f64> {
+        let excess = |j: usize| match self.held[j] {
+            true => 0.0,
+            false => {
+                ratio(direction[j], self.column_norms[j]) * (size / self.size) - self.cosines[j]
+            }
+        };
+        (0..direction.len()).map(excess).collect()
     }
 
     /// Whether no slope promises more than is `hidden`.

@@ -8,6 +8,7 @@ use super::robust::Losses;
 use super::structure::Structure;
 use crate::ir::{kept, merged};
 use crate::solve::bounds::Blocked;
+use crate::solve::dense::ratio;
 use crate::solve::peers::Peers;
 use crate::solve::space::{attempt, flat};
 use crate::solve::unknowns::Unknowns;
@@ -109,10 +110,21 @@ impl<'a> Problem<'a> {
     }
 
     /// The model of the shrunk residuals, from the `jacobian` of the errors.
-    pub fn model(&self, point: &Point, mut jacobian: Jacobian) -> Option<Model> {
+    pub fn model(&self, point: &Point, jacobian: Jacobian) -> Option<Model> {
+        Model::new(self, self.shrunk(point, jacobian), point, &self.blocked(&point.x))
+    }
+
+    /// That of half the sum of squares, as a product of `Jᵀr / ‖r‖` and `‖r‖` that cannot overflow.
+    pub fn gradient(&self, point: &Point) -> Option<(Vec<f64>, f64)> {
+        let jacobian = self.shrunk(point, self.everywhere(attempt(|| self.jacobian(&point.x)))?);
+        let unit = Vec::from_iter(point.residuals().iter().map(|&x| ratio(x, point.size)));
+        Some((self.peers.sums(&jacobian.along(&unit)), point.size))
+    }
+
+    fn shrunk(&self, point: &Point, mut jacobian: Jacobian) -> Jacobian {
         let slopes = |loss: Robust, z| [loss.weight(z) / loss.shrinkage(z), loss.shrinkage(z)];
         self.losses.weigh(&mut jacobian, &point.errors, slopes);
-        Model::new(self, jacobian, point, &self.blocked(&point.x))
+        jacobian
     }
 
     /// The fraction of the sum of squares that is lost between two points, without cancellation.

@@ -11,7 +11,7 @@ use crate::hi::{block_types, flatten, numbers, with_starts};
 use crate::ir::Data;
 use crate::run::{Leaf, untraced};
 use crate::solve::report::{write_names, write_stop, write_value};
-use crate::solve::{Status, Stop};
+use crate::solve::{Stop, Stops};
 use crate::transform::Chart;
 use crate::unit::{One, Unit};
 use covector_derive::Lower;
@@ -37,7 +37,7 @@ pub struct FitOutcome<X: HiType, U: Unit = One> {
     /// As in a [`Fit`]. They have no derivative.
     pub standard_errors: Tangent<X>,
     /// Whether it has converged.
-    pub status: Status,
+    pub status: Stops,
     /// The number of steps taken.
     pub iterations: Array<i32>,
     /// As in a [`FitReport`].

@@ -22,6 +22,8 @@ const SHIFT: f64 = 64.0;
 const FOLLOWS_SHIFT: f64 = 1.05;
 /// A weight that holds its unknown at zero.
 const HOLDING: f64 = 1e100;
+/// The most steps of conjugate gradients that undo the shift.
+const MOST_REFINEMENTS: usize = 30;
 /// The most columns of zeros that are listed as dependent.
 const MOST_DEPENDENCES: usize = 8;
 
@@ -124,6 +126,8 @@ struct Factor {
     shift: f64,
     /// For each wide row, the `v` whose `v·vᵀ` it takes from the inverse, by Sherman and Morrison's formula.
     downdates: Vec<Vec<f64>>,
+    /// For each wide row, the root of the factor by which it multiplies the determinant.
+    growths: Vec<f64>,
 }
 
 impl Factor {
@@ -156,8 +160,14 @@ impl Factor {
                 self.solve(&mut image);
                 let scale = (1.0 + dot(&row, &image).max(0.0)).sqrt();
                 self.downdates.push(image.iter().map(|x| x / scale).collect());
+                self.growths.push(scale);
             }
         }
+    }
+
+    /// Numbers whose product is the root of the determinant.
+    fn pivots(&self) -> Vec<f64> {
+        [self.analysis.cholesky.pivots(&self.lower), self.growths.clone()].concat()
     }
 
     fn variances(self) -> Vec<f64> {
@@ -186,6 +196,8 @@ pub(super) struct Sparse {
     is_zero: Vec<bool>,
     /// The error of an eigenvalue of `JᵀJ`.
     rounding: f64,
+    /// The relative error of an entry of `J`.
+    epsilon: f64,
     undamped: RefCell<Option<Arc<Factor>>>,
     inverse: OnceCell<Arc<Inverse>>,
 }
@@ -207,6 +219,7 @@ impl Sparse {
             gradient,
             is_zero,
             rounding,
+            epsilon,
             undamped: RefCell::default(),
             inverse: OnceCell::new(),
         }
@@ -223,8 +236,13 @@ impl Sparse {
                 normal[self.analysis.diagonal(j)] += if is_zero { added.max(1.0) } else { added };
             }
             if let Some(lower) = or_fail(self.analysis.cholesky.factor(&normal)) {
-                let mut factor =
-                    Factor { analysis: self.analysis.clone(), lower, shift, downdates: Vec::new() };
+                let mut factor = Factor {
+                    analysis: self.analysis.clone(),
+                    lower,
+                    shift,
+                    downdates: Vec::new(),
+                    growths: Vec::new(),
+                };
                 if shift > 0.0 || factor.softest().1 > SINGULAR * self.rounding {
                     factor.add_wide_rows(&self.jacobian);
                     return factor;
@@ -236,8 +254,7 @@ impl Sparse {
 
     /// With no shift, unless the matrix is singular.
     fn undamped(&self, ignored: &[bool]) -> Arc<Factor> {
-        let weight = |j: usize| if ignored.get(j) == Some(&true) { HOLDING } else { 0.0 };
-        let make = || Arc::new(self.factor(weight, 0.0));
+        let make = || Arc::new(self.factor(holding(ignored), 0.0));
         if self.ignores_any(ignored) {
             make()
         } else {
@@ -249,28 +266,77 @@ impl Sparse {
         ignored.iter().zip(&self.is_zero).any(|(&ignored, &is_zero)| ignored && !is_zero)
     }
 
-    fn step(&self, factor: Arc<Factor>) -> Step {
+    /// The solution under these weights, which the `factor` has too where they are above its shift.
+    fn step(&self, factor: Arc<Factor>, weight: impl Fn(usize) -> f64) -> Step {
         let mut solution = Vec::from_iter(self.gradient.iter().map(|slope| -slope));
         factor.solve(&mut solution);
+        let damping = Vec::from_iter((0..solution.len()).map(|j| weight(j).min(HOLDING).powi(2)));
+        if damping.iter().any(|&damping| damping < factor.shift) {
+            self.refine(&factor, &damping, &mut solution);
+        }
         Step { factor, solution }
+    }
+
+    /// Recovers what the shift has damped away, by conjugate gradients with products by `J` itself. Those resolve
+    /// singular values down to ε, where `JᵀJ` ends at √ε.
+    fn refine(&self, factor: &Factor, damping: &[f64], x: &mut [f64]) {
+        let times = |x: &[f64]| {
+            let (image, pulls) =
+                (self.jacobian.times(x), Vec::from_iter(x.iter().zip(damping).map(|(x, w)| x * w)));
+            let mut product = self.jacobian.along(&image);
+            add_multiple(&mut product, 1.0, &pulls);
+            (product, dot(&image, &image) + dot(x, &pulls))
+        };
+        let mut rest = Vec::from_iter(times(x).0.iter().zip(&self.gradient).map(|(a, g)| -g - a));
+        let (mut direction, mut size) = (vec![0.0; x.len()], f64::INFINITY);
+        for _ in 0..MOST_REFINEMENTS {
+            let mut next = rest.clone();
+            factor.solve(&mut next);
+            let last = std::mem::replace(&mut size, dot(&rest, &next));
+            if size * factor.shift <= (16.0 * self.epsilon).powi(2) {
+                return;
+            }
+            add_multiple(&mut next, size / last, &direction);
+            direction = next;
+            let (product, curvature) = times(&direction);
+            let has_effect = curvature > self.epsilon.powf(1.5) * dot(&direction, &direction);
+            if !has_effect {
+                return;
+            }
+            add_multiple(x, size / curvature, &direction);
+            add_multiple(&mut rest, -size / curvature, &product);
+        }
     }
 
     /// With a shift `μ`, the inverse is extrapolated to no shift from those at `μ` and `2μ`.
     fn invert(&self, ignored: &[bool]) -> Inverse {
         let factor = self.undamped(ignored);
         let (shift, first) = (factor.shift, Factor::clone(&factor).variances());
-        let weight = |j: usize| if ignored[j] { HOLDING } else { 0.0 };
-        let second =
-            if shift > 0.0 { self.factor(weight, 2.0 * shift).variances() } else { first.clone() };
-        let counted = || (0..first.len()).filter(|&j| !(ignored[j] || self.is_zero[j]));
-        // Each null direction adds 1/μ to the trace.
-        let nullity: f64 = counted().map(|j| 2.0 * shift * (first[j] - second[j])).sum();
+        let (mut second, mut nullity) = (first.clone(), 0.0);
+        if shift > 0.0 {
+            let doubled = self.factor(holding(ignored), 2.0 * shift);
+            // Each null direction doubles the determinant, in one of its pivots.
+            let doublings = |(new, old): (f64, f64)| (2.0 * (new / old).log2()).round();
+            nullity = doubled.pivots().into_iter().zip(factor.pivots()).map(doublings).sum();
+            second = doubled.variances();
+        }
+        let is_counted = Vec::from_iter((0..first.len()).map(|j| !(ignored[j] || self.is_zero[j])));
+        let counted = || (0..first.len()).filter(|&j| is_counted[j]);
         let mut deviations = vec![None; first.len()];
         for j in counted().filter(|&j| first[j] <= FOLLOWS_SHIFT * second[j]) {
             deviations[j] = Some((2.0 * first[j] - second[j]).sqrt());
         }
-        let is_accurate =
-            shift == 0.0 && first.iter().all(|variance| variance * self.rounding < 1e-7);
+        // A symmetry is singular in `J` too, and a dense factor would find no more.
+        let is_symmetry =
+            || norm(&self.jacobian.times(&factor.softest().0)) < self.rounding.sqrt() / 32.0;
+        let is_accurate = deviations.iter().flatten().all(|x| x * x * self.rounding < 1e-7)
+            && (shift == 0.0 || is_symmetry());
+        let rank = counted().count().saturating_sub(nullity as usize);
+        let determines = Box::new(move |terms: &[f64], image: &[f64]| {
+            // Along a null direction, the image is 2/μ times the terms.
+            terms.iter().zip(&is_counted).all(|(&term, &is_counted)| is_counted || term == 0.0)
+                && shift * dot(image, image) <= 4.0 * (FOLLOWS_SHIFT - 1.0) * dot(terms, image)
+        });
         let times = Box::new(move |x: &mut [f64]| {
             factor.solve(x);
             if shift > 0.0 {
@@ -279,13 +345,13 @@ impl Sparse {
                 add_multiple(x, shift, &again);
             }
         });
-        Inverse {
-            rank: counted().count().saturating_sub(nullity.round() as usize),
-            deviations,
-            times,
-            is_accurate,
-        }
+        Inverse { rank, deviations, times, determines, is_accurate }
     }
+}
+
+/// The weights that hold the `ignored` unknowns, and no others.
+fn holding(ignored: &[bool]) -> impl Fn(usize) -> f64 {
+    |j| if ignored.get(j) == Some(&true) { HOLDING } else { 0.0 }
 }
 
 impl Equations for Sparse {
@@ -296,11 +362,12 @@ impl Equations for Sparse {
     fn damped(&self, weights: &[f64]) -> Box<dyn Damped> {
         let shift = SHIFT * self.rounding;
         let is_negligible = weights.iter().all(|weight| weight * weight <= shift);
-        Box::new(self.step(if is_negligible {
+        let factor = if is_negligible {
             self.undamped(&[])
         } else {
             Arc::new(self.factor(|j| weights[j], shift))
-        }))
+        };
+        Box::new(self.step(factor, |j| weights[j]))
     }
 
     fn gain(&self, x: &[f64]) -> f64 {
@@ -309,7 +376,7 @@ impl Equations for Sparse {
     }
 
     fn solution(&self, ignored: &[bool]) -> (Vec<f64>, f64) {
-        let Step { solution, .. } = self.step(self.undamped(ignored));
+        let Step { solution, .. } = self.step(self.undamped(ignored), holding(ignored));
         let explained = (-dot(&self.gradient, &solution)).max(0.0).sqrt();
         (solution, explained)
     }

@@ -9,16 +9,16 @@ use crate::error::{Error, checked, or_fail};
 use crate::hi::{Floats, HiType, flatten};
 use crate::ir::{DType, Value};
 use crate::run::{Leaf, apply, is_tracing};
-use crate::solve::driver::{check_private, lanes, on_host, unless_singular};
+use crate::solve::driver::{check_private, in_double, lanes, on_host, unless_singular};
 use crate::solve::implicit::minimum::{AnyLoss, LARGEST_DENSE, Minimum, dense_hessian};
 use crate::solve::implicit::root::Inverse;
-use crate::solve::implicit::without_derivative;
+use crate::solve::implicit::{detached, with_derivatives_of, without_derivative};
 use crate::solve::monitor::Progress;
 use crate::solve::peers::Alone;
 use crate::solve::space::{flat, jacobian, masked, packed, precision, unpacked};
 use crate::solve::staged::filled;
 use crate::solve::unknowns::Unknowns;
-use crate::solve::{Status, Stop};
+use crate::solve::{Stop, Stops};
 use crate::transform::stop_gradient;
 use covector_derive::Lower;
 use std::sync::Arc;
@@ -27,22 +27,25 @@ use std::sync::Arc;
 pub(super) struct Solved {
     pub x: Unknowns,
     pub standard_errors: Floats,
-    pub status: Status,
+    pub status: Stops,
     pub iterations: Array<i32>,
     pub degrees_of_freedom: Array<i32>,
+    /// Half the sum of the losses.
+    pub loss: Array,
 }
 
 impl Solved {
     /// That of a fit that could not start.
     fn failed(start: &Unknowns) -> Self {
         let standard_errors = Floats(filled(&start.space.step.types, f64::NAN));
-        let (status, zero) = (Status::of(Stop::NotFinite), Array::zeros([]));
+        let (status, zero) = (Stops::of(Stop::NotFinite), Array::zeros([]));
         Self {
             x: start.clone(),
             standard_errors,
             status,
             iterations: zero.clone(),
             degrees_of_freedom: zero,
+            loss: Array::scalar(f64::NAN),
         }
     }
 }
@@ -56,16 +59,18 @@ pub(super) fn solve(
 ) -> Solved {
     let (call @ (_, at), held) = ((NAME, residuals.at), stop_gradient(given));
     check_private(NAME, at, &residuals.values.program);
-    let quick = match is_tracing()
-        && residuals.rows() > 0
-        && lanes::suits(&residuals.values.program, &held.start)
-    {
-        true => in_lanes(residuals, &held, tolerance, max_iterations),
-        false => (Solved::failed(&held.start), Array::scalar(true)),
-    };
     let (key, own) = ((residuals.clone(), tolerance.to_bits(), max_iterations), residuals.clone());
-    let solved = on_host(at, key, quick, given, move |given| {
-        one_lane(&own, given, tolerance, max_iterations)
+    let solved = detached(call, || {
+        let quick = match is_tracing()
+            && residuals.rows() > 0
+            && lanes::suits(&residuals.values.program, &held.start)
+        {
+            true => in_lanes(residuals, &held, tolerance, max_iterations),
+            false => (Solved::failed(&held.start), Array::scalar(true)),
+        };
+        on_host(at, key, quick, &held, move |given| {
+            one_lane(&own, given, tolerance, max_iterations)
+        })
     });
     if !is_tracing() {
         return solved;
@@ -101,7 +106,10 @@ pub(super) fn solve(
     };
     let standard_errors =
         without_derivative(call, "the standard errors", &causes, solved.standard_errors);
-    Solved { x, standard_errors, ..solved }
+    let loss = with_derivatives_of(solved.loss.leaf().clone(), || {
+        in_double(&half_loss(residuals, given, &x)).leaf().clone()
+    });
+    Solved { x, standard_errors, loss: Array::from_leaf(loss), ..solved }
 }
 
 fn one_lane(residuals: &Residuals, given: &Given, tolerance: f64, max_iterations: usize) -> Solved {
@@ -117,9 +125,10 @@ fn one_lane(residuals: &Residuals, given: &Given, tolerance: f64, max_iterations
     Solved {
         standard_errors: fitted.x.step(&fitted.uncertainty.deviations()),
         x: fitted.x,
-        status: Status::of(fitted.stop),
+        status: Stops::of(fitted.stop),
         iterations: Array::scalar(progress.iterations() as i32),
         degrees_of_freedom: Array::scalar(fitted.uncertainty.degrees_of_freedom as i32),
+        loss: Array::scalar(0.5 * fitted.size * fitted.size),
     }
 }
 
@@ -169,7 +178,7 @@ fn total<'b>(terms: impl Iterator<Item = Value<'b>>) -> Option<Value<'b>> {
 }
 
 /// Half the sum of the losses at `x`.
-pub(super) fn half_loss(residuals: &Residuals, given: &Given, x: &Unknowns) -> Leaf {
+fn half_loss(residuals: &Residuals, given: &Given, x: &Unknowns) -> Leaf {
     let (errors, dtype) = (residuals.at(x, &given.data).0, precision(&residuals.values.outputs()));
     let mut loss = apply(errors.iter().chain(&given.scales.0), |builder, values| {
         let total = total(Blocks::all(residuals, values, dtype).iter().map(Blocks::loss));
@@ -257,7 +266,7 @@ fn in_lanes(
         )
     });
     let degrees_of_freedom = Array::<i32>::from_leaf(count) - Array::<i32>::from_leaf(rank);
-    let (standard_errors, status) = (Floats(standard_errors), Status::of(Stop::Converged));
+    let (standard_errors, status) = (Floats(standard_errors), Stops::of(Stop::Converged));
     (
         Solved {
             x: found.x,
@@ -265,6 +274,7 @@ fn in_lanes(
             status,
             iterations: found.iterations,
             degrees_of_freedom,
+            loss: in_double(&found.loss),
         },
         !found.is_minimum,
     )

@@ -7,7 +7,7 @@ use super::problem::Problem;
 use crate::backend::allocation::collected;
 use crate::error::or_fail;
 use crate::ir::{kept, merged};
-use crate::solve::dense::Inverse;
+use crate::solve::dense::{Inverse, norm};
 use crate::solve::space::flat;
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ pub(super) struct Uncertainty {
     inverse: Option<Arc<Inverse>>,
     /// For each column, the noise over its norm.
     scales: Vec<f64>,
+    norms: Vec<f64>,
     pub degrees_of_freedom: usize,
     /// The noise of one residual.
     pub sigma: f64,
@@ -50,8 +51,9 @@ impl Uncertainty {
             Noise::Estimated if degrees_of_freedom == 0 => f64::NAN,
             Noise::Estimated => huber_sigma(problem, &point.errors, *count, rank),
         };
-        let scales = norms.iter().flatten().map(|norm| sigma / norm).collect();
-        Self { free, inverse, scales, degrees_of_freedom, sigma }
+        let norms = norms.unwrap_or_default();
+        let scales = norms.iter().map(|norm| sigma / norm).collect();
+        Self { free, inverse, scales, norms, degrees_of_freedom, sigma }
     }
 
     pub fn is_accurate(&self) -> bool {
@@ -80,8 +82,24 @@ impl Uncertainty {
         self.with_fixed(false, inverse.deviations.iter().map(Option::is_none))
     }
 
+    /// Whether a linear combination of the columns is determined, as a difference may be whose terms are not.
+    fn determines(&self, terms: &[(usize, f64)]) -> bool {
+        let Some(inverse) = &self.inverse else { return terms.is_empty() };
+        let unknown = terms.iter().filter(|&&(j, _)| inverse.deviations[j].is_none()).count();
+        if unknown < 2 {
+            return unknown == 0;
+        }
+        let mut scaled = vec![0.0; self.norms.len()];
+        terms.iter().for_each(|&(j, weight)| scaled[j] = weight / self.norms[j]);
+        let length = norm(&scaled);
+        scaled.iter_mut().for_each(|term| *term /= length);
+        let mut image = scaled.clone();
+        (inverse.times)(&mut image);
+        (inverse.determines)(&scaled, &image)
+    }
+
     /// The covariance of some linear combinations of the coordinates, in row-major order. Each is given by its
-    /// terms. One that has an undetermined term has an infinite variance, and NaN for the rest.
+    /// terms. One that is undetermined has an infinite variance, and NaN for the rest.
     pub fn covariance(&self, combinations: &[Vec<(usize, f64)>]) -> Vec<f64> {
         /// The most columns of the inverse that are held at once.
         const BATCH: usize = 512;
@@ -92,12 +110,7 @@ impl Uncertainty {
         let combinations = Vec::from_iter(combinations.iter().map(in_columns));
         let count = combinations.len();
         let mut matrix = or_fail(collected(std::iter::repeat_n(0.0, count * count)));
-        let is_known = |terms: &[(usize, f64)]| {
-            terms.iter().all(|&(j, _)| {
-                self.inverse.as_ref().is_some_and(|inverse| inverse.deviations[j].is_some())
-            })
-        };
-        let is_known = Vec::from_iter(combinations.iter().map(|terms| is_known(terms)));
+        let is_known = Vec::from_iter(combinations.iter().map(|terms| self.determines(terms)));
         for first in (0..count).step_by(BATCH) {
             let batch = first..count.min(first + BATCH);
             let mut images = vec![0.0; n * batch.len()];

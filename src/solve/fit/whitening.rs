@@ -54,8 +54,14 @@ impl Whitening {
                 mismatch([&ty.shape, scale.shape()], "each σ must broadcast to its residual");
             }
         }
+        let mut scales = self.scales.clone();
+        // Where a datum is missing, so is its σ as a rule.
+        for (scale, present) in scales.iter_mut().zip(present.unwrap_or_default()) {
+            *scale =
+                apply([&*scale, present], |_, x| vec![x[0].unless(x[1].equal(0.0), 1.0)]).remove(0);
+        }
         let (scales, robust) = (
-            positive(&self.scales, NAME, "each σ to be positive and finite", at),
+            positive(&scales, NAME, "each σ to be positive and finite", at),
             self.robust.as_ref().map(|robust| robust.0),
         );
         let Some(matrix) = &self.matrix else {

@@ -14,6 +14,7 @@ use crate::solve::monitor::Progress;
 use crate::solve::space::{max_norm, names};
 use crate::solve::{Solution, Stop};
 use crate::unit::Unit;
+use std::cell::Cell;
 
 /// Distances from the minimum are measured up to this many tolerances.
 const FAR: f64 = 1e3;
@@ -23,6 +24,8 @@ const PERTURBATION: f64 = 1e-2;
 const TRIAL_STEPS: usize = 50;
 /// How far the edge of a plateau is looked for, in scales.
 const HORIZON: f64 = 1e4;
+/// A run that has crept down a valley so many times is on its way to infinity.
+const MOST_CREEPS: usize = 30;
 
 pub(super) struct ConvergenceTest<'a> {
     objective: &'a Objective<'a>,
@@ -32,12 +35,20 @@ pub(super) struct ConvergenceTest<'a> {
     /// A point below one that had looked like a minimum.
     lower: Option<Iterate>,
     undetermined: Vec<bool>,
+    creeps: Cell<usize>,
 }
 
 impl<'a> ConvergenceTest<'a> {
     pub fn new(objective: &'a Objective<'a>, tolerance: f64) -> Self {
         let undetermined = vec![false; objective.scales.len()];
-        Self { objective, tolerance, measure_below: f64::INFINITY, lower: None, undetermined }
+        Self {
+            objective,
+            tolerance,
+            measure_below: f64::INFINITY,
+            lower: None,
+            undetermined,
+            creeps: Cell::new(0),
+        }
     }
 
     /// Whether the `step` between two iterates has arrived. It measures only when that seems likely.
@@ -195,9 +206,42 @@ impl<'a> ConvergenceTest<'a> {
                 return Err(Some(lower));
             }
         }
+        if let Some(lower) =
+            [&mixture, &part].into_iter().find_map(|way| self.creep(bottom, way, value))
+        {
+            self.creeps.update(|count| count + 1);
+            return Err(Some(lower).filter(|_| self.creeps.get() <= MOST_CREEPS));
+        }
         self.check_no_plateau(bottom, &masked(&weak, |i| hessian.roots[i] == 0.0), noise)?;
-        self.check_no_run_away(bottom, &part, noise)?;
+        let has_fled = |i: usize| level.get(i) == Some(&true) && to_start[i].abs() > HORIZON;
+        for back in [&part, &masked(&to_start, has_fled)] {
+            self.check_no_run_away(bottom, back, noise)?;
+        }
         if size == 0.0 && !level.is_empty() { Err(None) } else { Ok(level) }
+    }
+
+    /// A point below `value` along a `direction` in which the Hessian is lost to rounding, as it is for a line whose
+    /// abscissae are far from zero. The loss itself has more digits.
+    fn creep(&self, from: &Iterate, direction: &[f64], value: f64) -> Option<Iterate> {
+        let (objective, largest) = (self.objective, max_norm(direction));
+        [1.0, -1.0].into_iter().filter(|_| largest > 0.0).find_map(|sign| {
+            let (mut length, mut lowest) = (16.0 * self.excused_distance(), None::<Iterate>);
+            while let Some((trial, _)) =
+                objective.moved(&from.x, sign * length / largest, direction)
+            {
+                let least = lowest.as_ref().map_or(value, |lowest| lowest.value);
+                if trial.value < least - objective.noise(least) {
+                    lowest = Some(trial);
+                } else if length > HORIZON {
+                    break;
+                }
+                length *= 4.0;
+            }
+            let noise = |lowest: &Iterate| {
+                16.0 * objective.scatter(from, direction).max(objective.scatter(lowest, direction))
+            };
+            lowest.filter(|lowest| lowest.value < value - noise(lowest))
+        })
     }
 
     /// Fails if the loss has fallen along the line that leads `back` from a point, and does not rise again.

@@ -5,6 +5,7 @@ use crate::hi::{Floats, HiType, Tangent, flatten, tangent_layout};
 use crate::ir::DType;
 use crate::run::{Closure, Leaf};
 use crate::solve::bounds::{Blocked, Bound, Bounds, is_pressed};
+use crate::solve::dense::{add_multiple, dot, norm, probe};
 use crate::solve::implicit::minimum::AnyLoss;
 use crate::solve::space::{attempt, flat, refuse, spread};
 use crate::solve::staged::{Cached, Staged, types_of};
@@ -225,6 +226,22 @@ impl<'a> Objective<'a> {
     /// A change in a loss of this `value` that may be rounding error.
     pub fn noise(&self, value: f64) -> f64 {
         64.0 * self.epsilon * value.abs()
+    }
+
+    /// The rounding error of the loss near a point: what its slopes do not explain of its change over a few tiny
+    /// steps, which go mostly along a `valley`.
+    pub fn scatter(&self, at: &Iterate, valley: &[f64]) -> f64 {
+        let shares = self.resolution(&at.x).into_iter().zip(probe(valley.len()));
+        let mut step = Vec::from_iter(shares.map(|(blur, share)| share * blur));
+        add_multiple(&mut step, self.epsilon.sqrt() / norm(valley), valley);
+        let trials = [1.0, -2.0, 3.0, -5.0]
+            .into_iter()
+            .filter_map(|length| self.moved(&at.x, length, &step));
+        let unexplained = |(trial, taken): (Iterate, Vec<f64>)| {
+            let [near, far] = [at, &trial].map(|end| dot(&end.whole_gradient(), &taken));
+            (trial.value - at.value - near.midpoint(far)).abs()
+        };
+        trials.map(unexplained).fold(0.0, f64::max)
     }
 
     /// The least step in each parameter that rounding does not blur.

@@ -5,22 +5,22 @@ use super::objective::{Given, Loss, Objective, with_data};
 use super::search::Search;
 use crate::array::Array;
 use crate::hi::{Floats, HiType};
-use crate::ir::DType;
 use crate::run::{Leaf, apply, is_tracing};
-use crate::solve::driver::{check_private, lanes, on_host, unless_singular};
+use crate::solve::driver::{check_private, in_double, lanes, on_host, unless_singular};
 use crate::solve::implicit::minimum::{
     AnyLoss, LARGEST_DENSE, Minimum, dense_hessian, iterative_hessian,
 };
 use crate::solve::implicit::root::Inverse;
+use crate::solve::implicit::{detached, with_derivatives_of};
 use crate::solve::monitor::Progress;
 use crate::solve::space::{jacobian, packed, precision};
 use crate::solve::unknowns::Unknowns;
-use crate::solve::{Outcome, Status, Stop};
+use crate::solve::{Outcome, Stop, Stops};
 use crate::transform::stop_gradient;
 use std::sync::Arc;
 
-/// A point, its status, and the number of steps to it.
-type Found = (Unknowns, Status, Array<i32>);
+/// A point, its status, the number of steps to it, and its loss.
+type Found = (Unknowns, Stops, Array<i32>, Array);
 
 pub(super) fn solve(search: Search, loss: &Arc<Loss>, given: &Given) -> Outcome<Unknowns> {
     let (space, held) = (&given.start.space, stop_gradient(given));
@@ -28,17 +28,18 @@ pub(super) fn solve(search: Search, loss: &Arc<Loss>, given: &Given) -> Outcome<
     let suits_lanes = is_tracing()
         && lanes::suits(&loss.value.program, &held.start)
         && loss.curvature(&held.start).is_ok();
-    let quick = if suits_lanes {
-        in_lanes(search, loss, &held)
-    } else {
-        (failed(&held), Array::scalar(true))
-    };
     let (key, own) = (
         (loss.clone(), search.memory, search.tolerance.to_bits(), search.max_iterations),
         loss.clone(),
     );
-    let (mut x, status, iterations) =
-        on_host(space.at, key, quick, given, move |given| one_lane(search, &own, given));
+    let (mut x, status, iterations, value) = detached((space.name, space.at), || {
+        let quick = if suits_lanes {
+            in_lanes(search, loss, &held)
+        } else {
+            (failed(&held), Array::scalar(true))
+        };
+        on_host(space.at, key, quick, &held, move |given| one_lane(search, &own, given))
+    });
     if is_tracing() {
         let inverse: Arc<Inverse> = if x.len() <= LARGEST_DENSE {
             Arc::new(dense_hessian)
@@ -51,14 +52,14 @@ pub(super) fn solve(search: Search, loss: &Arc<Loss>, given: &Given) -> Outcome<
             minimum.differentiable(loss, inverse, &extras)
         });
     }
-    let value = apply(&loss.value.call(x.arrays.iter().chain(&given.data.0)), |_, value| {
-        vec![value[0].cast(DType::F64)]
+    let value = with_derivatives_of(value.leaf().clone(), || {
+        in_double(&loss.value.call(x.arrays.iter().chain(&given.data.0))[0]).leaf().clone()
     });
-    Outcome { parameters: x, status, iterations, value: Array::from_leaf(value[0].clone()) }
+    Outcome { parameters: x, status, iterations, value: Array::from_leaf(value) }
 }
 
 fn failed(given: &Given) -> Found {
-    (given.start.clone(), Status::of(Stop::NotFinite), Array::zeros([]))
+    (given.start.clone(), Stops::of(Stop::NotFinite), Array::zeros([]), Array::scalar(f64::NAN))
 }
 
 fn one_lane(search: Search, loss: &Loss, given: &Given) -> Found {
@@ -72,7 +73,12 @@ fn one_lane(search: Search, loss: &Loss, given: &Given) -> Found {
         ConvergenceTest::new(&objective, search.tolerance),
     );
     let stop = search.run(&mut progress, &objective, &mut convergence, &mut iterate);
-    (iterate.x, Status::of(stop), Array::scalar(progress.iterations() as i32))
+    (
+        iterate.x,
+        Stops::of(stop),
+        Array::scalar(progress.iterations() as i32),
+        Array::scalar(iterate.value),
+    )
 }
 
 /// The quick minimum, and the lanes that need the host all the same.
@@ -109,5 +115,8 @@ fn in_lanes(search: Search, loss: &Loss, given: &Given) -> (Found, Array<bool>) 
         max_iterations,
     }
     .run(start);
-    ((found.x, Status::of(Stop::Converged), found.iterations), !found.is_minimum)
+    (
+        (found.x, Stops::of(Stop::Converged), found.iterations, in_double(&found.loss)),
+        !found.is_minimum,
+    )
 }

@@ -4,10 +4,10 @@ mod trial;
 
 use super::dense::{Pivoted, norm, ratio};
 use super::implicit::root::{dense_or_fail, dense_or_nan};
-use super::implicit::{with_derivatives, without_derivative};
+use super::implicit::{detached, with_derivatives, without_derivative};
 use super::monitor::{Monitor, monitor_settings};
 use super::space::{attempt, check_tolerance, flat, names, refuse, spread};
-use super::{Outcome, Solution, Status, Stop};
+use super::{Outcome, Solution, Stop, Stops};
 use crate::array::Array;
 use crate::composite::greatest;
 use crate::control::while_loop;
@@ -147,12 +147,14 @@ impl<'a, X: HiType> NewtonRaphson<'a, X> {
             let Floats(held) = stop_gradient(&Floats(captured.clone()));
             let equations = |x: &X| f(x, &held);
             let system = self.system(at, &equations, &scales, program.computes_in(DType::F32));
-            let first = system.begin(start);
-            let (parameters, progress) = while_loop(
-                |state| system.goes_on(state, limit),
-                |state| system.trial(state),
-                &first,
-            );
+            let (parameters, progress) = detached((NAME, at), || {
+                let first = system.begin(start);
+                while_loop(
+                    |state| system.goes_on(state, limit),
+                    |state| system.trial(state),
+                    &first,
+                )
+            });
             finish(&|x| f(x, &captured), outcome(parameters, &progress, limit))
         })
     }
@@ -224,7 +226,7 @@ fn outcome<X: HiType>(parameters: X, progress: &Floats, limit: usize) -> Outcome
     });
     let [status, iterations, value] = [0, 1, 2].map(|i| report[i].clone());
     let (iterations, value) = (Array::from_leaf(iterations), Array::from_leaf(value));
-    Outcome { parameters, status: Status::from_codes(status), iterations, value }
+    Outcome { parameters, status: Stops::from_codes(status), iterations, value }
 }
 
 /// Which unknowns can change without changing the equations, for a Jacobian in row-major order.

@@ -1,4 +1,4 @@
-//! Special functions against mpmath, on the rows that `tests/data/special/make_expected.py` wrote.
+//! Special functions against mpmath, on the rows that `tests/data/special/make_values.py` wrote.
 
 use crate::harness::{check, compiled_devices, numbers, on_every_device};
 use covector::types::Unitful;

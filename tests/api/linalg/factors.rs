@@ -198,3 +198,17 @@ fn a_large_determinant_comes_from_an_lu_factorisation_unless_it_is_singular() {
         assert!(usage.cpu_kernels < 50, "{usage:?}");
     });
 }
+
+#[test]
+fn the_exponential_keeps_slow_rates_beside_fast_ones() {
+    for rate in [1e3, 1e9, 1e15] {
+        // A fast nuclide feeds a slow one, and an oscillator in SI units turns by a radian.
+        let chain = Array::from([[-rate, 0.0], [rate, -1.0]]).expm().to_vec();
+        let turn = Array::from([[0.0, 1.0 / rate], [-rate, 0.0]]).expm().to_vec();
+        let (left, (sin, cos)) = ((-1.0_f64).exp(), 1.0_f64.sin_cos());
+        let found = [chain[3], chain[2] * (rate - 1.0) / rate, turn[0], turn[1] * rate];
+        crate::harness::assert_near(&found, &[left, left, cos, sin], 1e-13, &format!("{rate:e}"));
+    }
+    let single = Array::<f32>::from([[-1e8, 0.0], [1e8, -1.0]]).expm().to_vec()[3];
+    assert!((single - (-1.0_f32).exp()).abs() < 1e-5, "{single}");
+}

@@ -91,3 +91,20 @@ fn a_zero_cotangent_spares_the_rest_of_a_batch() {
     let alone = grad(|a| a.eigh().vectors().sum(), &pair.slice(s![1]));
     check(&slopes, &[vec![0.0; 9], numbers(&alone)].concat());
 }
+
+#[test]
+fn a_function_may_couple_repeated_values() {
+    let energies = Array::from([1.0, 2.0, 2.0, 2.0]).diag();
+    let change = crate::harness::Random(2).array(&[4, 4], -1.0, 1.0);
+    let change = &change + change.transpose();
+    let by_expm = |h: &Array| (-h).expm() / (-h).expm().trace();
+    let expected = jvp(by_expm, &energies, &change).1;
+    let thermal = |x: &Array| (-x).softmax(0);
+    let by_maps: [&dyn Fn(&Array) -> Array; 2] =
+        [&|h| h.eigh().map(thermal), &|h| h.svd().map(thermal)];
+    for by_map in by_maps {
+        assert!((jvp(by_map, &energies, &change).1 - &expected).abs().max().item() < 1e-12);
+    }
+    let lowest_two = |h: &Array| h.eigh().map(|x| x * Array::from([1.0, 1.0, 0.0, 0.0]));
+    assert!(jvp(lowest_two, &energies, &change).1.is_nan().any().item());
+}

@@ -183,3 +183,17 @@ fn a_minimum_at_a_bound_moves_with_it() {
         check(&vmap(|limit| grad(start, limit), &limits), &[-1.5, 0.0]);
     }
 }
+
+#[test]
+fn a_rate_whose_amplitude_is_held_at_zero_is_no_run_away() {
+    let times = Array::linspace(0.0, 5.0, 40);
+    for seed in 0..6 {
+        let seen = Random(seed).array(&[40], 0.8, 1.2) + 0.1 * &times;
+        let residuals = |[a, k, c]: &[Array; 3]| a * (-&times * k).exp() + c - &seen;
+        let solver = LeastSquares::new().at_least(|p: &[Array; 3]| p[0].clone(), 0.0);
+        let solver = solver.bounds(|p: &[Array; 3]| p[1].clone(), 1e-5, 3.0);
+        let fit = solver.fit(residuals, &[1.0, 1e-3, 0.5].map(Array::scalar)).unwrap();
+        assert!(fit.report.converged(), "{seed}: {}", fit.report);
+        assert_near(&numbers(&fit.parameters[2]), &numbers(&seen.mean()), 1e-6, "the background");
+    }
+}

@@ -2,11 +2,12 @@
 
 use crate::harness::{Random, assert_near, check, failure, numbers, on_every_device};
 use covector::solve::{
-    Lbfgs, LeastSquares, NoiseModel, Robust, custom_linear_solve, custom_root, custom_root_with,
+    Lbfgs, LeastSquares, NewtonRaphson, NoiseModel, Robust, custom_linear_solve, custom_root,
+    custom_root_with,
 };
 use covector::types::Rotation;
 use covector::units::*;
-use covector::{Array, check_grads, grad, hessian, jacfwd, jacrev, jvp, on_host, s};
+use covector::{Array, check_grads, grad, hessian, jacfwd, jacrev, jvp, on_host, s, stack};
 
 fn decay([amplitude, rate]: &[Array; 2]) -> Array {
     amplitude * (-rate * Array::linspace(0.0, 3.0, 8)).exp()
@@ -159,4 +160,38 @@ fn a_linear_solver_of_the_users_is_never_differentiated() {
     );
     check(&jacrev(|m| grad(own, m), &point.0), &numbers(&hessian(plain, &point.0)));
     on_every_device(|| check(&grad(own, &point.0), &numbers(&grad(plain, &point.0))));
+}
+
+#[test]
+fn a_solver_inside_another_is_differentiated() {
+    let zero = Array::scalar(0.0);
+    // It is 1 where `prior = 1 + e·(e − y)`.
+    let inner = |prior: &Array, y: &Array| {
+        LeastSquares::new().solve(|p: &Array| stack(0, [p.exp() - y, p - prior]), &zero)
+    };
+    let scale = Array::scalar(1.0);
+    let outers: [&dyn Fn(&Array) -> Array; 2] =
+        [&|y| Lbfgs::new(&scale).solve(|prior| (inner(prior, y) - 1.0).square(), &zero), &|y| {
+            NewtonRaphson::new(&scale).solve(|prior| inner(prior, y) - 1.0, &zero)
+        }];
+    for outer in outers {
+        let slope = grad(outer, &Array::scalar(2.0));
+        assert_near(&numbers(&slope), &[-std::f64::consts::E], 1e-6, "by the datum");
+    }
+}
+
+#[test]
+fn the_least_loss_has_the_derivative_of_its_formula() {
+    let rms = |seen: &Array| {
+        LeastSquares::new().try_solve(|mean: &Array| mean - seen, &Array::scalar(0.0)).rms
+    };
+    let seen = Array::from([1.0, 3.0, 2.0, 5.0]);
+    let exact = |seen: &Array| (seen - seen.mean()).square().mean().sqrt();
+    assert_near(&numbers(&grad(rms, &seen)), &numbers(&grad(exact, &seen)), 1e-7, "the slopes");
+    assert_near(
+        &numbers(&hessian(rms, &seen)),
+        &numbers(&hessian(exact, &seen)),
+        1e-7,
+        "the curvature",
+    );
 }

@@ -169,11 +169,11 @@ fn what_cannot_work_in_a_transform_says_what_does() {
             .unwrap_err()
             .to_string()
     };
-    drop(jit(|seen: &Array| {
+    jit(|seen: &Array| {
         assert!(
             reported(seen).contains("argument of `jit`; call the solver's `solve` or `try_solve`")
         )
-    })(&seen));
+    })(&seen);
     let errors = |seen: &Array| {
         LeastSquares::new().try_solve(|p| decay(p) - seen, &start()).standard_errors[0].clone()
     };
@@ -215,4 +215,17 @@ fn conjugate_gradients_and_gauss_newton_report() {
         &found(3).value,
         &numbers(&(decay(&found(3).parameters) - decay(&truth)).square().mean().sqrt()),
     );
+}
+
+#[test]
+fn a_lane_that_cannot_start_fails_alone() {
+    let (start, signs) = (Array::ones([3]), Array::from([1.0, -1.0]));
+    let misfit = |x: &Array, sign: &Array| (x * sign).diag().cholesky() - Array::eye(3) * 2.0;
+    let fits = vmap(|sign| LeastSquares::new().try_solve(|x| misfit(x, sign), &start), &signs);
+    let solver = Lbfgs::new(&Array::scalar(1.0));
+    let minima = vmap(|sign| solver.try_solve(|x| misfit(x, sign).square().sum(), &start), &signs);
+    for (status, value) in [(fits.status, fits.rms), (minima.status, minima.value)] {
+        assert_eq!(status.to_vec(), [Stop::Converged, Stop::NotFinite]);
+        assert!(value.to_vec()[0] < 1e-8 && value.to_vec()[1].is_nan(), "{value}");
+    }
 }

@@ -141,3 +141,12 @@ fn noise_that_does_not_suit_is_refused() {
         assert!(message.contains(expected) && message.contains(file!()), "{message}");
     }
 }
+
+#[test]
+fn a_missing_datum_needs_no_sigma() {
+    let (seen, sigma) = (Array::from([1.0, f64::NAN, 3.0]), Array::from([0.5, f64::NAN, 0.5]));
+    let residuals = |mean: &Array| seen.is_nan().select(0.0, mean - &seen);
+    let fit = LeastSquares::new().fit_with_sigma(residuals, &sigma, &Array::scalar(0.0)).unwrap();
+    check(&fit.parameters, &[2.0]);
+    assert_eq!((fit.report.degrees_of_freedom, fit.report.chi_squared.round()), (1, 8.0));
+}

@@ -272,3 +272,46 @@ fn a_few_rows_may_depend_on_everything() {
         "a standard error",
     );
 }
+
+#[test]
+fn thousands_of_symmetries_are_counted_exactly() {
+    let (n, random) = (4000, &mut Random(3));
+    let [seen, weights] = [(); 2].map(|()| random.array(&[3, n], -1.0, 1.0));
+    let mixture = random.array(&[n, 2], -1.0, 1.0);
+    let residuals = |x: &Array| (x * &mixture).sum_axis(1) * &weights - &seen;
+    let report = least_squares(residuals, &Array::ones([n, 2])).unwrap().report;
+    assert!(report.converged(), "{report}");
+    assert_eq!(report.degrees_of_freedom, 2 * n);
+}
+
+#[test]
+fn differences_are_determined_where_the_whole_can_drift() {
+    for n in [3, 200] {
+        let rises = |x: &Array| x.diff(0) - 1.0;
+        let fit = LeastSquares::new()
+            .fit_with_sigma(rises, &Array::scalar(0.5), &Array::zeros([n]))
+            .unwrap();
+        assert_eq!(fit.report.is_sparse, n > 3);
+        let ends = |x: &Array| [x.slice(s![2]) - x.slice(s![0]), x.slice(s![2]) + x.slice(s![0])];
+        let [difference, sum] = fit.covariance_of(ends).deviations().map(|x| x.item());
+        assert_near(&[difference], &[0.5_f64.sqrt()], 1e-6, "over two steps");
+        assert_eq!(sum, f64::INFINITY);
+    }
+}
+
+#[test]
+fn directions_too_soft_for_the_normal_equations_are_fitted() {
+    let places = Array::linspace(0.0, 1.0, 2000);
+    let seen = Random(1).array(&[2000], -1.0, 1.0) + 10.0 * places.square();
+    let residuals = |x: &Array| concat(0, [x - &seen, x.diff(0).diff(0) * 1e8]);
+    let fit = least_squares(residuals, &Array::zeros([2000])).unwrap();
+    // So stiff a curve is a straight line.
+    let basis = covector::stack(1, [Array::ones([2000]), places]);
+    assert!(fit.report.converged() && fit.report.is_sparse, "{}", fit.report);
+    assert_near(
+        &numbers(&fit.parameters),
+        &numbers(&basis.matmul(basis.lstsq(&seen))),
+        1e-3,
+        "the line",
+    );
+}

@@ -1,9 +1,11 @@
 //! A run says that it converged if it is at a minimum, and only then.
 
 use crate::harness::assert_near;
-use covector::solve::{Adam, Fit, GradientDescent, Lbfgs, Solution, Stop, least_squares};
+use covector::solve::{
+    Adam, Fit, GradientDescent, Lbfgs, LeastSquares, Solution, Stop, least_squares,
+};
 use covector::types::{LogRatio, Positive};
-use covector::{Array, Key, concat, s, stack};
+use covector::{Array, Key, concat, jit, s, stack};
 
 type Surface = fn(&Array, &Array) -> Array;
 
@@ -243,4 +245,44 @@ fn a_saddle_is_found_among_curvatures_of_many_sizes() {
     let report =
         Lbfgs::new(&one()).max_iterations(50).minimize(loss, &Array::zeros([n])).unwrap().report;
     assert!(!report.converged() || report.value.item() < -5e-8, "{report}");
+}
+
+#[test]
+fn a_start_on_a_mirror_line_does_not_end_at_a_saddle() {
+    let residuals = |[x, y]: &[Array; 2]| stack(0, [x + y - 2.0, (x - y).square() - 1.0, x - y]);
+    let start = [0.0; 2].map(Array::scalar);
+    let in_lanes = jit(|start: &[Array; 2]| LeastSquares::new().solve(residuals, start))(&start);
+    for found in [fit(&residuals, [0.0; 2]).parameters, in_lanes] {
+        assert_near(&[residuals(&found).square().sum().item()], &[0.75], 1e-9, "the minimum");
+    }
+    // One pair among many is at a saddle, and the Jacobian is sparse.
+    let depths = <Array>::arange(60).equal(17.0).cast::<f64>();
+    let pairs = |[x, y]: &[Array; 2]| stack(0, [x + y - 2.0, (x - y).square() - &depths, x - y]);
+    let found = least_squares(pairs, &[Array::zeros([60]), Array::zeros([60])]).unwrap();
+    assert!(found.report.is_sparse && found.report.converged(), "{}", found.report);
+    assert_near(&[pairs(&found.parameters).square().sum().item()], &[0.75], 1e-9, "pairs");
+}
+
+#[test]
+fn a_valley_that_the_hessian_has_lost_to_rounding_is_no_minimum() {
+    let times = Array::linspace(0.0, 3.0, 12);
+    for offset in [1e4, 2.46e6, 1e8, 1.7e9] {
+        let loss = |p: &Array| {
+            (p.slice(s![0]) + p.slice(s![1]) * (&times + offset) - &times * 2.0).square().sum()
+        };
+        let Solution { parameters, report, .. } = lbfgs(&loss, &Array::zeros([2]));
+        let is_right = (parameters.to_vec()[1] - 2.0).abs() < 1e-4;
+        assert!(is_right || !report.converged(), "{offset}: {parameters}, {report}");
+    }
+    // A decay is a straight line only in the limit.
+    let loss = |[a, k, c]: &[Array; 3]| (a * (-&times * k).exp() + c + &times).square().sum();
+    let ones = [one(), one(), one()];
+    assert!(!Lbfgs::new(&ones).minimize(loss, &ones).unwrap().report.converged());
+    // A peak that starts far off flattens into a constant.
+    let peak = |[a, centre, width]: &[Array; 3]| a * (-((&times - centre) / width).square()).exp();
+    let loss =
+        |p: &[Array; 3]| (peak(p) - peak(&[1.0, 1.5, 1.0].map(Array::scalar))).square().sum();
+    let report =
+        Lbfgs::new(&ones).minimize(loss, &[1.0, 30.0, 0.3].map(Array::scalar)).unwrap().report;
+    assert!(!report.converged() || report.value.item() < 1e-12, "{report}");
 }
