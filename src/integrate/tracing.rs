@@ -66,7 +66,8 @@ pub(super) fn trace_equation<X: HiType, E: Float, T: Unit>(
         if let Some(act) = &event.jump {
             jump = Some(tracer.trace(&point, |(t, x)| arrays_of(&act(t, x))));
         }
-        triggers.push(Trigger { level, jump, records: event.records });
+        let switches = Switches::find(&level.program, layout.types.len());
+        triggers.push(Trigger { level, switches, jump, records: event.records });
     }
     let equation = Equation {
         tangent: space.tangent.types.clone(),

@@ -61,6 +61,8 @@ pub(super) struct Crossing<'a, 'b> {
     pub system: System<'a, 'b>,
     pub interpolant: &'a Interpolant<'b>,
     pub modes: &'a Modes<'b>,
+    /// The last time before it.
+    pub clear: Value<'b>,
     pub time: Value<'b>,
     pub is_differentiated: bool,
 }
@@ -74,7 +76,7 @@ impl<'b> Crossing<'_, 'b> {
         let switched = || {
             let armed = is_below.each(&mut |is_below| !is_below);
             let modes = Modes::with_events(system.own_modes(time, &state), armed, &levels);
-            Crossed::nothing(time, &self.after_switches(&state), &modes)
+            Crossed::nothing(time, &self.after_switches(&state, self.pending(&state)), &modes)
         };
         if levels.is_empty() {
             return switched();
@@ -113,10 +115,25 @@ impl<'b> Crossing<'_, 'b> {
         delay.mark(Mark::Singular { order: ORDER + 1 }, &[delay])
     }
 
-    /// The state, with the derivatives that it has once the switches have changed.
+    /// The switches that have crossed their surfaces and are still past them in this `state`, which an event may have
+    /// moved. Before those come the modes that hold until they change.
+    fn pending(&self, state: &State<'b>) -> (Vec<Value<'b>>, Vec<Value<'b>>) {
+        let Self { system, time, modes: Modes { switches: held, .. }, .. } = *self;
+        let [before, after] = [self.interpolant.at(system, time), state.clone()]
+            .map(|state| system.read(time, &state.detached(), &|switch, _| held[switch]).strayed);
+        let pending = zip(&before, &after, |before, after| before & after);
+        let hold = |switch: usize, own: Value<'b>| pending[switch].select(held[switch], own);
+        (system.read(time, &state.detached(), &hold).modes, pending)
+    }
+
+    /// The state, with the derivatives that it has once the [`pending`](Self::pending) switches have changed.
     ///
     /// Switches that change at one instant may move apart, so they are taken one at a time, each with its own delay.
-    fn after_switches(&self, state: &State<'b>) -> State<'b> {
+    fn after_switches(
+        &self,
+        state: &State<'b>,
+        pending: (Vec<Value<'b>>, Vec<Value<'b>>),
+    ) -> State<'b> {
         let Self { system, time, modes: Modes { switches: held, .. }, .. } = *self;
         if !self.is_differentiated || held.is_empty() {
             return state.clone();
@@ -131,7 +148,7 @@ impl<'b> Crossing<'_, 'b> {
             let delay = self.delay(&|time, state| read(time, state).levels, &chosen);
             (self.across(&state, delay, &modes, &next), (next, pending))
         };
-        let first = (state.clone(), (held.clone(), read(time, &fixed).strayed));
+        let first = (state.clone(), pending);
         match held.iter().map(|mode| mode.ty().len()).sum() {
             1 => change_one(first).0,
             count => {
@@ -168,10 +185,34 @@ impl<'b> Crossing<'_, 'b> {
         self.system.moved(state, &scaled(&zip(&before, &after, |a, b| a - b), delay))
     }
 
+    /// The delay of the event that has `fired`, and whether its level has leapt across zero. It then moves with the switch
+    /// that made it leap.
+    fn event_delay(&self, fired: &[Value<'b>]) -> (Value<'b>, Value<'b>) {
+        let (system, events) = (self.system, &self.system.equation.events);
+        let at = |time| self.interpolant.at(system, time).detached();
+        let (before, after) = (at(self.clear), at(self.time));
+        let own_modes =
+            |event| system.read_level(event, (self.clear, &before), &|_, own| own).modes.detached();
+        let held = Vec::from_iter(events.iter().map(own_modes));
+        let read = |i: usize, time, state: &State<'b>| {
+            system.read_level(&events[i], (time, state), &|switch, _| held[i][switch])
+        };
+        let strayed = (0..events.len()).flat_map(|i| {
+            read(i, self.time, &after).strayed.into_iter().map(move |flags| flags & fired[i])
+        });
+        let strayed = Vec::from_iter(strayed);
+        let levels = |time, state: &State<'b>| {
+            let inner = (0..events.len()).flat_map(|i| read(i, time, state).levels);
+            inner.chain(system.event_levels(time, state)).collect()
+        };
+        let chosen = first_of(&[&strayed[..], fired].concat());
+        (self.delay(&levels, &chosen), any(system.builder, strayed))
+    }
+
     /// Lets the event that has `fired` act. `levels` are those of all events before it does.
     fn after_event(&self, fired: &[Value<'b>], levels: &[Value<'b>]) -> Crossed<'b> {
         let Self { system, time, .. } = *self;
-        let delay = self.delay(&|time, state| system.event_levels(time, state), fired);
+        let (delay, has_leapt) = self.event_delay(fired);
         let event_time = time + delay;
         let event_state = self.interpolant.at(system, event_time);
         let mut state = event_state.clone();
@@ -193,14 +234,16 @@ impl<'b> Crossing<'_, 'b> {
         let armed = (0..levels.len()).map(|i| {
             let is_waiting =
                 self.modes.armed[i] & levels[i].less(0.0) & levels[i].at_most(later[i]);
-            !later[i].less(0.0) | (is_waiting & !(fired[i] & speeds[i].less(0.0)))
+            !later[i].less(0.0) | (is_waiting & !(fired[i] & (has_leapt | speeds[i].less(0.0))))
         });
         let modes = Modes::with_events(switches, armed.collect(), &later);
 
         if self.is_differentiated {
-            let back = scaled(&slope, -0.5 * delay);
-            let slope = system.rate_in_chart(time + 0.5 * delay, (&state, &back), &modes.switches);
-            state = system.moved(&state, &scaled(&slope, -delay));
+            // A switch that changes at the same instant has a delay of its own.
+            let pending = self.pending(&state);
+            let back = scaled(&system.rate(time, &fixed, &pending.0).detached(), -0.5 * delay);
+            let slope = system.rate_in_chart(time + 0.5 * delay, (&state, &back), &pending.0);
+            state = self.after_switches(&system.moved(&state, &scaled(&slope, -delay)), pending);
         }
         Crossed { state, modes, fired: fired.to_vec(), event_time, event_state }
     }

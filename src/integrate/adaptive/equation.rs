@@ -36,6 +36,8 @@ pub(in crate::integrate) struct Equation {
 pub(in crate::integrate) struct Trigger {
     /// `(time, state) → level`.
     pub level: Function,
+    /// Those of the level, which may jump across zero.
+    pub switches: Option<Switches>,
     /// `(time, state) → state`. Without one, the event ends the run.
     pub jump: Option<Function>,
     /// How many occurrences to keep.
@@ -109,6 +111,18 @@ impl<'b> System<'_, 'b> {
     pub fn event_levels(self, time: Value<'b>, state: &[Value<'b>]) -> Vec<Value<'b>> {
         let level = |event: &Trigger| self.call(&event.level, &[&[time], state])[0];
         self.equation.events.iter().map(level).collect()
+    }
+
+    /// The switches in the level of an `event`, as in [`read`](Self::read).
+    pub fn read_level(
+        self,
+        event: &Trigger,
+        (time, state): (Value<'b>, &[Value<'b>]),
+        choose: &dyn Fn(usize, Value<'b>) -> Value<'b>,
+    ) -> Reading<'b> {
+        let operands = self.operands(&event.level, &[&[time], state]);
+        let read = |switches: &Switches| switches.read(self.builder, &operands, choose);
+        event.switches.as_ref().map(read).unwrap_or_default()
     }
 
     pub fn moved(self, state: &[Value<'b>], step: &[Value<'b>]) -> State<'b> {

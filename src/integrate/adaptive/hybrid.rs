@@ -93,8 +93,14 @@ impl<'b> Stepper<'_, 'b> {
         // One at the horizon is left to the next step, so that the horizon keeps its derivative.
         let crosses = search.is_found & !(proposal.reaches_horizon & search.past.equal(end));
 
-        let crossing =
-            Crossing { system, interpolant, modes, time: search.past, is_differentiated };
+        let crossing = Crossing {
+            system,
+            interpolant,
+            modes,
+            clear: search.clear,
+            time: search.past,
+            is_differentiated,
+        };
         let ((crossed, tangent), (log, grazes)) = branch(
             crosses,
             || {

@@ -26,7 +26,7 @@ const GRAZING: f64 = 1024.0;
 bundle! {
     pub(super) struct Search<'b> {
         /// Up to this time, no mode changes.
-        clear: Value<'b>,
+        pub clear: Value<'b>,
         /// If a crossing `is_found`, a time that is past it.
         pub past: Value<'b>,
         pub is_found: Value<'b>,
@@ -138,11 +138,13 @@ impl<'b> Locator<'_, 'b> {
     }
 }
 
-/// Where a function with these values at the [`NODES`] could have two zeros between a pair of them.
+/// Where a function with these values at the [`NODES`] could have two zeros between a pair of them, or one before
+/// it ceases to be defined.
 fn may_dip(values: [Value; 4]) -> Value {
     let slopes = [0, 1, 2].map(|i| (values[i + 1] - values[i]) / (NODES[i + 1] - NODES[i]));
     let bends = [0, 1].map(|i| ((slopes[i + 1] - slopes[i]) / (NODES[i + 2] - NODES[i])).abs());
     let clearances = [0, 1, 2].map(|i| values[i].abs() + values[i + 1].abs());
     let least = clearances[0].minimum(clearances[1]).minimum(clearances[2]);
-    least.less(CURVATURE_MARGIN * bends[0].maximum(bends[1]))
+    let ends = [1, 2, 3].map(|i| values[i].is_nan() ^ values[0].is_nan());
+    least.less(CURVATURE_MARGIN * bends[0].maximum(bends[1])) | ends[0] | ends[1] | ends[2]
 }

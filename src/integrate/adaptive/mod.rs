@@ -16,6 +16,7 @@ mod crossing;
 mod driver;
 mod equation;
 mod explicit;
+mod extremes;
 mod hybrid;
 mod jacobian;
 mod locate;

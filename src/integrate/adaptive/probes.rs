@@ -228,7 +228,7 @@ impl<'a, 'b> Prober<'a, 'b> {
     }
 }
 
-/// An infinite slope makes a probe NaN. The user's own tangent may not meet that slope, so the probe starts again
+/// A probe may overflow, or a custom rule make it NaN. The user's own tangent may be spared that, so the probe starts again
 /// from zero there, and never fails the run.
 pub(super) fn finite<'b>(tangents: &Vec<Value<'b>>) -> Vec<Value<'b>> {
     tangents.each(&mut |x| if x.dtype().is_float() { finite_or(x, x.full_like(0.0)) } else { x })

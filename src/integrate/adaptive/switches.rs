@@ -4,12 +4,16 @@
 //! the outcome of a comparison, a sign, or a whole number. With its modes held fixed the rate is smooth, and goes
 //! on smoothly past the surfaces where they should change. This is how Modelica's compilers find events.
 
+use super::extremes::{is_extreme, with_rivals};
 use super::vector::{Vector, any};
 use crate::ir::{Binary, Builder, Compare, DType, Primitive, Program, Step, Unary, Value, Var};
 use rustc_hash::FxHashMap;
+use std::f64::consts::TAU;
 
 /// A loop of up to this many steps is written out, so that the switches in it can be held.
 const LONGEST_LOOP: usize = 64;
+/// A clamp of more numbers of the state than this is crossed too often to step to each crossing.
+const LARGEST_CLAMP: usize = 64;
 
 pub(in crate::integrate) struct Switches {
     /// The rate, with the branches and loops that hold switches written out.
@@ -27,6 +31,8 @@ enum Kind {
     /// A cast to integers.
     Truncate(DType),
     Remainder,
+    /// It jumps by a turn on the negative axis.
+    Atan2,
     Abs,
     Maximum,
     Minimum,
@@ -58,19 +64,21 @@ pub(super) struct Reading<'b> {
 impl Switches {
     /// Those of a `rate` whose inputs are the time, then `arrays` arrays of the state, then parameters.
     pub fn find(rate: &Program, arrays: usize) -> Option<Self> {
-        if rate.communicates() || !rate.contains(&|primitive| Kind::of(primitive).is_some()) {
+        if rate.communicates() || !rate.contains(&may_switch) {
             return None;
         }
         let program = Program::build(&rate.types_of(&rate.inputs), |builder, inputs| {
             written_out(builder, rate, inputs, None)
-        })
-        .pruned();
+        });
+        let program = with_rivals(&program).pruned();
         let (dependences, origins) = (dependences(&program, arrays), program.origins());
 
         // A comparison that only decides an error is no switch. A kink is one if it comes at a known time,
-        // as in a triangular pulse, or if it bends the level of another.
+        // as in a triangular pulse, or if it bends the level of another. So is a clamp, whose flat side tells
+        // the error control nothing, and the divisor of `v / |v|`.
         let mut is_read = vec![false; program.types.len()];
         let (mut is_in_level, mut kinds) = (is_read.clone(), FxHashMap::default());
+        let mut is_divisor = is_read.clone();
         program.outputs.iter().for_each(|var| is_read[var.index()] = true);
         for step in program.steps.iter().rev() {
             let has = |flags: &[bool]| step.outputs.iter().any(|var| flags[var.index()]);
@@ -80,14 +88,28 @@ impl Switches {
             let result = step.outputs[0];
             let dependence = greatest(&dependences, step);
             let mut bends_level = has(&is_in_level) && program[result].dtype.is_float();
+            let is_clamp =
+                step.inputs.iter().any(|var| dependences[var.index()] == Dependence::Nothing)
+                    && program[result].len() <= LARGEST_CLAMP;
+            let is_abrupt = |kind| is_clamp || kind == Kind::Abs && has(&is_divisor);
             if let Some(kind) = Kind::of(&step.primitive)
                 && dependence != Dependence::Nothing
                 && program[result].len() > 0
                 && !step.inputs.iter().any(|&var| is_infinity(&origins, var))
-                && (!kind.is_kink() || bends_level || dependence == Dependence::Time)
+                && (!kind.is_kink()
+                    || bends_level
+                    || dependence == Dependence::Time
+                    || is_abrupt(kind))
             {
                 kinds.insert(result, kind);
                 bends_level = true;
+            }
+            match &step.primitive {
+                Primitive::Binary(Binary::Div) => is_divisor[step.inputs[1].index()] = true,
+                view if view.is_view() && has(&is_divisor) => {
+                    is_divisor[step.inputs[0].index()] = true
+                }
+                _ => {}
             }
             let skipped = if let Primitive::Check(_) = step.primitive { 2 } else { 0 };
             for var in &step.sources()[skipped..] {
@@ -145,6 +167,7 @@ impl Kind {
             Primitive::Unary(Unary::Round) => Self::Round,
             Primitive::Cast(dtype) if dtype.is_integer() => Self::Truncate(dtype),
             Primitive::Binary(Binary::Fmod) => Self::Remainder,
+            Primitive::Binary(Binary::Atan2) => Self::Atan2,
             Primitive::Unary(Unary::Abs) => Self::Abs,
             Primitive::Binary(Binary::Maximum) => Self::Maximum,
             Primitive::Binary(Binary::Minimum) => Self::Minimum,
@@ -169,7 +192,7 @@ impl Kind {
                 let whole = x[0] - x[0].binary(Binary::Fmod, x[1]);
                 (x[0] / x[1], (whole / x[1]).unary(Unary::Round))
             }
-            Self::Abs => (x[0], x[0].less(0.0)),
+            Self::Abs | Self::Atan2 => (x[0], x[0].less(0.0)),
             Self::Maximum => (x[0] - x[1], x[1].at_most(x[0]) | x[0].is_nan()),
             Self::Minimum => (x[0] - x[1], x[0].at_most(x[1]) | x[0].is_nan()),
         }
@@ -193,10 +216,19 @@ impl Kind {
             Self::Compare(_) | Self::Sign | Self::Floor | Self::Round => mode,
             Self::Truncate(dtype) => mode.cast(dtype),
             Self::Remainder => x[0] - mode.binary(Binary::MulAbsorbing, x[1]),
+            Self::Atan2 => {
+                let angle = x[0].binary(Binary::Atan2, x[1]);
+                let has_wrapped = x[1].less(0.0) & (mode ^ x[0].less(0.0));
+                angle.unless(has_wrapped, mode.select(angle - TAU, angle + TAU))
+            }
             Self::Abs => mode.select(-x[0], x[0]),
             Self::Maximum | Self::Minimum => mode.select(x[0], x[1]),
         }
     }
+}
+
+fn may_switch(primitive: &Primitive) -> bool {
+    Kind::of(primitive).is_some() || is_extreme(primitive)
 }
 
 fn greatest(dependences: &[Dependence], step: &Step) -> Dependence {
@@ -236,8 +268,7 @@ fn written_out<'b>(
     inputs: &[Value<'b>],
     taken: Option<Value<'b>>,
 ) -> Vec<Value<'b>> {
-    let matters =
-        |inner: &Primitive| Kind::of(inner).is_some() || matches!(inner, Primitive::Check(_));
+    let matters = |inner: &Primitive| may_switch(inner) || matches!(inner, Primitive::Check(_));
     program.rewrite(builder, inputs, |step, x| {
         let primitive = &step.primitive;
         let opens = can_run_anywhere(primitive)

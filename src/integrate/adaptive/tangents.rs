@@ -4,6 +4,7 @@
 //! infinite slope.
 
 use super::bundle::{Bundle, Recording, record};
+use super::vector::finite_or;
 use crate::autodiff::{Mode, Tangent, batch, check_defined, jvp};
 use crate::error::or_fail;
 use crate::ir::{Binary, Builder, Pass, Primitive, Program, Solve, Unary, Value, kept, merged};
@@ -24,17 +25,18 @@ impl<'b> Directions<'b> {
         let recording = record(self.builder, &[], f);
         let (derivative, operands) = self.derivative(&recording);
         or_fail(check_defined(&derivative));
-        let tangents = self.stacked(&derivative, &operands, recording.captured.len());
+        let tangents = self.stacked(&derivative, &operands, recording.captured.len(), false);
         let tangents = recording.result.with(tangents);
         (recording.result, tangents)
     }
 
     /// The same for derivatives that only steer the solver. They have none of their own, and what has no
-    /// forward rule adds nothing to them.
+    /// forward rule adds nothing to them. Nor does an infinite slope, which would hide all else in its direction.
     pub fn push_detached<S: Bundle<'b>>(&self, f: impl FnOnce() -> S) -> (S, S) {
         let recording = record(self.builder, &[], f);
         let (derivative, operands) = self.derivative(&recording);
-        let tangents = self.stacked(&derivative, &operands.detached(), recording.captured.len());
+        let tangents =
+            self.stacked(&derivative, &operands.detached(), recording.captured.len(), true);
         let tangents = recording.result.with(tangents);
         (recording.result, tangents)
     }
@@ -60,9 +62,21 @@ impl<'b> Directions<'b> {
         (derivative, captured.iter().filter_map(stack_of).chain(captured.iter().copied()).collect())
     }
 
-    fn stacked(&self, derivative: &Program, x: &[Value<'b>], shared: usize) -> Vec<Value<'b>> {
+    fn stacked(
+        &self,
+        derivative: &Program,
+        x: &[Value<'b>],
+        shared: usize,
+        skips_poles: bool,
+    ) -> Vec<Value<'b>> {
         let (stacks, shared) = x.split_at(x.len() - shared);
-        batch(self.builder, &with_absorbing_zeros(derivative), stacks, shared, self.count)
+        batch(
+            self.builder,
+            &with_absorbing_zeros(derivative, skips_poles),
+            stacks,
+            shared,
+            self.count,
+        )
     }
 }
 
@@ -76,12 +90,18 @@ pub(super) fn slope_at<'b, S: Bundle<'b>>(at: Value<'b>, f: impl FnOnce(Value<'b
 
 /// Replaces each chain product by a plain one, or by an absorbing one if its slope may be infinite where the
 /// function is finite. Such a slope comes from a quotient, a power or a logarithm in a derivative's rule.
-fn with_absorbing_zeros(program: &Program) -> Program {
+///
+/// If it `skips_poles`, such a product is zero where it would not be finite.
+fn with_absorbing_zeros(program: &Program, skips_poles: bool) -> Program {
     let rewritten = Program::build(&program.types_of(&program.inputs), |builder, inputs| {
         let inputs = Vec::from_iter(inputs.iter().map(|&x| (x, false)));
         let outputs = program.rewrite(builder, &inputs, |step, operands| {
             let (x, is_unbounded): (Vec<_>, Vec<_>) = operands.iter().copied().unzip();
-            let product = |op| vec![(x[0].binary(op, x[1]), false)];
+            let product = |op| {
+                let y = x[0].binary(op, x[1]);
+                let may_be_pole = skips_poles && op != Binary::Mul;
+                vec![(if may_be_pole { finite_or(y, y.full_like(0.0)) } else { y }, false)]
+            };
             let mut primitive = match step.primitive {
                 Primitive::Mark(_) => return vec![operands[0]],
                 Primitive::Binary(Binary::ChainDiv) => return product(Binary::DivAbsorbing),
@@ -94,7 +114,7 @@ fn with_absorbing_zeros(program: &Program) -> Program {
                 ref other => other.clone(),
             };
             for inner in primitive.programs_mut() {
-                *inner = Arc::new(with_absorbing_zeros(inner));
+                *inner = Arc::new(with_absorbing_zeros(inner, skips_poles));
             }
             let has_pole = matches!(
                 primitive,

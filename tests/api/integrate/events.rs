@@ -149,3 +149,52 @@ fn wrong_events_are_named() {
         assert!(message.contains(expected) && message.contains(file!()), "{message}");
     }
 }
+
+/// From `x = 0` to the time `until`.
+fn plain(
+    rate: impl Fn(&Array, &Array) -> Array,
+    event: Event<Array, f64, One>,
+    until: f64,
+) -> EventTrajectory<Array, f64, One> {
+    let (solver, times) = (DormandPrince::new(&Array::scalar(1e-10)), Array::from([0.0, until]));
+    solver.solve_with_events(rate, &Array::scalar(0.0), &times, &[event])
+}
+
+#[track_caller]
+fn check_at_one(f: impl Fn(&Array) -> Array, expected: [f64; 2]) {
+    let (value, slope) = jvp(f, &Array::scalar(1.0), &Array::scalar(1.0));
+    assert_near(&[value.item(), slope.item()], &expected, 1e-7, "the value and its slope");
+}
+
+#[test]
+fn an_event_and_a_switch_at_one_instant_move_apart() {
+    let (zero, left) = (Array::scalar(0.0), (-1.0_f64).exp());
+    let bolus =
+        |when: Array| Event::rising(move |t: &Array, _: &Array| t - &when).then(|_, x| x + 1.0);
+    let infused = |p: &Array| {
+        plain(|t, x| t.less(p).select(&zero + 1.0, 0.0) - x, bolus(&zero + 1.0), 2.0).end
+    };
+    check_at_one(infused, [(2.0 - left) * left, left]);
+    let ramp = |t: &Array, _: &Array| t.greater(1.0).select(&zero + 1.0, 0.0);
+    check_at_one(|p| plain(ramp, bolus(p.clone()), 2.0).end, [2.0, 0.0]);
+}
+
+#[test]
+fn a_level_may_leap_across_zero_or_be_undefined_past_it() {
+    let climb = |_: &Array, x: &Array| 0.0 * x + 1.0;
+    check_at_one(
+        |p| plain(climb, Event::rising(|_, x: &Array| (x - p).sign()), 9.0).end_time,
+        [1.0, 1.0],
+    );
+    check_at_one(
+        |p| plain(climb, Event::falling(|_, x: &Array| ((p - x) / 0.01).log()), 90.0).end_time,
+        [0.99, 1.0],
+    );
+    // A dose at the end of each period.
+    let last_dose = |p: &Array| {
+        let dose =
+            Event::falling(|t: &Array, _: &Array| t.remainder(p) - 0.5).then(|t, _| t.clone());
+        plain(|_, x| 0.0 * x, dose, 9.25).end
+    };
+    check_at_one(last_dose, [9.0, 9.0]);
+}

@@ -138,3 +138,29 @@ fn an_outer_derivative_counts_too() {
         assert_near(&mixed.to_vec(), &[-500_f64.sin()], 1e-5, "by both");
     });
 }
+
+#[test]
+fn an_infinite_slope_does_not_hide_the_other_directions() {
+    let (times, second) =
+        (Array::from([0.0, 10.0]), |n| <Array>::arange(n).equal(1.0).cast::<f64>());
+    let drained = |start: &Array| {
+        let rate = |_: &Array, x: &Array| {
+            let flow = x.slice(s![0]).sqrt();
+            stack(0, [-&flow, &flow - 100.0 * x.slice(s![1])])
+        };
+        solver().solve(rate, start, &times).end.slice(s![1])
+    };
+    assert_near(
+        &[jvp(drained, &Array::zeros([2]), &second(2)).1.item()],
+        &[0.0],
+        1e-7,
+        "by the start",
+    );
+    let forced = |p: &Array| {
+        let rate =
+            |t: &Array, _: &Array| p.slice(s![0]).sqrt() + p.slice(s![1]) * (500.0 * t).cos();
+        solver().solve(rate, &zero(), &times).end
+    };
+    let slope = jvp(forced, &Array::zeros([6]), &second(6)).1.item();
+    assert_near(&[slope], &[5000_f64.sin() / 500.0], 1e-7, "by one of six parameters");
+}

@@ -24,8 +24,13 @@ fn value_and_slope(f: impl FnOnce(&Array) -> Array, x: f64) -> [f64; 2] {
 #[test]
 fn the_derivative_includes_that_a_jump_moves() {
     type Speed = fn(&Array, &Array, &Array) -> Array;
-    let spellings: [Speed; 5] = [
+    let spellings: [Speed; 7] = [
         |a, b, x| x.less(b).select(a, 0.5 * a),
+        |a, b, x| {
+            a * Array::from([0.0, 0.5, 1.0])
+                .take(0, &stack(0, [x - 1.0, x.clone(), b.clone()]).argmax_axis(0))
+        },
+        |a, b, x| a * (1.0 - 0.5 * stack(0, [x, b]).argmin_axis(0).cast::<f64>()),
         |a, b, x| cond(&x.less(b), || a.clone(), || 0.5 * a),
         |a, b, x| a * (0.75 - 0.25 * (x - b).sign()),
         |a, b, x| a * (1.0 - 0.5 * (x / b).floor()),
@@ -203,4 +208,31 @@ fn the_knots_of_a_smooth_rate_cost_no_steps() {
         );
         assert!(smooth.report.steps.item() < 20 && declared.report.steps.item() < 20);
     });
+}
+
+#[test]
+fn jumps_that_no_comparison_spells_out_are_found() {
+    type Case = (fn(&Array, &Array, &Array) -> Array, [f64; 2]);
+    let cases: [Case; 3] = [
+        (|p, _, x| 2.0 + (x - p) / (x - p).abs(), [4.0, -2.0]),
+        (|p, t, _| (t - p).atan2(Array::scalar(-1.0)), [0.0, -1.5 * PI]),
+        // The level is NaN from just past its surface on.
+        (|p, _, x| (1.0 - x).sqrt().less(0.1).select(0.0, 40.0 * p), [0.99, 0.0]),
+    ];
+    for (rate, expected) in cases {
+        let end = |p: &Array| from_zero(|t, x| rate(p, t, x), 2.0).end;
+        assert_near(&value_and_slope(end, 1.0), &expected, 1e-8, "the end and its slope");
+    }
+}
+
+#[test]
+fn a_fast_particle_does_not_pass_through_a_soft_wall() {
+    let rate = |_: &Array, (x, v): &(Array, Array)| {
+        (v.clone(), 1e3 * (x - 37.3) * (1.0 - (x - 37.3).abs()).maximum(0.0))
+    };
+    let [absolute, start] = [[1e-10; 2], [0.0, 1.0]].map(|x| x.map(Array::scalar).into());
+    let end = DormandPrince::<(Array, Array)>::new(&absolute)
+        .solve(rate, &start, &Array::from([0.0, 100.0]))
+        .end;
+    assert_near(&[end.1.item()], &[-1.0], 1e-6, "its speed");
 }
