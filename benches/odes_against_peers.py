@@ -31,6 +31,8 @@ EXPECTED = ROOT / "tests/data/odes/expected.json"
 TOLERANCES = [1e-4, 1e-6, 1e-8]
 POINTS = 500
 ORBITS = 10_000
+# Once a gradient has taken Diffrax this many seconds, it gets no tighter tolerance.
+PATIENCE = 60
 
 # For each solver and each of "value" and "gradient": pairs of an error and a time in seconds.
 Curves = dict[tuple[str, str], list[tuple[float, float]]]
@@ -157,14 +159,14 @@ def weights(count: int) -> Any:
 
 
 def timed(f: Callable[[], Any]) -> tuple[Any, float]:
-    """The result of a first call, and the least time of at least three more, or of a slow one."""
-    result, begun = jax.block_until_ready(f()), time.perf_counter()
+    """The result, and the least time of at least three calls, or of one that is slow."""
+    begun = time.perf_counter()
     seconds: list[float] = []
     while len(seconds) < 3 or time.perf_counter() - begun < 0.3:
         start = time.perf_counter()
-        jax.block_until_ready(f())
+        result = jax.block_until_ready(f())
         seconds.append(time.perf_counter() - start)
-        if seconds[-1] > 10:
+        if seconds[-1] > 5:
             break
     return result, min(seconds)
 
@@ -192,8 +194,9 @@ def run_diffrax(problem: Problem, tolerances: list[float]) -> list[dict[str, Any
 
     def run(relative: float) -> dict[str, Any]:
         point, by = jnp.zeros(len(problem.parameters)), weights(np.size(problem.start))
-        value = jax.jit(lambda x: end(x, relative))
-        with_gradient = jax.jit(jax.value_and_grad(lambda x: end(x, relative) @ by))
+        value = jax.jit(lambda x: end(x, relative)).lower(point).compile()
+        both = jax.value_and_grad(lambda x: end(x, relative) @ by)
+        with_gradient = jax.jit(both).lower(point).compile()
         last, value_seconds = timed(lambda: value(point))
         line = {"end": last, "value_seconds": value_seconds}
         try:
@@ -203,7 +206,12 @@ def run_diffrax(problem: Problem, tolerances: list[float]) -> list[dict[str, Any
             print(f"Diffrax has no gradient at the tolerance {relative}", flush=True)
         return line
 
-    return [run(relative) for relative in tolerances]
+    lines: list[dict[str, Any]] = []
+    for relative in sorted(tolerances, reverse=True):
+        lines.append(run(relative))
+        if lines[-1].get("gradient_seconds", 0) > PATIENCE:
+            break
+    return lines
 
 
 def built(*command: str) -> str:

@@ -5,8 +5,11 @@
 
 use super::marquardt::Search;
 use super::model::Model;
+use crate::hi::with_starts;
+use crate::ir::kept;
 use crate::solve::asymptote::is_asymptote;
 use crate::solve::dense::norm;
+use crate::solve::unknowns::Unknowns;
 
 /// The factor by which a parameter must have grown to count as running away.
 const RUNAWAY_GROWTH: f64 = 1e3;
@@ -67,9 +70,12 @@ impl Search<'_> {
         let (problem, none) = (self.problem, vec![false; magnitudes.len()]);
         let (start, significances) = (&problem.given.start, model.significances(magnitudes));
         let (first, now) = (problem.magnitudes(start), model.inverse(&none));
+        let typical = kept(&medians(start), &problem.free);
         let deviation = |j: usize| now.deviations[j].unwrap_or(f64::INFINITY);
         let is_suspect = |&j: &usize| {
-            let has_grown = first[j] > 0.0 && magnitudes[j] > RUNAWAY_GROWTH * first[j];
+            // Among many parameters, some start near zero by chance.
+            let has_grown =
+                first[j] > 0.0 && magnitudes[j] > typical[j].max(RUNAWAY_GROWTH * first[j]);
             has_grown
                 && significances[j] < INSIGNIFICANT
                 && deviation(j) > problem.epsilon.powf(-0.25)
@@ -134,6 +140,17 @@ impl Search<'_> {
             is_asymptote(rise, noise, epsilon)
         })
     }
+}
+
+/// For each coordinate, the median magnitude in its array.
+fn medians(x: &Unknowns) -> Vec<f64> {
+    let mut all = x.magnitudes();
+    for (first, ty) in with_starts(&x.space.step.types).filter(|(_, ty)| ty.len() > 0) {
+        let array = &mut all[first..][..ty.len()];
+        let median = *array.select_nth_unstable_by(ty.len() / 2, f64::total_cmp).1;
+        array.fill(median);
+    }
+    all
 }
 
 /// The changes that multiply a parameter of this `magnitude`, and of either sign, by factors from 10⁻¹⁵
