@@ -90,29 +90,19 @@ impl<'b> Crossing<'_, 'b> {
     }
 
     /// The delay of the root of the one element of `levels` that is `chosen`.
-    ///
-    /// Each round of the chord method makes one more of its derivatives right.
     fn delay(
         &self,
         levels: &dyn Fn(Value<'b>, &State<'b>) -> Vec<Value<'b>>,
         chosen: &[Value<'b>],
     ) -> Value<'b> {
-        let mut delay = self.time.full_like(0.0);
         if !self.is_differentiated {
-            return delay;
+            return self.time.full_like(0.0);
         }
-        let levels_at = |time| levels(time, &self.interpolant.at(self.system, time));
-        let speeds = slope_at(self.time, levels_at);
-        for _ in 0..ORDER {
-            for (i, level) in levels_at(self.time + delay).into_iter().enumerate() {
-                let is_root =
-                    chosen[i] & level.is_finite() & speeds[i].is_finite() & !speeds[i].equal(0.0);
-                let shift = (level - level.detached()) / speeds[i].unless(!is_root, f64::INFINITY);
-                let shift = shift.unless(!is_root, 0.0).sum(&Shape::from_iter(0..level.rank()));
-                delay = delay - shift.cast(delay.dtype());
-            }
-        }
-        delay.mark(Mark::Singular { order: ORDER + 1 }, &[delay])
+        delay_of_root(
+            self.time,
+            &|time| levels(time, &self.interpolant.at(self.system, time)),
+            chosen,
+        )
     }
 
     /// The switches that have crossed their surfaces and are still past them in this `state`, which an event may have
@@ -249,8 +239,29 @@ impl<'b> Crossing<'_, 'b> {
     }
 }
 
+/// Zero, with the derivatives of the root that the one `chosen` element of the `levels` has `at` this point.
+///
+/// Each round of the chord method makes one more of them right.
+pub(in crate::integrate) fn delay_of_root<'b>(
+    at: Value<'b>,
+    levels: &dyn Fn(Value<'b>) -> Vec<Value<'b>>,
+    chosen: &[Value<'b>],
+) -> Value<'b> {
+    let (mut delay, speeds) = (at.full_like(0.0), slope_at(at, levels));
+    for _ in 0..ORDER {
+        for (i, level) in levels(at + delay).into_iter().enumerate() {
+            let is_root =
+                chosen[i] & level.is_finite() & speeds[i].is_finite() & !speeds[i].equal(0.0);
+            let shift = (level - level.detached()) / speeds[i].unless(!is_root, f64::INFINITY);
+            let shift = shift.unless(!is_root, 0.0).sum(&Shape::from_iter(0..level.rank()));
+            delay = delay - shift.cast(delay.dtype());
+        }
+    }
+    delay.mark(Mark::Singular { order: ORDER + 1 }, &[delay])
+}
+
 /// The flags, with all cleared but the first that is set.
-fn first_of<'b>(flags: &Vec<Value<'b>>) -> Vec<Value<'b>> {
+pub(in crate::integrate) fn first_of<'b>(flags: &Vec<Value<'b>>) -> Vec<Value<'b>> {
     let builder = flags[0].builder;
     let mut is_taken = flag(builder, false);
     flags.each(&mut |array| {

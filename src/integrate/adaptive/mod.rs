@@ -10,9 +10,9 @@
 //! A solve is one [`Adaptive`] call. When a derivative reaches it, the call is built again with probes along the
 //! operands that are differentiated, and that program is differentiated like any other.
 
-mod bundle;
+pub(super) mod bundle;
 mod controller;
-mod crossing;
+pub(super) mod crossing;
 mod driver;
 mod equation;
 mod explicit;
@@ -26,11 +26,11 @@ mod rosenbrock;
 mod sparse;
 mod step;
 mod stiffness;
-mod switches;
+pub(super) mod switches;
 mod tangents;
 #[cfg(test)]
 mod tests;
-mod vector;
+pub(super) mod vector;
 
 pub(super) use equation::{Equation, Function, Trigger};
 pub(super) use explicit::DORMAND_PRINCE;

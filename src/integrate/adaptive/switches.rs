@@ -48,7 +48,7 @@ enum Dependence {
 
 /// One run of the rate. All but the first two lists have an entry for each switch.
 #[derive(Default)]
-pub(super) struct Reading<'b> {
+pub(in crate::integrate) struct Reading<'b> {
     pub slope: Vector<'b>,
     /// Each is zero on a surface that bounds a mode.
     pub distances: Vec<Value<'b>>,
@@ -121,7 +121,7 @@ impl Switches {
     }
 
     /// See [`System::read`](super::equation::System::read).
-    pub(super) fn read<'b>(
+    pub(in crate::integrate) fn read<'b>(
         &self,
         builder: &'b Builder,
         inputs: &[Value<'b>],

@@ -1,6 +1,7 @@
 //! Adaptive quadrature: its settings and its result.
 
 mod bisection;
+mod jumps;
 mod range;
 mod rules;
 
@@ -46,7 +47,7 @@ pub fn quad<Y: Linear, E: Float, U: Unit>(
 /// Adaptive quadrature, which halves the interval with the worst error until each number meets its tolerance.
 ///
 /// It works under every transform. A derivative is the integral of the integrand's derivative, with an error control
-/// of its own, and is NaN if that fails. It lacks the term from a jump that moves, so integrate each side of one by itself.
+/// of its own, and is NaN if that fails. It includes that a jump moves.
 ///
 /// ```
 /// use covector::integrate::Quadrature;

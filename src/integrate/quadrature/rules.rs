@@ -1,13 +1,14 @@
 //! An integral as a primitive, whose derivatives are further adaptive integrals, by Leibniz's rule:
 //!
 //! ```text
-//! d ∫ f dx = ∫ (∂f/∂θ)·dθ dx + f(to)·d(to) − f(from)·d(from)
+//! d ∫ f dx = ∫ (∂f/∂θ)·dθ dx + f(to)·d(to) − f(from)·d(from) + Σ (f(x⁻) − f(x⁺))·dx, over the jumps
 //! ```
 //!
 //! The intervals that suit `f` may be far too long for its derivative, so they are not reused.
 
 use super::NAME;
 use super::bisection::Bisection;
+use super::jumps::Jumps;
 use super::range::Range;
 use crate::array::Array;
 use crate::custom::{Definition, ScalarFunction};
@@ -92,6 +93,13 @@ fn forward(
             x[1..].iter().map(|&y| x[0].cast(y.dtype()).binary(Binary::MulAbsorbing, y)).collect()
         })));
     }
+    if let Some(jumps) = Jumps::find(integrand, settings) {
+        let ((_, heights), (shifts, _)) = jvp(|integrand| jumps.of(integrand), integrand, step);
+        value = value.add(&Floats(apply(shifts.0.iter().chain(&heights.0), |_, x| {
+            let shifts = |like: Value| x[0].cast(like.dtype()).align_left(like.rank());
+            x[1..].iter().map(|&y| shifts(y).binary(Binary::MulAbsorbing, y).sum(&[0, 1])).collect()
+        })));
+    }
     EstimateParts { value, ..estimate.zero_tangent() }
 }
 
@@ -116,7 +124,23 @@ fn backward(
     let ends = Floats(
         heights_at_ends(integrand, settings).iter().zip(&settings.ends.0).map(by_end).collect(),
     );
-    (derivative(slope, settings, &noise), SettingsParts { ends, ..settings.zero_tangent() })
+    let mut by_parameters = derivative(slope, settings, &noise);
+    if let Some(jumps) = Jumps::find(integrand, settings) {
+        let (shifts, pullback) = vjp(|integrand| jumps.of(integrand).0, integrand);
+        let operands = [shifts.0, weights.0.clone(), jumps.of(integrand).1.0].concat();
+        let by_shifts = apply(&operands, |_, x| {
+            let (weights, heights) = x[1..].split_at(weights.0.len());
+            let terms = weights
+                .iter()
+                .zip(heights)
+                .map(|(weight, &height)| weight.binary(Binary::MulAbsorbing, height));
+            vec![terms.fold(x[0].full_like(0.0), |sum, y| {
+                sum + y.sum(&Shape::from_iter(2..y.rank())).cast(sum.dtype())
+            })]
+        });
+        by_parameters = by_parameters.add(&pullback.pull(&Floats(by_shifts)));
+    }
+    (by_parameters, SettingsParts { ends, ..settings.zero_tangent() })
 }
 
 /// The integral of a `slope` of the integrand, but NaN where it has not converged.

@@ -184,3 +184,34 @@ fn bad_input_is_named() {
         assert!(message.contains("Quadrature::scale") && message.contains(file!()), "{message}");
     });
 }
+
+#[test]
+fn the_derivative_includes_that_a_jump_moves() {
+    type Case = (fn(&Array, &Array) -> Array, [f64; 2], [f64; 2]);
+    let (p, left) = (Array::scalar(1.5), (-1.5_f64).exp());
+    // With each integrand, its range and the first two derivatives of its integral.
+    let cases: [Case; 5] = [
+        (|p, x| x.less(p.square()).select(p * x, 0.0), [0.0, 3.0], [2.5 * 5.0625, 33.75]),
+        (|p, x| x.greater(p).select((-x).exp(), 0.0), [INFINITY, 0.0], [left, -left]),
+        (|p, x| 2.0 + (x - p) / (x - p).abs(), [0.0, 3.0], [-2.0, 0.0]),
+        (|p, x| (x / p).floor(), [0.0, 5.0], [-6.0, 0.0]),
+        (
+            |p, x| x.less(1.5).select(3.0 * x, 0.0) + x.less(p).select(x, 0.0),
+            [0.0, 2.5],
+            [1.5, 1.0],
+        ),
+    ];
+    super::on_cpu(|| {
+        for (f, [from, to], expected) in cases {
+            let integral = |p: &Array| quad(|x| f(p, x), &Array::scalar(from), &Array::scalar(to));
+            let (slope, curvature) = jvp(|p| grad(integral, p), &p, &Array::scalar(1.0));
+            let forward = jvp(integral, &p, &Array::scalar(1.0)).1.item();
+            assert_near(
+                &[slope.item(), curvature.item(), forward],
+                &[expected[0], expected[1], expected[0]],
+                1e-7,
+                "slopes",
+            );
+        }
+    });
+}
