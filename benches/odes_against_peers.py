@@ -275,7 +275,8 @@ def plot(results: dict[str, Curves], path: str) -> None:
             axes.loglog(
                 *np.array(points).T, style, color=colours[solver], label=f"{solver}, {kind}"
             )
-    figure.axes[0].legend()
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=len(labels))
     figure.savefig(path, dpi=100)
 
 

@@ -170,10 +170,10 @@ fn an_ill_conditioned_fit_keeps_its_digits() {
 #[test]
 fn a_large_fit_that_runs_to_infinity_has_not_converged() {
     let (t, seen) = (Array::linspace(0.0, 5.0, 30), Random(1).array(&[2, 1500], -1.0, 1.0));
-    let runs: [&dyn Fn(&Array, &Array) -> Array; 2] =
-        [&|top, half| top * &t / (half + &t) - &t, &|top, rate| {
-            top * (1.0 - (-rate * (&t + 1.0)).exp()) - 1.0 - (-&t).exp()
-        }];
+    type Misfit<'a> = &'a dyn Fn(&Array, &Array) -> Array;
+    let runs: [Misfit; 2] = [&|top, half| top * &t / (half + &t) - &t, &|top, rate| {
+        top * (1.0 - (-rate * (&t + 1.0)).exp()) - 1.0 - (-&t).exp()
+    }];
     for run in runs {
         let residuals = |[x, a, b]: &[Array; 3]| (x - &seen, run(a, b));
         let start = [Array::zeros([1500]), Array::scalar(1.0), Array::scalar(1.0)];
