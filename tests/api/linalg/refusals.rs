@@ -140,7 +140,7 @@ fn wrong_shapes_are_errors() {
     assert!(failure(|| wide.qr().slogdet()).contains("square"));
     assert!(failure(|| wide.qr().solve(&square)).contains("use `lstsq`"));
     assert!(failure(|| wide.lstsq(Array::ones([3]))).contains("must have 2 rows"));
-    assert!(failure(|| square.eigh().map(|x| x.sum())).contains("each value alone"));
+    assert!(failure(|| square.eigh().map(|x| x.sum())).contains("one result for each value"));
     assert!(
         failure(|| square.flip(0).solve_triangular(Triangle::Upper, &square)).contains("singular")
     );
