@@ -12,6 +12,7 @@ mod linear_map;
 mod metric;
 mod names;
 mod operators;
+mod packing;
 mod traits;
 
 pub(crate) use algebra::{check_paired, cut};
@@ -32,5 +33,6 @@ pub use linear_map::{Covariance, Hessian, Jacobian, LinearMap};
 pub use metric::{Metric, pair, pair_for};
 pub use names::Labels;
 pub(crate) use names::{announce, leaf_names, name_of, spelled_key};
+pub(crate) use packing::{packed, precision, unpacked};
 pub(crate) use traits::scaled;
 pub use traits::{Cotangent, HiType, Linear, Lower, OneUnit, Rate, Scalar, Scaled, Tangent};

@@ -48,6 +48,31 @@ pub(super) fn probe(n: usize) -> Vec<f64> {
     (1..=n).map(|i| (i as f64).powi(2).sin()).collect()
 }
 
+/// The directions of preconditioned conjugate gradients. Each caller has its own product, and its own reason to stop.
+pub(super) struct Conjugates<P> {
+    precondition: P,
+    residual: Vec<f64>,
+    pub direction: Vec<f64>,
+    /// The residual's squared length, in the preconditioner's metric.
+    pub square: f64,
+}
+
+impl<P: Fn(&[f64]) -> Vec<f64>> Conjugates<P> {
+    pub fn new(residual: Vec<f64>, precondition: P) -> Self {
+        let direction = precondition(&residual);
+        Self { square: dot(&residual, &direction), precondition, residual, direction }
+    }
+
+    /// Turns to the next direction, after a step of this `length` along the one that has this `image`.
+    pub fn turn(&mut self, length: f64, image: &[f64]) {
+        add_multiple(&mut self.residual, -length, image);
+        let mut next = (self.precondition)(&self.residual);
+        let last = std::mem::replace(&mut self.square, dot(&self.residual, &next));
+        add_multiple(&mut next, self.square / last, &self.direction);
+        self.direction = next;
+    }
+}
+
 /// The factor `[R | Qᵀb]` of `A·x ≈ b`, by Gram-Schmidt with column pivoting, which reveals the rank.
 ///
 /// faer's pivoting updates the norms of the columns and does not compute them again, so it cannot order

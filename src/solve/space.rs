@@ -5,7 +5,7 @@ use crate::backend::allocation::copy_of;
 use crate::error::{Error, Site, checked, fail, wrong_shape};
 use crate::hi::{Floats, HiType, Layout, Linear, Lower, converted, flatten, leaf_names, numbers};
 use crate::hi::{same_structure, with_starts};
-use crate::ir::{DType, Problem, Type, Value, broadcast_shapes};
+use crate::ir::{Problem, Type, broadcast_shapes};
 use crate::run::{Leaf, Purpose, apply};
 use crate::transform::Chart;
 
@@ -63,28 +63,6 @@ pub(super) fn jacobian<X: HiType, Y: HiType>(
 ) -> Y::Tangent {
     let chart = Chart::new(operation, |x| (f(x), ()), x);
     chart.change.raise(chart.stacks(Mode::Forward, 0..chart.step.len()))
-}
-
-/// Arrays with the same `leading` axes, as one array whose last axis runs through all their other elements.
-pub(super) fn packed<'b>(arrays: &[Value<'b>], leading: &[usize], dtype: DType) -> Value<'b> {
-    let part = |x: &Value<'b>| {
-        let rest = x.shape()[leading.len()..].iter().product();
-        x.cast(dtype).reshape(&[leading, &[rest]].concat())
-    };
-    Value::concat(&Vec::from_iter(arrays.iter().map(part)), leading.len())
-}
-
-/// A vector, cut into arrays of these `types`.
-pub(super) fn unpacked<'b>(vector: Value<'b>, types: &[Type]) -> Vec<Value<'b>> {
-    let part = |(start, ty): (usize, &Type)| {
-        vector.narrow(0, start, ty.len()).reshape(&ty.shape).cast(ty.dtype)
-    };
-    with_starts(types).map(part).collect()
-}
-
-/// `f32` if all the `types` are, and otherwise `f64`.
-pub(super) fn precision<'t>(types: impl IntoIterator<Item = &'t Type>) -> DType {
-    if types.into_iter().all(|ty| ty.dtype == DType::F32) { DType::F32 } else { DType::F64 }
 }
 
 /// `step`, with zeros where `mask` is zero. An empty mask keeps everything.

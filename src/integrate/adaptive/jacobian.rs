@@ -10,7 +10,7 @@ use super::method::Attempt;
 use super::sparse::sparse_solve;
 use super::tangents::Directions;
 use super::vector::{Vector, finite_or};
-use crate::hi::with_starts;
+use crate::hi::{packed, precision, unpacked};
 use crate::ir::{DType, Data, Factors, Program, Stored, Type, Value};
 use crate::run::Leaf;
 use crate::sparsity::{Graph, Input, Pattern};
@@ -33,7 +33,7 @@ impl<'a> Flat<'a> {
     }
 
     pub fn dtype(self) -> DType {
-        if self.0.iter().all(|ty| ty.dtype == DType::F32) { DType::F32 } else { DType::F64 }
+        precision(self.0)
     }
 
     fn ty(self) -> Type {
@@ -41,15 +41,11 @@ impl<'a> Flat<'a> {
     }
 
     pub fn join<'b>(self, vector: &[Value<'b>]) -> Value<'b> {
-        let parts = vector.iter().map(|x| x.reshape(&[x.ty().len()]).cast(self.dtype()));
-        Value::concat(&Vec::from_iter(parts), 0)
+        packed(vector, &[], self.dtype())
     }
 
     pub fn split(self, flat: Value) -> Vector {
-        let part = |(start, ty): (usize, &Type)| {
-            flat.narrow(0, start, ty.len()).reshape(&ty.shape).cast(ty.dtype)
-        };
-        with_starts(self.0).map(part).collect()
+        unpacked(flat, self.0)
     }
 }
 

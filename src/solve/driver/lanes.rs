@@ -6,11 +6,11 @@
 use crate::array::Array;
 use crate::control::while_loop;
 use crate::error::{Error, checked, or_fail};
-use crate::hi::{Floats, HiType, map_leaves};
+use crate::hi::{Floats, HiType, map_leaves, packed, unpacked};
 use crate::ir::{DType, Decomposition, Factors, Program, Solve, Type, Value};
 use crate::run::{Leaf, apply};
 use crate::solve::bounds::Bounds;
-use crate::solve::space::{jacobian, masked, packed, unpacked};
+use crate::solve::space::{jacobian, masked};
 use crate::solve::staged::filled;
 use crate::solve::unknowns::{SHRINKAGE, Unknowns};
 

@@ -8,7 +8,7 @@ use crate::array::Array;
 use crate::hi::Floats;
 use crate::ir::{kept, merged};
 use crate::run::{Closure, Leaf};
-use crate::solve::dense::{add_multiple, dot};
+use crate::solve::dense::{Conjugates, add_multiple, dot};
 use crate::solve::driver::on_host;
 use crate::solve::implicit::root::AtRoot;
 use crate::solve::peers::Alone;
@@ -62,22 +62,19 @@ fn conjugate_gradients(
     epsilon: f64,
 ) -> Option<Vec<f64>> {
     const MOST_STEPS: usize = 500;
-    let (mut x, mut residual, mut direction) =
-        (vec![0.0; right.len()], right.to_vec(), precondition(right));
-    let mut square = dot(&residual, &direction);
-    let goal = epsilon.powf(1.125) * square;
+    let (mut x, mut search) =
+        (vec![0.0; right.len()], Conjugates::new(right.to_vec(), precondition));
+    let goal = epsilon.powf(1.125) * search.square;
     for _ in 0..MOST_STEPS {
-        if square <= goal {
+        if search.square <= goal {
             return Some(x);
         }
-        let image = times(&direction);
-        let length = square / Some(dot(&direction, &image)).filter(|&curvature| curvature > 0.0)?;
-        add_multiple(&mut x, length, &direction);
-        add_multiple(&mut residual, -length, &image);
-        let mut next = precondition(&residual);
-        let last = std::mem::replace(&mut square, dot(&residual, &next));
-        add_multiple(&mut next, square / last, &direction);
-        direction = next;
+        let image = times(&search.direction);
+        let curvature =
+            Some(dot(&search.direction, &image)).filter(|&curvature| curvature > 0.0)?;
+        let length = search.square / curvature;
+        add_multiple(&mut x, length, &search.direction);
+        search.turn(length, &image);
     }
     None
 }

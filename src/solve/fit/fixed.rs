@@ -2,11 +2,11 @@
 
 use super::NAME;
 use crate::composite::greatest;
-use crate::hi::{Floats, Layout, flatten, numbers};
+use crate::hi::{Floats, Layout, flatten, numbers, packed, precision};
 use crate::ir::{DType, Problem, Value};
 use crate::run::{Leaf, apply};
 use crate::solve::dense::probe;
-use crate::solve::space::{flat, max_norm, packed, precision, refuse};
+use crate::solve::space::{flat, max_norm, refuse};
 use crate::solve::staged::filled;
 use crate::solve::unknowns::Unknowns;
 use crate::transform::{Jit, stop_gradient, vjp};

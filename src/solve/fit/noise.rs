@@ -4,11 +4,10 @@ use super::whitening::{Matrix, Whitening};
 use super::{NAME, Robust};
 use crate::array::{Array, Float, Operand};
 use crate::error::wrong_shape;
-use crate::hi::{Cotangent, Covariance, Layout, Linear, LinearMap};
+use crate::hi::{Cotangent, Covariance, Layout, Linear, LinearMap, precision};
 use crate::hi::{check_paired, converted, flatten, same_structure};
 use crate::ir::{DType, Value};
 use crate::run::{Leaf, apply};
-use crate::solve::space::precision;
 use crate::unit::One;
 
 /// How noisy some residuals of type `R` are, and what their outliers cost.

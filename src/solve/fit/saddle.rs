@@ -4,7 +4,7 @@
 
 use super::marquardt::Search;
 use super::model::Model;
-use crate::solve::dense::{add_multiple, dot, probe};
+use crate::solve::dense::{Conjugates, dot, probe};
 
 /// Enough to keep a singular `JᵀJ` from magnifying rounding error, and too little to need another sparse factor.
 const DAMPING: f64 = 1e-14;
@@ -18,28 +18,24 @@ impl Search<'_> {
     pub fn downward_curve(&self, model: &Model) -> Option<Vec<f64>> {
         let (problem, share) = (self.problem, self.problem.epsilon.powf(0.25));
         let damped = model.damped(DAMPING, &model.column_norms);
-        let mut rest = model.pulled_back(&probe(self.point.errors.len()), problem.peers);
-        let mut direction = damped.solve_normal(rest.clone());
-        let mut size = dot(&rest, &direction);
+        let right = model.pulled_back(&probe(self.point.errors.len()), problem.peers);
+        let mut search = Conjugates::new(right, |x: &[f64]| damped.solve_normal(x.to_vec()));
         // Any one direction holds about 1/n of it.
-        let enough = 0.01 * size / direction.len() as f64;
+        let enough = 0.01 * search.square / search.direction.len() as f64;
         for _ in 0..MOST_STEPS {
-            let effect = model.effect(&direction, problem.peers);
-            if !(size > enough && effect > 0.0) {
+            let direction = &search.direction;
+            let effect = model.effect(direction, problem.peers);
+            if !(search.square > enough && effect > 0.0) {
                 break;
             }
             let step = model.unscaled(&Vec::from_iter(direction.iter().map(|x| x / effect)));
             let mut image = model.slopes_beyond(&problem.gradient(&self.along(&step, share)?.1)?);
             image.iter_mut().for_each(|change| *change *= effect / share);
-            let curvature = dot(&direction, &image);
+            let curvature = dot(direction, &image);
             if curvature < 0.0 {
                 return Some(step);
             }
-            add_multiple(&mut rest, -size / curvature, &image);
-            let mut next = damped.solve_normal(rest.clone());
-            let last = std::mem::replace(&mut size, dot(&rest, &next));
-            add_multiple(&mut next, size / last, &direction);
-            direction = next;
+            search.turn(search.square / curvature, &image);
         }
         None
     }

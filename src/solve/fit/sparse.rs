@@ -8,7 +8,7 @@ use super::jacobian::Jacobian;
 use crate::backend::allocation::{collected, make_room, reserve};
 use crate::error::or_fail;
 use crate::routines::{SparseCholesky, elimination_order};
-use crate::solve::dense::{Inverse, add_multiple, dot, norm, probe};
+use crate::solve::dense::{Conjugates, Inverse, add_multiple, dot, norm, probe};
 use crate::sparsity::{Graph, Pattern};
 use std::cell::{OnceCell, RefCell};
 use std::iter::repeat_n;
@@ -287,24 +287,25 @@ impl Sparse {
             add_multiple(&mut product, 1.0, &pulls);
             (product, dot(&image, &image) + dot(x, &pulls))
         };
-        let mut rest = Vec::from_iter(times(x).0.iter().zip(&self.gradient).map(|(a, g)| -g - a));
-        let (mut direction, mut size) = (vec![0.0; x.len()], f64::INFINITY);
+        let residual = times(x).0.iter().zip(&self.gradient).map(|(a, g)| -g - a).collect();
+        let mut search = Conjugates::new(residual, |residual: &[f64]| {
+            let mut image = residual.to_vec();
+            factor.solve(&mut image);
+            image
+        });
         for _ in 0..MOST_REFINEMENTS {
-            let mut next = rest.clone();
-            factor.solve(&mut next);
-            let last = std::mem::replace(&mut size, dot(&rest, &next));
-            if size * factor.shift <= (16.0 * self.epsilon).powi(2) {
+            if search.square * factor.shift <= (16.0 * self.epsilon).powi(2) {
                 return;
             }
-            add_multiple(&mut next, size / last, &direction);
-            direction = next;
-            let (product, curvature) = times(&direction);
-            let has_effect = curvature > self.epsilon.powf(1.5) * dot(&direction, &direction);
+            let direction = &search.direction;
+            let (product, curvature) = times(direction);
+            let has_effect = curvature > self.epsilon.powf(1.5) * dot(direction, direction);
             if !has_effect {
                 return;
             }
-            add_multiple(x, size / curvature, &direction);
-            add_multiple(&mut rest, -size / curvature, &product);
+            let length = search.square / curvature;
+            add_multiple(x, length, direction);
+            search.turn(length, &product);
         }
     }
 

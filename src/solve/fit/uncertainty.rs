@@ -15,8 +15,7 @@ pub(super) struct Uncertainty {
     free: Vec<bool>,
     /// That of `JᵀJ` with its columns scaled to norm 1. `None` if the Jacobian is not finite.
     inverse: Option<Arc<Inverse>>,
-    /// For each column, the noise over its norm.
-    scales: Vec<f64>,
+    /// Those of the columns.
     norms: Vec<f64>,
     pub degrees_of_freedom: usize,
     /// The noise of one residual.
@@ -51,9 +50,12 @@ impl Uncertainty {
             Noise::Estimated if degrees_of_freedom == 0 => f64::NAN,
             Noise::Estimated => huber_sigma(problem, &point.errors, *count, rank),
         };
-        let norms = norms.unwrap_or_default();
-        let scales = norms.iter().map(|norm| sigma / norm).collect();
-        Self { free, inverse, scales, norms, degrees_of_freedom, sigma }
+        Self { free, inverse, norms: norms.unwrap_or_default(), degrees_of_freedom, sigma }
+    }
+
+    /// The noise over the norm of column `j`.
+    fn scale(&self, j: usize) -> f64 {
+        self.sigma / self.norms[j]
     }
 
     pub fn is_accurate(&self) -> bool {
@@ -70,7 +72,7 @@ impl Uncertainty {
         let Some(inverse) = &self.inverse else {
             return self.with_fixed(0.0, std::iter::repeat(f64::NAN));
         };
-        let pairs = inverse.deviations.iter().zip(&self.scales);
+        let pairs = inverse.deviations.iter().zip((0..self.norms.len()).map(|j| self.scale(j)));
         self.with_fixed(
             0.0,
             pairs.map(|(deviation, scale)| deviation.map_or(f64::INFINITY, |x| x * scale)),
@@ -103,7 +105,7 @@ impl Uncertainty {
     pub fn covariance(&self, combinations: &[Vec<(usize, f64)>]) -> Vec<f64> {
         /// The most columns of the inverse that are held at once.
         const BATCH: usize = 512;
-        let (columns, n) = (self.with_fixed(None, (0..).map(Some)), self.scales.len());
+        let (columns, n) = (self.with_fixed(None, (0..).map(Some)), self.norms.len());
         let in_columns = |terms: &Vec<(usize, f64)>| {
             Vec::from_iter(terms.iter().filter_map(|&(i, weight)| Some((columns[i]?, weight))))
         };
@@ -117,7 +119,7 @@ impl Uncertainty {
             for (k, a) in batch.clone().enumerate().filter(|&(_, a)| is_known[a]) {
                 combinations[a]
                     .iter()
-                    .for_each(|&(j, weight)| images[k * n + j] = weight * self.scales[j]);
+                    .for_each(|&(j, weight)| images[k * n + j] = weight * self.scale(j));
             }
             self.inverse.iter().filter(|_| n > 0).for_each(|inverse| (inverse.times)(&mut images));
             for (k, a) in batch.enumerate() {
@@ -126,7 +128,7 @@ impl Uncertainty {
                         _ if terms.is_empty() || combinations[a].is_empty() => 0.0,
                         _ if is_known[a] && is_known[b] => terms
                             .iter()
-                            .map(|&(j, weight)| weight * self.scales[j] * images[k * n + j])
+                            .map(|&(j, weight)| weight * self.scale(j) * images[k * n + j])
                             .sum(),
                         _ if a == b && self.inverse.is_some() => f64::INFINITY,
                         _ => f64::NAN,

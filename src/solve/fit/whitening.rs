@@ -3,10 +3,10 @@
 use super::robust::Part;
 use super::{NAME, Robust};
 use crate::error::{Error, Site, fail};
-use crate::hi::Floats;
+use crate::hi::{Floats, packed, precision};
 use crate::ir::{Problem, Shape, Solve, Type, Value, broadcast_shapes};
 use crate::run::{Leaf, apply};
-use crate::solve::space::{flat, packed, precision, refuse};
+use crate::solve::space::{flat, refuse};
 
 /// A [`NoiseModel`](super::NoiseModel) without its type.
 #[derive(Clone, Default)]

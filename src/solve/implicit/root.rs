@@ -10,10 +10,10 @@
 use super::linear::{Solver, System};
 use crate::composite::{equilibrated_solve, greatest, solve_or_nan};
 use crate::error::{Result, Site, blaming, checked};
-use crate::hi::{Floats, Layout, map_leaves};
+use crate::hi::{Floats, Layout, map_leaves, packed, precision, unpacked};
 use crate::ir::{Custom, Named, Primitive, Program, Role, Rule, Type, Value, Var};
 use crate::run::{Closure, Leaf, apply, untraced};
-use crate::solve::space::{jacobian, packed, precision, unpacked};
+use crate::solve::space::jacobian;
 use crate::solve::staged::{Staged, filled, types_of};
 use crate::transform::{jvp, trace_function, vjp};
 use std::sync::Arc;

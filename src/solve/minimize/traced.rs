@@ -4,7 +4,7 @@ use super::convergence::ConvergenceTest;
 use super::objective::{Given, Loss, Objective, with_data};
 use super::search::Search;
 use crate::array::Array;
-use crate::hi::{Floats, HiType};
+use crate::hi::{Floats, HiType, packed, precision};
 use crate::run::{Leaf, apply, is_tracing};
 use crate::solve::driver::{check_private, in_double, lanes, on_host, unless_singular};
 use crate::solve::implicit::minimum::{
@@ -13,7 +13,7 @@ use crate::solve::implicit::minimum::{
 use crate::solve::implicit::root::Inverse;
 use crate::solve::implicit::{detached, with_derivatives_of};
 use crate::solve::monitor::Progress;
-use crate::solve::space::{jacobian, packed, precision};
+use crate::solve::space::jacobian;
 use crate::solve::unknowns::Unknowns;
 use crate::solve::{Outcome, Stop, Stops};
 use crate::transform::stop_gradient;

@@ -8,10 +8,10 @@ use super::NAME;
 use crate::array::Array;
 use crate::composite::{greatest, solve_or_nan};
 use crate::error::wrong_argument;
-use crate::hi::{Floats, HiType, Lower, flatten, map_leaves, tangent_layout};
+use crate::hi::{Floats, HiType, Lower, flatten, map_leaves, tangent_layout, unpacked};
 use crate::ir::{DType, Value};
 use crate::run::{Leaf, apply};
-use crate::solve::space::{jacobian, unpacked};
+use crate::solve::space::jacobian;
 
 /// A point, and the arrays of its [`Progress`].
 pub(super) type State<X> = (X, Floats);

@@ -1,25 +1,11 @@
 //! Bounds, in fits and in L-BFGS.
 
+use super::{Line, misfit, rest};
 use crate::harness::{Random, assert_near, check, failure, numbers, on_every_device};
 use covector::solve::{Lbfgs, LeastSquares};
 use covector::types::{Pose, Positive};
 use covector::units::*;
 use covector::{Array, HiType, grad, jit, on_host, s, stack, vmap};
-
-#[derive(HiType, Debug)]
-struct Line {
-    start: Length,
-    speed: Velocity,
-}
-
-fn rest() -> Line {
-    Line { start: 0.0 * M, speed: 0.0 * M / S }
-}
-
-/// Its best line is `1.1 + 1.1 t`.
-fn misfit(line: &Line) -> Length {
-    &line.start + &line.speed * (Array::arange(4) * S) - Array::from([1.0, 3.0, 2.0, 5.0]) * M
-}
 
 #[test]
 fn a_parameter_lands_on_its_bound_and_is_named() {

@@ -1,25 +1,11 @@
 //! Standard errors, noise, fixed parameters and robust losses.
 
+use super::{Line, misfit, rest};
 use crate::harness::{assert_near, check, numbers, on_every_device};
 use covector::solve::{LeastSquares, Noise, Robust, least_squares};
 use covector::types::{Pose, Rotation, Twist};
 use covector::units::*;
 use covector::{Array, HiType, LinearMap, concat, s};
-
-#[derive(HiType, Debug)]
-struct Line {
-    start: Length,
-    speed: Velocity,
-}
-
-fn rest() -> Line {
-    Line { start: 0.0 * M, speed: 0.0 * M / S }
-}
-
-/// `JᵀJ` is `[[4, 6], [6, 14]]`, and the best line, `1.1 + 1.1 t`, leaves a sum of squares of 2.7.
-fn misfit(line: &Line) -> Length {
-    &line.start + &line.speed * (Array::arange(4) * S) - Array::from([1.0, 3.0, 2.0, 5.0]) * M
-}
 
 #[test]
 fn unknown_noise_is_estimated_from_the_residuals() {
