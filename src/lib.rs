@@ -32,9 +32,11 @@ mod complex;
 mod composite;
 mod control;
 mod custom;
+mod dynamic;
 mod error;
 mod hi;
 pub mod integrate;
+mod interop;
 pub mod io;
 mod ir;
 pub mod linalg;
@@ -57,6 +59,10 @@ pub mod types;
 mod unit;
 pub mod units;
 
+pub use array::{
+    Alternative, AxisIndex, AxisList, ForeignElement, InUnit, Keep, PlusMinus, ReducedAxes,
+    ReducedAxis,
+};
 pub use array::{Array, Element, Factors, Float, Holds, Integer, Number, Operand, Quantity};
 pub use array::{Sliding, concat, einsum, stack};
 pub use backend::{Device, KernelProfile, Profile, Usage, find_nan, measure, profile, with_device};
@@ -64,14 +70,19 @@ pub use check::{check_associative, check_grads, check_hitype};
 pub use complex::{Complex, ComplexOperand};
 pub use control::{Along, Segments, associative_scan, reduce, segment_reduce, segment_scan};
 pub use control::{checkpoint, cond, fold, fold1, iterate, scan, scan_map, scan1, while_loop};
-pub use covector_derive::{HiType, Linear, Lower, primitive, rule, rules};
-pub use custom::{HostArguments, HostResults, custom_jvp, custom_vjp, on_host};
+pub use covector_derive::{HiType, Linear, Lower, Twin, primitive, rule, rules};
+pub use custom::{
+    HostArguments, HostResults, custom_jvp, custom_vjp, on_host, on_host_differenced,
+};
 pub use error::{Error, Result, checked};
-pub use hi::{Arrange, Metric, pair, pair_for};
+pub use hi::{Argument, Arrange, Metric, pair, pair_for};
 pub use hi::{
     Cotangent, Covariance, Hessian, HiType, Jacobian, Linear, LinearMap, Lower, OneUnit, Rate,
     Scalar, Scaled, Tangent,
 };
+pub use interop::Twin;
+#[cfg(feature = "nalgebra")]
+pub use nalgebra;
 #[doc(no_inline)]
 pub use ndarray::s;
 pub use overload::{ArrayLike, Operands, Operation, Overload, overload};
@@ -82,15 +93,21 @@ pub use transform::{grad, hessian, hvp, jacfwd, jacrev, jit, jvp, linearize, lis
 pub use transform::{stop_gradient, value_and_grad, value_and_grad_aux, vjp, vmap};
 #[doc(inline)]
 pub use tree::Tree;
-pub use {dimensioned, ndarray, num_complex};
+#[cfg(feature = "uom")]
+pub use uom;
+pub use {dimensioned, ndarray, num_complex, typenum};
 
 /// What the macros' output uses. It is not part of the public API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::custom::{Definition, copy};
-    pub use crate::hi::{Labels, Static, StaticField, other_variant, same_structure};
+    pub use crate::custom::{Append, Definition, Lend, Lent, Returned, copy};
+    pub use crate::hi::{InField, Labels, Static, StaticField, other_variant, same_structure};
+    pub use crate::interop::Separate;
     pub use crate::overload::{Item, RULES, Registration, RuleKey};
+    pub use covector_derive::checked_rule;
     pub use linkme;
+    #[cfg(feature = "serde")]
+    pub use serde;
 }
 
 /// Runs the manual's examples.
@@ -111,6 +128,7 @@ pub mod __private {
 #[doc = include_str!("../docs/overload.md")]
 #[doc = include_str!("../docs/performance.md")]
 #[cfg_attr(feature = "plot", doc = include_str!("../docs/plots.md"))]
+#[doc = include_str!("../docs/porting.md")]
 #[doc = include_str!("../docs/rules.md")]
 #[doc = include_str!("../docs/solvers.md")]
 #[doc = include_str!("../docs/stock-types.md")]

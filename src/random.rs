@@ -24,7 +24,7 @@ use std::ops::Range;
 /// let (_, noise) = iterate(step, &Key::new(7), 10_000);
 /// assert!((noise.std().item() - 1.0).abs() < 0.03);
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Key(Array<i32>);
 
 /// The second word of the counter, which keeps the uses of one key apart.

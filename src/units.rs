@@ -12,4 +12,5 @@
 //! ```
 
 pub use crate::array::quantities::*;
+pub use crate::array::{ZERO, Zero};
 pub use crate::unit::*;

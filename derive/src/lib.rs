@@ -30,6 +30,18 @@ pub fn derive_hi_type(input: TokenStream) -> TokenStream {
     finish(data::hi_type(&parse_macro_input!(input as DeriveInput)))
 }
 
+/// Gives a struct or an enum of plain numbers a differentiable twin, and leaves it as it is.
+///
+/// For `Planet` it defines `PlanetTwin`, which derives [`HiType`](macro@HiType) and has the same fields, each as its own
+/// twin: `f64` becomes `Array`, and `si::Meter<f64>` becomes `Length`. The trait `Twin` lists the others. `From` converts
+/// both ways, and `on_host` lends a twin to plain Rust code as the original.
+///
+/// A field marked `#[hi(static)]` keeps its type, and is not differentiated.
+#[proc_macro_derive(Twin, attributes(hi))]
+pub fn derive_twin(input: TokenStream) -> TokenStream {
+    finish(data::twin(&parse_macro_input!(input as DeriveInput)))
+}
+
 /// Implements `Lower` and `Arrange`, for a type that has its own `HiType` or is never differentiated.
 ///
 /// It takes `#[hi(static)]`, `#[hi(features = …)]` and `#[hi(validate = …)]` as [`HiType`](macro@HiType) does.
@@ -111,6 +123,13 @@ pub fn rules(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn rule(options: TokenStream, item: TokenStream) -> TokenStream {
     beside(item.clone(), rules::expand_function(options.into(), item.into()))
+}
+
+/// Checks the names of a rule's operations against the library's table. It is not part of the public API.
+#[doc(hidden)]
+#[proc_macro]
+pub fn checked_rule(input: TokenStream) -> TokenStream {
+    finish(rules::checked_rule(input.into()))
 }
 
 fn finish(expansion: Result<proc_macro2::TokenStream>) -> TokenStream {

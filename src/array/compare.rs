@@ -1,46 +1,28 @@
-//! Comparisons, logic and `select`.
+//! Equality of whole arrays, logic and `select`.
 
-use super::{Array, Element, Float, Number, Operand, zip};
-use crate::error::wrong_shape;
-use crate::ir::{Binary, Compare, Problem, Shape, Unary, broadcast_shapes};
-use crate::unit::{SameUnit, Unit};
+use super::{
+    Alternative, Array, Element, IntoLeaf, Operand, Reduced, ReducedAxes, ReducedAxis, zip,
+};
+use crate::error::{or_fail, wrong_shape};
+use crate::ir::{Binary, Problem, broadcast_shapes};
+use crate::run::Purpose;
+use crate::unit::Unit;
 use std::ops::{BitAnd, BitOr, BitXor, Not};
+use std::panic::Location;
 
-macro_rules! comparisons {
-    ($($method:ident $symbol:literal |$a:ident, $b:ident| $body:expr;)*) => {$(
-        #[doc = concat!("`self ", $symbol, " other`, for each element.")]
-        #[track_caller]
-        pub fn $method<R: Operand<E>>(&self, other: R) -> Array<bool>
-        where
-            R::Unit: SameUnit<U>,
-        {
-            zip(stringify!($method), [&self.leaf, &other.to_leaf(E::DTYPE)], |[$a, $b]| $body)
-        }
-    )*};
-}
-
-impl<E: Number, U: Unit> Array<E, U> {
-    comparisons! {
-        less "<" |a, b| a.compare(Compare::Less, b);
-        less_equal "<=" |a, b| a.compare(Compare::LessEqual, b);
-        greater ">" |a, b| b.compare(Compare::Less, a);
-        greater_equal ">=" |a, b| b.compare(Compare::LessEqual, a);
-        equal "==" |a, b| a.equal(b);
-        not_equal "!=" |a, b| !a.equal(b);
-    }
-}
-
-impl<E: Float, U: Unit> Array<E, U> {
-    /// Whether each element is NaN.
+/// Arrays are equal if their shapes and all their elements are, so one with a NaN equals none.
+/// [`equal`](Array::equal) compares each element.
+///
+/// # Panics
+/// Under `jit`, under `vmap` or in a loop, if either array depends on the argument.
+impl<E: Element, U: Unit> PartialEq for Array<E, U> {
     #[track_caller]
-    pub fn is_nan(&self) -> Array<bool> {
-        self.map(|x| !x.equal(x))
-    }
-
-    /// Whether each element is neither infinite nor NaN.
-    #[track_caller]
-    pub fn is_finite(&self) -> Array<bool> {
-        self.map(|x| x.unary(Unary::Abs).compare(Compare::Less, f64::INFINITY))
+    fn eq(&self, other: &Self) -> bool {
+        let at = Location::caller();
+        let compared =
+            |own: &_| other.leaf.read(Purpose::Print, at, |data| E::view(own) == E::view(data));
+        self.shape() == other.shape()
+            && or_fail(self.leaf.read(Purpose::Print, at, compared).flatten())
     }
 }
 
@@ -84,14 +66,11 @@ impl Array<bool> {
     /// assert_eq!(grad(f, &Array::from([-1.0, 4.0])).to_vec(), [0.0, 0.25]);
     /// ```
     #[track_caller]
-    pub fn select<E: Element, A: Operand<E>, B: Operand<E>>(
+    pub fn select<E: Element, A: Alternative<E, B>, B: IntoLeaf>(
         &self,
         then: A,
         otherwise: B,
-    ) -> Array<E, A::Unit>
-    where
-        B::Unit: SameUnit<A::Unit>,
-    {
+    ) -> Array<E, A::Unit> {
         let operands = [&self.leaf, &then.to_leaf(E::DTYPE), &otherwise.to_leaf(E::DTYPE)];
         zip("select", operands, |[condition, a, b]| condition.select(a, b))
     }
@@ -99,28 +78,37 @@ impl Array<bool> {
     /// Whether any element is true.
     #[track_caller]
     pub fn any(&self) -> Self {
-        let axes: Shape = (0..self.ndim()).collect();
-        self.map(|x| x.any(&axes))
+        self.any_axes(Reduced::all(self.ndim()))
     }
 
-    /// Whether any element is true along one axis, which the result lacks.
+    /// Whether any element is true along one axis.
     #[track_caller]
-    pub fn any_axis(&self, axis: usize) -> Self {
-        self.check_axis("any_axis", axis);
-        self.map(|x| x.any(&[axis]))
+    pub fn any_axis(&self, axis: impl ReducedAxis) -> Self {
+        self.reduce("any_axis", &axis.reduced_axis(), |x, axes| x.any(axes))
     }
 
-    /// Whether every element is true along one axis, which the result lacks.
+    /// Whether any element is true over several axes.
     #[track_caller]
-    pub fn all_axis(&self, axis: usize) -> Self {
-        self.check_axis("all_axis", axis);
-        self.map(|x| !(!x).any(&[axis]))
+    pub fn any_axes(&self, axes: impl ReducedAxes) -> Self {
+        self.reduce("any_axes", &axes.reduced_axes(), |x, axes| x.any(axes))
     }
 
     /// Whether every element is true.
     #[track_caller]
     pub fn all(&self) -> Self {
-        !(!self).any()
+        self.all_axes(Reduced::all(self.ndim()))
+    }
+
+    /// Whether every element is true along one axis.
+    #[track_caller]
+    pub fn all_axis(&self, axis: impl ReducedAxis) -> Self {
+        self.reduce("all_axis", &axis.reduced_axis(), |x, axes| !(!x).any(axes))
+    }
+
+    /// Whether every element is true over several axes.
+    #[track_caller]
+    pub fn all_axes(&self, axes: impl ReducedAxes) -> Self {
+        self.reduce("all_axes", &axes.reduced_axes(), |x, axes| !(!x).any(axes))
     }
 }
 

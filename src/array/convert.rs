@@ -1,15 +1,14 @@
-//! Out of a unit, into another element type, and to and from ndarray and dimensioned.
+//! Out of a unit, into another element type, and onto the host.
 
 use super::operand::IntoLeaf;
 use super::operators::binary;
 use super::{Array, Element, Float, Number};
-use crate::backend::allocation::{collected, copied};
+use crate::backend::allocation::copied;
 use crate::error::{or_fail, wrong_shape};
 use crate::ir::Binary;
 use crate::run::Purpose;
-use crate::unit::{Dimensionless, Dimensions, Named, One, Unit, halves};
-use dimensioned::si::SI;
-use ndarray::{ArrayBase, ArrayD, Data, Dimension};
+use crate::unit::{Dimensionless, Named, One, Unit, halves};
+use ndarray::ArrayD;
 use std::panic::Location;
 
 /// An element type for quantities in `U`: a float for any unit, and an integer for plain numbers.
@@ -102,36 +101,9 @@ impl<E: Float, U: Unit> Array<E, U> {
     }
 }
 
-impl<E: Element, S: Data<Elem = E>, D: Dimension> From<&ArrayBase<S, D>> for Array<E> {
-    #[track_caller]
-    fn from(array: &ArrayBase<S, D>) -> Self {
-        Self::from_vec(array.shape(), or_fail(collected(array.iter().copied())))
-    }
-}
-
-impl<E: Element, S: Data<Elem = E>, D: Dimension> From<ArrayBase<S, D>> for Array<E> {
-    fn from(array: ArrayBase<S, D>) -> Self {
-        Self::from(&array)
-    }
-}
-
 impl<E: Float, U: Unit> From<Named<U>> for Array<E, U> {
     #[track_caller]
     fn from(named: Named<U>) -> Self {
         Self::from_leaf(named.to_leaf(E::DTYPE))
-    }
-}
-
-impl<E: Float, T: Dimensions> From<SI<E, T>> for Array<E, T::Unit> {
-    fn from(quantity: SI<E, T>) -> Self {
-        Array::scalar(quantity.value_unsafe).retyped()
-    }
-}
-
-/// It panics as [`Array::item`] does.
-impl<E: Float, T: Dimensions> From<Array<E, T::Unit>> for SI<E, T> {
-    #[track_caller]
-    fn from(array: Array<E, T::Unit>) -> Self {
-        Self::new(array.value_in(Named::SI).item())
     }
 }

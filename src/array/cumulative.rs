@@ -1,19 +1,19 @@
 //! Functions along one axis that keep it.
 
-use super::{Array, Float, Number};
+use super::{Array, AxisIndex, Float, Number};
 use crate::ir::{Binary, Loop, Value};
 use crate::unit::{Dimensionless, Unit};
 
 impl<E: Number, U: Unit> Array<E, U> {
     /// The running sum. In `f32` it is kept to twice the precision.
     #[track_caller]
-    pub fn cumsum(&self, axis: usize) -> Self {
+    pub fn cumsum(&self, axis: impl AxisIndex) -> Self {
         self.accumulate("cumsum", axis, Binary::Add, Some(-0.0))
     }
 
     /// The running product. Its derivatives are exact at zeros.
     #[track_caller]
-    pub fn cumprod(&self, axis: usize) -> Self
+    pub fn cumprod(&self, axis: impl AxisIndex) -> Self
     where
         U: Dimensionless,
     {
@@ -22,20 +22,20 @@ impl<E: Number, U: Unit> Array<E, U> {
 
     /// The running maximum. Of equal elements, the first has the derivative.
     #[track_caller]
-    pub fn cummax(&self, axis: usize) -> Self {
+    pub fn cummax(&self, axis: impl AxisIndex) -> Self {
         self.accumulate("cummax", axis, Binary::Maximum, None)
     }
 
     /// The running minimum. Of equal elements, the first has the derivative.
     #[track_caller]
-    pub fn cummin(&self, axis: usize) -> Self {
+    pub fn cummin(&self, axis: impl AxisIndex) -> Self {
         self.accumulate("cummin", axis, Binary::Minimum, None)
     }
 
     /// Each element less the one before it, so the axis is one shorter.
     #[track_caller]
-    pub fn diff(&self, axis: usize) -> Self {
-        self.check_axis("diff", axis);
+    pub fn diff(&self, axis: impl AxisIndex) -> Self {
+        let axis = self.axis("diff", axis);
         let (length, shorter) = (self.shape()[axis], self.shape()[axis].saturating_sub(1));
         self.map(|x| x.narrow(axis, length - shorter, shorter) - x.narrow(axis, 0, shorter))
     }
@@ -46,11 +46,11 @@ impl<E: Number, U: Unit> Array<E, U> {
     fn accumulate(
         &self,
         operation: &'static str,
-        axis: usize,
+        axis: impl AxisIndex,
         op: Binary,
         identity: Option<f64>,
     ) -> Self {
-        self.check_axis(operation, axis);
+        let axis = self.axis(operation, axis);
         if self.is_empty() {
             return self.clone();
         }
@@ -74,7 +74,7 @@ impl<E: Number, U: Unit> Array<E, U> {
 impl<E: Float, U: Unit> Array<E, U> {
     /// The running [`logsumexp`](Self::logsumexp).
     #[track_caller]
-    pub fn cumlogsumexp(&self, axis: usize) -> Self
+    pub fn cumlogsumexp(&self, axis: impl AxisIndex) -> Self
     where
         U: Dimensionless,
     {
@@ -83,11 +83,11 @@ impl<E: Float, U: Unit> Array<E, U> {
 
     /// The exponentials over their sum, free of overflow. Equal infinities count as equal numbers.
     #[track_caller]
-    pub fn softmax(&self, axis: usize) -> Self
+    pub fn softmax(&self, axis: impl AxisIndex) -> Self
     where
         U: Dimensionless,
     {
-        self.check_axis("softmax", axis);
+        let axis = self.axis("softmax", axis);
         self.map(|x| x.softmax(axis))
     }
 }

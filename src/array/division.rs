@@ -1,30 +1,6 @@
 //! Whole quotients and remainders, as in NumPy.
 
-use super::{Array, Number, Operand, zip};
 use crate::ir::{Binary, Problem, Unary, Value};
-use crate::unit::{SameUnit, Unit};
-
-impl<E: Number, U: Unit> Array<E, U> {
-    /// The exact quotient, rounded towards −∞. Dividing integers by zero is an error.
-    #[track_caller]
-    pub fn floor_divide<R: Operand<E>>(&self, divisor: R) -> Array<E>
-    where
-        R::Unit: SameUnit<U>,
-    {
-        let operands = [&self.leaf, &divisor.to_leaf(E::DTYPE)];
-        zip("floor_divide", operands, |[a, b]| divide("floor_divide", a, b).0)
-    }
-
-    /// What [`floor_divide`](Self::floor_divide) leaves, which has the sign of the divisor.
-    #[track_caller]
-    pub fn remainder<R: Operand<E>>(&self, divisor: R) -> Self
-    where
-        R::Unit: SameUnit<U>,
-    {
-        let operands = [&self.leaf, &divisor.to_leaf(E::DTYPE)];
-        zip("remainder", operands, |[a, b]| divide("remainder", a, b).1)
-    }
-}
 
 /// The quotient and the remainder.
 pub(crate) fn divide<'b>(

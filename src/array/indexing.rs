@@ -2,7 +2,9 @@
 //!
 //! A negative index counts from the end. One out of range is an error, on every device.
 
-use super::{Array, Element, Float, Integer, Number, Operand, check_indexed, check_size};
+use super::{
+    Array, AxisIndex, Element, Float, InUnit, Integer, Number, Operand, check_indexed, check_size,
+};
 use crate::composite::{checked_increasing, interpolate, search_sorted};
 use crate::error::wrong_shape;
 use crate::ir::{Combine, DType, Indexing, Shape, Value, broadcast_shapes};
@@ -21,7 +23,8 @@ impl<E: Element, U: Unit> Array<E, U> {
     /// assert_eq!(x.take(0, &Array::from([2, 0, -1])).to_vec(), [30.0, 10.0, 30.0]);
     /// ```
     #[track_caller]
-    pub fn take<I: Integer>(&self, axis: usize, indices: &Array<I>) -> Self {
+    pub fn take<I: Integer>(&self, axis: impl AxisIndex, indices: &Array<I>) -> Self {
+        let axis = self.axis("take", axis);
         let length = self.length_for("take", axis, indices.shape());
         check_size("take", &self.shape_with(axis, indices.shape()));
         Self::from_leaf(apply_one([&self.leaf, &indices.leaf], |[x, indices]| {
@@ -32,8 +35,9 @@ impl<E: Element, U: Unit> Array<E, U> {
     /// A [`take`](Self::take) with its own indices for each position of the other axes. `indices`
     /// has this array's shape, but for its length along `axis`.
     #[track_caller]
-    pub fn take_along_axis<I: Integer>(&self, axis: usize, indices: &Array<I>) -> Self {
+    pub fn take_along_axis<I: Integer>(&self, axis: impl AxisIndex, indices: &Array<I>) -> Self {
         const OPERATION: &str = "take_along_axis";
+        let axis = self.axis(OPERATION, axis);
         let length = self.length_for(OPERATION, axis, indices.shape());
         if indices.ndim() != self.ndim()
             || *self.shape_with(axis, &[indices.shape()[axis]]) != *indices.shape()
@@ -61,10 +65,13 @@ impl<E: Element, U: Unit> Array<E, U> {
     /// assert_eq!(x.put(0, &Array::from([2, 0]), Array::from([1.0, 2.0])).to_vec(), [2.0, 20.0, 1.0]);
     /// ```
     #[track_caller]
-    pub fn put<I: Integer, R: Operand<E>>(&self, axis: usize, indices: &Array<I>, values: R) -> Self
-    where
-        R::Unit: SameUnit<U>,
-    {
+    pub fn put<I: Integer>(
+        &self,
+        axis: impl AxisIndex,
+        indices: &Array<I>,
+        values: impl InUnit<E, U>,
+    ) -> Self {
+        let axis = self.axis("put", axis);
         self.updated("put", axis, indices, values.to_leaf(E::DTYPE), |[x, values, list]| {
             x.update(Indexing::along(axis), Combine::Replace, values, list)
         })
@@ -99,7 +106,8 @@ impl<E: Element, U: Unit> Array<E, U> {
     /// The length of an axis that is read at `indices` of this shape.
     #[track_caller]
     fn length_for(&self, operation: &'static str, axis: usize, indices: &[usize]) -> usize {
-        let (length, count) = (self.indexed_length(operation, axis), indices.iter().product());
+        let (length, count) =
+            (self.shape()[self.indexed_axis(operation, axis)], indices.iter().product());
         if length == 0 && count > 0 {
             wrong_shape(
                 operation,
@@ -122,13 +130,14 @@ impl<E: Number, U: Unit> Array<E, U> {
     #[track_caller]
     pub fn scatter_add<I: Integer, R: Operand<E>>(
         &self,
-        axis: usize,
+        axis: impl AxisIndex,
         indices: &Array<I>,
         updates: R,
     ) -> Self
     where
         R::Unit: SameUnit<U>,
     {
+        let axis = self.axis("scatter_add", axis);
         self.updated(
             "scatter_add",
             axis,
@@ -140,15 +149,15 @@ impl<E: Number, U: Unit> Array<E, U> {
 
     /// In increasing order along an axis, with NaN last. Equal elements keep their order.
     #[track_caller]
-    pub fn sort(&self, axis: usize) -> Self {
-        self.indexed_length("sort", axis);
+    pub fn sort(&self, axis: impl AxisIndex) -> Self {
+        let axis = self.indexed_axis("sort", axis);
         self.map(|x| x.take_along(axis, x.argsort(axis)))
     }
 
     /// The positions from which [`sort`](Self::sort) takes its elements.
     #[track_caller]
-    pub fn argsort(&self, axis: usize) -> Array<i64> {
-        self.indexed_length("argsort", axis);
+    pub fn argsort(&self, axis: impl AxisIndex) -> Array<i64> {
+        let axis = self.indexed_axis("argsort", axis);
         self.map(|x| x.argsort(axis).cast(DType::I64))
     }
 
@@ -184,7 +193,7 @@ impl<E: Number, U: Unit> Array<E, U> {
         if self.ndim() != 1 {
             wrong_shape(operation, &[self.shape()], "the sorted table must have one axis");
         }
-        self.indexed_length(operation, 0);
+        self.indexed_axis(operation, 0);
     }
 }
 

@@ -5,7 +5,7 @@ use crate::composite::{determinant, log_determinant};
 use crate::error::wrong_shape;
 use crate::ir::{Composite, Value, broadcast_shapes};
 use crate::run::{apply, apply_one};
-use crate::unit::{Dimensionless, Inverse, Product, Quotient, Sqrt, Unit, assert_valid};
+use crate::unit::{Dimensionless, Inverse, Product, Quotient, Sqrt, Unit};
 
 impl<E: Element, U: Unit> Array<E, U> {
     /// The matrix with this vector on its diagonal; for more axes, a matrix for each last one.
@@ -95,6 +95,7 @@ impl<E: Number, U: Unit> Array<E, U> {
     /// The product of each element with each of `other`, whose axes follow this array's.
     #[track_caller]
     pub fn outer<R: Operand<E>>(&self, other: R) -> Array<E, Product<U, R::Unit>> {
+        let () = <Product<U, R::Unit>>::CHECK;
         let other = other.to_leaf(E::DTYPE);
         check_size("outer", &[self.shape(), other.shape()].concat());
         Array::from_leaf(apply_one([&self.leaf, &other], |[a, b]| {
@@ -105,6 +106,7 @@ impl<E: Number, U: Unit> Array<E, U> {
     /// The cross product of vectors along the last axis, which has length 3.
     #[track_caller]
     pub fn cross<R: Operand<E>>(&self, other: R) -> Array<E, Product<U, R::Unit>> {
+        let () = <Product<U, R::Unit>>::CHECK;
         let other = other.to_leaf(E::DTYPE);
         let shapes = [self.shape(), other.shape()];
         if shapes.iter().any(|shape| shape.last() != Some(&3)) {
@@ -124,6 +126,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// and axes before the last two broadcast.
     #[track_caller]
     pub fn matmul<R: Operand<E>>(&self, other: R) -> Array<E, Product<U, R::Unit>> {
+        let () = <Product<U, R::Unit>>::CHECK;
         let other = other.to_leaf(E::DTYPE);
         let shapes = [self.shape(), other.shape()];
         let (left_batch, rows, left_terms) = match *shapes[0] {
@@ -169,6 +172,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// ```
     #[track_caller]
     pub fn solve<R: Operand<E>>(&self, right: R) -> Array<E, Quotient<R::Unit, U>> {
+        let () = <Quotient<R::Unit, U>>::CHECK;
         let right = right.to_leaf(E::DTYPE);
         self.square_size_to_factor("solve");
         check_right_side("solve", self.shape(), right.shape());
@@ -215,7 +219,7 @@ impl<E: Float, U: Unit> Array<E, U> {
     /// If that is empty, is not positive definite to working precision, or has a NaN or an infinity.
     #[track_caller]
     pub fn cholesky(&self) -> Array<E, Sqrt<U>> {
-        const { assert_valid::<Sqrt<U>>() };
+        let () = <Sqrt<U>>::CHECK;
         self.square_size_to_factor("cholesky");
         self.map(|x| x.cholesky("cholesky", 1))
     }

@@ -1,218 +1,62 @@
-//! Element-wise functions.
+//! Element-wise functions: those of the table, and the two whose operands follow no rule in it.
 
-use super::operators::binary;
-use super::{Array, Float, Number, Operand, zip};
-use crate::ir::{Binary, Unary, Value};
+use super::elementwise::{Elementwise, for_sections, result_unit};
+use super::{Array, Float, InUnit, Number, Operand, zip};
+use crate::ir::Value;
 use crate::run::is_overloading;
-use crate::unit::{
-    Dimensionless, Int, Integer, Inverse, Pow, Product, SameUnit, Sqrt, Unit, assert_valid,
-};
+use crate::unit::{Dimensionless, Int, Integer, Pow, Unit};
 
-macro_rules! plain_functions {
-    ($($(#[$doc:meta])* $method:ident $op:ident;)*) => {$(
-        $(#[$doc])*
+macro_rules! methods {
+    ($E:ident, $rule:ident, $kind:ident, $parameters:tt { $($docs:tt $name:ident $real:tt $complex:tt)* }) => {
+        #[allow(clippy::cloned_ref_to_slice_refs, reason = "the list is longer in other rows")]
+        impl<E: $E, U: Unit> Array<E, U> {
+            $(methods!($rule $docs $name $parameters);)*
+        }
+    };
+    (Rounding $($row:tt)*) => { methods!(Plain $($row)*); };
+    (Power $($row:tt)*) => { methods!(Plain $($row)*); };
+    (Plain [$($docs:tt)*] $name:ident($x:ident $(, $operand:ident)*)) => {
+        $($docs)*
         #[track_caller]
-        pub fn $method(&self) -> Array<E>
+        pub fn $name(&self, $($operand: impl Operand<E, Unit: Dimensionless>),*) -> Array<E>
         where
             U: Dimensionless,
         {
-            self.map(|x| x.unary(Unary::$op))
+            Array::from_leaf(Elementwise::$name.of(&[self.leaf.clone(), $($operand.to_leaf(E::DTYPE)),*]))
         }
-    )*};
-}
-
-macro_rules! same_unit_functions {
-    ($($(#[$doc:meta])* $method:ident $op:ident -> $result:ty;)*) => {$(
-        $(#[$doc])*
+    };
+    (Test $($row:tt)*) => { methods!(@giving bool, Test $($row)*); };
+    ($rule:ident $($row:tt)*) => { methods!(@giving E, $rule $($row)*); };
+    (@giving $F:ty, $rule:ident [$($docs:tt)*] $name:ident($x:ident $(, $operand:ident)*)) => {
+        $($docs)*
         #[track_caller]
-        pub fn $method<R: Operand<E>>(&self, other: R) -> $result
-        where
-            R::Unit: SameUnit<U>,
-        {
-            binary(stringify!($method), Binary::$op, self, &other)
+        pub fn $name(&self, $($operand: impl InUnit<E, U>),*) -> Array<$F, result_unit!($rule U)> {
+            let () = <result_unit!($rule U)>::CHECK;
+            Array::from_leaf(Elementwise::$name.of(&[self.leaf.clone(), $($operand.to_leaf(E::DTYPE)),*]))
         }
-    )*};
+    };
 }
-
-impl<E: Number, U: Unit> Array<E, U> {
-    /// The magnitude. Its derivative at zero is 0.
-    #[track_caller]
-    pub fn abs(&self) -> Self {
-        self.map(|x| x.unary(Unary::Abs))
-    }
-
-    /// −1, 0 or 1; NaN stays NaN.
-    #[track_caller]
-    pub fn sign(&self) -> Array<E> {
-        self.map(|x| x.sign())
-    }
-
-    /// `x · x`.
-    #[track_caller]
-    pub fn square(&self) -> Array<E, Product<U, U>> {
-        self.map(|x| power(x, 2))
-    }
-
-    /// The nearest value from `low` to `high`. At either bound, the derivative is that of `self`.
-    /// Where `low` is above `high`, the result is `high`.
-    #[track_caller]
-    pub fn clamp<A: Operand<E>, B: Operand<E>>(&self, low: A, high: B) -> Self
-    where
-        A::Unit: SameUnit<U>,
-        B::Unit: SameUnit<U>,
-    {
-        let operands = [&self.leaf, &low.to_leaf(E::DTYPE), &high.to_leaf(E::DTYPE)];
-        zip("clamp", operands, |[x, low, high]| x.maximum(low).minimum(high))
-    }
-
-    same_unit_functions! {
-        /// The greater of the two. NaN propagates, and at a tie the derivative is that of `self`.
-        maximum Maximum -> Self;
-        /// The lesser of the two. NaN propagates, and at a tie the derivative is that of `self`.
-        minimum Minimum -> Self;
-    }
-}
+for_sections!(methods);
 
 impl<E: Float, U: Unit> Array<E, U> {
-    /// `1 / x`.
-    #[track_caller]
-    pub fn recip(&self) -> Array<E, Inverse<U>> {
-        self.map(|x| 1.0 / x)
-    }
-
-    /// The square root.
-    #[track_caller]
-    pub fn sqrt(&self) -> Array<E, Sqrt<U>> {
-        const { assert_valid::<Sqrt<U>>() };
-        self.map(|x| x.sqrt())
-    }
-
-    /// `1 / √x`.
-    #[track_caller]
-    pub fn rsqrt(&self) -> Array<E, Inverse<Sqrt<U>>> {
-        const { assert_valid::<Sqrt<U>>() };
-        self.map(|x| 1.0 / x.sqrt())
-    }
-
-    /// The real cube root.
-    #[track_caller]
-    pub fn cbrt(&self) -> Array<E, U::Cbrt> {
-        const { assert_valid::<U::Cbrt>() };
-        self.map(|x| x.unary(Unary::Cbrt))
-    }
-
-    /// `x` to a power from −24 to 24, by repeated squaring: `x.powi::<3>()`.
+    /// `x` to a power from −64 to 64, by repeated squaring: `x.powi::<3>()`.
     #[track_caller]
     pub fn powi<const N: i8>(&self) -> Array<E, Pow<U, N>>
     where
         Int<N>: Integer,
     {
-        const { assert_valid::<Pow<U, N>>() };
+        let () = <Pow<U, N>>::CHECK;
         self.map(|x| power(x, N))
-    }
-
-    /// `x` to any power, with the special cases of C's `pow`.
-    #[track_caller]
-    pub fn pow<R: Operand<E>>(&self, exponent: R) -> Array<E>
-    where
-        U: Dimensionless,
-        R::Unit: Dimensionless,
-    {
-        binary("pow", Binary::Pow, self, &exponent)
     }
 
     /// The point a `share` of the way to `end`. It is exactly `self` at 0, and `end` at 1.
     #[track_caller]
-    pub fn lerp<A: Operand<E>, B: Operand<E>>(&self, end: A, share: B) -> Self
-    where
-        A::Unit: SameUnit<U>,
-        B::Unit: Dimensionless,
-    {
+    pub fn lerp(
+        &self,
+        end: impl InUnit<E, U>,
+        share: impl Operand<E, Unit: Dimensionless>,
+    ) -> Self {
         zip("lerp", [&self.leaf, &end.to_leaf(E::DTYPE), &share.to_leaf(E::DTYPE)], lerp)
-    }
-
-    /// `log(exp(self) + exp(other))`, without overflow.
-    #[track_caller]
-    pub fn logaddexp<R: Operand<E>>(&self, other: R) -> Array<E>
-    where
-        U: Dimensionless,
-        R::Unit: Dimensionless,
-    {
-        binary("logaddexp", Binary::LogAddExp, self, &other)
-    }
-
-    /// `log(1 + exp(x))`, without overflow.
-    #[track_caller]
-    pub fn softplus(&self) -> Array<E>
-    where
-        U: Dimensionless,
-    {
-        self.map(|x| x.binary(Binary::LogAddExp, 0.0))
-    }
-
-    /// The least integer at or above.
-    #[track_caller]
-    pub fn ceil(&self) -> Array<E>
-    where
-        U: Dimensionless,
-    {
-        self.map(|x| -(-x).unary(Unary::Floor))
-    }
-
-    plain_functions! {
-        /// The greatest integer at or below.
-        floor Floor;
-        /// The nearest integer; a tie goes to the even one.
-        round Round;
-        /// The exponential.
-        exp Exp;
-        /// `exp(x) − 1`, accurate near zero.
-        expm1 Expm1;
-        /// The natural logarithm.
-        log Log;
-        /// `log(1 + x)`, accurate near zero.
-        log1p Log1p;
-        /// The logarithm to base 2.
-        log2 Log2;
-        /// The logarithm to base 10.
-        log10 Log10;
-        /// The sine.
-        sin Sin;
-        /// The cosine.
-        cos Cos;
-        /// The tangent.
-        tan Tan;
-        /// The inverse sine.
-        asin Asin;
-        /// The inverse cosine.
-        acos Acos;
-        /// The inverse tangent.
-        atan Atan;
-        /// The hyperbolic sine.
-        sinh Sinh;
-        /// The hyperbolic cosine.
-        cosh Cosh;
-        /// The hyperbolic tangent.
-        tanh Tanh;
-        /// The inverse hyperbolic sine.
-        asinh Asinh;
-        /// The inverse hyperbolic cosine.
-        acosh Acosh;
-        /// The inverse hyperbolic tangent.
-        atanh Atanh;
-        /// `1 / (1 + exp(−x))`.
-        sigmoid Sigmoid;
-        /// The error function.
-        erf Erf;
-        /// The logarithm of the magnitude of the gamma function.
-        lgamma Lgamma;
-    }
-
-    same_unit_functions! {
-        /// `√(self² + other²)`, without overflow. Its derivative at the origin is 0.
-        hypot Hypot -> Self;
-        /// The angle of the point `(other, self)`, from −π to π.
-        atan2 Atan2 -> Array<E>;
     }
 }
 

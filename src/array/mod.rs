@@ -1,45 +1,57 @@
 //! The typed array. Its methods check what the user passed, and leave the work to `run`.
 
+mod axis;
 mod compare;
 mod convert;
 mod create;
 mod cumulative;
 mod division;
 mod einsum;
+mod elementwise;
+pub(crate) mod foreign;
 mod indexing;
 mod integer;
 mod linalg;
 mod math;
 mod operand;
 mod operators;
+mod plus_minus;
 mod print;
 pub(crate) mod quantities;
 mod reduce;
 mod repeat;
 mod shape;
 mod sliding;
-mod special;
+mod zero;
 
+pub use axis::{AxisIndex, AxisList, Keep, ReducedAxes, ReducedAxis};
+pub(crate) use axis::{Reduced, new_axis, position_among, resolve_axes};
 pub use convert::Holds;
 pub(crate) use division::divide;
 pub use einsum::{Factors, einsum};
+pub(crate) use elementwise::{Elementwise, UnitRule, for_sections, result_unit};
+pub use foreign::ForeignElement;
 pub(crate) use linalg::check_right_side;
 pub(crate) use math::{lerp, power};
 pub(crate) use operand::{IntoLeaf, check_fits, check_range};
 pub use operand::{Operand, Quantity};
 pub(crate) use operators::binary_leaf;
-pub(crate) use print::print_complex;
+pub use plus_minus::PlusMinus;
+pub(crate) use plus_minus::{paired, print_pairs};
+pub(crate) use print::{Notation, print, print_complex, printing};
 pub use shape::{concat, stack};
 pub use sliding::Sliding;
+pub use zero::{Alternative, InUnit, ZERO, Zero};
 
 use crate::error::wrong_shape;
 use crate::ir::{LONGEST_INDEXED, Shape, Stored, Value, broadcast_shapes};
 use crate::run::{Leaf, apply_one};
-use crate::unit::{One, Unit, assert_valid};
+use crate::unit::{One, Unit};
+use std::fmt::Debug;
 use std::marker::PhantomData;
 
 /// A [`Number`] or `bool`. This trait is sealed.
-pub trait Element: Stored {}
+pub trait Element: Stored + Debug {}
 impl Element for f32 {}
 impl Element for f64 {}
 impl Element for i32 {}
@@ -66,7 +78,7 @@ impl Integer for i64 {}
 /// An immutable array of elements `E` in unit `U`, whose shape is known at run time.
 ///
 /// It is a cheap shared handle, to numbers on some device or to a value in a trace. Operators
-/// take it owned or borrowed, take plain `f64` numbers on either side, and broadcast as in NumPy.
+/// take it owned or borrowed, take plain numbers and ndarrays on either side, and broadcast as in NumPy.
 ///
 /// A wrong shape panics at the caller's line; [`checked`](crate::checked) returns it as an error.
 ///
@@ -92,8 +104,7 @@ impl<E, U> Clone for Array<E, U> {
 impl<E: Element, U: Unit> Array<E, U> {
     #[track_caller]
     pub(crate) fn from_leaf(leaf: Leaf) -> Self {
-        // `sqrt` and its kin repeat this, so that the compiler's error shows the user's line.
-        const { assert_valid::<U>() };
+        let () = U::CHECK;
         assert_eq!(
             leaf.dtype(),
             E::DTYPE,
@@ -141,31 +152,24 @@ impl<E: Element, U: Unit> Array<E, U> {
 
     /// The axes in increasing order. Each must exist, and be given once.
     #[track_caller]
-    pub(crate) fn checked_axes(&self, operation: &'static str, axes: &[usize]) -> Shape {
-        let mut axes = Shape::from(axes);
+    pub(crate) fn checked_axes(&self, operation: &'static str, axes: &[isize]) -> Shape {
+        let mut axes = resolve_axes(operation, self.shape(), "axis", axes);
         axes.sort_unstable();
-        if let Some(&last) = axes.last() {
-            self.check_axis(operation, last);
-        }
-        if let Some(pair) = axes.windows(2).find(|pair| pair[0] == pair[1]) {
-            wrong_shape(operation, &[self.shape()], format!("axis {} is given twice", pair[0]));
-        }
         axes
     }
 
-    /// The length of an axis whose positions become values.
+    /// The position of an axis, which must exist.
     #[track_caller]
-    fn indexed_length(&self, operation: &'static str, axis: usize) -> usize {
-        self.check_axis(operation, axis);
-        check_indexed(operation, self.shape(), self.shape()[axis]);
-        self.shape()[axis]
+    pub(crate) fn axis(&self, operation: &'static str, axis: impl AxisIndex) -> usize {
+        self.checked_axes(operation, &[axis.signed()])[0]
     }
 
+    /// The same for an axis whose positions become values.
     #[track_caller]
-    fn check_axis(&self, operation: &'static str, axis: usize) {
-        if axis >= self.ndim() {
-            wrong_shape(operation, &[self.shape()], format!("it has no axis {axis}"));
-        }
+    fn indexed_axis(&self, operation: &'static str, axis: impl AxisIndex) -> usize {
+        let axis = self.axis(operation, axis);
+        check_indexed(operation, self.shape(), self.shape()[axis]);
+        axis
     }
 }
 

@@ -1,6 +1,6 @@
 //! What can stand beside an array in an operation.
 
-use super::{Array, Element, Float};
+use super::{Array, Element, Float, Number};
 use crate::error::{Error, fail, or_fail};
 use crate::ir::{DType, Data, Literal, Stored, Type, with_element};
 use crate::run::{Leaf, Purpose, apply_one};
@@ -8,22 +8,22 @@ use crate::unit::{Dimensions, Named, One, Unit, halves};
 use dimensioned::si::SI;
 use std::panic::Location;
 
-/// Anything with a unit: an array, a number, a [`Named`] unit or constant, or a `dimensioned::si`
+/// Anything with a unit: an array, a number, a [`Named`] unit or constant, an ndarray, or a `dimensioned::si`
 /// quantity. This trait is sealed.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not an array, an `f64` or a unit",
-    note = "plain numbers are always `f64`: write `2.0`, not `2`"
+    message = "`{Self}` is not an array, a number or a unit",
+    note = "beside floats, write `2.0`, not `2`"
 )]
 pub trait Quantity: IntoLeaf {
     /// Its unit.
     type Unit: Unit;
 }
 
-/// A [`Quantity`] that goes with arrays of `E`: an array of `E`, or a single number. For floats
-/// that is an `f64` or a unit, and for integers an `E`.
+/// A [`Quantity`] that goes with arrays of `E`: an array or an ndarray of `E`, or a single number. That is an `E`, and
+/// for floats also an `f64` or a unit.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be combined with an array of `{E}`",
-    note = "arrays of different element types need a `cast`, and beside floats a plain number is an `f64`: write `2.0`, not `2`"
+    note = "arrays of different element types need a `cast`; beside floats, write `2.0`, not `2`"
 )]
 pub trait Operand<E>: Quantity {}
 
@@ -67,12 +67,12 @@ impl<E: Element, U: Unit> Quantity for &Array<E, U> {
 
 impl<E: Element, U: Unit> Operand<E> for &Array<E, U> {}
 
-macro_rules! numbers {
-    ($([$($generics:tt)*] $ty:ty, $unit:ty, $is_unit:literal, |$own:ident| $value:expr;)*) => {$(
+macro_rules! units {
+    ($([$($generics:tt)*] $ty:ty, $unit:ty, |$own:ident| $value:expr;)*) => {$(
         impl<$($generics)*> IntoLeaf for $ty {
             fn unit_size(&self) -> Option<f64> {
                 let $own = self;
-                $is_unit.then_some($value)
+                Some($value)
             }
 
             fn to_leaf(&self, dtype: DType) -> Leaf {
@@ -89,29 +89,33 @@ macro_rules! numbers {
     )*};
 }
 
-numbers! {
-    [] f64, One, false, |number| *number;
-    [U: Unit] Named<U>, U, true, |named| named.si_value();
-    [V: Float, T: Dimensions] SI<V, T>, T::Unit, true, |quantity| quantity.value_unsafe.to_f64();
+units! {
+    [U: Unit] Named<U>, U, |named| named.si_value();
+    [V: Float, T: Dimensions] SI<V, T>, T::Unit, |quantity| quantity.value_unsafe.to_f64();
 }
 
-macro_rules! integers {
-    ($($ty:ty),*) => {$(
-        impl IntoLeaf for $ty {
-            fn to_leaf(&self, dtype: DType) -> Leaf {
-                Leaf::repeating(Literal::from_integer(dtype, i64::from(*self)), &[])
-            }
+impl<N: Number> IntoLeaf for N {
+    fn to_leaf(&self, dtype: DType) -> Leaf {
+        match N::DTYPE {
+            DType::F64 => number(dtype, self.to_f64()),
+            DType::F32 => Leaf::filled(&Type::new(dtype, &[]), self.to_f64()),
+            _ => Leaf::repeating(Literal::from_integer(dtype, self.to_literal().integer()), &[]),
         }
-
-        impl Quantity for $ty {
-            type Unit = One;
-        }
-
-        #[diagnostic::do_not_recommend]
-        impl Operand<$ty> for $ty {}
-    )*};
+    }
 }
-integers!(i32, i64);
+
+// With one `impl` for all numbers, the unit of a literal is known before its type is.
+impl<N: Number> Quantity for N {
+    type Unit = One;
+}
+
+impl<E: Float> Operand<E> for f64 {}
+#[diagnostic::do_not_recommend]
+impl Operand<f32> for f32 {}
+#[diagnostic::do_not_recommend]
+impl Operand<i32> for i32 {}
+#[diagnostic::do_not_recommend]
+impl Operand<i64> for i64 {}
 
 #[track_caller]
 fn number(dtype: DType, value: f64) -> Leaf {

@@ -1,13 +1,14 @@
 //! `+ - * /` and negation, on owned and borrowed arrays, with numbers and units on either side.
 
 use super::operand::{IntoLeaf, check_range};
-use super::{Array, Float, Number, Operand, Quantity, check_broadcast};
+use super::{Array, Float, ForeignElement, Number, Operand, Quantity, check_broadcast};
 use crate::ir::{Binary, DType, Data};
 use crate::run::{Leaf, apply_one};
 use crate::unit::{
     Dimensionless, Dimensions, Inverse, Named, One, Product, Quotient, SameUnit, Unit,
 };
 use dimensioned::si::SI;
+use ndarray::{ArrayBase, Dimension};
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
@@ -50,11 +51,12 @@ macro_rules! arithmetic {
         arithmetic!(@one $E $generics $left, $right, Mul mul, Product<$u, $v>,);
         arithmetic!(@one Float $generics $left, $right, Div div, Quotient<$u, $v>,);
     };
-    (@one $E:ident [$($generics:tt)*] $left:ty, $right:ty, $op:ident $method:ident, $unit:ty, $($bound:tt)*) => {
+    (@one $E:ident [$($generics:tt)*] $left:ty, $right:ty, $op:ident $method:ident, $result:ty, $($bound:tt)*) => {
         impl<E: $E, U: Unit, $($generics)*> $op<$right> for $left where $($bound)* {
-            type Output = Array<E, $unit>;
+            type Output = Array<E, $result>;
             #[track_caller]
             fn $method(self, right: $right) -> Self::Output {
+                let () = <$result>::CHECK;
                 binary(stringify!($method), Binary::$op, &self, &right)
             }
         }
@@ -68,7 +70,19 @@ arithmetic!(Float [V: Unit] Named<V>: V, &Array<E, U>: U);
 arithmetic!(Float [V: Float, T: Dimensions] SI<V, T>: T::Unit, Array<E, U>: U);
 arithmetic!(Float [V: Float, T: Dimensions] SI<V, T>: T::Unit, &Array<E, U>: U);
 
-/// A number on the left is spelled out, so that `0.5 * x` has the unit of `x` in generic code.
+macro_rules! ndarray_first {
+    ($($left:ty),*) => {$(
+        ndarray_first!(@each $left, Array<E, U>);
+        ndarray_first!(@each $left, &Array<E, U>);
+    )*};
+    (@each $left:ty, $right:ty) => {
+        arithmetic!(Number [C: ForeignElement<Element = E>, S: ndarray::Data<Elem = C>, D: Dimension] $left: C::Unit, $right: U);
+    };
+}
+ndarray_first!(ArrayBase<S, D>, &ArrayBase<S, D>);
+
+/// A number on the left is spelled out, so that `0.5 * x` has the unit of `x` in generic code. It cannot be an `f32`
+/// as well, since the compiler would then not know the type of `0.5 * x` in time for a method call on it.
 macro_rules! number_first {
     ($($right:ty),*) => {$(
         arithmetic!(@one Float [] f64, $right, Add add, U, U: SameUnit<One>);

@@ -1,6 +1,6 @@
 //! Mirroring, shifting, padding and repeating.
 
-use super::{Array, Element, check_size};
+use super::{Array, AxisIndex, Element, check_size};
 use crate::error::wrong_shape;
 use crate::ir::Shape;
 use crate::unit::Unit;
@@ -9,15 +9,15 @@ use std::iter::repeat_n;
 impl<E: Element, U: Unit> Array<E, U> {
     /// One axis in reverse order.
     #[track_caller]
-    pub fn flip(&self, axis: usize) -> Self {
-        self.check_axis("flip", axis);
+    pub fn flip(&self, axis: impl AxisIndex) -> Self {
+        let axis = self.axis("flip", axis);
         self.map(|x| x.flip(axis))
     }
 
     /// Moves each element `shift` places along an axis. What leaves one end enters at the other.
     #[track_caller]
-    pub fn roll(&self, axis: usize, shift: isize) -> Self {
-        self.check_axis("roll", axis);
+    pub fn roll(&self, axis: impl AxisIndex, shift: isize) -> Self {
+        let axis = self.axis("roll", axis);
         let length = self.shape()[axis];
         self.map(|x| x.roll(axis, shift.checked_rem_euclid(length as isize).unwrap_or(0) as usize))
     }

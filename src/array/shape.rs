@@ -1,7 +1,7 @@
 //! Reshaping, slicing and joining.
 
 use super::operand::IntoLeaf;
-use super::{Array, Element, Operand, check_size};
+use super::{Array, AxisIndex, AxisList, Element, Operand, check_size, new_axis, position_among};
 use crate::error::{wrong_argument, wrong_shape};
 use crate::ir::{Shape, Slice, Value, broadcast_shapes};
 use crate::run::{Leaf, apply};
@@ -26,12 +26,10 @@ impl<E: Element, U: Unit> Array<E, U> {
         self.reshape([self.len()])
     }
 
-    /// A new axis of length 1 at position `axis`.
+    /// A new axis of length 1, which becomes the result's `axis`.
     #[track_caller]
-    pub fn insert_axis(&self, axis: usize) -> Self {
-        if axis > self.ndim() {
-            wrong_shape("insert_axis", &[self.shape()], format!("position {axis} is past its end"));
-        }
+    pub fn insert_axis(&self, axis: impl AxisIndex) -> Self {
+        let axis = new_axis("insert_axis", self.shape(), axis.signed());
         self.map(|x| x.insert_axis(axis))
     }
 
@@ -48,12 +46,14 @@ impl<E: Element, U: Unit> Array<E, U> {
 
     /// Axis `i` of the result is axis `axes[i]` of this array.
     #[track_caller]
-    pub fn permute(&self, axes: impl AsRef<[usize]>) -> Self {
-        let axes = axes.as_ref();
-        if axes.len() != self.ndim() || !(0..self.ndim()).all(|axis| axes.contains(&axis)) {
-            wrong_shape("permute", &[self.shape()], format!("{axes:?} must name each axis once"));
+    pub fn permute(&self, axes: impl AxisList) -> Self {
+        let given = axes.listed();
+        let axes: Shape =
+            given.iter().filter_map(|&axis| position_among(self.ndim(), axis)).collect();
+        if given.len() != self.ndim() || !(0..self.ndim()).all(|axis| axes.contains(&axis)) {
+            wrong_shape("permute", &[self.shape()], format!("{given:?} must name each axis once"));
         }
-        self.map(|x| x.permute(axes))
+        self.map(|x| x.permute(&axes))
     }
 
     /// The axes in reverse order.
@@ -64,8 +64,8 @@ impl<E: Element, U: Unit> Array<E, U> {
 
     /// Exchanges two axes.
     #[track_caller]
-    pub fn swap_axes(&self, a: usize, b: usize) -> Self {
-        self.check_axis("swap_axes", a.max(b));
+    pub fn swap_axes(&self, a: impl AxisIndex, b: impl AxisIndex) -> Self {
+        let (a, b) = (self.axis("swap_axes", a), self.axis("swap_axes", b));
         self.map(|x| x.swap_axes(a, b))
     }
 
@@ -86,20 +86,16 @@ impl<E: Element, U: Unit> Array<E, U> {
 
     /// A range along one axis.
     #[track_caller]
-    pub fn slice_axis(&self, axis: usize, range: impl Into<ndarray::Slice>) -> Self {
-        self.check_axis("slice_axis", axis);
+    pub fn slice_axis(&self, axis: impl AxisIndex, range: impl Into<ndarray::Slice>) -> Self {
+        let axis = self.axis("slice_axis", axis);
         self.select_parts("slice_axis", axis, &[range.into().into()])
     }
 
     /// One position along an axis, which the result lacks.
     #[track_caller]
-    pub fn index_axis(&self, axis: usize, index: usize) -> Self {
-        self.check_axis("index_axis", axis);
-        self.select_parts(
-            "index_axis",
-            axis,
-            &[SliceInfoElem::Index(index.try_into().unwrap_or(isize::MAX))],
-        )
+    pub fn index_axis(&self, axis: impl AxisIndex, index: impl AxisIndex) -> Self {
+        let axis = self.axis("index_axis", axis);
+        self.select_parts("index_axis", axis, &[SliceInfoElem::Index(index.signed())])
     }
 
     /// Applies `parts` to the axes from `axis` on.
@@ -116,8 +112,7 @@ impl<E: Element, U: Unit> Array<E, U> {
                 shape.push(1);
                 continue;
             }
-            self.check_axis(operation, axis);
-            let length = self.shape()[axis];
+            let length = self.shape()[self.axis(operation, axis)];
             let Some(slice) = resolve(part, axis, length) else {
                 wrong_shape(operation, &[self.shape()], format!("{part} does not fit axis {axis}"))
             };
@@ -156,11 +151,11 @@ fn resolve(part: SliceInfoElem, axis: usize, length: usize) -> Option<Slice> {
 /// Joins arrays along an axis that they have.
 #[track_caller]
 pub fn concat<E: Element, A: Operand<E>>(
-    axis: usize,
+    axis: impl AxisIndex,
     parts: impl IntoIterator<Item = A>,
 ) -> Array<E, A::Unit> {
     let parts = leaves("concat", parts);
-    Array::<E>::from_leaf(parts[0].clone()).check_axis("concat", axis);
+    let axis = Array::<E>::from_leaf(parts[0].clone()).axis("concat", axis);
     let first = parts[0].shape();
     let differs = |shape: &&[usize]| {
         shape.len() != first.len() || (0..first.len()).any(|a| a != axis && shape[a] != first[a])
@@ -174,7 +169,7 @@ pub fn concat<E: Element, A: Operand<E>>(
 /// Joins arrays of one shape along a new axis at position `axis`.
 #[track_caller]
 pub fn stack<E: Element, A: Operand<E>>(
-    axis: usize,
+    axis: impl AxisIndex,
     parts: impl IntoIterator<Item = A>,
 ) -> Array<E, A::Unit> {
     let parts = leaves("stack", parts);
@@ -182,9 +177,7 @@ pub fn stack<E: Element, A: Operand<E>>(
     if let Some(other) = parts.iter().map(Leaf::shape).find(|shape| *shape != first) {
         wrong_shape("stack", &[first, other], "they must be equal");
     }
-    if axis > first.len() {
-        wrong_shape("stack", &[first], format!("position {axis} is past its end"));
-    }
+    let axis = new_axis("stack", first, axis.signed());
     let mut joined = apply(&parts, |_, parts| {
         vec![Value::concat(
             &parts.iter().map(|part| part.insert_axis(axis)).collect::<Vec<_>>(),

@@ -7,6 +7,7 @@ macro_rules! usage {
         /// The work that [`measure`] saw.
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
         #[non_exhaustive]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
         pub struct Usage {
             $($(#[$doc])* pub $field: u64,)*
         }

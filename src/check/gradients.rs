@@ -5,7 +5,10 @@ use super::largest;
 use super::path::Path;
 use crate::array::Array;
 use crate::error::{Error, Result, Site, checked};
-use crate::hi::{Floats, HiType, Layout, Linear, Lower, flatten, numbers, sizes, tangent_layout};
+use crate::hi::{
+    Argument, Cotangent, Floats, HiType, Layout, Linear, Lower, flatten, numbers, sizes,
+    tangent_layout,
+};
 use crate::ir::DType;
 use crate::random::Key;
 use crate::transform::{Chart, jvp, vjp};
@@ -37,7 +40,8 @@ const DIRECTIONS: i64 = 8;
 /// assert!(check_grads(|x: &Array| x * stop_gradient(x), &x).is_err());
 /// ```
 #[track_caller]
-pub fn check_grads<X: HiType, Y: HiType>(f: impl Fn(&X) -> Y, x: &X) -> Result<()> {
+pub fn check_grads<X: HiType, Y: HiType>(f: impl Fn(&X) -> Y, x: impl Argument<X>) -> Result<()> {
+    let x = &*x.lend();
     check_grads_at(f, x, Location::caller())
 }
 
@@ -113,7 +117,8 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
                 signs(&key.fold_in(i as i64), slopes.len()).map(|sign| sign / size).collect()
             };
             let weights: Vec<Vec<_>> = slopes.iter().enumerate().map(weigh).collect();
-            let pulled = numbers(&pullback.pull(&dual.with_numbers(weights.concat())), self.at);
+            let cotangent: Cotangent<Y> = dual.with_numbers(weights.concat());
+            let pulled = numbers(&pullback.pull(cotangent), self.at);
             let ([forward, a], [reverse, b]) =
                 (dot(&weights.concat(), &slopes.concat()), dot(&pulled[input], &direction[input]));
             let rounding = 1e3 * self.dtype.epsilon() * dot(&weights.concat(), &finite)[1];

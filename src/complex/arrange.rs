@@ -1,7 +1,9 @@
 //! The methods of real arrays that act on each part alone.
 
 use super::Complex;
-use crate::array::{Array, Float, Integer, Sliding, concat, stack};
+use crate::array::{
+    Array, AxisIndex, AxisList, Float, Integer, ReducedAxes, ReducedAxis, Sliding, concat, stack,
+};
 use crate::unit::Unit;
 use ndarray::SliceInfoElem;
 
@@ -20,51 +22,61 @@ impl<E: Float, U: Unit> Complex<Array<E, U>> {
     on_each_part! {
         reshape(shape: impl AsRef<[usize]> as &);
         flatten();
-        insert_axis(axis: usize);
+        insert_axis(axis: impl AxisIndex);
         broadcast(shape: impl AsRef<[usize]> as &);
-        permute(axes: impl AsRef<[usize]> as &);
+        permute(axes: impl AxisList as &);
         transpose();
         matrix_transpose();
-        swap_axes(a: usize, b: usize);
+        swap_axes(a: impl AxisIndex, b: impl AxisIndex);
         slice(parts: impl AsRef<[SliceInfoElem]> as &);
-        index_axis(axis: usize, index: usize);
-        flip(axis: usize);
-        roll(axis: usize, shift: isize);
+        index_axis(axis: impl AxisIndex, index: impl AxisIndex);
+        flip(axis: impl AxisIndex);
+        roll(axis: impl AxisIndex, shift: isize);
         pad(widths: impl AsRef<[(usize, usize)]> as &);
         tile(times: impl AsRef<[usize]> as &);
-        take<I>(axis: usize, indices: &Array<I>);
-        take_along_axis<I>(axis: usize, indices: &Array<I>);
+        take<I>(axis: impl AxisIndex, indices: &Array<I>);
+        take_along_axis<I>(axis: impl AxisIndex, indices: &Array<I>);
         diag();
         diagonal();
         trace();
         sum();
-        sum_axis(axis: usize);
-        sum_axes(axes: impl AsRef<[usize]> as &);
+        sum_axis(axis: impl ReducedAxis);
         mean();
-        mean_axis(axis: usize);
-        mean_axes(axes: impl AsRef<[usize]> as &);
-        cumsum(axis: usize);
-        diff(axis: usize);
+        mean_axis(axis: impl ReducedAxis);
+        cumsum(axis: impl AxisIndex);
+        diff(axis: impl AxisIndex);
         mean_pool(size: impl AsRef<[usize]> as &, sliding: &Sliding);
+    }
+
+    /// [`Array::sum_axes`] of each part.
+    #[track_caller]
+    pub fn sum_axes(&self, axes: impl ReducedAxes) -> Self {
+        Self { re: self.re.sum_axes(axes.reduced_axes()), im: self.im.sum_axes(axes) }
+    }
+
+    /// [`Array::mean_axes`] of each part.
+    #[track_caller]
+    pub fn mean_axes(&self, axes: impl ReducedAxes) -> Self {
+        Self { re: self.re.mean_axes(axes.reduced_axes()), im: self.im.mean_axes(axes) }
     }
 
     /// [`Array::slice_axis`] of each part.
     #[track_caller]
-    pub fn slice_axis(&self, axis: usize, range: impl Into<ndarray::Slice>) -> Self {
+    pub fn slice_axis(&self, axis: impl AxisIndex, range: impl Into<ndarray::Slice>) -> Self {
         let range = range.into();
         Self { re: self.re.slice_axis(axis, range), im: self.im.slice_axis(axis, range) }
     }
 
     /// Joins arrays along an axis that they have.
     #[track_caller]
-    pub fn concat<'a>(axis: usize, parts: impl IntoIterator<Item = &'a Self>) -> Self {
+    pub fn concat<'a>(axis: impl AxisIndex, parts: impl IntoIterator<Item = &'a Self>) -> Self {
         let (re, im): (Vec<_>, Vec<_>) = parts.into_iter().map(|z| (&z.re, &z.im)).unzip();
         Self { re: concat(axis, re), im: concat(axis, im) }
     }
 
     /// Joins arrays of one shape along a new axis at position `axis`.
     #[track_caller]
-    pub fn stack<'a>(axis: usize, parts: impl IntoIterator<Item = &'a Self>) -> Self {
+    pub fn stack<'a>(axis: impl AxisIndex, parts: impl IntoIterator<Item = &'a Self>) -> Self {
         let (re, im): (Vec<_>, Vec<_>) = parts.into_iter().map(|z| (&z.re, &z.im)).unzip();
         Self { re: stack(axis, re), im: stack(axis, im) }
     }

@@ -1,7 +1,7 @@
 //! Fourier transforms.
 
 use super::Complex;
-use crate::array::{Array, Float};
+use crate::array::{Array, AxisList, Float};
 use crate::composite::Planes;
 use crate::error::wrong_shape;
 use crate::ir::{Fourier, LONGEST_FOURIER};
@@ -18,34 +18,34 @@ impl<E: Float, U: Unit> Complex<Array<E, U>> {
     /// assert_eq!(spectrum.im().to_vec(), [0.0, 2.0, 0.0, -2.0]);
     /// ```
     #[track_caller]
-    pub fn fft(&self, axes: impl AsRef<[usize]>) -> Self {
-        self.transform("fft", axes.as_ref(), false, false)
+    pub fn fft(&self, axes: impl AxisList) -> Self {
+        self.transform("fft", &axes.listed(), false, false)
     }
 
     /// The inverse of [`fft`](Self::fft), which divides by `n`.
     #[track_caller]
-    pub fn ifft(&self, axes: impl AsRef<[usize]>) -> Self {
-        self.transform("ifft", axes.as_ref(), true, false)
+    pub fn ifft(&self, axes: impl AxisList) -> Self {
+        self.transform("ifft", &axes.listed(), true, false)
     }
 
     /// The centred, unitary transform of MRI: `X[k] = Σ x[j]·exp(−2πi·(k − c)(j − c)/n) / √n`, where
     /// `c = ⌊n/2⌋`. It is BART's `fft -u`.
     #[track_caller]
-    pub fn fft_centred(&self, axes: impl AsRef<[usize]>) -> Self {
-        self.transform("fft_centred", axes.as_ref(), false, true)
+    pub fn fft_centred(&self, axes: impl AxisList) -> Self {
+        self.transform("fft_centred", &axes.listed(), false, true)
     }
 
     /// The inverse of [`fft_centred`](Self::fft_centred), which is also its adjoint.
     #[track_caller]
-    pub fn ifft_centred(&self, axes: impl AsRef<[usize]>) -> Self {
-        self.transform("ifft_centred", axes.as_ref(), true, true)
+    pub fn ifft_centred(&self, axes: impl AxisList) -> Self {
+        self.transform("ifft_centred", &axes.listed(), true, true)
     }
 
     #[track_caller]
     fn transform(
         &self,
         operation: &'static str,
-        axes: &[usize],
+        axes: &[isize],
         inverse: bool,
         centred: bool,
     ) -> Self {

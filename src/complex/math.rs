@@ -2,26 +2,40 @@
 
 use super::operators::leaves;
 use super::{Complex, ComplexOperand};
-use crate::array::{Array, Float, check_broadcast, power};
+use crate::array::{Array, Float, check_broadcast, for_sections, power, result_unit};
 use crate::composite::{Holomorphic, Planes};
 use crate::ir::Value;
 use crate::run::apply_one;
-use crate::unit::{
-    Dimensionless, Int, Integer, Inverse, Pow, Product, SameUnit, Sqrt, Unit, assert_valid,
-};
+use crate::unit::{Dimensionless, Int, Integer, Pow, Product, SameUnit, Unit};
 use std::f64::consts::{LOG2_E, LOG10_E};
 
-macro_rules! plain_functions {
-    ($($(#[$doc:meta])* $method:ident |$z:ident| $body:expr;)*) => {$(
+/// The functions of the table that say how they extend to complex numbers.
+macro_rules! methods {
+    ($E:ident, $rule:ident, $kind:ident, $parameters:tt { $($docs:tt $name:ident $real:tt $complex:tt)* }) => {
+        impl<E: Float, U: Unit> Complex<Array<E, U>> {
+            $(methods!($rule $name $complex);)*
+        }
+    };
+    ($rule:ident $name:ident []) => {};
+    (Plain $name:ident $complex:tt) => { methods!(@where [U: Dimensionless] Plain $name $complex); };
+    ($rule:ident $name:ident $complex:tt) => { methods!(@where [] $rule $name $complex); };
+    (@where [$($bound:tt)*] $rule:ident $name:ident [$(#[$doc:meta])* ($function:expr)]) => {
+        #[doc = concat!("The complex [`Array::", stringify!($name), "`].")]
         $(#[$doc])*
         #[track_caller]
-        pub fn $method(&self) -> Complex<Array<E>>
-        where
-            U: Dimensionless,
-        {
-            self.map(|$z| $body)
+        pub fn $name(&self) -> Complex<Array<E, result_unit!($rule U)>> where $($bound)* {
+            let () = <result_unit!($rule U)>::CHECK;
+            self.map($function)
         }
-    )*};
+    };
+}
+for_sections!(methods);
+
+/// The exponential is taken on the side where it cannot overflow.
+fn sigmoid(z: Planes) -> Planes {
+    let is_left = z.re.less(0.0);
+    let small = (-z).unless(is_left, z).apply(Holomorphic::Exp);
+    Planes::real(z.re.full_like(1.0)).unless(is_left, small) / small.plus(1.0)
 }
 
 impl<E: Float, U: Unit> Complex<Array<E, U>> {
@@ -54,38 +68,13 @@ impl<E: Float, U: Unit> Complex<Array<E, U>> {
         self.real(|z| z.arg())
     }
 
-    /// `z / |z|`, or zero.
-    #[track_caller]
-    pub fn sign(&self) -> Complex<Array<E>> {
-        self.map(|z| z.sign())
-    }
-
-    /// `z · z`.
-    #[track_caller]
-    pub fn square(&self) -> Complex<Array<E, Product<U, U>>> {
-        self.map(|z| z * z)
-    }
-
-    /// `1 / z`.
-    #[track_caller]
-    pub fn recip(&self) -> Complex<Array<E, Inverse<U>>> {
-        self.map(|z| z.recip())
-    }
-
-    /// The root whose real part is not negative.
-    #[track_caller]
-    pub fn sqrt(&self) -> Complex<Array<E, Sqrt<U>>> {
-        const { assert_valid::<Sqrt<U>>() };
-        self.map(|z| z.sqrt())
-    }
-
-    /// `z` to a power from −24 to 24, by repeated squaring.
+    /// `z` to a power from −64 to 64, by repeated squaring.
     #[track_caller]
     pub fn powi<const N: i8>(&self) -> Complex<Array<E, Pow<U, N>>>
     where
         Int<N>: Integer,
     {
-        const { assert_valid::<Pow<U, N>>() };
+        let () = <Pow<U, N>>::CHECK;
         self.map(|z| {
             let (base, n) = (if N < 0 { z.recip() } else { z }, N.unsigned_abs());
             let Some(top) = n.checked_ilog2() else { return Planes::real(z.re.full_like(1.0)) };
@@ -103,51 +92,6 @@ impl<E: Float, U: Unit> Complex<Array<E, U>> {
         let exponent = leaves(&exponent, E::DTYPE);
         check_broadcast("pow", &[self.shape(), exponent[0].shape()]);
         Complex::of(&[self.leaves(), exponent].concat(), |z| z[0].pow(z[1]))
-    }
-
-    plain_functions! {
-        /// The exponential.
-        exp |z| z.apply(Holomorphic::Exp);
-        /// `exp(z) − 1`, accurate near zero.
-        expm1 |z| z.apply(Holomorphic::Expm1);
-        /// The natural logarithm, whose imaginary part is the [`arg`](Self::arg).
-        log |z| z.apply(Holomorphic::Log);
-        /// `log(1 + z)`, accurate near zero.
-        log1p |z| z.apply(Holomorphic::Log1p);
-        /// The logarithm to base 2.
-        log2 |z| z.apply(Holomorphic::Log).map(|x| x * LOG2_E);
-        /// The logarithm to base 10.
-        log10 |z| z.apply(Holomorphic::Log).map(|x| x * LOG10_E);
-        /// The sine.
-        sin |z| z.sin();
-        /// The cosine.
-        cos |z| z.cos();
-        /// The tangent.
-        tan |z| z.times_i().apply(Holomorphic::Tanh).over_i();
-        /// The inverse sine, cut along the real axis beyond ±1.
-        asin |z| z.apply(Holomorphic::Asin);
-        /// The inverse cosine, cut along the real axis beyond ±1.
-        acos |z| z.apply(Holomorphic::Acos);
-        /// The inverse tangent, cut along the imaginary axis beyond ±i.
-        atan |z| z.times_i().apply(Holomorphic::Atanh).over_i();
-        /// The hyperbolic sine.
-        sinh |z| z.apply(Holomorphic::Sinh);
-        /// The hyperbolic cosine.
-        cosh |z| z.apply(Holomorphic::Cosh);
-        /// The hyperbolic tangent.
-        tanh |z| z.apply(Holomorphic::Tanh);
-        /// The inverse hyperbolic sine, cut along the imaginary axis beyond ±i.
-        asinh |z| z.times_i().apply(Holomorphic::Asin).over_i();
-        /// The inverse hyperbolic cosine, cut along the real axis below 1.
-        acosh |z| z.apply(Holomorphic::Acosh);
-        /// The inverse hyperbolic tangent, cut along the real axis beyond ±1.
-        atanh |z| z.apply(Holomorphic::Atanh);
-        /// `1 / (1 + exp(−z))`.
-        sigmoid |z| {
-            let is_left = z.re.less(0.0);
-            let small = (-z).unless(is_left, z).apply(Holomorphic::Exp);
-            Planes::real(z.re.full_like(1.0)).unless(is_left, small) / small.plus(1.0)
-        };
     }
 
     /// Whether both parts of each element are those of `other`.

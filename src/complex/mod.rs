@@ -12,14 +12,14 @@ mod reduce;
 pub use operators::ComplexOperand;
 pub(crate) use operators::leaves;
 
-use crate::array::{Array, Float, Operand, check_broadcast, print_complex};
+use crate::array::{Array, Float, Operand, check_broadcast, print_complex, printing};
 use crate::composite::Planes;
 use crate::hi::{HiType, Labels, Linear, Lower, OneUnit, Scalar};
 use crate::ir::broadcast_shapes;
 use crate::run::{Leaf, apply};
 use crate::unit::{Dimensionless, Named, SameUnit, Unit};
 use ndarray::ArrayD;
-use std::fmt::{self, Debug, Display, Formatter};
+use std::fmt::{self, Debug, Formatter};
 
 /// A complex array: `Complex<Voltage>`, or `Complex<Array<f32>>` in single precision.
 ///
@@ -35,7 +35,7 @@ use std::fmt::{self, Debug, Display, Formatter};
 /// let slope = grad(power, &Complex::new(3.0 * VOLT, 4.0 * VOLT));
 /// assert_eq!(slope.to_string(), "3+4i A");
 /// ```
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Complex<A = Array> {
     re: A,
     im: A,
@@ -217,10 +217,10 @@ where
     }
 }
 
-/// In SI units. A precision, as in `{:.2}`, applies to each part.
-impl<E: Float, U: Unit> Display for Complex<Array<E, U>> {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        print_complex(&self.leaves(), &Named::<U>::SI.to_string(), f)
+printing! {
+    /// In SI units. A precision, as in `{:.2}`, applies to each part.
+    [E: Float, U: Unit] Complex<Array<E, U>>, |z, notation, f| {
+        print_complex(&z.leaves(), &Named::<U>::SI.to_string(), notation, f)
     }
 }
 
@@ -232,6 +232,7 @@ impl<A: Debug> Debug for Complex<A> {
 
 impl<A: Lower> Lower for Complex<A> {
     type Meta = (A::Meta, A::Meta);
+    const CHECK_UNITS: () = A::CHECK_UNITS;
 
     fn lower(&self, leaves: &mut Vec<Leaf>) -> Self::Meta {
         (self.re.lower(leaves), self.im.lower(leaves))

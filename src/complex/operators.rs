@@ -1,17 +1,18 @@
 //! `+ - * /` and negation, between complex arrays and anything that can stand beside one.
 
 use super::Complex;
-use crate::array::{Array, Float, IntoLeaf, binary_leaf, check_broadcast};
+use crate::array::{Array, Float, IntoLeaf, Operand, binary_leaf, check_broadcast};
 use crate::ir::{Binary, DType};
 use crate::run::{Leaf, apply_one};
 use crate::unit::{
     Dimensionless, Dimensions, Inverse, Named, One, Product, Quotient, SameUnit, Unit,
 };
 use dimensioned::si::SI;
+use ndarray::{ArrayBase, Data, Dimension};
 use num_complex::Complex64;
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
-/// What goes with complex arrays of `E`: another, a real array of `E`, an `f64`, a unit, or a
+/// What goes with complex arrays of `E`: another, a real array or ndarray of `E`, a number, a unit, or a
 /// [`Complex64`]. This trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be combined with a complex array of `{E}`",
@@ -48,9 +49,20 @@ operands! {
     [E: Float, U: Unit] Array<E, U>, U, |x| (x, None);
     [E: Float, U: Unit] &Array<E, U>, U, |x| (x, None);
     [] Complex64, One, E: Float, |z| (&z.re, Some(&z.im));
-    [] f64, One, E: Float, |x| (x, None);
+    [E: Float, S: Data<Elem = E>, D: Dimension] ArrayBase<S, D>, One, |x| (x, None);
+    [E: Float, S: Data<Elem = E>, D: Dimension] &ArrayBase<S, D>, One, |x| (x, None);
     [U: Unit] Named<U>, U, E: Float, |x| (x, None);
     [V: Float, T: Dimensions] SI<V, T>, T::Unit, E: Float, |x| (x, None);
+}
+
+impl<F: Float> Parts for F {
+    fn parts(&self) -> (&dyn IntoLeaf, Option<&dyn IntoLeaf>) {
+        (self, None)
+    }
+}
+
+impl<E, F: Float + Operand<E>> ComplexOperand<E> for F {
+    type Unit = One;
 }
 
 /// Both parts of any operand.
@@ -106,6 +118,7 @@ macro_rules! arithmetic {
             type Output = Complex<Array<E, $unit>>;
             #[track_caller]
             fn $method(self, right: $right) -> Self::Output {
+                let () = <$unit>::CHECK;
                 binary(stringify!($method), Binary::$op, &self, &right)
             }
         }

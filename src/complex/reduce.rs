@@ -1,9 +1,9 @@
 //! Norms, products of elements, and sums of products.
 
 use super::{Complex, ComplexOperand};
-use crate::array::{Array, Float, Sliding};
+use crate::array::{Array, AxisIndex, Float, Reduced, ReducedAxes, ReducedAxis, Sliding};
 use crate::composite::Planes;
-use crate::ir::{Loop, Shape};
+use crate::ir::Loop;
 use crate::unit::{Dimensionless, Product, Unit};
 
 /// `(a + ib)(c + id)`, for a method of real arrays that is linear in both of its own.
@@ -36,23 +36,23 @@ impl<E: Float, U: Unit> Complex<Array<E, U>> {
     /// The root of the sum of squared magnitudes, free of overflow. Its derivatives at zero are 0.
     #[track_caller]
     pub fn norm(&self) -> Array<E, U> {
-        self.norm_axes(Shape::from_iter(0..self.ndim()))
+        self.norm_axes(Reduced::all(self.ndim()))
     }
 
-    /// The [`norm`](Self::norm) along one axis, which the result lacks.
+    /// The [`norm`](Self::norm) along one axis.
     #[track_caller]
-    pub fn norm_axis(&self, axis: usize) -> Array<E, U> {
-        self.norm_axes([axis])
+    pub fn norm_axis(&self, axis: impl ReducedAxis) -> Array<E, U> {
+        self.norm_axes(axis.reduced_axis())
     }
 
-    /// The [`norm`](Self::norm) over several axes, which the result lacks.
+    /// The [`norm`](Self::norm) over several axes.
     #[track_caller]
-    pub fn norm_axes(&self, axes: impl AsRef<[usize]>) -> Array<E, U> {
-        let mut axes = self.re.checked_axes("norm", axes.as_ref());
+    pub fn norm_axes(&self, axes: impl ReducedAxes) -> Array<E, U> {
+        let (mut axes, shape) = axes.reduced_axes().within("norm", self.shape(), "axis");
         axes.iter_mut().for_each(|axis| *axis += 1);
         axes.push(0);
         // The norm of the parts' norms would lose second derivatives where one part is all zeros.
-        crate::stack(0, [&self.re, &self.im]).norm_axes(axes)
+        crate::stack(0, [&self.re, &self.im]).norm_axes(axes).reshape(shape)
     }
 
     /// The product of all elements. Its derivatives are exact at zeros.
@@ -61,35 +61,39 @@ impl<E: Float, U: Unit> Complex<Array<E, U>> {
     where
         U: Dimensionless,
     {
-        self.prod_axes(Shape::from_iter(0..self.ndim()))
+        self.prod_axes(Reduced::all(self.ndim()))
     }
 
-    /// The [`prod`](Self::prod) along one axis, which the result lacks.
+    /// The [`prod`](Self::prod) along one axis.
     #[track_caller]
-    pub fn prod_axis(&self, axis: usize) -> Self
+    pub fn prod_axis(&self, axis: impl ReducedAxis) -> Self
     where
         U: Dimensionless,
     {
-        self.prod_axes([axis])
+        self.prod_axes(axis.reduced_axis())
     }
 
-    /// The [`prod`](Self::prod) over several axes, which the result lacks.
+    /// The [`prod`](Self::prod) over several axes.
     #[track_caller]
-    pub fn prod_axes(&self, axes: impl AsRef<[usize]>) -> Self
+    pub fn prod_axes(&self, axes: impl ReducedAxes) -> Self
     where
         U: Dimensionless,
     {
-        let axes = &self.re.checked_axes("prod", axes.as_ref());
-        self.map(|z| products(z.map(|x| x.merge_last(axes).move_axis(x.rank() - axes.len(), 0))).0)
+        let (axes, shape) = &axes.reduced_axes().within("prod", self.shape(), "axis");
+        self.map(|z| {
+            products(z.map(|x| x.merge_last(axes).move_axis(x.rank() - axes.len(), 0)))
+                .0
+                .map(|x| x.reshape(shape))
+        })
     }
 
     /// The running product.
     #[track_caller]
-    pub fn cumprod(&self, axis: usize) -> Self
+    pub fn cumprod(&self, axis: impl AxisIndex) -> Self
     where
         U: Dimensionless,
     {
-        self.re.checked_axes("cumprod", &[axis]);
+        let axis = self.re.axis("cumprod", axis);
         self.map(|z| {
             let rows = z.map(|x| x.move_axis(axis, 0));
             (products(rows).1 * rows).map(|x| x.move_axis(0, axis))

@@ -1,7 +1,8 @@
 //! Where a loop runs: along which axis, and from which end.
 
+use crate::array::AxisIndex;
 use crate::error::{wrong_argument, wrong_shape};
-use crate::hi::{Lower, flatten, name_of};
+use crate::hi::{Lower, flatten, name_of, shared_axis};
 use crate::ir::Value;
 use crate::run::Leaf;
 
@@ -19,16 +20,28 @@ use crate::run::Leaf;
 /// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Along {
-    pub(super) axis: usize,
+    /// It is negative until [`within`](Self::within) has seen the arrays.
+    axis: isize,
     pub(super) reverse: bool,
     pub(super) exclusive: bool,
     pub(super) parallel: bool,
 }
 
 impl Along {
-    /// Along this axis of every array.
-    pub fn axis(axis: usize) -> Self {
-        Self { axis, ..Self::default() }
+    /// Along this axis of every array. A negative one counts back from any features, as in
+    /// [`Arrange`](crate::Arrange).
+    pub fn axis(axis: impl AxisIndex) -> Self {
+        Self { axis: axis.signed(), ..Self::default() }
+    }
+
+    /// The same, with its axis counted from the front of the arrays of `xs`.
+    #[track_caller]
+    pub(super) fn within(self, operation: &'static str, xs: &impl Lower) -> Self {
+        Self { axis: shared_axis(operation, xs, self.axis, 0) as isize, ..self }
+    }
+
+    pub(super) fn position(self) -> usize {
+        self.axis.try_into().expect("`within` comes first")
     }
 
     /// From the last element to the first.
@@ -94,11 +107,11 @@ impl Along {
     }
 
     pub(super) fn to_front<'b>(self, arrays: &[Value<'b>]) -> Vec<Value<'b>> {
-        arrays.iter().map(|x| x.move_axis(self.axis, 0)).collect()
+        arrays.iter().map(|x| x.move_axis(self.position(), 0)).collect()
     }
 
     pub(super) fn to_place<'b>(self, arrays: &[Value<'b>]) -> Vec<Value<'b>> {
-        arrays.iter().map(|x| x.move_axis(0, self.axis)).collect()
+        arrays.iter().map(|x| x.move_axis(0, self.position())).collect()
     }
 
     /// The length of the axis, which must have a first element to start from.
@@ -109,7 +122,7 @@ impl Along {
         xs: &impl Lower,
         remedy: &str,
     ) -> usize {
-        match common_length(operation, xs, self.axis) {
+        match common_length(operation, xs, self.position()) {
             0 => wrong_shape(
                 operation,
                 &[flatten(xs).1[0].shape()],

@@ -4,7 +4,7 @@ use super::scan::check_carry;
 use super::{Along, Segments, common_length};
 use crate::composite::Combiner;
 use crate::error::{wrong_argument, wrong_shape};
-use crate::hi::{Layout, Lower, flatten, same_structure};
+use crate::hi::{Layout, Lower, flatten, same_layout};
 use crate::ir::{Value, broadcast_shapes};
 use crate::run::{Arguments, Closure, Leaf, apply, trace};
 
@@ -76,11 +76,12 @@ impl Along {
     /// [`reduce`], along this axis.
     #[track_caller]
     pub fn reduce<'a, X: Lower + 'a>(
-        self,
+        mut self,
         f: impl FnOnce(&X, &X) -> X,
         identity: impl Into<Option<&'a X>>,
         xs: &X,
     ) -> X {
+        self = self.within("reduce", xs);
         let identity = identity.into();
         self.refuse_exclusive("reduce");
         if identity.is_none() {
@@ -95,11 +96,12 @@ impl Along {
     /// [`associative_scan`], along this axis.
     #[track_caller]
     pub fn associative_scan<'a, X: Lower + 'a>(
-        self,
+        mut self,
         f: impl FnOnce(&X, &X) -> X,
         identity: impl Into<Option<&'a X>>,
         xs: &X,
     ) -> X {
+        self = self.within("associative_scan", xs);
         self.combine(
             "associative_scan",
             f,
@@ -126,12 +128,13 @@ impl Along {
     /// [`segment_reduce`], along this axis.
     #[track_caller]
     pub fn segment_reduce<'a, X: Lower + 'a>(
-        self,
+        mut self,
         f: impl FnOnce(&X, &X) -> X,
         identity: impl Into<Option<&'a X>>,
         xs: &X,
         segments: &Segments,
     ) -> X {
+        self = self.within("segment_reduce", xs);
         self.refuse_exclusive("segment_reduce");
         self.combine("segment_reduce", f, identity.into(), xs, Some(segments), &|combiner, all| {
             self.to_place(&combiner.segment_reduce(
@@ -145,12 +148,13 @@ impl Along {
     /// [`segment_scan`], along this axis. To be exclusive, it needs an identity.
     #[track_caller]
     pub fn segment_scan<'a, X: Lower + 'a>(
-        self,
+        mut self,
         f: impl FnOnce(&X, &X) -> X,
         identity: impl Into<Option<&'a X>>,
         xs: &X,
         segments: &Segments,
     ) -> X {
+        self = self.within("segment_scan", xs);
         let identity = identity.into();
         if self.exclusive && identity.is_none() {
             wrong_argument("segment_scan", "needs an identity to be `exclusive`");
@@ -185,11 +189,11 @@ impl Along {
         algorithm: &Algorithm,
     ) -> X {
         let (layout, arrays) = flatten(xs);
-        let length = common_length(operation, xs, self.axis);
+        let length = common_length(operation, xs, self.position());
         if let Some(segments) = segments {
             segments.check(operation, length);
         }
-        let (row, axis) = layout.without_axis::<X>(self.axis);
+        let (row, axis) = layout.without_axis::<X>(self.position());
         let identity = match identity {
             Some(identity) => checked_identity(operation, &row, identity),
             None => Vec::new(),
@@ -203,7 +207,7 @@ impl Along {
                     flatten(&if self.reverse { f(&element, &carry) } else { f(&carry, &element) });
                 (leaves, result)
             });
-        check_carry(operation, &row, &result);
+        check_carry::<X>(operation, &row, &result);
 
         let segments = segments.map(|segments| &segments.leaf);
         let results =
@@ -239,7 +243,7 @@ fn checked_identity<X: Lower>(
     identity: &X,
 ) -> Vec<Leaf> {
     let (layout, leaves) = flatten(identity);
-    same_structure(operation, "an element", &row.meta, &layout.meta);
+    same_layout::<X>(operation, "an element with", row, &layout);
     for (own, row) in layout.types.iter().zip(&row.types) {
         if broadcast_shapes(&own.shape, &row.shape).as_ref() != Some(&row.shape) {
             wrong_shape(

@@ -3,7 +3,7 @@
 use super::Along;
 use crate::array::Array;
 use crate::error::{Error, Site, fail, wrong_shape};
-use crate::hi::{Layout, Lower, flatten, same_structure};
+use crate::hi::{Argument, Layout, Lower, flatten, name_of, same_layout};
 use crate::ir::Sweep;
 use crate::run::{Arguments, Closure, Leaf, apply, trace};
 use std::panic::Location;
@@ -28,9 +28,16 @@ pub fn cond<Y: Lower>(
 ) -> Y {
     let condition = scalar("cond", condition, Location::caller());
     let ((first, layout), (second, other)) = (branch("cond", then), branch("cond", otherwise));
-    same_structure("cond", "a branch with", &layout.meta, &other.meta);
-    if let Some((a, b)) = layout.types.iter().zip(&other.types).find(|(a, b)| a != b) {
-        wrong_shape("cond", &[&a.shape, &b.shape], "both branches must give the same shape");
+    same_layout::<Y>("cond", "a branch with", &layout, &other);
+    if let Some(position) = layout.types.iter().zip(&other.types).position(|(a, b)| a != b) {
+        let place = name_of(&layout.zeros::<Y>(), position).map(|name| format!("; see {name}"));
+        let problem =
+            format!("both branches must give the same shape{}", place.unwrap_or_default());
+        wrong_shape(
+            "cond",
+            &[&layout.types[position].shape, &other.types[position].shape],
+            problem,
+        );
     }
     layout.raise(call(&[condition.leaf().clone()], &[first, second]))
 }
@@ -59,8 +66,9 @@ pub fn checkpoint<Y: Lower>(f: impl FnOnce() -> Y) -> Y {
 pub fn while_loop<C: Lower>(
     condition: impl Fn(&C) -> Array<bool>,
     body: impl FnOnce(&C) -> C,
-    init: &C,
+    init: impl Argument<C>,
 ) -> C {
+    let init = &*init.lend();
     let (at, (layout, leaves)) = (Location::caller(), flatten(init));
     let tested = |carry: C| (scalar("while_loop", &condition(&carry), at), carry);
     let step = |(_, carry): &(Array<bool>, C), (): &()| {

@@ -3,10 +3,9 @@
 use super::{Along, common_length};
 use crate::array::check_size;
 use crate::error::wrong_shape;
-use crate::hi::{Layout, Lower, flatten, map_leaves, same_structure};
+use crate::hi::{Argument, Layout, Lower, flatten, map_leaves, name_of, same_layout};
 use crate::ir::{Loop, Sweep, kept, merged};
 use crate::run::{Arguments, Closure, Leaf, apply, trace};
-use std::fmt::Debug;
 
 /// The carry after `f` has taken in each row of `xs`, in order, starting from `init`.
 ///
@@ -23,7 +22,8 @@ use std::fmt::Debug;
 /// assert_eq!(fold(|n, digit| 10.0 * n + digit, &Array::scalar(0.0), &digits).item(), 402.0);
 /// ```
 #[track_caller]
-pub fn fold<C: Lower, X: Lower>(f: impl FnOnce(&C, &X) -> C, init: &C, xs: &X) -> C {
+pub fn fold<C: Lower, X: Lower>(f: impl FnOnce(&C, &X) -> C, init: impl Argument<C>, xs: &X) -> C {
+    let init = &*init.lend();
     Along::default().fold(f, init, xs)
 }
 
@@ -42,7 +42,8 @@ pub fn fold1<X: Lower>(f: impl FnOnce(&X, &X) -> X, xs: &X) -> X {
 /// assert_eq!(scan(|mean, x| 0.5 * (mean + x), &Array::scalar(0.0), &xs).to_vec(), [4.0, 2.0, 1.0]);
 /// ```
 #[track_caller]
-pub fn scan<C: Lower, X: Lower>(f: impl FnOnce(&C, &X) -> C, init: &C, xs: &X) -> C {
+pub fn scan<C: Lower, X: Lower>(f: impl FnOnce(&C, &X) -> C, init: impl Argument<C>, xs: &X) -> C {
+    let init = &*init.lend();
     Along::default().scan(f, init, xs)
 }
 
@@ -64,29 +65,43 @@ pub fn scan1<X: Lower>(f: impl FnOnce(&X, &X) -> X, xs: &X) -> X {
 #[track_caller]
 pub fn scan_map<C: Lower, X: Lower, Y: Lower>(
     f: impl FnOnce(&C, &X) -> (C, Y),
-    init: &C,
+    init: impl Argument<C>,
     xs: &X,
 ) -> (C, Y) {
+    let init = &*init.lend();
     Along::default().scan_map(f, init, xs)
 }
 
 /// A [`scan_map`] of so many `steps`, with no input to read.
 #[track_caller]
-pub fn iterate<C: Lower, Y: Lower>(f: impl FnOnce(&C) -> (C, Y), init: &C, steps: usize) -> (C, Y) {
+pub fn iterate<C: Lower, Y: Lower>(
+    f: impl FnOnce(&C) -> (C, Y),
+    init: impl Argument<C>,
+    steps: usize,
+) -> (C, Y) {
+    let init = &*init.lend();
     Along::default().run("iterate", Sweep::new(steps, false), |carry, ()| f(carry), init, &())
 }
 
 impl Along {
     /// [`fold`], along this axis.
     #[track_caller]
-    pub fn fold<C: Lower, X: Lower>(self, f: impl FnOnce(&C, &X) -> C, init: &C, xs: &X) -> C {
+    pub fn fold<C: Lower, X: Lower>(
+        mut self,
+        f: impl FnOnce(&C, &X) -> C,
+        init: impl Argument<C>,
+        xs: &X,
+    ) -> C {
+        let init = &*init.lend();
+        self = self.within("fold", xs);
         self.refuse_exclusive("fold");
         self.over("fold", |carry, x| (f(carry, x), ()), init, xs).0
     }
 
     /// [`fold1`], along this axis.
     #[track_caller]
-    pub fn fold1<X: Lower>(self, f: impl FnOnce(&X, &X) -> X, xs: &X) -> X {
+    pub fn fold1<X: Lower>(mut self, f: impl FnOnce(&X, &X) -> X, xs: &X) -> X {
+        self = self.within("fold1", xs);
         self.refuse_exclusive("fold1");
         let (first, others) = self.first_and_others("fold1", xs, "`fold` takes a starting value");
         self.over("fold1", |carry, x| (f(carry, x), ()), &first, &others).0
@@ -94,15 +109,23 @@ impl Along {
 
     /// [`scan`], along this axis.
     #[track_caller]
-    pub fn scan<C: Lower, X: Lower>(self, f: impl FnOnce(&C, &X) -> C, init: &C, xs: &X) -> C {
+    pub fn scan<C: Lower, X: Lower>(
+        mut self,
+        f: impl FnOnce(&C, &X) -> C,
+        init: impl Argument<C>,
+        xs: &X,
+    ) -> C {
+        let init = &*init.lend();
+        self = self.within("scan", xs);
         self.carries("scan", f, init, xs)
     }
 
     /// [`scan1`], along this axis.
     #[track_caller]
-    pub fn scan1<X: Lower>(self, f: impl FnOnce(&X, &X) -> X, xs: &X) -> X {
+    pub fn scan1<X: Lower>(mut self, f: impl FnOnce(&X, &X) -> X, xs: &X) -> X {
+        self = self.within("scan1", xs);
         let (layout, leaves) = flatten(xs);
-        if common_length("scan1", xs, self.axis) == 0 {
+        if common_length("scan1", xs, self.position()) == 0 {
             return layout.raise(leaves);
         }
         let (first, others) = self.first_and_others("scan1", xs, "");
@@ -121,11 +144,13 @@ impl Along {
     /// [`scan_map`], along this axis.
     #[track_caller]
     pub fn scan_map<C: Lower, X: Lower, Y: Lower>(
-        self,
+        mut self,
         f: impl FnOnce(&C, &X) -> (C, Y),
-        init: &C,
+        init: impl Argument<C>,
         xs: &X,
     ) -> (C, Y) {
+        let init = &*init.lend();
+        self = self.within("scan_map", xs);
         self.refuse_exclusive("scan_map");
         self.over("scan_map", f, init, xs)
     }
@@ -138,9 +163,9 @@ impl Along {
             self.to_front(arrays).into_iter().map(|rows| self.split_first(rows).0).collect()
         });
         (
-            layout.without_axis::<X>(self.axis).0.raise(first),
+            layout.without_axis::<X>(self.position()).0.raise(first),
             map_leaves(xs, |x| {
-                self.split_first(x.move_axis(self.axis, 0)).1.move_axis(0, self.axis)
+                self.split_first(x.move_axis(self.position(), 0)).1.move_axis(0, self.position())
             }),
         )
     }
@@ -169,7 +194,7 @@ impl Along {
         init: &C,
         xs: &X,
     ) -> (C, Y) {
-        let length = common_length(operation, xs, self.axis);
+        let length = common_length(operation, xs, self.position());
         let sweep = Sweep { parallel: self.parallel, ..Sweep::new(length, self.reverse) };
         self.run(operation, sweep, f, init, xs)
     }
@@ -184,7 +209,7 @@ impl Along {
         xs: &X,
     ) -> (C, Y) {
         let ((carry, carries), (stream, streams)) = (flatten(init), flatten(xs));
-        let (element, axis) = stream.without_axis::<X>(self.axis);
+        let (element, axis) = stream.without_axis::<X>(self.position());
         let types = [&carry.types[..], &element.types].concat();
         let (closure, (next, output)) = trace(operation, Arguments::Unknown, &types, |leaves| {
             let mut leaves = leaves.into_iter();
@@ -192,7 +217,7 @@ impl Along {
             let ((next, carries), (output, rows)) = (flatten(&next), flatten(&y));
             ([carries, rows].concat(), (next, output))
         });
-        check_carry(operation, &carry, &next);
+        check_carry::<C>(operation, &carry, &next);
         let mut last = self.record(operation, sweep, &closure, &carries, &streams);
         let stacks = last.split_off(carries.len());
         (carry.raise(last), output.raise_stacked(axis, stacks))
@@ -210,11 +235,11 @@ impl Along {
     ) -> Vec<Leaf> {
         let (n, Closure { program, captured }) = (carries.len(), body);
         for ty in program.types_of(&program.outputs[n..]) {
-            if ty.shape.len() < self.axis {
+            if ty.shape.len() < self.position() {
                 wrong_shape(
                     operation,
                     &[&ty.shape],
-                    format!("a step's results cannot be stacked along axis {}", self.axis),
+                    format!("a step's results cannot be stacked along axis {}", self.position()),
                 );
             }
             check_size(operation, &ty.stacked(sweep.length).shape);
@@ -239,17 +264,20 @@ impl Along {
 }
 
 #[track_caller]
-pub(super) fn check_carry<M: PartialEq + Debug>(
+pub(super) fn check_carry<C: Lower>(
     operation: &'static str,
-    before: &Layout<M>,
-    after: &Layout<M>,
+    before: &Layout<C::Meta>,
+    after: &Layout<C::Meta>,
 ) {
-    same_structure(operation, "a carry", &before.meta, &after.meta);
-    if let Some((before, after)) = before.types.iter().zip(&after.types).find(|(a, b)| a != b) {
+    same_layout::<C>(operation, "a carry with", before, after);
+    if let Some(position) = before.types.iter().zip(&after.types).position(|(a, b)| a != b) {
+        let place = name_of(&before.zeros::<C>(), position).map(|name| format!("; see {name}"));
+        let problem =
+            format!("a step must not change the carry's shape{}", place.unwrap_or_default());
         wrong_shape(
             operation,
-            &[&before.shape, &after.shape],
-            "a step must not change the carry's shape",
+            &[&before.types[position].shape, &after.types[position].shape],
+            problem,
         );
     }
 }

@@ -1,7 +1,7 @@
 //! Indexing and joining a value as if it were one array, by doing the same to each of its arrays.
 
-use super::{Labels, Lower, flatten, for_tuples, name_of, same_structure};
-use crate::array::{Array, Element, Integer, concat, stack};
+use super::{Labels, Lower, flatten, for_tuples, name_of, same_layout};
+use crate::array::{Array, AxisIndex, Element, Integer, concat, stack};
 use crate::error::{blaming, user_site, wrong_argument, wrong_shape};
 use crate::ir::{DType, with_element};
 use crate::run::Leaf;
@@ -17,7 +17,8 @@ use std::hash::Hash;
 /// implements this trait, as do tuples and lists. For a handwritten [`Lower`], an empty `impl` is enough.
 ///
 /// It is an error if the arrays differ in length along an axis that is named, or if that axis is among
-/// the last `N` of a field marked `#[hi(features = N)]`. Those hold the numbers of one item.
+/// the last `N` of a field marked `#[hi(features = N)]`. Those hold the numbers of one item, and a negative
+/// axis counts back from them.
 ///
 /// ```
 /// use covector::units::*;
@@ -40,7 +41,8 @@ pub trait Arrange: Lower {
     /// The items at `indices` along an axis, as in [`Array::take`].
     #[track_caller]
     #[must_use]
-    fn take<I: Integer>(&self, axis: usize, indices: &Array<I>) -> Self {
+    fn take<I: Integer>(&self, axis: impl AxisIndex, indices: &Array<I>) -> Self {
+        let axis = shared_axis("take", self, axis.signed(), 0);
         check_shared("take", self, axis);
         let (layout, mut leaves) = flatten(self);
         for leaf in &mut leaves {
@@ -59,25 +61,31 @@ pub trait Arrange: Lower {
     /// A range along one axis.
     #[track_caller]
     #[must_use]
-    fn slice_axis(&self, axis: usize, range: impl Into<ndarray::Slice>) -> Self {
-        sliced("slice_axis", self, axis, &[range.into().into()])
+    fn slice_axis(&self, axis: impl AxisIndex, range: impl Into<ndarray::Slice>) -> Self {
+        sliced(
+            "slice_axis",
+            self,
+            shared_axis("slice_axis", self, axis.signed(), 0),
+            &[range.into().into()],
+        )
     }
 
     /// One position along an axis, which the result lacks.
     #[track_caller]
     #[must_use]
-    fn index_axis(&self, axis: usize, index: usize) -> Self {
-        let index = SliceInfoElem::Index(index.try_into().unwrap_or(isize::MAX));
-        sliced("index_axis", self, axis, &[index])
+    fn index_axis(&self, axis: impl AxisIndex, index: impl AxisIndex) -> Self {
+        let axis = shared_axis("index_axis", self, axis.signed(), 0);
+        sliced("index_axis", self, axis, &[SliceInfoElem::Index(index.signed())])
     }
 
     /// Joins values of one structure along an axis that they have.
     #[track_caller]
-    fn concat<'a>(axis: usize, parts: impl IntoIterator<Item = &'a Self>) -> Self
+    fn concat<'a>(axis: impl AxisIndex, parts: impl IntoIterator<Item = &'a Self>) -> Self
     where
         Self: 'a,
     {
         let parts = Vec::from_iter(parts);
+        let axis = shared_axis("concat", *first("concat", &parts), axis.signed(), 0);
         for part in &parts {
             check_shared("concat", *part, axis);
         }
@@ -86,13 +94,14 @@ pub trait Arrange: Lower {
 
     /// Joins values of one structure and shape along a new axis at position `axis`.
     #[track_caller]
-    fn stack<'a>(axis: usize, parts: impl IntoIterator<Item = &'a Self>) -> Self
+    fn stack<'a>(axis: impl AxisIndex, parts: impl IntoIterator<Item = &'a Self>) -> Self
     where
         Self: 'a,
     {
         let parts = Vec::from_iter(parts);
-        if let (Some(first), Some(before)) = (parts.first(), axis.checked_sub(1)) {
-            check_shared("stack", *first, before);
+        let axis = shared_axis("stack", *first("stack", &parts), axis.signed(), 1);
+        if let Some(before) = axis.checked_sub(1) {
+            check_shared("stack", parts[0], before);
         }
         joined("stack", &parts, axis, stack_leaves)
     }
@@ -107,6 +116,43 @@ macro_rules! tuples {
     ($(($($T:ident $i:tt),*))*) => {$(impl<$($T: Lower),*> Arrange for ($($T,)*) {})*};
 }
 for_tuples!(tuples);
+
+/// The position of `axis` in the arrays of `value`, once they have `added` more. A negative one counts back from their
+/// features, so they must have equally many axes before those.
+#[track_caller]
+pub(crate) fn shared_axis(
+    operation: &'static str,
+    value: &impl Lower,
+    axis: isize,
+    added: usize,
+) -> usize {
+    if let Ok(position) = axis.try_into() {
+        return position;
+    }
+    let (types, features) = (flatten(value).0.types, Labels::of(value).features);
+    let ranks = Vec::from_iter(
+        types.iter().zip(features).map(|(ty, features)| ty.shape.len().saturating_sub(features)),
+    );
+    let Some(&rank) = ranks.first() else { return 0 };
+    if let Some(other) = ranks.iter().position(|&own| own != rank) {
+        let problem = format!("axis {axis} is not the same one in both; count it from the front");
+        wrong_shape(operation, &[&types[0].shape, &types[other].shape], problem);
+    }
+    match (rank + added).checked_add_signed(axis) {
+        Some(position) => position,
+        None => {
+            wrong_shape(operation, &[&types[0].shape[..rank]], format!("it has no axis {axis}"))
+        }
+    }
+}
+
+#[track_caller]
+fn first<'a, T>(operation: &'static str, parts: &'a [T]) -> &'a T {
+    match parts.first() {
+        Some(part) => part,
+        None => wrong_argument(operation, "needs at least one value"),
+    }
+}
 
 /// Fails unless all arrays of `value` have `axis` before their features, with one length.
 #[track_caller]
@@ -159,11 +205,9 @@ fn joined<T: Lower>(
     join: fn(usize, Vec<Leaf>) -> Leaf,
 ) -> T {
     let parts = Vec::from_iter(parts.iter().map(|part| flatten(*part)));
-    let Some((layout, _)) = parts.first() else {
-        wrong_argument(operation, "needs at least one value")
-    };
+    let (layout, _) = &parts[0];
     for (other, _) in &parts {
-        same_structure(operation, "structure", &layout.meta, &other.meta);
+        same_layout::<T>(operation, "a value with", layout, other);
     }
     let column = |position: usize| parts.iter().map(|part| part.1[position].clone()).collect();
     blaming(user_site(), || {

@@ -13,6 +13,7 @@ macro_rules! tuples {
             #[diagnostic::do_not_recommend]
             impl<$($T: Lower),*> Lower for ($($T,)*) {
                 type Meta = ($($T::Meta,)*);
+                const CHECK_UNITS: () = { $(let () = $T::CHECK_UNITS;)* };
 
                 fn lower(&self, leaves: &mut Vec<Leaf>) -> Self::Meta {
                     ($(self.$i.lower(leaves),)*)
@@ -115,6 +116,7 @@ macro_rules! container {
 
             impl<T: Lower, $($generics)*> Lower for $Of!(T) {
                 type Meta = $Of!(T::Meta);
+                const CHECK_UNITS: () = T::CHECK_UNITS;
 
                 fn lower(&self, leaves: &mut Vec<Leaf>) -> Self::Meta {
                     map!(self, |item: &T| item.lower(leaves))

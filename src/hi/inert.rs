@@ -82,12 +82,12 @@ impl<T: ?Sized> HiType for PhantomData<T> {
 #[derive(Clone)]
 pub struct Static<T>(pub T);
 
-/// Comparing the text too tells 0 from −0, and finds NaN equal to itself.
+/// Comparing the text too tells 0 from −0, and finds NaN equal to itself. `{:#?}` abridges no array.
 impl<T: PartialEq + Debug> PartialEq for Static<T> {
     #[expect(clippy::eq_op)]
     fn eq(&self, other: &Self) -> bool {
         let (a, b) = (&self.0, &other.0);
-        (a == b || (a != a && b != b)) && format!("{a:?}") == format!("{b:?}")
+        (a == b || (a != a && b != b)) && format!("{a:#?}") == format!("{b:#?}")
     }
 }
 

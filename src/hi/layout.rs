@@ -1,14 +1,13 @@
-//! A value's structure without its numbers, and the checks that keep two values from being
-//! zipped wrongly.
+//! A value's structure without its numbers.
 
-use super::{HiType, Linear, Lower};
+use super::structure::same_shape;
+use super::{HiType, Linear, Lower, same_layout, same_structure};
 use crate::array::Quantity;
 use crate::backend::allocation::widened;
 use crate::error::{Error, Site, blaming, checked, fail, or_fail, user_site, wrong_shape};
 use crate::ir::{Binary, DType, Data, Type, Value};
 use crate::run::{Arguments, Leaf, Purpose, apply, trace};
 use std::fmt::Debug;
-use std::panic::Location;
 
 /// A value's metadata, and the type of each of its arrays.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -62,6 +61,7 @@ impl<M: PartialEq + Debug> Layout<M> {
         value: &T,
     ) -> Vec<Leaf> {
         let (layout, leaves) = flatten(value);
+        same_layout::<T>(operation, "a value with", self, &layout);
         self.expect(operation, &layout);
         leaves
     }
@@ -88,6 +88,7 @@ impl<M: PartialEq + Debug> Layout<M> {
                 Err(_) => {}
             }
         }
+        same_layout::<T>(operation, "a value with", self, &own);
         self.expect(operation, &own);
         leaves
     }
@@ -168,42 +169,4 @@ pub(super) fn scale_leaves(
         let factor = |x: Value| factors.iter().find(|factor| factor.dtype() == x.dtype());
         values.iter().map(|&x| factor(x).map_or(x, |&factor| x.binary(op, factor))).collect()
     })
-}
-
-#[track_caller]
-pub(super) fn same_shape(operation: &'static str, left: &Type, right: &Type) {
-    if left.shape != right.shape {
-        wrong_shape(operation, &[&left.shape, &right.shape], "they must be equal");
-    }
-}
-
-/// Fails unless two values agree in some `aspect` of their structure.
-#[track_caller]
-pub fn same_structure<T: PartialEq + Debug>(
-    operation: &'static str,
-    aspect: &str,
-    left: &T,
-    right: &T,
-) {
-    const LONGEST: usize = 300;
-    if left != right {
-        let texts = [left, right].map(|side| format!("{side:?}"));
-        let same = texts[0].bytes().zip(texts[1].bytes()).take_while(|(a, b)| a == b).count();
-        // Of a long text, the part around the first difference is kept.
-        let [left, right] = texts.map(|text| {
-            let start = if same < LONGEST * 2 / 3 { 0 } else { same - LONGEST / 2 };
-            let [start, end] = [start, start + LONGEST].map(|at| text.floor_char_boundary(at));
-            let [before, after] =
-                [start > 0, end < text.len()].map(|cut| if cut { "…" } else { "" });
-            format!("{aspect} {before}{}{after}", &text[start..end])
-        });
-        fail(Error::Structure { operation, left, right, at: Location::caller() });
-    }
-}
-
-/// Fails because two values of an enum, or a value and a step, are of these variants.
-#[track_caller]
-pub fn other_variant(operation: &'static str, left: &str, right: &str) -> ! {
-    let [left, right] = [left, right].map(|name| format!("the variant `{name}`"));
-    fail(Error::Structure { operation, left, right, at: Location::caller() })
 }

@@ -132,6 +132,15 @@ impl<To: Linear, From: Linear> Clone for LinearMap<To, From> {
     }
 }
 
+impl<To: Linear, From: Linear> PartialEq for LinearMap<To, From>
+where
+    To::Blocks<From>: PartialEq,
+{
+    fn eq(&self, other: &Self) -> bool {
+        self.blocks == other.blocks
+    }
+}
+
 impl<To: Linear, From: Linear> Debug for LinearMap<To, From>
 where
     To::Blocks<From>: Debug,
@@ -143,6 +152,7 @@ where
 
 impl<To: Linear, From: Linear> Lower for LinearMap<To, From> {
     type Meta = (<To::Blocks<From> as Lower>::Meta, Layout<To::Meta>, Layout<From::Meta>);
+    const CHECK_UNITS: () = <To::Blocks<From>>::CHECK_UNITS;
 
     fn lower(&self, leaves: &mut Vec<Leaf>) -> Self::Meta {
         (self.blocks.lower(leaves), self.to.clone(), self.from.clone())

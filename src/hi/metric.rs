@@ -6,6 +6,7 @@ use crate::array::Array;
 use crate::error::wrong_shape;
 use crate::ir::{Problem, Shape, Value, broadcast_shapes};
 use crate::run::{Leaf, apply};
+use std::fmt::{self, Debug, Formatter};
 
 /// The change in a plain-number loss along `step`, to first order.
 ///
@@ -151,4 +152,30 @@ fn rescaled<V: Linear>(
         let pairs = values[1..].iter().zip(&values[1 + arrays.len()..]);
         pairs.map(|(&x, &scale)| each(x, scale, loss.cast(x.dtype()))).collect()
     })
+}
+
+impl<T: Linear, G: Linear> Clone for Metric<T, G> {
+    fn clone(&self) -> Self {
+        Self(match &self.0 {
+            Form::Scales { steps, gradients, scales, loss } => Form::Scales {
+                steps: steps.clone(),
+                gradients: gradients.clone(),
+                scales: scales.clone(),
+                loss: loss.clone(),
+            },
+            Form::Hessian(map) => Form::Hessian(map.clone()),
+            Form::Covariance(map) => Form::Covariance(map.clone()),
+        })
+    }
+}
+
+impl<T: Linear, G: Linear> Debug for Metric<T, G> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let form = match self.0 {
+            Form::Scales { .. } => "scales",
+            Form::Hessian(_) => "a Hessian",
+            Form::Covariance(_) => "a covariance",
+        };
+        write!(f, "Metric(from {form})")
+    }
 }

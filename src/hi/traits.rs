@@ -1,7 +1,8 @@
 //! The four traits, the derivative types that follow from them, and the array's place in each.
 
-use super::layout::{flatten, same_shape, scale_leaves, tangent_layout};
+use super::layout::{flatten, scale_leaves, tangent_layout};
 use super::names::{Labels, announce};
+use super::structure::same_shape;
 use crate::array::{Array, Element, Float, Quantity};
 use crate::ir::Binary;
 use crate::run::Leaf;
@@ -19,6 +20,10 @@ use std::hash::Hash;
 pub trait Lower: Sized {
     /// Everything but the arrays: lengths, keys and static fields.
     type Meta: Clone + Eq + Hash + Debug + Send + Sync + 'static;
+
+    /// Reading it stops the build if a unit within is out of range, and shows the call of the function that read it.
+    #[doc(hidden)]
+    const CHECK_UNITS: () = ();
 
     /// Appends the arrays to `leaves`, and returns the rest.
     fn lower(&self, leaves: &mut Vec<Leaf>) -> Self::Meta;
@@ -169,6 +174,7 @@ pub(crate) fn scaled<X: Linear, U: Unit>(x: &X) -> Scaled<X, U> {
 
 impl<E: Element, U: Unit> Lower for Array<E, U> {
     type Meta = ();
+    const CHECK_UNITS: () = U::CHECK;
 
     fn lower(&self, leaves: &mut Vec<Leaf>) {
         announce(leaves.len(), &RuntimeUnit::of::<U>);

@@ -17,7 +17,7 @@ use crate::unit::{Dimensionless, One, Quotient, Sqrt, Unit};
 /// assert_eq!(factors.solve(Array::from([8.0, 12.0])).to_vec(), [1.0, 2.0]);
 /// assert_eq!(format!("{:.3}", factors.log_det().exp()), "16.000");
 /// ```
-#[derive(Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 pub struct Cholesky<E: Float = f64, U: Unit = One> {
     #[hi(features = 2)]
     matrix: Array<E, U>,
@@ -25,8 +25,6 @@ pub struct Cholesky<E: Float = f64, U: Unit = One> {
     #[hi(features = 2)]
     lower: Array<E>,
 }
-
-clone_and_debug!(Cholesky: matrix, lower);
 
 impl<E: Float, U: Unit> Cholesky<E, U> {
     /// Factors the mean of each matrix and its transpose.

@@ -67,13 +67,11 @@ impl<E: Float, U: Unit> Complex<Array<E, U>> {
 /// let spin = Complex::new(0.0, Array::from([[0.0, -1.0], [1.0, 0.0]]));
 /// assert_eq!(format!("{:.1}", spin.eigh().values()), "[-1.0, 1.0]");
 /// ```
-#[derive(Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 pub struct ComplexEigh<E: Float = f64, U: Unit = One> {
     /// It has all the eigenvalues, and then all of them again.
     real_form: Eigh<E, U>,
 }
-
-clone_and_debug!(ComplexEigh: real_form);
 
 impl<E: Float, U: Unit> ComplexEigh<E, U> {
     /// The eigenvalues, which are real, in increasing order along the last axis.

@@ -21,7 +21,7 @@ use crate::unit::{One, Unit};
 /// let slope = grad(|a| root(a).sum(), &(4.0 * Array::eye(2)));
 /// assert_eq!(slope.to_vec(), [0.25; 4]);
 /// ```
-#[derive(Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 pub struct Eigh<E: Float = f64, U: Unit = One> {
     #[hi(features = 2)]
     pub(super) matrix: Array<E, U>,
@@ -30,8 +30,6 @@ pub struct Eigh<E: Float = f64, U: Unit = One> {
     #[hi(features = 2)]
     pub(super) vectors: Array<E>,
 }
-
-clone_and_debug!(Eigh: matrix, values, vectors);
 
 impl<E: Float, U: Unit> Array<E, U> {
     /// The eigenvalues and eigenvectors of the mean of each matrix and its transpose.

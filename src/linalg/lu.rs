@@ -18,7 +18,7 @@ use crate::unit::{Dimensionless, One, Quotient, Unit};
 /// assert_eq!(lu.lower().matmul(lu.upper()).to_vec(), a.take(0, lu.order()).to_vec());
 /// assert_eq!(lu.solve(Array::from([5.0, 12.0])).to_vec(), [1.0, 2.0]);
 /// ```
-#[derive(Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 pub struct Lu<E: Float = f64, U: Unit = One> {
     #[hi(features = 2)]
     matrix: Array<E, U>,
@@ -30,8 +30,6 @@ pub struct Lu<E: Float = f64, U: Unit = One> {
     order: Array<i32>,
     is_singular: Array<bool>,
 }
-
-clone_and_debug!(Lu: matrix, lower, upper, order, is_singular);
 
 impl<E: Float, U: Unit> Array<E, U> {
     /// The LU factorisation of each matrix, which may be singular.

@@ -15,23 +15,6 @@
 //! assert_eq!(lu.solve(Array::from([0.0, 3.0]) * NEWTON).to_string(), "[1, 2] m");
 //! ```
 
-/// `derive` would ask the same traits of the unit.
-macro_rules! clone_and_debug {
-    ($name:ident: $($field:ident),*) => {
-        impl<E: Float, U: Unit> Clone for $name<E, U> {
-            fn clone(&self) -> Self {
-                Self { $($field: self.$field.clone()),* }
-            }
-        }
-
-        impl<E: Float, U: Unit> std::fmt::Debug for $name<E, U> {
-            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                f.debug_struct(stringify!($name))$(.field(stringify!($field), &self.$field))*.finish()
-            }
-        }
-    };
-}
-
 mod cholesky;
 mod complex;
 mod eigh;

@@ -19,15 +19,13 @@ use crate::unit::{Dimensionless, One, Quotient, Unit};
 /// let line = design.qr().solve(Array::from([1.0, 2.0, 6.0]));
 /// assert_eq!(format!("{line:.1}"), "[0.5, 2.5]");
 /// ```
-#[derive(Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 pub struct Qr<E: Float = f64, U: Unit = One> {
     #[hi(features = 2)]
     q: Array<E>,
     #[hi(features = 2)]
     r: Array<E, U>,
 }
-
-clone_and_debug!(Qr: q, r);
 
 impl<E: Float, U: Unit> Array<E, U> {
     /// The QR factorisation of each matrix. Where its leading columns are dependent, the derivatives are NaN.

@@ -20,7 +20,7 @@ use crate::unit::{One, Unit};
 /// let nearest_rotation = svd.map(|values| Array::ones(values.shape()));
 /// assert!((nearest_rotation - Array::from([[0.0, -1.0], [1.0, 0.0]])).norm().item() < 1e-15);
 /// ```
-#[derive(Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 pub struct Svd<E: Float = f64, U: Unit = One> {
     #[hi(features = 2)]
     matrix: Array<E, U>,
@@ -31,8 +31,6 @@ pub struct Svd<E: Float = f64, U: Unit = One> {
     #[hi(features = 2)]
     v: Array<E>,
 }
-
-clone_and_debug!(Svd: matrix, values, u, v);
 
 impl<E: Float, U: Unit> Array<E, U> {
     /// The thin singular value decomposition of each matrix.

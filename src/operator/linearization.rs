@@ -1,10 +1,12 @@
 //! An operator at one point.
 
 use crate::array::Array;
+use crate::custom::copy;
 use crate::error::{Result, or_fail};
 use crate::hi::{Cotangent, HiType, Linear, OneUnit};
 use crate::transform::{Pullback, Pushforward, both_ways};
 use crate::unit::{Product, Unit};
+use std::fmt::{self, Debug, Formatter};
 
 /// The value of an [`Operator`](super::Operator) at a point, and its derivative `D` there.
 ///
@@ -53,5 +55,21 @@ impl<X: HiType, Y: HiType> Linearization<X, Y> {
     #[track_caller]
     fn pullback(&self) -> &Pullback<X, Y> {
         or_fail(self.backward.as_ref().map_err(Clone::clone))
+    }
+}
+
+impl<X: HiType, Y: HiType> Clone for Linearization<X, Y> {
+    fn clone(&self) -> Self {
+        Self {
+            value: copy(&self.value),
+            forward: self.forward.clone(),
+            backward: self.backward.clone(),
+        }
+    }
+}
+
+impl<X: HiType, Y: HiType + Debug> Debug for Linearization<X, Y> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        f.debug_struct("Linearization").field("value", &self.value).finish_non_exhaustive()
     }
 }

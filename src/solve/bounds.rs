@@ -13,14 +13,21 @@ use crate::ir::{Combine, Indexing, Primitive, Problem, Program, Step, Value};
 use crate::ir::{broadcast_shapes, kept};
 use crate::run::{Closure, Leaf, apply};
 use crate::transform::{jvp, trace_function};
+use std::rc::Rc;
 
 const NAME: &str = "bounds";
 
 /// What the user asked for.
 pub(super) struct Bound<'a, X> {
-    pub select: Box<dyn Fn(&X) -> Leaf + 'a>,
+    pub select: Rc<dyn Fn(&X) -> Leaf + 'a>,
     pub lower: Leaf,
     pub upper: Leaf,
+}
+
+impl<X> Clone for Bound<'_, X> {
+    fn clone(&self) -> Self {
+        Self { select: self.select.clone(), lower: self.lower.clone(), upper: self.upper.clone() }
+    }
 }
 
 /// The methods of a solver that has a list of `bounds`.
@@ -31,10 +38,10 @@ macro_rules! bound_settings {
         pub fn bounds<E: crate::array::Float, V: Unit>(
             mut self,
             select: impl Fn(&X) -> crate::array::Array<E, V> + $life,
-            lower: impl crate::array::Operand<E, Unit = V>,
-            upper: impl crate::array::Operand<E, Unit = V>,
+            lower: impl crate::array::InUnit<E, V>,
+            upper: impl crate::array::InUnit<E, V>,
         ) -> Self {
-            let select = Box::new(move |x: &X| select(x).leaf().clone());
+            let select = std::rc::Rc::new(move |x: &X| select(x).leaf().clone());
             let (lower, upper) = (lower.to_leaf(E::DTYPE), upper.to_leaf(E::DTYPE));
             self.bounds.push(crate::solve::bounds::Bound { select, lower, upper });
             self
@@ -44,7 +51,7 @@ macro_rules! bound_settings {
         pub fn at_least<E: crate::array::Float, V: Unit>(
             self,
             select: impl Fn(&X) -> crate::array::Array<E, V> + $life,
-            lower: impl crate::array::Operand<E, Unit = V>,
+            lower: impl crate::array::InUnit<E, V>,
         ) -> Self {
             self.bounds(select, lower, crate::solve::bounds::constant::<E, V>(f64::INFINITY))
         }
@@ -53,7 +60,7 @@ macro_rules! bound_settings {
         pub fn at_most<E: crate::array::Float, V: Unit>(
             self,
             select: impl Fn(&X) -> crate::array::Array<E, V> + $life,
-            upper: impl crate::array::Operand<E, Unit = V>,
+            upper: impl crate::array::InUnit<E, V>,
         ) -> Self {
             self.bounds(select, crate::solve::bounds::constant::<E, V>(f64::NEG_INFINITY), upper)
         }

@@ -9,6 +9,7 @@ use super::{Outcome, Stop, Stops};
 use crate::array::{Array, Float};
 use crate::custom::ScalarFunction;
 use crate::error::{blaming, user_site, wrong_shape};
+use crate::hi::Argument;
 use crate::hi::Floats;
 use crate::ir::{DType, Loop, Sweep, Value};
 use crate::run::{Leaf, apply};
@@ -37,6 +38,7 @@ const POLE_GROWTH: f64 = 1.25;
 /// assert_eq!(format!("{:.6}", depth(&half)), "1.000000 m");
 /// assert_eq!(format!("{:.4}", grad(depth, &half) * M * M), "0.3183");
 /// ```
+#[derive(Debug, Clone, PartialEq)]
 #[must_use]
 pub struct Bracket<E: Float = f64, U: Unit = One> {
     ends: [Array<E, U>; 2],
@@ -49,7 +51,8 @@ impl<E: Float, U: Unit> Bracket<E, U> {
     /// # Panics
     /// Unless they are finite scalars.
     #[track_caller]
-    pub fn new(from: &Array<E, U>, to: &Array<E, U>) -> Self {
+    pub fn new(from: impl Argument<Array<E, U>>, to: impl Argument<Array<E, U>>) -> Self {
+        let (from, to) = (&*from.lend(), &*to.lend());
         if from.ndim() > 0 || to.ndim() > 0 {
             let problem = "the ends must be scalars; `vmap` over more";
             wrong_shape(NAME, &[from.shape(), to.shape()], problem);
@@ -63,7 +66,8 @@ impl<E: Float, U: Unit> Bracket<E, U> {
     /// # Panics
     /// Unless that is a scalar, and not negative.
     #[track_caller]
-    pub fn tolerance(self, distance: &Array<E, U>) -> Self {
+    pub fn tolerance(self, distance: impl Argument<Array<E, U>>) -> Self {
+        let distance = &*distance.lend();
         if distance.ndim() > 0 {
             wrong_shape(NAME, &[distance.shape()], "the tolerance must be a scalar");
         }

@@ -25,6 +25,7 @@ mod report;
 mod root;
 mod space;
 mod staged;
+mod table;
 mod unknowns;
 
 pub use bracket::Bracket;

@@ -5,7 +5,9 @@ use crate::array::Array;
 use crate::hi::{Lower, flatten};
 use crate::run::Leaf;
 use crate::unit::{Named, One, Unit};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::fmt::{self, Debug, Formatter};
+use std::rc::Rc;
 
 /// What a callback sees after each step.
 pub struct Iteration<'a, X, U = One> {
@@ -25,7 +27,8 @@ impl<X, U> Iteration<'_, X, U> {
     }
 }
 
-type Callback<'a, X, U> = Box<dyn FnMut(&Iteration<X, U>) + 'a>;
+/// The clones of a solver share it.
+type Callback<'a, X, U> = Rc<RefCell<dyn FnMut(&Iteration<X, U>) + 'a>>;
 
 /// The user's settings.
 pub(super) struct Monitor<'a, X, U> {
@@ -35,11 +38,53 @@ pub(super) struct Monitor<'a, X, U> {
     pub bar: Option<indicatif::ProgressBar>,
 }
 
+impl<X, U> Clone for Monitor<'_, X, U> {
+    fn clone(&self) -> Self {
+        Self {
+            max_iterations: self.max_iterations,
+            callback: self.callback.clone(),
+            #[cfg(feature = "progress")]
+            bar: self.bar.as_ref().map(|_| bar()),
+        }
+    }
+}
+
+impl<X: Debug, U: Unit> Debug for Iteration<'_, X, U> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let mut iteration = f.debug_struct("Iteration");
+        iteration.field("number", &self.number).field("parameters", self.parameters);
+        iteration.field("value", &self.value).finish_non_exhaustive()
+    }
+}
+
+/// `Clone` and `Debug` for a solver, whatever its parameters have. A field is cloned `by` a function, and shown if it is
+/// among the settings.
+macro_rules! clone_and_debug {
+    ([$($generics:tt)*] $ty:ty, $name:literal { $($field:ident $(by $copy:path)?),* } showing $($($setting:ident).+),*) => {
+        impl<$($generics)*> Clone for $ty {
+            fn clone(&self) -> Self {
+                Self { $($field: clone_and_debug!(@copy &self.$field $(, $copy)?)),* }
+            }
+        }
+
+        impl<$($generics)*> std::fmt::Debug for $ty {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.debug_struct($name)
+                    $(.field([$(stringify!($setting)),+].last().expect("a field"), &self$(.$setting)+))*
+                    .finish_non_exhaustive()
+            }
+        }
+    };
+    (@copy $value:expr) => { Clone::clone($value) };
+    (@copy $value:expr, $copy:path) => { $copy($value) };
+}
+pub(super) use clone_and_debug;
+
 impl<X: Lower, U: Unit> Monitor<'_, X, U> {
     pub fn new(max_iterations: usize) -> Self {
         Self {
             max_iterations,
-            callback: Box::new(|_| {}),
+            callback: Rc::new(RefCell::new(|_: &Iteration<X, U>| {})),
             #[cfg(feature = "progress")]
             bar: None,
         }
@@ -58,7 +103,7 @@ impl<X: Lower, U: Unit> Monitor<'_, X, U> {
                 bar.set_message(format!("{value:.6}"));
             }
             let iteration = Iteration { number, parameters, value, stop: Cell::new(false) };
-            (self.callback)(&iteration);
+            self.callback.borrow_mut()(&iteration);
             !iteration.stop.get()
         };
         Progress { max_iterations, history: Vec::new(), show: Box::new(show) }
@@ -137,7 +182,7 @@ macro_rules! monitor_settings {
             mut self,
             f: impl FnMut(&crate::solve::Iteration<X, $unit>) + $life,
         ) -> Self {
-            self.monitor.callback = Box::new(f);
+            self.monitor.callback = std::rc::Rc::new(std::cell::RefCell::new(f));
             self
         }
 

@@ -11,14 +11,20 @@ use covector_derive::Lower;
 use std::fmt::{self, Debug, Display, Formatter};
 
 /// Why a solver stopped: a [`Stop`] for each lane of a `vmap`.
-#[derive(Clone, Lower)]
+#[derive(Clone, PartialEq, Lower)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Stops {
     codes: Array<i32>,
 }
 
 /// Where a solver ended, and how it went. Under `vmap`, each array has a row for each lane.
-#[derive(Lower)]
+#[derive(Debug, PartialEq, Lower)]
 #[non_exhaustive]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(bound(serialize = "X: serde::Serialize", deserialize = "X: serde::Deserialize<'de>"))
+)]
 pub struct Outcome<X: Lower, U: Unit = One> {
     /// The best point found. Its derivatives are NaN in a lane that has not converged.
     pub parameters: X,
@@ -121,13 +127,5 @@ impl Debug for Stops {
 impl<X: Lower, U: Unit> Clone for Outcome<X, U> {
     fn clone(&self) -> Self {
         crate::custom::copy(self)
-    }
-}
-
-impl<X: Lower + Debug, U: Unit> Debug for Outcome<X, U> {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let mut outcome = f.debug_struct("Outcome");
-        outcome.field("parameters", &self.parameters).field("status", &self.status);
-        outcome.field("iterations", &self.iterations).field("value", &self.value).finish()
     }
 }

@@ -1,13 +1,21 @@
 //! What the iterative methods return.
 
 use super::monitor::quantity;
+use super::table::write_table;
 use crate::array::Array;
+use crate::hi::Lower;
 use crate::unit::{One, Unit};
-use std::fmt::{self, Debug, Display, Formatter};
+use std::fmt::{self, Display, Formatter};
 
 /// Where a minimiser or a root finder ended. `U` is the unit of what it watched.
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub struct Solution<X, U = One> {
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(bound(serialize = "X: serde::Serialize", deserialize = "X: serde::Deserialize<'de>"))
+)]
+pub struct Solution<X, U: Unit = One> {
     /// The best point found, whether or not the method converged.
     pub parameters: X,
     /// Whether it did, and what it took.
@@ -15,8 +23,10 @@ pub struct Solution<X, U = One> {
 }
 
 /// Why a minimiser or a root finder stopped.
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub struct Report<U = One> {
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(bound = ""))]
+pub struct Report<U: Unit = One> {
     /// The reason.
     pub stop: Stop,
     /// The number of steps taken.
@@ -34,8 +44,9 @@ pub struct Report<U = One> {
 }
 
 /// Why a method stopped.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Stop {
     /// It is at a solution, to within the tolerance or rounding error.
     Converged,
@@ -53,7 +64,7 @@ pub enum Stop {
     NotFinite,
 }
 
-impl<U> Report<U> {
+impl<U: Unit> Report<U> {
     /// Whether the parameters are at a solution.
     pub fn converged(&self) -> bool {
         self.stop == Stop::Converged
@@ -120,21 +131,10 @@ impl<U: Unit> Display for Report<U> {
     }
 }
 
-impl<U: Unit> Debug for Report<U> {
+/// A table of the parameters, to six digits unless a precision was asked for, and then the report.
+impl<X: Lower, U: Unit> Display for Solution<X, U> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let mut report = f.debug_struct("Report");
-        report.field("stop", &self.stop).field("iterations", &self.iterations);
-        report.field("evaluations", &self.evaluations).field("value", &self.value);
-        report
-            .field("undetermined", &self.undetermined)
-            .field("at_bounds", &self.at_bounds)
-            .finish_non_exhaustive()
-    }
-}
-
-impl<X: Debug, U: Unit> Debug for Solution<X, U> {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Self { parameters, report } = self;
-        f.debug_struct("Solution").field("parameters", parameters).field("report", report).finish()
+        write_table(f, &self.parameters, None)?;
+        write!(f, "{}", self.report)
     }
 }

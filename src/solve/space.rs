@@ -105,24 +105,33 @@ pub(super) fn names<T: Linear>(vector: &T, chosen: &[bool]) -> Vec<String> {
         return names;
     }
     for ((start, ty), name) in with_starts(&flatten(vector).0.types).zip(leaf_names(vector)) {
-        let name = match name.chars().next() {
-            None | Some('[') => format!("parameters{name}"),
-            Some('0'..='9') => format!("parameters.{name}"),
-            Some(_) => name,
-        };
+        let name = parameter_name(name);
         let positions = Vec::from_iter((0..ty.len()).filter(|i| chosen[start + i]));
         if positions.len() == ty.len() && !positions.is_empty() {
             names.push(name);
         } else {
-            names.extend(positions.into_iter().map(|i| format!("{name}{:?}", index(ty, i))));
+            names.extend(positions.into_iter().map(|i| element_name(&name, ty, i)));
         }
     }
     names
 }
 
-fn index(ty: &Type, position: usize) -> Vec<usize> {
+/// The name of an array of the parameters, from its path within them.
+pub(super) fn parameter_name(path: String) -> String {
+    match path.chars().next() {
+        None | Some('[') => format!("parameters{path}"),
+        Some('0'..='9') => format!("parameters.{path}"),
+        Some(_) => path,
+    }
+}
+
+/// The name of the element at a row-major `position`, in the array of this `name` and type.
+pub(super) fn element_name(name: &str, ty: &Type, position: usize) -> String {
     let stride = |axis: usize| ty.shape[axis + 1..].iter().product::<usize>();
-    (0..ty.shape.len()).map(|axis| position / stride(axis) % ty.shape[axis]).collect()
+    match Vec::from_iter((0..ty.shape.len()).map(|axis| position / stride(axis) % ty.shape[axis])) {
+        index if index.is_empty() => name.into(),
+        index => format!("{name}{index:?}"),
+    }
 }
 
 /// The arrays of `scales`, in the units and the shapes of the tangents with this `layout`.

@@ -3,7 +3,7 @@
 use super::chart::{Chart, pull_back};
 use crate::autodiff::Mode;
 use crate::error::{Error, Site, fail};
-use crate::hi::{Cotangent, HiType, Linear, Lower, Scalar, map_leaves};
+use crate::hi::{Argument, Cotangent, HiType, Linear, Lower, Scalar, map_leaves};
 use crate::run::apply;
 use std::panic::Location;
 
@@ -20,8 +20,10 @@ use std::panic::Location;
 #[track_caller]
 pub fn grad<X: HiType, Y: HiType<Tangent: Scalar>>(
     f: impl FnOnce(&X) -> Y,
-    x: &X,
+    x: impl Argument<X>,
 ) -> Cotangent<X, Y> {
+    let () = <Cotangent<X, Y>>::CHECK_UNITS;
+    let x = &*x.lend();
     gradient("grad", Location::caller(), |x| (f(x), ()), x, false).1
 }
 
@@ -29,8 +31,10 @@ pub fn grad<X: HiType, Y: HiType<Tangent: Scalar>>(
 #[track_caller]
 pub fn value_and_grad<X: HiType, Y: HiType<Tangent: Scalar>>(
     f: impl FnOnce(&X) -> Y,
-    x: &X,
+    x: impl Argument<X>,
 ) -> (Y, Cotangent<X, Y>) {
+    let () = <Cotangent<X, Y>>::CHECK_UNITS;
+    let x = &*x.lend();
     let (outputs, gradient) =
         gradient("value_and_grad", Location::caller(), |x| (f(x), ()), x, true);
     (outputs.expect("asked for").0, gradient)
@@ -40,8 +44,10 @@ pub fn value_and_grad<X: HiType, Y: HiType<Tangent: Scalar>>(
 #[track_caller]
 pub fn value_and_grad_aux<X: HiType, Y: HiType<Tangent: Scalar>, A: Lower>(
     f: impl FnOnce(&X) -> (Y, A),
-    x: &X,
+    x: impl Argument<X>,
 ) -> ((Y, A), Cotangent<X, Y>) {
+    let () = <Cotangent<X, Y>>::CHECK_UNITS;
+    let x = &*x.lend();
     let (outputs, gradient) = gradient("value_and_grad_aux", Location::caller(), f, x, true);
     (outputs.expect("asked for"), gradient)
 }
@@ -77,9 +83,10 @@ pub(super) fn gradient<X: HiType, Y: HiType<Tangent: Scalar>, A: Lower>(
 #[track_caller]
 pub fn jvp<X: HiType, Y: HiType>(
     f: impl FnOnce(&X) -> Y,
-    x: &X,
-    tangent: &X::Tangent,
+    x: impl Argument<X>,
+    tangent: impl Argument<X::Tangent>,
 ) -> (Y, Y::Tangent) {
+    let (x, tangent) = (&*x.lend(), &*tangent.lend());
     forward("jvp", f, x, tangent)
 }
 

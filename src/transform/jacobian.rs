@@ -5,7 +5,8 @@ use super::first_order::{forward, gradient};
 use crate::autodiff::Mode;
 use crate::error::Site;
 use crate::hi::{
-    Cotangent, Hessian, HiType, Jacobian, LinearMap, Scalar, block_types, with_starts,
+    Argument, Cotangent, Hessian, HiType, Jacobian, LinearMap, Lower, Scalar, block_types,
+    with_starts,
 };
 use crate::ir::Type;
 use crate::run::{Leaf, apply, is_overloading};
@@ -13,13 +14,23 @@ use std::panic::Location;
 
 /// The Jacobian of `f` at `x`, in forward mode: best when there are more outputs than inputs.
 #[track_caller]
-pub fn jacfwd<X: HiType, Y: HiType>(f: impl FnOnce(&X) -> Y, x: &X) -> Jacobian<Y, X> {
+pub fn jacfwd<X: HiType, Y: HiType>(
+    f: impl FnOnce(&X) -> Y,
+    x: impl Argument<X>,
+) -> Jacobian<Y, X> {
+    let () = <Jacobian<Y, X>>::CHECK_UNITS;
+    let x = &*x.lend();
     from_columns(Chart::new("jacfwd", |x| (f(x), ()), x))
 }
 
 /// The Jacobian of `f` at `x`, in reverse mode: best when there are more inputs than outputs.
 #[track_caller]
-pub fn jacrev<X: HiType, Y: HiType>(f: impl FnOnce(&X) -> Y, x: &X) -> Jacobian<Y, X> {
+pub fn jacrev<X: HiType, Y: HiType>(
+    f: impl FnOnce(&X) -> Y,
+    x: impl Argument<X>,
+) -> Jacobian<Y, X> {
+    let () = <Jacobian<Y, X>>::CHECK_UNITS;
+    let x = &*x.lend();
     let chart = Chart::new("jacrev", |x| (f(x), ()), x);
     let (rows, columns) = (&chart.change.types, &chart.step.types);
     let gradients = by_array(&chart, Mode::Reverse);
@@ -78,8 +89,10 @@ fn by_array<X: HiType, Y: HiType>(chart: &Chart<X, Y>, mode: Mode) -> Vec<(usize
 #[track_caller]
 pub fn hessian<X: HiType, Y: HiType<Tangent: Scalar>>(
     f: impl FnOnce(&X) -> Y,
-    x: &X,
+    x: impl Argument<X>,
 ) -> Hessian<X, Y> {
+    let () = <Hessian<X, Y>>::CHECK_UNITS;
+    let x = &*x.lend();
     let at = Location::caller();
     from_columns(Chart::new(
         "hessian",
@@ -92,9 +105,11 @@ pub fn hessian<X: HiType, Y: HiType<Tangent: Scalar>>(
 #[track_caller]
 pub fn hvp<X: HiType, Y: HiType<Tangent: Scalar>>(
     f: impl FnOnce(&X) -> Y,
-    x: &X,
-    tangent: &X::Tangent,
+    x: impl Argument<X>,
+    tangent: impl Argument<X::Tangent>,
 ) -> Cotangent<X, Y> {
+    let () = <Cotangent<X, Y>>::CHECK_UNITS;
+    let (x, tangent) = (&*x.lend(), &*tangent.lend());
     let at = Location::caller();
     forward("hvp", |step| slope("hvp", at, f, x, step), &x.zero_tangent(), tangent).1
 }

@@ -5,9 +5,10 @@ use super::halves::Halves;
 use crate::array::Array;
 use crate::autodiff::Mode;
 use crate::error::{Result, checked, or_fail};
-use crate::hi::{Cotangent, HiType, Linear, Scalar, flatten};
+use crate::hi::{Argument, Cotangent, HiType, Linear, Scalar, flatten};
 use crate::ir::Program;
 use crate::run::{Leaf, apply};
+use std::fmt::{self, Debug, Formatter};
 
 /// The derivative of a function at a point, which takes a step in `X` to one in `Y`.
 pub struct Pushforward<X: HiType, Y: HiType> {
@@ -24,7 +25,11 @@ pub struct Pullback<X: HiType, Y: HiType>(Pushforward<X, Y>);
 
 /// The value of `f` at `x`, and its derivative there.
 #[track_caller]
-pub fn linearize<X: HiType, Y: HiType>(f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Pushforward<X, Y>) {
+pub fn linearize<X: HiType, Y: HiType>(
+    f: impl FnOnce(&X) -> Y,
+    x: impl Argument<X>,
+) -> (Y, Pushforward<X, Y>) {
+    let x = &*x.lend();
     Pushforward::new("linearize", Mode::Linearize, f, x)
 }
 
@@ -39,7 +44,11 @@ pub fn linearize<X: HiType, Y: HiType>(f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Pu
 /// assert_eq!(gradient.to_string(), "[2, 40] m⁻¹");
 /// ```
 #[track_caller]
-pub fn vjp<X: HiType, Y: HiType>(f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Pullback<X, Y>) {
+pub fn vjp<X: HiType, Y: HiType>(
+    f: impl FnOnce(&X) -> Y,
+    x: impl Argument<X>,
+) -> (Y, Pullback<X, Y>) {
+    let x = &*x.lend();
     let (y, derivative) = Pushforward::new("vjp", Mode::Reverse, f, x);
     (y, Pullback(derivative))
 }
@@ -57,7 +66,11 @@ pub(crate) fn both_ways<X: HiType, Y: HiType>(f: &dyn Fn(&X) -> Y, x: &X) -> Bot
     }
     let (y, found) = Pushforward::each(&chart, &derivatives);
     let [forward, backward] = modes;
-    (y, forward.map(|_| found[0].copy()), backward.map(|_| Pullback(found[found.len() - 1].copy())))
+    (
+        y,
+        forward.map(|_| found[0].clone()),
+        backward.map(|_| Pullback(found[found.len() - 1].clone())),
+    )
 }
 
 type BothWays<X, Y> = (Y, Result<Pushforward<X, Y>>, Result<Pullback<X, Y>>);
@@ -97,19 +110,10 @@ impl<X: HiType, Y: HiType> Pushforward<X, Y> {
         (y, halves.into_iter().map(derivative).collect())
     }
 
-    fn copy(&self) -> Self {
-        let Self { program, residuals, step, change } = self;
-        Self {
-            program: program.clone(),
-            residuals: residuals.clone(),
-            step: step.clone(),
-            change: change.clone(),
-        }
-    }
-
     /// The change in the output along `tangent`.
     #[track_caller]
-    pub fn push(&self, tangent: &X::Tangent) -> Y::Tangent {
+    pub fn push(&self, tangent: impl Argument<X::Tangent>) -> Y::Tangent {
+        let tangent = &*tangent.lend();
         let tangent = self.step.leaves_of_vector("push", tangent);
         let operands = tangent.iter().chain(&self.residuals);
         self.change.raise(apply(operands, |builder, inputs| self.program.inline(builder, inputs)))
@@ -119,7 +123,8 @@ impl<X: HiType, Y: HiType> Pushforward<X, Y> {
 impl<X: HiType, Y: HiType> Pullback<X, Y> {
     /// The gradient of a plain-number loss at the input, from its gradient at the output.
     #[track_caller]
-    pub fn pull(&self, cotangent: &Cotangent<Y>) -> Cotangent<X> {
+    pub fn pull(&self, cotangent: impl Argument<Cotangent<Y>>) -> Cotangent<X> {
+        let cotangent = &*cotangent.lend();
         self.pull_for(&<Array>::zeros([]), cotangent)
     }
 
@@ -139,5 +144,39 @@ impl<X: HiType, Y: HiType> Pullback<X, Y> {
             pull_back(builder, program, residuals, cotangent).1
         });
         step.raise::<X::Tangent>(gradient).dual(loss)
+    }
+}
+
+impl<X: HiType, Y: HiType> Clone for Pushforward<X, Y> {
+    fn clone(&self) -> Self {
+        let Self { program, residuals, step, change } = self;
+        Self {
+            program: program.clone(),
+            residuals: residuals.clone(),
+            step: step.clone(),
+            change: change.clone(),
+        }
+    }
+}
+
+impl<X: HiType, Y: HiType> Clone for Pullback<X, Y> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<X: HiType, Y: HiType> Debug for Pushforward<X, Y> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let mut map = f.debug_struct("Pushforward");
+        map.field("from", &self.step.types).field("to", &self.change.types).finish_non_exhaustive()
+    }
+}
+
+impl<X: HiType, Y: HiType> Debug for Pullback<X, Y> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let mut map = f.debug_struct("Pullback");
+        map.field("from", &self.0.change.types)
+            .field("to", &self.0.step.types)
+            .finish_non_exhaustive()
     }
 }

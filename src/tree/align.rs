@@ -1,10 +1,10 @@
 //! Pairing the leaves of several trees by key, and bringing operands to one batch shape.
 
-use super::dynamic::{Term, ToTerm};
 use super::launch::at_key;
 use super::path::listed;
 use super::{DynArray, DynOperand, Entry, Path, Tree, key_error};
 use crate::array::check_size;
+use crate::dynamic::{Term, ToTerm};
 use crate::error::{fail, wrong_shape};
 use crate::ir::{Shape, broadcast_shapes};
 use std::borrow::Cow;

@@ -3,9 +3,9 @@
 //! A negative axis counts from the last batch axis, and a negative position from the end.
 
 use super::align::stand_in;
-use super::dynamic::{Term, resolve_axes, with_array};
 use super::{DynArray, DynOperand, Tree};
-use crate::array::{Array, check_indexed};
+use crate::array::{Array, AxisIndex, AxisList, check_indexed, position_among, resolve_axes};
+use crate::dynamic::{Term, with_array};
 use crate::error::{blaming, user_site, wrong_argument, wrong_shape};
 use crate::ir::{DType, Shape, broadcast_shapes};
 use crate::run::{Arguments, apply_one, trace};
@@ -28,16 +28,16 @@ impl Tree {
     /// One position along the first batch axis, which the result lacks.
     #[track_caller]
     #[must_use]
-    pub fn index(&self, position: isize) -> Self {
+    pub fn index(&self, position: impl AxisIndex) -> Self {
         self.index_axis(0, position)
     }
 
     /// One position along a batch axis, which the result lacks.
     #[track_caller]
     #[must_use]
-    pub fn index_axis(&self, axis: isize, position: isize) -> Self {
+    pub fn index_axis(&self, axis: impl AxisIndex, position: impl AxisIndex) -> Self {
         let whole = repeat_n(SliceInfoElem::from(..), self.batch_axis("index_axis", axis));
-        self.slice(Vec::from_iter(whole.chain([SliceInfoElem::Index(position)])))
+        self.slice(Vec::from_iter(whole.chain([SliceInfoElem::Index(position.signed())])))
     }
 
     /// A part of the batch, chosen with [`s!`](crate::s) as in [`Array::slice`].
@@ -72,7 +72,7 @@ impl Tree {
     /// The parts at `indices` along a batch axis, whose place the axes of `indices` take.
     #[track_caller]
     #[must_use]
-    pub fn take(&self, axis: isize, indices: impl DynOperand) -> Self {
+    pub fn take(&self, axis: impl AxisIndex, indices: impl DynOperand) -> Self {
         let axis = self.batch_axis("take", axis);
         self.take_wide(axis, &positions("take", &indices.term().array))
     }
@@ -81,7 +81,7 @@ impl Tree {
     /// has the batch shape but for its length along `axis`, and so has the result.
     #[track_caller]
     #[must_use]
-    pub fn gather(&self, axis: isize, indices: impl DynOperand) -> Self {
+    pub fn gather(&self, axis: impl AxisIndex, indices: impl DynOperand) -> Self {
         let axis = self.batch_axis("gather", axis);
         self.gather_wide(axis, &positions("gather", &indices.term().array))
     }
@@ -97,7 +97,7 @@ impl Tree {
     /// A new batch axis of length 1, which becomes the result's `axis`.
     #[track_caller]
     #[must_use]
-    pub fn insert_axis(&self, axis: isize) -> Self {
+    pub fn insert_axis(&self, axis: impl AxisIndex) -> Self {
         let mut batch = self.batch.clone();
         batch.insert(self.new_axis("insert_axis", axis), 1);
         self.reshape(batch)
@@ -117,8 +117,8 @@ impl Tree {
     /// Batch axis `i` of the result is batch axis `axes[i]` of this tree.
     #[track_caller]
     #[must_use]
-    pub fn permute(&self, axes: impl AsRef<[isize]>) -> Self {
-        let (axes, rank) = (&self.batch_axes("permute", axes.as_ref()), self.batch.len());
+    pub fn permute(&self, axes: impl AxisList) -> Self {
+        let (axes, rank) = (&self.batch_axes("permute", &axes.listed()), self.batch.len());
         rearrange!(self, "permute", |x, _| x
             .permute(Shape::from_iter(axes.iter().copied().chain(rank..x.ndim()))))
     }
@@ -128,7 +128,10 @@ impl Tree {
     #[must_use]
     pub fn repeat(&self, times: impl AsRef<[usize]>) -> Self {
         let times = times.as_ref();
-        self.check_one_each("repeat", times.len());
+        if times.len() != self.batch.len() {
+            let problem = format!("it needs an item for each batch axis, not {}", times.len());
+            wrong_shape("repeat", &[&self.batch], problem);
+        }
         rearrange!(self, "repeat", |x, features| x.tile([times, &vec![1; features.len()]].concat()))
     }
 
@@ -136,7 +139,7 @@ impl Tree {
     /// them all, or one for each.
     #[track_caller]
     #[must_use]
-    pub fn repeat_interleave(&self, axis: isize, times: impl AsRef<[usize]>) -> Self {
+    pub fn repeat_interleave(&self, axis: impl AxisIndex, times: impl AsRef<[usize]>) -> Self {
         const OPERATION: &str = "repeat_interleave";
         let (axis, mut batch) = (self.batch_axis(OPERATION, axis), self.batch.clone());
         match *times.as_ref() {
@@ -162,14 +165,20 @@ impl Tree {
         }
     }
 
-    /// Adds zeros: for each batch axis, so many before it and so many after.
+    /// Adds zeros before and after the first batch axes, each of which has a pair of `widths`.
     #[track_caller]
     #[must_use]
     pub fn pad(&self, widths: impl AsRef<[(usize, usize)]>) -> Self {
         let widths = widths.as_ref();
-        self.check_one_each("pad", widths.len());
-        rearrange!(self, "pad", |x, features| x
-            .pad([widths, &vec![(0, 0); features.len()]].concat()))
+        if widths.len() > self.batch.len() {
+            wrong_shape(
+                "pad",
+                &[&self.batch],
+                format!("{widths:?} has more pairs than there are batch axes"),
+            );
+        }
+        rearrange!(self, "pad", |x, _| x
+            .pad([widths, &vec![(0, 0); x.ndim() - widths.len()]].concat()))
     }
 
     /// A [`pad`](Self::pad) with another scalar, which is converted to each leaf's type and unit.
@@ -182,9 +191,10 @@ impl Tree {
         }
         Self::fused("pad_with", &|| {
             let padded = self.pad(widths);
-            let inside = Array::full(&self.batch, true).pad(widths);
+            let inside = Array::full(&self.batch, true)
+                .pad([widths, &vec![(0, 0); self.batch.len() - widths.len()]].concat());
             let values = padded.each("pad_with", &padded.batch, &|leaf| {
-                stand_in(&Term::shared(value.conformed("pad_with", leaf)), leaf, widths.len())
+                stand_in(&Term::shared(value.conformed("pad_with", leaf)), leaf, self.batch.len())
             });
             padded.fill_where(!inside, values)
         })
@@ -227,19 +237,8 @@ impl Tree {
     }
 
     #[track_caller]
-    fn check_one_each(&self, operation: &'static str, count: usize) {
-        if count != self.batch.len() {
-            wrong_shape(
-                operation,
-                &[&self.batch],
-                format!("it needs an item for each batch axis, not {count}"),
-            );
-        }
-    }
-
-    #[track_caller]
-    pub(super) fn batch_axis(&self, operation: &'static str, axis: isize) -> usize {
-        self.batch_axes(operation, &[axis])[0]
+    pub(super) fn batch_axis(&self, operation: &'static str, axis: impl AxisIndex) -> usize {
+        self.batch_axes(operation, &[axis.signed()])[0]
     }
 
     #[track_caller]
@@ -249,12 +248,16 @@ impl Tree {
 
     /// An axis of a result that has one more.
     #[track_caller]
-    pub(super) fn new_axis(&self, operation: &'static str, axis: isize) -> usize {
-        let rank = self.batch.len() as isize + 1;
-        if !(-rank..rank).contains(&axis) {
-            wrong_shape(operation, &[&self.batch], format!("a new batch axis cannot be at {axis}"));
+    pub(super) fn new_axis(&self, operation: &'static str, axis: impl AxisIndex) -> usize {
+        let axis = axis.signed();
+        match position_among(self.batch.len() + 1, axis) {
+            Some(position) => position,
+            None => wrong_shape(
+                operation,
+                &[&self.batch],
+                format!("a new batch axis cannot be at {axis}"),
+            ),
         }
-        axis.rem_euclid(rank) as usize
     }
 }
 

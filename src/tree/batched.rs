@@ -1,6 +1,7 @@
 //! A tree's batch operations and arithmetic, for a struct.
 
 use super::{DynOperand, Record, Tree};
+use crate::array::{AxisIndex, AxisList};
 use crate::error::or_fail;
 use ndarray::SliceInfoElem;
 
@@ -52,25 +53,25 @@ pub trait Batched: Record {
     }
 
     forwarded! {
-        index(position: isize);
-        index_axis(axis: isize, position: isize);
+        index(position: impl AxisIndex);
+        index_axis(axis: impl AxisIndex, position: impl AxisIndex);
         slice(parts: impl AsRef<[SliceInfoElem]>);
         mask(mask: impl DynOperand);
-        take(axis: isize, indices: impl DynOperand);
-        gather(axis: isize, indices: impl DynOperand);
+        take(axis: impl AxisIndex, indices: impl DynOperand);
+        gather(axis: impl AxisIndex, indices: impl DynOperand);
         reshape(batch: impl AsRef<[usize]>);
-        insert_axis(axis: isize);
+        insert_axis(axis: impl AxisIndex);
         expand(batch: impl AsRef<[usize]>);
-        permute(axes: impl AsRef<[isize]>);
+        permute(axes: impl AxisList);
         repeat(times: impl AsRef<[usize]>);
-        repeat_interleave(axis: isize, times: impl AsRef<[usize]>);
+        repeat_interleave(axis: impl AxisIndex, times: impl AsRef<[usize]>);
         pad(widths: impl AsRef<[(usize, usize)]>);
         pad_with(widths: impl AsRef<[(usize, usize)]>, value: impl DynOperand);
     }
 
     /// [`Tree::concat`].
     #[track_caller]
-    fn concat<'s>(axis: isize, parts: impl IntoIterator<Item = &'s Self>) -> Self
+    fn concat<'s>(axis: impl AxisIndex, parts: impl IntoIterator<Item = &'s Self>) -> Self
     where
         Self: 's,
     {
@@ -80,7 +81,7 @@ pub trait Batched: Record {
 
     /// [`Tree::stack`].
     #[track_caller]
-    fn stack<'s>(axis: isize, parts: impl IntoIterator<Item = &'s Self>) -> Self
+    fn stack<'s>(axis: impl AxisIndex, parts: impl IntoIterator<Item = &'s Self>) -> Self
     where
         Self: 's,
     {
@@ -90,7 +91,7 @@ pub trait Batched: Record {
 
     /// [`Tree::split`].
     #[track_caller]
-    fn split(&self, axis: isize, lengths: impl AsRef<[usize]>) -> Vec<Self> {
+    fn split(&self, axis: impl AxisIndex, lengths: impl AsRef<[usize]>) -> Vec<Self> {
         or_fail(self.to_tree().split(axis, lengths).iter().map(Self::from_tree).collect())
     }
 }

@@ -1,6 +1,5 @@
 //! Putting typed values into a tree, and reading them back.
 
-use super::dynamic::ToTerm;
 use super::keys::not_found;
 use super::launch::for_key;
 use super::needs::{Form, Needs};
@@ -8,9 +7,10 @@ use super::record::Fields;
 use super::{DynArray, Entry, IntoPath, Other, Path, Tree, key_error};
 use crate::array::{Array, Element, Float};
 use crate::complex::Complex;
+use crate::dynamic::ToTerm;
+use crate::dynamic::Unitful;
 use crate::error::{Result, checked};
 use crate::hi::Lower;
-use crate::types::Unitful;
 use crate::unit::{RuntimeUnit, Unit};
 use std::marker::PhantomData;
 

@@ -6,9 +6,9 @@
 //! axis must say so, through [`feature_rank`].
 
 use super::align::require_same;
-use super::dynamic::outline;
 use super::{DynArray, Entry, Keyed, Other, Path, Tree, key_error};
 use crate::array::Array;
+use crate::dynamic::outline;
 use crate::error::{fail, user_site};
 use crate::hi::{Cotangent, HiType, Labels, Linear, Lower, Scalar, feature_rank};
 use crate::ir::{Shape, Type};

@@ -5,11 +5,11 @@
 
 use super::align::{Side, ToSide};
 use super::convert::Entries;
-use super::dynamic::{Op, Term};
 use super::keys::not_found;
 use super::launch::{Reuse, at_key};
 use super::pointwise::on_trees;
 use super::{DynArray, Entry, IntoPath, Mapped, Path, ToTree, Tree, TreeOperand, key_error};
+use crate::dynamic::{Op, Term};
 use crate::error::{
     Result, blaming, checked, fail, or_fail, user_site, wrong_argument, wrong_shape,
 };

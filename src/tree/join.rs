@@ -3,6 +3,7 @@
 use super::align::require_same;
 use super::launch::at_key;
 use super::{DynArray, Entry, Path, Tree, key_error};
+use crate::array::AxisIndex;
 use crate::error::{fail, or_fail, wrong_argument, wrong_shape};
 use ndarray::SliceInfoElem;
 use std::iter::repeat_n;
@@ -13,7 +14,7 @@ impl Tree {
     /// They must have the same keys, and equal entries where those are not arrays. Each leaf gets the
     /// unit that it has in the first.
     #[track_caller]
-    pub fn concat<'t>(axis: isize, trees: impl IntoIterator<Item = &'t Self>) -> Self {
+    pub fn concat<'t>(axis: impl AxisIndex, trees: impl IntoIterator<Item = &'t Self>) -> Self {
         let trees = Vec::from_iter(trees);
         let axis = first("concat", &trees).batch_axis("concat", axis);
         Self::fused("concat", &|| Self::joined("concat", axis, &trees))
@@ -21,7 +22,7 @@ impl Tree {
 
     /// Joins trees of one batch shape along a new batch axis, as [`concat`](Self::concat) does.
     #[track_caller]
-    pub fn stack<'t>(axis: isize, trees: impl IntoIterator<Item = &'t Self>) -> Self {
+    pub fn stack<'t>(axis: impl AxisIndex, trees: impl IntoIterator<Item = &'t Self>) -> Self {
         let trees = Vec::from_iter(trees);
         let (batch, axis) = (&first("stack", &trees).batch, trees[0].new_axis("stack", axis));
         if let Some(other) = trees.iter().find(|tree| tree.batch != *batch) {
@@ -36,7 +37,7 @@ impl Tree {
     /// Cuts a batch axis into parts of these `lengths`, which add up to its own. A single length that
     /// is less is repeated, and the last part has what is left.
     #[track_caller]
-    pub fn split(&self, axis: isize, lengths: impl AsRef<[usize]>) -> Vec<Self> {
+    pub fn split(&self, axis: impl AxisIndex, lengths: impl AsRef<[usize]>) -> Vec<Self> {
         let axis = self.batch_axis("split", axis);
         let total = self.batch[axis];
         let lengths: Vec<_> = match *lengths.as_ref() {

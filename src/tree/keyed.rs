@@ -14,7 +14,7 @@ use std::ops::Index;
 ///
 /// In the Jacobian of a tree by a tree, `jacobian["x"]["a"]` has the shape of the output `x` followed
 /// by that of the input `a`, and the quotient of their units. `jacobian[("x", "a")]` is the same.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Keyed<T>(pub(super) BTreeMap<Path, T>);
 
 impl<T> Keyed<T> {

@@ -9,7 +9,6 @@ mod batch;
 mod batched;
 mod convert;
 mod derivative;
-mod dynamic;
 mod entry;
 mod in_place;
 mod join;
@@ -26,12 +25,12 @@ mod record;
 mod reduce;
 mod texts;
 
+pub use crate::dynamic::{DynArray, DynOperand};
 pub use align::{Missing, TreeOperand};
 pub use batched::Batched;
 pub(crate) use convert::entries_of;
 pub use convert::{FromTree, ToTree};
 pub use covector_derive::Record;
-pub use dynamic::{DynArray, DynOperand};
 pub use entry::{Entry, Other};
 pub use keyed::Keyed;
 pub use map::Mapped;
@@ -77,7 +76,7 @@ use std::collections::BTreeMap;
 /// assert_eq!(velocity.to_string(), "[5, 5] m/s");
 /// # Ok::<(), covector::Error>(())
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Tree {
     batch: Shape,
     /// No path is empty, or starts with another. A group exists only through its entries.

@@ -1,11 +1,11 @@
 //! The operators of trees and leaves, owned and borrowed, with any operand on either side.
 
 use super::align::ToSide;
-use super::dynamic::{Term, ToTerm};
-use super::pointwise::{on_arrays, on_trees};
+use super::pointwise::on_trees;
 use super::{DynArray, DynOperand, Tree, TreeOperand};
 use crate::array::{Array, Element, Float};
-use crate::types::Unitful;
+use crate::dynamic::Unitful;
+use crate::dynamic::{Term, ToTerm, on_arrays};
 use crate::unit::{Named, Unit};
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Sub};
 use std::ops::{AddAssign, BitAndAssign, BitOrAssign, BitXorAssign};

@@ -1,17 +1,11 @@
-//! The pointwise methods of a tree, and those of a leaf that take further operands.
+//! The pointwise methods of a tree.
 
 use super::align::{Side, ToSide, aligned, others, pointwise, require_same};
-use super::dynamic::{Op, Term, ToTerm, with_functions};
 use super::launch::at_key;
-use super::{DynArray, DynOperand, Entry, Missing, Tree, TreeOperand};
-use crate::array::{Array, Element};
-use crate::error::{blaming, user_site, wrong_shape};
-
-/// Runs an operation on terms for the caller's line.
-#[track_caller]
-pub(super) fn on_arrays(operation: &'static str, op: Op, terms: &[Term]) -> DynArray {
-    blaming(user_site(), || op(operation, terms))
-}
+use super::{DynArray, Entry, Missing, Tree, TreeOperand};
+use crate::array::{Array, Element, Elementwise, for_sections};
+use crate::dynamic::{Op, Term, with_mixed_methods};
+use crate::error::{user_site, wrong_shape};
 
 #[track_caller]
 pub(super) fn on_trees(operation: &'static str, op: Op, sides: &[Side]) -> Tree {
@@ -19,79 +13,46 @@ pub(super) fn on_trees(operation: &'static str, op: Op, sides: &[Side]) -> Tree 
 }
 
 macro_rules! functions {
-    ($($name:ident $(: |$x:ident| $whole:expr)?),*) => {$(
+    ($E:ident, $rule:ident, $kind:ident, $parameters:tt { $($docs:tt $name:ident $real:tt $complex:tt)* }) => {
+        impl Tree {
+            $(functions!($name $name $parameters);)*
+        }
+    };
+    ($key:ident $name:ident($x:ident)) => {
         #[doc = concat!("[`Array::", stringify!($name), "`] of each leaf.")]
         #[track_caller]
         #[must_use]
         pub fn $name(&self) -> Self {
             self.each(stringify!($name), &self.batch, &DynArray::$name)
         }
-    )*};
-}
-
-macro_rules! methods {
-    ($($(#[$doc:meta])* $name:ident($($operand:ident),*) $($by:ident)?;)*) => {
-        impl DynArray {$(
-            $(#[$doc])*
-            #[track_caller]
-            #[must_use]
-            pub fn $name(&self, $($operand: impl DynOperand),*) -> Self {
-                on_arrays(stringify!($name), Term::$name, &[self.term(), $($operand.term()),*])
-            }
-        )*}
-
-        impl Tree {$(
-            $(#[$doc])*
-            #[track_caller]
-            #[must_use]
-            pub fn $name(&self, $($operand: impl TreeOperand),*) -> Self {
-                methods!(@by $($by)?)(stringify!($name), Term::$name, &[self.side(), $($operand.side()),*])
-            }
-        )*}
     };
-    (@by) => { on_trees };
-    (@by $by:ident) => { $by };
+    (equal $($row:tt)*) => { functions!(@comparing $($row)*); };
+    (not_equal $($row:tt)*) => { functions!(@comparing $($row)*); };
+    (@comparing $($row:tt)*) => {
+        functions!(@by equality, " Its other entries are compared too, and become leaves of the batch shape.", $($row)*);
+    };
+    (@by $run:ident, $more:literal, $name:ident($x:ident $(, $operand:ident)*)) => {
+        #[doc = concat!("[`Array::", stringify!($name), "`] of each leaf.", $more)]
+        #[track_caller]
+        #[must_use]
+        pub fn $name(&self, $($operand: impl TreeOperand),*) -> Self {
+            let op: Op = |_, terms| Elementwise::$name.of_terms(terms);
+            $run(stringify!($name), op, &[self.side(), $($operand.side()),*])
+        }
+    };
+    ($key:ident $($row:tt)*) => { functions!(@by on_trees, "", $($row)*); };
 }
+for_sections!(functions);
 
-methods! {
-    /// `self < other`, for each element.
-    less(other);
-    /// `self <= other`, for each element.
-    less_equal(other);
-    /// `self > other`, for each element.
-    greater(other);
-    /// `self >= other`, for each element.
-    greater_equal(other);
-    /// `self == other`, for each element. A tree's other entries are compared too, and become
-    /// leaves of the batch shape.
-    equal(other) equality;
-    /// `self != other`, for each element, and for a tree's other entries.
-    not_equal(other) equality;
-    /// The greater of the two. NaN propagates.
-    maximum(other);
-    /// The lesser of the two. NaN propagates.
-    minimum(other);
-    /// The nearest value from `low` to `high`.
-    clamp(low, high);
-    /// The point a `share` of the way to `end`.
-    lerp(end, share);
-    /// `self` to a power. With a unit, that must be a number, and a simple fraction. Integers stay
-    /// integers to the power of an `i32` or an `i64` that is not negative.
-    pow(exponent);
-    /// The exact quotient, rounded towards −∞. `%` is what that leaves, with the divisor's sign.
-    floor_divide(divisor);
-    /// `√(self² + other²)`, without overflow.
-    hypot(other);
-    /// The angle of the point `(other, self)`, from −π to π.
-    atan2(other);
-    /// `log(exp(self) + exp(other))`, without overflow.
-    logaddexp(other);
-    /// `value` wherever `mask` is true, converted to the type and the unit of `self`.
-    fill_where(mask, value);
-    /// `value`, in the shape of `self`, and in its element type if that can hold it. The unit is that of
-    /// `value`, unless that is 0, ±∞ or NaN. This puts an operand on the left of any method:
-    /// `x.full_like(2.0).pow(&x)`.
-    full_like(value);
+macro_rules! mixed_methods {
+    ($($(#[$doc:meta])* $name:ident($($operand:ident),*);)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        #[must_use]
+        pub fn $name(&self, $($operand: impl TreeOperand),*) -> Self {
+            on_trees(stringify!($name), Term::$name, &[self.side(), $($operand.side()),*])
+        }
+    )*};
 }
 
 /// A comparison of the leaves, and of the other entries.
@@ -109,21 +70,7 @@ fn equality(operation: &'static str, op: Op, sides: &[Side]) -> Tree {
 }
 
 impl Tree {
-    with_functions!(functions);
-
-    /// Whether each element is NaN.
-    #[track_caller]
-    #[must_use]
-    pub fn is_nan(&self) -> Self {
-        self.each("is_nan", &self.batch, &DynArray::is_nan)
-    }
-
-    /// Whether each element is neither infinite nor NaN.
-    #[track_caller]
-    #[must_use]
-    pub fn is_finite(&self) -> Self {
-        self.each("is_finite", &self.batch, &DynArray::is_finite)
-    }
+    with_mixed_methods!(mixed_methods);
 
     /// [`DynArray::cast`] of each leaf.
     #[track_caller]

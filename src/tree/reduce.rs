@@ -1,11 +1,11 @@
 //! Reducing each leaf: over everything, over some batch axes, or over its features.
 
-use super::dynamic::with_reductions;
 use super::{DynArray, Tree};
-use crate::ir::Shape;
+use crate::array::{AxisIndex, Reduced, ReducedAxes, ReducedAxis};
+use crate::dynamic::with_reductions;
 
 macro_rules! reductions {
-    ($($doc:literal $all:ident $some:ident $features:ident ($($name:ident: $ty:ty),*): $($way:ident $method:ident),*;)*) => {$(
+    ($($doc:literal $all:ident $one:ident $some:ident $features:ident ($($name:ident: $ty:ty),*) -> $F:tt: $($way:ident $method:ident),*;)*) => {$(
         #[doc = $doc]
         #[doc = ""]
         #[doc = "Each leaf becomes a scalar. For one result of all leaves, see [`combined`](Self::combined)."]
@@ -15,11 +15,18 @@ macro_rules! reductions {
             self.each(stringify!($all), &[], &|x| x.$all($($name),*))
         }
 
-        #[doc = concat!("The [`", stringify!($all), "`](Self::", stringify!($all), ") over some batch axes, which the result lacks. −1 is the last of them.")]
+        #[doc = concat!("The [`", stringify!($all), "`](Self::", stringify!($all), ") along a batch axis. −1 is the last of them.")]
         #[track_caller]
         #[must_use]
-        pub fn $some(&self, $($name: $ty,)* axes: impl AsRef<[isize]>) -> Self {
-            self.over_batch(stringify!($some), axes.as_ref(), &|x, axes| x.$some($($name,)* axes))
+        pub fn $one(&self, $($name: $ty,)* axis: impl ReducedAxis) -> Self {
+            self.$some($($name,)* axis.reduced_axis())
+        }
+
+        #[doc = concat!("The [`", stringify!($all), "`](Self::", stringify!($all), ") over several batch axes.")]
+        #[track_caller]
+        #[must_use]
+        pub fn $some(&self, $($name: $ty,)* axes: impl ReducedAxes) -> Self {
+            self.over_batch(stringify!($some), &axes.reduced_axes(), &|x, axes| x.$some($($name,)* axes))
         }
 
         #[doc = concat!("The [`", stringify!($all), "`](Self::", stringify!($all), ") over each leaf's features, so that it has the batch shape.")]
@@ -37,27 +44,26 @@ impl Tree {
 
     /// The greatest elements along a batch axis, and their positions along it.
     #[track_caller]
-    pub fn max_with_indices(&self, axis: isize) -> (Self, Self) {
-        (self.max_axes([axis]), self.argmax_axes([axis]))
+    pub fn max_with_indices(&self, axis: impl AxisIndex) -> (Self, Self) {
+        (self.max_axes([axis.signed()]), self.argmax_axes([axis.signed()]))
     }
 
     /// The least elements along a batch axis, and their positions along it.
     #[track_caller]
-    pub fn min_with_indices(&self, axis: isize) -> (Self, Self) {
-        (self.min_axes([axis]), self.argmin_axes([axis]))
+    pub fn min_with_indices(&self, axis: impl AxisIndex) -> (Self, Self) {
+        (self.min_axes([axis.signed()]), self.argmin_axes([axis.signed()]))
     }
 
     #[track_caller]
     fn over_batch(
         &self,
         operation: &'static str,
-        axes: &[isize],
-        f: &dyn Fn(&DynArray, &[isize]) -> DynArray,
+        reduced: &Reduced,
+        f: &dyn Fn(&DynArray, Reduced) -> DynArray,
     ) -> Self {
-        let axes = self.batch_axes(operation, axes);
-        let rest = (0..self.batch.len()).filter(|axis| !axes.contains(axis));
-        let batch: Shape = rest.map(|axis| self.batch[axis]).collect();
-        let axes: Vec<_> = axes.iter().map(|&axis| axis as isize).collect();
-        self.each(operation, &batch, &|x| f(x, &axes))
+        let (axes, batch) = reduced.within(operation, &self.batch, "batch axis");
+        let axes = axes.iter().map(|&axis| axis as isize).collect();
+        let from_the_front = Reduced { axes, are_kept: reduced.are_kept };
+        self.each(operation, &batch, &|x| f(x, from_the_front.clone()))
     }
 }

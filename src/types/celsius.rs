@@ -1,7 +1,8 @@
 //! Temperatures on a scale whose zero is arbitrary.
 
+use super::prints_as;
 use covector::units::{KELVIN, Kelvin};
-use covector::{Array, Float, HiType, Lower};
+use covector::{Argument, Array, Float, HiType, Lower};
 use std::fmt::{self, Debug, Display, Formatter};
 use std::ops::{Add, Sub};
 
@@ -17,7 +18,8 @@ const ICE_POINT: f64 = 273.15;
 /// let (room, ice) = (Celsius::new(&Array::scalar(20.0)), Celsius::new(&Array::scalar(0.0)));
 /// assert_eq!(format!("{room} is {} above {:.2}", &room - &ice, ice.absolute()), "20 °C is 20 K above 273.15 K");
 /// ```
-#[derive(Clone, Lower)]
+#[derive(Clone, PartialEq, Lower)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(bound = ""))]
 pub struct Celsius<E: Float = f64> {
     above_ice: Array<E, Kelvin>,
 }
@@ -28,7 +30,8 @@ impl<E: Float> Celsius<E> {
     /// # Panics
     /// If one is below absolute zero.
     #[track_caller]
-    pub fn new(degrees: &Array<E>) -> Self {
+    pub fn new(degrees: impl Argument<Array<E>>) -> Self {
+        let degrees = &*degrees.lend();
         let problem = "got a temperature below absolute zero";
         Self {
             above_ice: degrees.refuse_where(&degrees.less(-ICE_POINT), "Celsius", problem) * KELVIN,
@@ -37,7 +40,8 @@ impl<E: Float> Celsius<E> {
 
     /// From absolute temperatures. It panics as [`new`](Self::new) does.
     #[track_caller]
-    pub fn from_absolute(temperature: &Array<E, Kelvin>) -> Self {
+    pub fn from_absolute(temperature: impl Argument<Array<E, Kelvin>>) -> Self {
+        let temperature = &*temperature.lend();
         Self::new(&(temperature.value_in(KELVIN) - ICE_POINT))
     }
 
@@ -88,12 +92,7 @@ macro_rules! operators {
 }
 operators!(Celsius<E>, &Celsius<E>);
 
-impl<E: Float> Display for Celsius<E> {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        Display::fmt(&self.degrees(), f)?;
-        f.write_str(" °C")
-    }
-}
+prints_as!([E: Float] Celsius<E>, |t| t.degrees(), " °C");
 
 impl<E: Float> Debug for Celsius<E> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {

@@ -29,20 +29,24 @@ use std::marker::PhantomData;
 /// ```
 #[derive(Linear)]
 #[hi(dual = Covector)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Vector<F, A = Array> {
     /// The multiple of each basis vector.
     #[hi(features = 1)]
     pub components: A,
+    #[cfg_attr(feature = "serde", serde(skip))]
     frame: PhantomData<fn() -> F>,
 }
 
 /// A linear function of the [`Vector`]s of the frame `F`, such as a force or a wave number.
 #[derive(Linear)]
 #[hi(dual = Vector)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Covector<F, A = Array> {
     /// Its value on each basis vector.
     #[hi(features = 1)]
     pub components: A,
+    #[cfg_attr(feature = "serde", serde(skip))]
     frame: PhantomData<fn() -> F>,
 }
 
@@ -58,6 +62,12 @@ macro_rules! framed {
         impl<F, A: Clone> Clone for $Framed<F, A> {
             fn clone(&self) -> Self {
                 Self::new(self.components.clone())
+            }
+        }
+
+        impl<F, A: PartialEq> PartialEq for $Framed<F, A> {
+            fn eq(&self, other: &Self) -> bool {
+                self.components == other.components
             }
         }
 
@@ -79,7 +89,7 @@ impl<F, E: Float, U: Unit> Covector<F, Array<E, U>> {
         leading_axes("apply", self.components.shape(), length);
         leading_axes("apply", vector.components.shape(), length);
         let terms = &self.components * &vector.components;
-        terms.sum_axis(terms.ndim() - 1)
+        terms.sum_axis(-1)
     }
 }
 
@@ -111,8 +121,7 @@ impl<From, To, E: Float> FrameChange<From, To, E> {
     /// The same vector in the other frame: the matrix times its components.
     #[track_caller]
     pub fn vector<U: Unit>(&self, vector: &Vector<From, Array<E, U>>) -> Vector<To, Array<E, U>> {
-        let last = self.matrix.ndim() - 1;
-        Vector::new(rows_times(&vector.components, &self.matrix.swap_axes(last - 1, last)))
+        Vector::new(rows_times(&vector.components, &self.matrix.matrix_transpose()))
     }
 
     /// The same covector in the other frame: the inverse transpose times its components.
@@ -164,6 +173,12 @@ impl<From, To, E: Float> HiType for FrameChange<From, To, E> {
 impl<From, To, E: Float> Clone for FrameChange<From, To, E> {
     fn clone(&self) -> Self {
         Self { matrix: self.matrix.clone(), frames: PhantomData }
+    }
+}
+
+impl<From, To, E: Float> PartialEq for FrameChange<From, To, E> {
+    fn eq(&self, other: &Self) -> bool {
+        self.matrix == other.matrix
     }
 }
 

@@ -1,6 +1,6 @@
 //! Ready-made types whose steps and gradients are of another kind than their values.
 //!
-//! They use only the public API, so each is also a worked example of a type of your own.
+//! All but `Unitful` use only the public API, so each is also a worked example of a type of your own.
 //!
 //! | value | step | gradient |
 //! |---|---|---|
@@ -24,8 +24,8 @@ mod quantized;
 mod rotation;
 mod rotation2;
 mod series;
-mod unitful;
 
+pub use crate::dynamic::{Unitful, UnitfulOperand};
 pub use celsius::Celsius;
 pub use frame::{Covector, FrameChange, Vector};
 pub use pose::{Pose, Twist, Wrench};
@@ -35,9 +35,27 @@ pub use probability::{LogOdds, PerLogOdds, Probability};
 pub use quantized::Quantized;
 pub use rotation::{Moment, Rotation, RotationVector};
 pub use rotation2::Rotation2;
-pub use unitful::Unitful;
 
 use covector::{Array, Error, Float};
+
+/// `{}`, `{:e}` and `{:E}` for a type that prints as an array and then a `$suffix`.
+macro_rules! prints_as {
+    ([$($generics:tt)*] $ty:ty, |$own:ident| $array:expr, $suffix:literal) => {
+        prints_as!(@each [$($generics)*] $ty, |$own| $array, $suffix, Display);
+        prints_as!(@each [$($generics)*] $ty, |$own| $array, $suffix, LowerExp);
+        prints_as!(@each [$($generics)*] $ty, |$own| $array, $suffix, UpperExp);
+    };
+    (@each [$($generics:tt)*] $ty:ty, |$own:ident| $array:expr, $suffix:literal, $Format:ident) => {
+        impl<$($generics)*> std::fmt::$Format for $ty {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                let $own = self;
+                std::fmt::$Format::fmt(&$array, f)?;
+                f.write_str($suffix)
+            }
+        }
+    };
+}
+use prints_as;
 
 /// For a `validate` hook: the `problem`, if any element `is_wrong`.
 fn refuse_any(is_wrong: Array<bool>, problem: &'static str) -> Result<(), &'static str> {

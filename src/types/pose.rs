@@ -22,7 +22,7 @@ use std::ops::Mul;
 /// let turn = Twist { rotation: Array::from([0.0, 0.0, half]), translation: Array::from([half, 0.0, 0.0]) * M };
 /// assert_eq!(format!("{:.1}", Pose::identity().retract(&turn).translation()), "[0.0, 2.0, 0.0] m");
 /// ```
-#[derive(Debug, Clone, Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 pub struct Pose<E: Float = f64> {
     rotation: Rotation<E>,
     #[hi(features = 1)]
@@ -30,8 +30,9 @@ pub struct Pose<E: Float = f64> {
 }
 
 /// A step from a [`Pose`] or a [`Pose2`](super::Pose2).
-#[derive(Debug, Clone, Linear)]
+#[derive(Debug, Clone, PartialEq, Linear)]
 #[hi(dual = Wrench)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Twist<R = Array, T = Length> {
     /// A rotation vector, or in the plane an angle.
     pub rotation: R,
@@ -41,8 +42,9 @@ pub struct Twist<R = Array, T = Length> {
 }
 
 /// A gradient by a [`Pose`], in the body's frame.
-#[derive(Debug, Clone, Linear)]
+#[derive(Debug, Clone, PartialEq, Linear)]
 #[hi(dual = Twist)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Wrench<R = Array, T = Array<f64, Inverse<Metre>>> {
     /// For an energy, a torque.
     pub rotation: R,

@@ -25,7 +25,7 @@ use std::ops::Mul;
 /// let turn = Twist { rotation: Array::scalar(angle), translation: Array::from([angle, 0.0]) * M };
 /// assert_eq!(format!("{:.1}", Pose2::identity().retract(&turn).translation()), "[1.0, 1.0] m");
 /// ```
-#[derive(Debug, Clone, Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 pub struct Pose2<E: Float = f64> {
     rotation: Rotation2<E>,
     #[hi(features = 1)]

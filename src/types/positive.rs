@@ -1,9 +1,9 @@
 //! Positive quantities, which move by factors.
 
-use super::{expect_shape, refuse_any};
-use covector::units::{Named, One, Unit};
-use covector::{Array, Float, HiType, Linear, Lower};
-use std::fmt::{self, Debug, Display, Formatter};
+use super::{expect_shape, prints_as, refuse_any};
+use covector::units::{Named, One, Unit, ZERO};
+use covector::{Argument, Array, Float, HiType, Linear, Lower};
+use std::fmt::{self, Debug, Formatter};
 
 /// Quantities that stay positive, such as masses or variances. Their steps are logarithms, which
 /// have no unit, so one fit suits any scale.
@@ -16,18 +16,20 @@ use std::fmt::{self, Debug, Display, Formatter};
 /// let gradient = grad(|side: &Positive<Metre>| side.value().square(), &Positive::new(&(3.0 * M)));
 /// assert_eq!(gradient.0.to_string(), "18 m²");
 /// ```
-#[derive(Lower)]
+#[derive(Clone, PartialEq, Lower)]
 #[hi(validate = Self::validate)]
 pub struct Positive<U: Unit = One, E: Float = f64>(Array<E, U>);
 
 /// A step from a [`Positive`]: the natural logarithm of the factor by which it grows.
-#[derive(Debug, Clone, Linear)]
+#[derive(Debug, Clone, PartialEq, Linear)]
 #[hi(dual = PerLogRatio)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct LogRatio<A = Array>(pub A);
 
 /// A gradient by a [`Positive`].
-#[derive(Debug, Clone, Linear)]
+#[derive(Debug, Clone, PartialEq, Linear)]
 #[hi(dual = LogRatio)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct PerLogRatio<A = Array>(pub A);
 
 impl<U: Unit, E: Float> Positive<U, E> {
@@ -36,12 +38,9 @@ impl<U: Unit, E: Float> Positive<U, E> {
     /// # Panics
     /// If one is not.
     #[track_caller]
-    pub fn new(x: &Array<E, U>) -> Self {
-        Self(x.refuse_where(
-            &x.less_equal(x.zeros_like()),
-            "Positive::new",
-            "needs numbers above 0",
-        ))
+    pub fn new(x: impl Argument<Array<E, U>>) -> Self {
+        let x = &*x.lend();
+        Self(x.refuse_where(&x.less_equal(ZERO), "Positive::new", "needs numbers above 0"))
     }
 
     /// The quantities.
@@ -51,7 +50,7 @@ impl<U: Unit, E: Float> Positive<U, E> {
 
     /// A long step may underflow to 0, so a file may hold that.
     fn validate(&mut self) -> Result<(), &'static str> {
-        refuse_any(self.0.less(self.0.zeros_like()), "it has a negative number")
+        refuse_any(self.0.less(ZERO), "it has a negative number")
     }
 }
 
@@ -72,17 +71,7 @@ impl<U: Unit, E: Float> HiType for Positive<U, E> {
     }
 }
 
-impl<U: Unit, E: Float> Clone for Positive<U, E> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<U: Unit, E: Float> Display for Positive<U, E> {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        Display::fmt(&self.0, f)
-    }
-}
+prints_as!([U: Unit, E: Float] Positive<U, E>, |x| x.0, "");
 
 impl<U: Unit, E: Float> Debug for Positive<U, E> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {

@@ -1,7 +1,8 @@
 //! Probabilities, which move in log-odds.
 
-use covector::{Array, Float, HiType, Linear, Lower};
-use std::fmt::{self, Debug, Display, Formatter};
+use super::prints_as;
+use covector::{Argument, Array, Float, HiType, Linear, Lower};
+use std::fmt::{self, Debug, Formatter};
 
 /// Probabilities. No step leads outside 0 to 1, and those near 1 are as exact as those near 0.
 ///
@@ -13,19 +14,22 @@ use std::fmt::{self, Debug, Display, Formatter};
 /// let gradient = grad(|p: &Probability| 7.0 * p.log() + 3.0 * p.complement().log(), &heads);
 /// assert_eq!(gradient.0.item(), 2.0);
 /// ```
-#[derive(Clone, Lower)]
+#[derive(Clone, PartialEq, Lower)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(bound = ""))]
 pub struct Probability<E: Float = f64> {
     log_odds: Array<E>,
 }
 
 /// A step from a [`Probability`]: a change in `log(p / (1 − p))`.
-#[derive(Debug, Clone, Linear)]
+#[derive(Debug, Clone, PartialEq, Linear)]
 #[hi(dual = PerLogOdds)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct LogOdds<A = Array>(pub A);
 
 /// A gradient by a [`Probability`].
-#[derive(Debug, Clone, Linear)]
+#[derive(Debug, Clone, PartialEq, Linear)]
 #[hi(dual = LogOdds)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct PerLogOdds<A = Array>(pub A);
 
 impl<E: Float> Probability<E> {
@@ -34,7 +38,8 @@ impl<E: Float> Probability<E> {
     /// # Panics
     /// If one is outside that range.
     #[track_caller]
-    pub fn new(p: &Array<E>) -> Self {
+    pub fn new(p: impl Argument<Array<E>>) -> Self {
+        let p = &*p.lend();
         let p = p.refuse_where(
             &(p.less(0.0) | p.greater(1.0)),
             "Probability::new",
@@ -85,11 +90,7 @@ impl<E: Float> HiType for Probability<E> {
     }
 }
 
-impl<E: Float> Display for Probability<E> {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        Display::fmt(&self.value(), f)
-    }
-}
+prints_as!([E: Float] Probability<E>, |p| p.value(), "");
 
 impl<E: Float> Debug for Probability<E> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {

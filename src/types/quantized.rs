@@ -17,7 +17,7 @@ use covector::{Array, Error, Float, HiType, Lower, primitive};
 /// assert_eq!(weights.codes().to_vec(), [1, -3]);
 /// assert_eq!(grad(|w: &Quantized| w.value().square().sum(), &weights).to_vec(), [2.0, -6.0]);
 /// ```
-#[derive(Debug, Clone, Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 #[hi(validate = Self::validate)]
 pub struct Quantized<E: Float = f64> {
     codes: Array<i32>,

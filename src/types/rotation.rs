@@ -25,7 +25,7 @@ const POWER_STEPS: usize = 2;
 /// let torque: Moment<Energy> = grad(work, &Rotation::identity());
 /// assert_eq!(torque.0.value_in(JOULE).to_vec(), [0.0, 0.0, 6.0]);
 /// ```
-#[derive(Debug, Clone, Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 #[hi(validate = Self::validate)]
 pub struct Rotation<E: Float = f64> {
     #[hi(features = 1)]
@@ -34,13 +34,15 @@ pub struct Rotation<E: Float = f64> {
 
 /// A step from a [`Rotation`]: an axis, whose length is the angle in radians. From a
 /// [`Rotation2`](super::Rotation2), it is just the angle.
-#[derive(Debug, Clone, Linear)]
+#[derive(Debug, Clone, PartialEq, Linear)]
 #[hi(dual = Moment)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct RotationVector<A = Array>(pub A);
 
 /// A gradient by a [`Rotation`], in the rotated frame. That of an energy is a torque.
-#[derive(Debug, Clone, Linear)]
+#[derive(Debug, Clone, PartialEq, Linear)]
 #[hi(dual = RotationVector)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Moment<A = Array>(pub A);
 
 impl<E: Float> Rotation<E> {

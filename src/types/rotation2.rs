@@ -4,7 +4,7 @@ use super::matrix::rotation_entries;
 use super::rotation::composition;
 use super::{RotationVector, expect_shape, leading_axes};
 use covector::units::Unit;
-use covector::{Array, Float, HiType, Lower, stack};
+use covector::{Argument, Array, Float, HiType, Lower, stack};
 use std::f64::consts::TAU;
 use std::ops::Mul;
 
@@ -20,7 +20,8 @@ use std::ops::Mul;
 /// let heading = |degrees: f64| Rotation2::from_angle(&Array::from(degrees * DEG));
 /// assert_eq!(format!("{:.1}", heading(170.0).local(&heading(-170.0)).0.value_in(DEG)), "20.0");
 /// ```
-#[derive(Debug, Clone, Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(bound = ""))]
 pub struct Rotation2<E: Float = f64> {
     /// In radians. Whole turns are dropped, since an angle that grew without bound would lose its digits.
     pub(super) angle: Array<E>,
@@ -34,7 +35,8 @@ impl<E: Float> Rotation2<E> {
 
     /// The exponential map: by each angle, in radians.
     #[track_caller]
-    pub fn from_angle(angle: &Array<E>) -> Self {
+    pub fn from_angle(angle: impl Argument<Array<E>>) -> Self {
+        let angle = &*angle.lend();
         Self { angle: without_whole_turns(angle) }
     }
 

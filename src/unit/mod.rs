@@ -9,10 +9,12 @@ mod runtime;
 mod si;
 mod symbol;
 
+pub(crate) use algebra::halves;
 pub use algebra::{Amperes, Candelas, Kelvins, Kilograms, Metres, Moles, Seconds, Si};
-pub use algebra::{Dimensionless, Inverse, One, Pow, Product, Quotient, SameUnit, Sqrt, Unit};
-pub(crate) use algebra::{assert_valid, halves};
-pub(crate) use bridge::Dimensions;
+pub use algebra::{
+    Cbrt, Dimensionless, Inverse, One, Pow, Product, Quotient, SameUnit, Sqrt, Unit,
+};
+pub use bridge::{Dimensions, Exponent, UnitOf};
 pub(crate) use exponent::{Int, Integer};
 pub use named::Named;
 pub use runtime::{IntoUnit, RuntimeUnit};

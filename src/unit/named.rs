@@ -1,28 +1,35 @@
 //! Units and constants with a symbol.
 
-use super::{Product, Quotient, Unit, symbol};
+use super::{Product, Quotient, RuntimeUnit, Unit, symbol};
 use crate::backend::lock;
+use crate::error::{Error, Result};
 use std::collections::BTreeSet;
 use std::fmt::{self, Debug, Display, Formatter};
 use std::marker::PhantomData;
 use std::ops::{Div, Mul};
+use std::str::FromStr;
 use std::sync::Mutex;
 
 /// A fixed quantity with a symbol: a unit such as [`KM`](crate::units::KM), or a physical constant.
 ///
 /// Multiply a number or an array by it to get a quantity; pass it to
 /// [`value_in`](crate::Array::value_in) or [`display_in`](crate::Array::display_in) to get numbers
-/// back. Define your own as constants:
+/// back. Define your own as constants, or parse them:
 ///
 /// ```
-/// use covector::units::{DAY, KM, Metre, Named, Second};
+/// use covector::units::*;
 ///
 /// const FURLONG: Named<Metre> = Named::new("fur", 201.168);
 /// const FORTNIGHT: Named<Second> = DAY.scaled("ftn", 14.0);
+/// const HUBBLE: Named<Hertz> = KM.per(S, "km/s").per(MPC, "km/s/Mpc");
 ///
 /// let speed = 3.0 * KM / DAY;
 /// assert_eq!(format!("{:.1}", speed.display_in(FURLONG / FORTNIGHT)), "208.8 fur/ftn");
+/// assert_eq!(format!("{:.1}", speed.display_in("mm/s".parse()?)), "34.7 mm/s");
+/// assert_eq!(format!("{:.1e}", 70.0 * HUBBLE * YEAR), "7.2e-11");
+/// # Ok::<(), covector::Error>(())
 /// ```
+#[derive(PartialEq)]
 pub struct Named<U> {
     /// `None` for the coherent SI unit, whose symbol follows from `U`.
     symbol: Option<&'static str>,
@@ -51,6 +58,28 @@ impl<U: Unit> Named<U> {
     #[track_caller]
     pub const fn scaled(self, symbol: &'static str, factor: f64) -> Self {
         Self::new(symbol, factor * self.si_value)
+    }
+
+    /// A name for this times `other`. Unlike `*`, it serves in a constant.
+    #[track_caller]
+    pub const fn times<V: Unit>(
+        self,
+        other: Named<V>,
+        symbol: &'static str,
+    ) -> Named<Product<U, V>> {
+        let () = <Product<U, V>>::CHECK;
+        Named::new(symbol, self.si_value * other.si_value)
+    }
+
+    /// A name for this over `other`. Unlike `/`, it serves in a constant.
+    #[track_caller]
+    pub const fn per<V: Unit>(
+        self,
+        other: Named<V>,
+        symbol: &'static str,
+    ) -> Named<Quotient<U, V>> {
+        let () = <Quotient<U, V>>::CHECK;
+        Named::new(symbol, self.si_value / other.si_value)
     }
 
     /// Its size in SI base units.
@@ -82,7 +111,8 @@ impl<U: Unit, V: Unit> Mul<Named<V>> for Named<U> {
     #[track_caller]
     fn mul(self, right: Named<V>) -> Self::Output {
         let symbol = format!("{}·{}", self.operand(&['/']), right.operand(&[]));
-        Named::new(intern(symbol), self.si_value * right.si_value)
+        let () = <Product<U, V>>::CHECK;
+        self.times(right, intern(symbol))
     }
 }
 
@@ -91,7 +121,8 @@ impl<U: Unit, V: Unit> Div<Named<V>> for Named<U> {
     #[track_caller]
     fn div(self, right: Named<V>) -> Self::Output {
         let symbol = format!("{}/{}", self.operand(&['/']), right.operand(&['/', '·']));
-        Named::new(intern(symbol), self.si_value / right.si_value)
+        let () = <Quotient<U, V>>::CHECK;
+        self.per(right, intern(symbol))
     }
 }
 
@@ -102,6 +133,16 @@ impl<U> Clone for Named<U> {
 }
 
 impl<U> Copy for Named<U> {}
+
+/// Any [`RuntimeUnit`] that measures the same as `U`.
+impl<U: Unit> FromStr for Named<U> {
+    type Err = Error;
+    #[track_caller]
+    fn from_str(text: &str) -> Result<Self> {
+        let si_value = text.parse::<RuntimeUnit>()?.factor_to(&RuntimeUnit::of::<U>())?;
+        Ok(Self::new(intern(text.trim().into()), si_value))
+    }
+}
 
 impl<U: Unit> Display for Named<U> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {

@@ -105,7 +105,13 @@ pub fn snapshot(name: &str, text: impl ToString) {
 pub fn executable(kind: &str, name: &str) -> PathBuf {
     let profile = if cfg!(debug_assertions) { "test" } else { "release" };
     let arguments = ["build", kind, name, "--message-format", "json", "--profile", profile];
-    let features = ["--features", if cfg!(feature = "mpi") { "mpi" } else { "" }];
+    let optional = [
+        ("mpi", cfg!(feature = "mpi")),
+        ("nalgebra", cfg!(feature = "nalgebra")),
+        ("serde", cfg!(feature = "serde")),
+        ("uom", cfg!(feature = "uom")),
+    ];
+    let features = optional.into_iter().filter(|(_, is_on)| *is_on).flat_map(|(name, _)| ["--features", name]);
     let build = Command::new(env!("CARGO")).args(arguments).args(features).output().unwrap();
     assert!(build.status.success(), "{}", String::from_utf8_lossy(&build.stderr));
     let executable = |line: &str| {

@@ -125,3 +125,32 @@ fn quantities_outside_f32_are_refused() {
     // Small elements beside large ones are no loss.
     assert_eq!(numbers(&(Array::from([1.0, 1e-60]) * M).cast::<f32>()), [1.0, 0.0]);
 }
+
+#[test]
+fn exponents_reach_32() {
+    let x = 2.0 * M;
+    assert_eq!(x.powi::<32>().to_string(), "4.294967296e9 m³²");
+    let length: Length = (x.powi::<-19>() * x.sqrt().powi::<-25>() * x.powi::<31>()).powi::<-2>();
+    assert_eq!(format!("{length:.9}"), "2.000000000 m");
+    assert!(x.sqrt().powi::<-64>().to_string().ends_with(" m⁻³²"));
+}
+
+#[test]
+fn a_named_unit_parses_if_it_measures_the_same() {
+    assert_eq!("km/h".parse::<Named<Quotient<Metre, Second>>>().unwrap(), KM / HOUR);
+    assert!("km/h".parse::<Named<Metre>>().unwrap_err().to_string().contains("km/h"));
+}
+
+#[test]
+fn simplify_cancels_units_in_generic_code() {
+    fn weighted_mean<U: Unit>(x: &Array<f64, U>, sigma: &Array<f64, U>) -> Array<f64, U> {
+        let weights = sigma.square().recip();
+        ((x * &weights).sum() / weights.sum()).simplify()
+    }
+    fn gaussian<U: Unit>(x: &Array<f64, U>, sigma: &Array<f64, U>) -> Array {
+        (-0.5 * (x / sigma).square()).simplify().exp()
+    }
+    let (x, sigma) = (Array::from([0.0, 5.0]) * S, Array::from([1.0, 2.0]) * S);
+    assert_eq!(weighted_mean(&x, &sigma), 1.0 * S);
+    assert_eq!(gaussian(&x, &sigma).max().item(), 1.0);
+}

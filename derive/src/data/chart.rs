@@ -1,6 +1,6 @@
 //! `HiType`, field by field.
 
-use super::model::{Field, Model, Role, Variant, binding};
+use super::model::{Field, Model, Role, Style, Variant, binding};
 use proc_macro2::TokenStream;
 use quote::quote;
 
@@ -20,7 +20,12 @@ pub fn hi_type(model: &Model, steps: &Model, tangent: &TokenStream) -> TokenStre
         let combined = |method: TokenStream, i: usize, field: &Field| {
             let (own, other) = (binding("own", i), binding("other", i));
             if field.is_moving() {
-                quote!(::covector::HiType::#method(#own, #other))
+                // The one field of a wrapper has no name of its own.
+                let key = field.key();
+                let is_wrapped = matches!((variant.style, variant.fields.len()), (Style::Tuple, 1));
+                let entered = (!is_wrapped)
+                    .then(|| quote!(let _field = ::covector::__private::InField::new(#key);));
+                quote!({ #entered ::covector::HiType::#method(#own, #other) })
             } else {
                 field.kept(&own)
             }

@@ -28,7 +28,7 @@ pub fn lower(model: &Model) -> TokenStream {
     };
     let lowered = apart(model, quote!(Lower::lower));
     let raised = model.validated(together(model, quote!(Lower::raise)));
-    let labelled = labelled(model);
+    let (labelled, moving) = (labelled(model), model.moving().map(|field| &field.ty));
     // `Batched` has methods of the same names.
     let arrange = (!model.is_batched_record).then(|| arrange(model));
     quote! {
@@ -38,6 +38,7 @@ pub fn lower(model: &Model) -> TokenStream {
         #[allow(clippy::unused_unit)]
         impl #generics ::covector::Lower for #name #arguments #bounds {
             type Meta = #meta;
+            const CHECK_UNITS: () = { #(let () = <#moving as ::covector::Lower>::CHECK_UNITS;)* };
 
             fn lower(&self, _pieces: &mut ::std::vec::Vec<::covector::Leaf>) -> <Self as ::covector::Lower>::Meta {
                 #lowered

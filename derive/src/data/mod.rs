@@ -6,6 +6,7 @@ mod lower;
 mod model;
 mod parts;
 mod record;
+mod twin;
 
 use model::{Derive, Model};
 use proc_macro2::TokenStream;
@@ -24,6 +25,10 @@ pub fn linear(input: &DeriveInput) -> Result<TokenStream> {
 
 pub fn record(input: &DeriveInput) -> Result<TokenStream> {
     record::record(input, Model::parse(input, Derive::Lower)?)
+}
+
+pub fn twin(input: &DeriveInput) -> Result<TokenStream> {
+    Ok(twin::twin(&Model::parse(input, Derive::Twin)?))
 }
 
 pub fn hi_type(input: &DeriveInput) -> Result<TokenStream> {

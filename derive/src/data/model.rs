@@ -15,6 +15,7 @@ pub enum Derive {
     Lower,
     HiType,
     Linear,
+    Twin,
 }
 
 pub struct Model {
@@ -221,9 +222,9 @@ impl Field {
         let field =
             Self { member, visibility: field.vis.clone(), ty: field.ty.clone(), role, features };
         let problem = match field.role {
-            Role::Moving if is_bare_float(&field.ty) => {
+            Role::Moving if derive != Derive::Twin && is_bare_float(&field.ty) => {
                 "a bare float cannot be differentiated: make this field an `Array` or a quantity \
-                 such as `Length`, or mark it `#[hi(static)]`"
+                 such as `Length`, mark it `#[hi(static)]`, or keep the struct and derive `Twin`"
             }
             Role::Moving
                 if derive == Derive::Linear
@@ -269,6 +270,7 @@ fn type_options(input: &DeriveInput, derive: Derive) -> Result<(Option<Path>, Op
     for attribute in ours(&input.attrs) {
         attribute.parse_nested_meta(|option| {
             let problem = match option.path.get_ident().map(Ident::to_string).as_deref() {
+                _ if derive == Derive::Twin => "a `Twin` takes `#[hi(…)]` on its fields alone",
                 Some("dual") if derive == Derive::Linear && dual.is_none() => {
                     option.input.parse::<Token![=]>()?;
                     dual = Some(option.input.call(Path::parse_mod_style)?);

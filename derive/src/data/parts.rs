@@ -3,7 +3,7 @@
 use super::model::{Field, Model, Role, Style, Variant, binding};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
-use syn::{Member, parse_quote};
+use syn::{Generics, Ident, Member, parse_quote};
 
 pub fn of(model: &Model) -> Model {
     let parameters: Vec<_> = (0..model.moving().count()).map(|i| format_ident!("F{i}")).collect();
@@ -36,31 +36,54 @@ pub fn of(model: &Model) -> Model {
 }
 
 pub fn definition(parts: &Model, original: &Model) -> TokenStream {
-    let Model { name, visibility, generics, variants, .. } = parts;
-    let bodies = variants.iter().map(|variant| {
-        let fields =
-            variant.fields.iter().map(|Field { member, visibility, ty, .. }| match member {
-                Member::Named(name) => quote!(#visibility #name: #ty),
-                Member::Unnamed(_) => quote!(#visibility #ty),
-            });
+    let item =
+        item(parts, &parts.name, &parts.generics, &|field| (quote!(), field.ty.to_token_stream()));
+    let doc = format!("A tangent, a cotangent or a level of a Jacobian of [`{}`].", original.name);
+    let serde = cfg!(feature = "serde").then(|| {
+        quote! {
+            #[derive(::covector::__private::serde::Serialize, ::covector::__private::serde::Deserialize)]
+            #[serde(crate = "::covector::__private::serde")]
+        }
+    });
+    let visibility = &parts.visibility;
+    quote! {
+        #[doc = #doc]
+        #[derive(::core::clone::Clone, ::core::fmt::Debug, ::core::cmp::PartialEq)]
+        #serde
+        #[allow(missing_docs, dead_code)]
+        #visibility #item
+    }
+}
+
+/// A struct or an enum with the fields of `model`. `declared` gives the attributes and the type of each.
+pub fn item(
+    model: &Model,
+    name: &Ident,
+    generics: &Generics,
+    declared: &dyn Fn(&Field) -> (TokenStream, TokenStream),
+) -> TokenStream {
+    let bodies = model.variants.iter().map(|variant| {
+        let fields = variant.fields.iter().map(|field| {
+            let ((attributes, ty), visibility) = (declared(field), &field.visibility);
+            match &field.member {
+                Member::Named(name) => quote!(#attributes #visibility #name: #ty),
+                Member::Unnamed(_) => quote!(#attributes #visibility #ty),
+            }
+        });
         match variant.style {
             Style::Named => quote!({ #(#fields),* }),
             Style::Tuple => quote!((#(#fields),*)),
             Style::Unit => quote!(),
         }
     });
-    let names = variants.iter().map(|variant| &variant.name);
-    let item = match &variants[0] {
-        Variant { name: Some(_), .. } => quote!(enum #name #generics { #(#names #bodies),* }),
-        Variant { style: Style::Named, .. } => quote!(struct #name #generics #(#bodies)*),
-        _ => quote!(struct #name #generics #(#bodies)*;),
-    };
-    let doc = format!("A tangent, a cotangent or a level of a Jacobian of [`{}`].", original.name);
-    quote! {
-        #[doc = #doc]
-        #[derive(::core::clone::Clone, ::core::fmt::Debug)]
-        #[allow(missing_docs, dead_code)]
-        #visibility #item
+    let (names, bounds) =
+        (model.variants.iter().map(|variant| &variant.name), &generics.where_clause);
+    match &model.variants[0] {
+        Variant { name: Some(_), .. } => {
+            quote!(enum #name #generics #bounds { #(#names #bodies),* })
+        }
+        Variant { style: Style::Named, .. } => quote!(struct #name #generics #bounds #(#bodies)*),
+        _ => quote!(struct #name #generics #(#bodies)* #bounds;),
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod operations;
 
+pub use operations::checked_rule;
+
 use crate::{bare, gather};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote, quote_spanned};
@@ -89,7 +91,7 @@ fn entries(options: TokenStream, block: &mut ItemImpl) -> Result<TokenStream> {
         ImplItem::Fn(function) => Some(function),
         _ => None,
     });
-    let entries = gather(functions.map(|function| {
+    let entries = Vec::from_iter(functions.map(|function| {
         let is_ours =
             |own: &mut Attribute| own.path().segments.last().is_some_and(|s| s.ident == "rule");
         let lists = function.attrs.extract_if(.., is_ours).filter_map(|own| match own.meta {
@@ -97,13 +99,10 @@ fn entries(options: TokenStream, block: &mut ItemImpl) -> Result<TokenStream> {
             _ => None,
         });
         let lists: Vec<_> = lists.collect();
-        entry(
-            &Options::parse(quote!(#(#lists),*))?,
-            &function.sig,
-            &function.attrs,
-            quote!(<#ty>::),
-        )
-    }))?;
+        Options::parse(quote!(#(#lists),*))
+            .and_then(|options| entry(&options, &function.sig, &function.attrs, quote!(<#ty>::)))
+            .unwrap_or_else(Error::into_compile_error)
+    }));
     if let Some((path, _)) = &block.trait_ {
         return Err(Error::new_spanned(path, "`#[rules]` goes on an `impl` block without a trait"));
     }
@@ -139,7 +138,6 @@ fn entry(
         (if is_unnamed { &own[..] } else { &options.operations }, &options.primitives);
     let parameters =
         if inputs.is_empty() { name.to_token_stream() } else { inputs.to_token_stream() };
-    gather(operations.iter().map(|own| operations::check(own, operands.len(), &parameters)))?;
     let is_list = |operand: &Option<&Type>| matches!(operand, Some(Type::Slice(_)));
     if operands.iter().any(is_list) != operations.iter().any(|own| own == "concat")
         || (operands.iter().any(is_list) && operations.len() > 1)
@@ -167,9 +165,9 @@ fn entry(
         generics.type_params().map(|own| &own.ident),
     );
     let call = quote_spanned!(name.span()=> |_operation, (#(#names,)*): &(#(#types,)*)| #owner #name::<#(#arguments),*>(#operation #(#names),*));
-    let operations = operations.iter().map(ToString::to_string);
+    let spelled = operations.iter().map(ToString::to_string);
     let keys = quote!(&[
-        #(::covector::__private::RuleKey::builtin(#operations),)*
+        #(::covector::__private::RuleKey::builtin(#spelled),)*
         #(::covector::__private::RuleKey::primitive(::core::any::type_name_of_val(&#primitives)),)*
     ]);
     // Its span is where a message will say that the rule is.
@@ -184,6 +182,7 @@ fn entry(
             static RULE: fn() -> ::covector::__private::Registration = || #registration;
         },
     )?;
+    let entry = operations::if_known(operations, operands.len(), &parameters, &entry);
     Ok(quote!(#(#conditions)* const _: () = { #entry };))
 }
 

@@ -30,19 +30,22 @@ pub use report::{Fit, FitOutcome, FitReport, Noise};
 pub use robust::Robust;
 
 use super::bounds::{Bound, Bounds, bound_settings};
-use super::monitor::{Monitor, monitor_settings, quantity};
+use super::monitor::{Monitor, clone_and_debug, monitor_settings, quantity};
 use super::peers::{Alone, Peers, together};
 use super::space::{check_tolerance, concrete, flat, names, refuse};
 use super::unknowns::Unknowns;
 use crate::array::{Array, Operand};
 use crate::error::{Result, Site, blaming, user_site};
-use crate::hi::{Covariance, Floats, HiType, Labels, Linear, OneUnit, flatten, tangent_layout};
+use crate::hi::{
+    Argument, Covariance, Floats, HiType, Labels, Linear, OneUnit, flatten, tangent_layout,
+};
 use crate::ir::DType;
 use crate::run::{Leaf, apply, untraced};
 use crate::unit::{One, Unit};
 use fixed::{Selector, check_held, free_flags};
 use residuals::{Given, Request, Residuals};
 use std::panic::Location;
+use std::rc::Rc;
 use std::sync::Arc;
 use whitening::Whitening;
 
@@ -72,8 +75,9 @@ const NAME: &str = "least_squares";
 #[track_caller]
 pub fn least_squares<X: HiType, R: Linear + OneUnit<U>, U: Unit>(
     residuals: impl Fn(&X) -> R,
-    start: &X,
+    start: impl Argument<X>,
 ) -> Result<Fit<X, U>> {
+    let start = &*start.lend();
     LeastSquares::new().fit(residuals, start)
 }
 
@@ -89,7 +93,7 @@ pub struct LeastSquares<'a, X, U = One> {
     monitor: Monitor<'a, X, U>,
     tolerance: f64,
     robust: Option<(Robust, Leaf)>,
-    fixed: Vec<Box<Selection<'a, X>>>,
+    fixed: Vec<Rc<Selection<'a, X>>>,
     bounds: Vec<Bound<'a, X>>,
     peers: &'a dyn Peers,
 }
@@ -99,6 +103,8 @@ type Selection<'a, X> = dyn Fn(&X) -> (Vec<Leaf>, usize) + 'a;
 
 /// The arrays of the residuals at a point, and their noise if it is given.
 type Weighted<'a, X> = (&'a dyn Fn(&X) -> Vec<Leaf>, Option<Vec<Whitening>>);
+
+clone_and_debug!([X, U] LeastSquares<'_, X, U>, "LeastSquares" { monitor, tolerance, robust, fixed, bounds, peers } showing monitor.max_iterations, tolerance);
 
 impl<X: HiType, U: Unit> Default for LeastSquares<'_, X, U> {
     fn default() -> Self {
@@ -135,7 +141,7 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
     ///
     /// The fit is an error if the other parameters would move them, as a pose's tilt moves its height.
     pub fn fix<Y: HiType>(mut self, select: impl Fn(&X) -> Y + 'a) -> Self {
-        self.fixed.push(Box::new(move |x| {
+        self.fixed.push(Rc::new(move |x| {
             let selected = select(x);
             (flatten(&selected).1, tangent_layout(&selected).len())
         }));
@@ -157,8 +163,9 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
     pub fn fit<R: Linear + OneUnit<U>>(
         self,
         residuals: impl Fn(&X) -> R,
-        start: &X,
+        start: impl Argument<X>,
     ) -> Result<Fit<X, U>> {
+        let start = &*start.lend();
         let at = Location::caller();
         together(NAME, at, self.peers, |peers| {
             self.run(at, peers, (&|x| flatten(&residuals(x)).1, None), start)
@@ -172,7 +179,12 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
     /// # Panics
     /// If it does not converge.
     #[track_caller]
-    pub fn solve<R: Linear + OneUnit<U>>(&self, residuals: impl Fn(&X) -> R, start: &X) -> X {
+    pub fn solve<R: Linear + OneUnit<U>>(
+        &self,
+        residuals: impl Fn(&X) -> R,
+        start: impl Argument<X>,
+    ) -> X {
+        let start = &*start.lend();
         let FitOutcome { parameters, status, .. } = self.try_solve(residuals, start);
         status.require(
             (NAME, user_site()),
@@ -200,8 +212,9 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
     pub fn try_solve<R: Linear + OneUnit<U>>(
         &self,
         residuals: impl Fn(&X) -> R,
-        start: &X,
+        start: impl Argument<X>,
     ) -> FitOutcome<X, U> {
+        let start = &*start.lend();
         self.run_traced(user_site(), (&|x| flatten(&residuals(x)).1, None), start)
     }
 
@@ -353,9 +366,10 @@ impl<X: HiType> LeastSquares<'_, X> {
     pub fn fit_with_sigma<R: Linear>(
         self,
         residuals: impl Fn(&X) -> R,
-        sigma: &R,
-        start: &X,
+        sigma: impl Argument<R>,
+        start: impl Argument<X>,
     ) -> Result<Fit<X>> {
+        let (sigma, start) = (&*sigma.lend(), &*start.lend());
         self.fit_with_noise(residuals, &NoiseModel::from_sigma(sigma), start)
     }
 
@@ -369,8 +383,9 @@ impl<X: HiType> LeastSquares<'_, X> {
         self,
         residuals: impl Fn(&X) -> R,
         covariance: &Covariance<R>,
-        start: &X,
+        start: impl Argument<X>,
     ) -> Result<Fit<X>> {
+        let start = &*start.lend();
         let at = Location::caller();
         together(NAME, at, self.peers, |peers| {
             let noise = blaming(at, || NoiseModel::from_covariance(covariance).elementwise());
@@ -387,8 +402,9 @@ impl<X: HiType> LeastSquares<'_, X> {
         self,
         residuals: impl Fn(&X) -> R,
         noise: &impl NoiseOf<R>,
-        start: &X,
+        start: impl Argument<X>,
     ) -> Result<Fit<X>> {
+        let start = &*start.lend();
         let at = Location::caller();
         together(NAME, at, self.peers, |peers| self.run_with(at, peers, &residuals, noise, start))
     }
@@ -399,8 +415,9 @@ impl<X: HiType> LeastSquares<'_, X> {
         &self,
         residuals: impl Fn(&X) -> R,
         noise: &impl NoiseOf<R>,
-        start: &X,
+        start: impl Argument<X>,
     ) -> FitOutcome<X> {
+        let start = &*start.lend();
         let at = user_site();
         self.run_traced(
             at,

@@ -4,7 +4,7 @@ use super::whitening::{Matrix, Whitening};
 use super::{NAME, Robust};
 use crate::array::{Array, Float, Operand};
 use crate::error::wrong_shape;
-use crate::hi::{Cotangent, Covariance, Layout, Linear, LinearMap, precision};
+use crate::hi::{Argument, Cotangent, Covariance, Layout, Linear, LinearMap, precision};
 use crate::hi::{check_paired, converted, flatten, same_structure};
 use crate::ir::{DType, Value};
 use crate::run::{Leaf, apply};
@@ -39,7 +39,8 @@ pub struct NoiseModel<R: Linear> {
 
 impl<R: Linear> NoiseModel<R> {
     /// Independent noise. Each array of `sigma` broadcasts to its residual, and each number is a block.
-    pub fn from_sigma(sigma: &R) -> Self {
+    pub fn from_sigma(sigma: impl Argument<R>) -> Self {
+        let sigma = &*sigma.lend();
         let (layout, scales) = flatten(sigma);
         Self {
             layout,
@@ -181,4 +182,10 @@ tuples! {
     (A P 0, B Q 1, C R 2, D S 3)
     (A P 0, B Q 1, C R 2, D S 3, E T 4)
     (A P 0, B Q 1, C R 2, D S 3, E T 4, F U 5)
+}
+
+impl<R: Linear> std::fmt::Debug for NoiseModel<R> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("NoiseModel").field("block", &self.layout.types).finish_non_exhaustive()
+    }
 }

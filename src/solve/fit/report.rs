@@ -11,26 +11,44 @@ use crate::hi::{block_types, flatten, numbers, with_starts};
 use crate::ir::Data;
 use crate::run::{Leaf, untraced};
 use crate::solve::report::{write_names, write_stop, write_value};
+use crate::solve::table::write_table;
 use crate::solve::{Stop, Stops};
 use crate::transform::Chart;
 use crate::unit::{One, Unit};
 use covector_derive::Lower;
 use std::fmt::{self, Debug, Display, Formatter};
 
-/// The outcome of a fit whose residuals have the unit `U`.
-pub struct Fit<X: HiType, U = One> {
+/// The outcome of a fit whose residuals have the unit `U`. It prints as a table of its parameters, and its report.
+///
+/// serde writes its public fields. Read those back as a struct of your own, and save the [`covariance`](Self::covariance)
+/// beside them if you need it.
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize),
+    serde(bound = "X: serde::Serialize, Tangent<X>: serde::Serialize")
+)]
+pub struct Fit<X: HiType, U: Unit = One> {
     /// The best parameters found, whether or not the fit converged.
     pub parameters: X,
     /// Their standard errors: zero if fixed, and infinite if the data do not determine them.
     pub standard_errors: Tangent<X>,
     /// Whether it converged, what that took, and how well the model fits.
     pub report: FitReport<U>,
+    #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) uncertainty: Uncertainty,
 }
 
 /// A [`Fit`] whose report is arrays. Under `vmap`, each has a row for each lane.
 #[derive(Lower)]
 #[non_exhaustive]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(bound(
+        serialize = "X: serde::Serialize, Tangent<X>: serde::Serialize",
+        deserialize = "X: serde::Deserialize<'de>, Tangent<X>: serde::Deserialize<'de>"
+    ))
+)]
 pub struct FitOutcome<X: HiType, U: Unit = One> {
     /// The best parameters found. Their derivatives are NaN in a lane that has not converged.
     pub parameters: X,
@@ -49,8 +67,10 @@ pub struct FitOutcome<X: HiType, U: Unit = One> {
 }
 
 /// Why a fit stopped, and how good it is.
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub struct FitReport<U = One> {
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(bound = ""))]
+pub struct FitReport<U: Unit = One> {
     /// The reason.
     pub stop: Stop,
     /// The number of steps taken.
@@ -82,6 +102,7 @@ pub struct FitReport<U = One> {
 /// Where the standard errors of a fit come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Noise {
     /// From the σ or the covariance that was given, which is never rescaled.
     Given,
@@ -89,12 +110,13 @@ pub enum Noise {
     Estimated,
 }
 
-impl<X: HiType, U> Fit<X, U> {
+impl<X: HiType, U: Unit> Fit<X, U> {
     /// The covariance of the parameters, with a unit for each block.
     ///
     /// The row and the column of a fixed parameter are zero. An undetermined one has an infinite
     /// variance, and NaN for the rest.
     pub fn covariance(&self) -> Covariance<X> {
+        let () = <Covariance<X>>::CHECK_UNITS;
         let layout = flatten(&self.standard_errors).0;
         let entries =
             self.uncertainty.covariance(&Vec::from_iter((0..layout.len()).map(|i| vec![(i, 1.0)])));
@@ -105,20 +127,24 @@ impl<X: HiType, U> Fit<X, U> {
     /// with the size of the result, so it serves where the whole covariance would be too large.
     #[track_caller]
     pub fn covariance_of<Y: HiType>(&self, f: impl FnOnce(&X) -> Y) -> Covariance<Y> {
+        let () = <Covariance<Y>>::CHECK_UNITS;
         let chart = Chart::new("covariance_of", |x| (f(x), ()), &self.parameters);
-        let count = chart.change.len();
-        let gradients = numbers(&Floats(chart.stacks(Mode::Reverse, 0..count)), user_site());
-        let terms = |i: usize| {
-            let slopes = gradients
-                .iter()
-                .flat_map(|array| &array[i * array.len() / count..][..array.len() / count]);
-            slopes.copied().enumerate().filter(|&(_, slope)| slope != 0.0).collect()
-        };
-        in_blocks(
-            chart.change,
-            &self.uncertainty.covariance(&Vec::from_iter((0..count).map(terms))),
-        )
+        let entries = self.uncertainty.covariance(&slopes(&chart, chart.change.len()));
+        in_blocks(chart.change, &entries)
     }
+}
+
+/// For each of the first `count` numbers of a result: the coordinates that move it, with its slopes by them.
+#[track_caller]
+fn slopes<X: HiType, Y: HiType>(chart: &Chart<X, Y>, count: usize) -> Vec<Vec<(usize, f64)>> {
+    let gradients = numbers(&Floats(chart.stacks(Mode::Reverse, 0..count)), user_site());
+    let terms = |i: usize| {
+        let slopes = gradients
+            .iter()
+            .flat_map(|array| &array[i * array.len() / count..][..array.len() / count]);
+        slopes.copied().enumerate().filter(|&(_, slope)| slope != 0.0).collect()
+    };
+    (0..count).map(terms).collect()
 }
 
 /// The covariance of vectors of this `layout`, from its `entries` in row-major order.
@@ -153,7 +179,7 @@ impl<X: HiType<Tangent: Debug> + Debug, U: Unit> Debug for FitOutcome<X, U> {
     }
 }
 
-impl<U> FitReport<U> {
+impl<U: Unit> FitReport<U> {
     /// Whether the parameters are at a minimum.
     pub fn converged(&self) -> bool {
         self.stop == Stop::Converged
@@ -202,16 +228,46 @@ impl<U: Unit> Display for FitReport<U> {
     }
 }
 
-impl<U: Unit> Debug for FitReport<U> {
+/// Each number of the parameters with its standard error, in the unit of that number, and then the report. So the
+/// error of a `Positive` is not in log-ratios. A precision is the number of digits of each error.
+impl<X: HiType, U: Unit> Display for Fit<X, U> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let mut report = f.debug_struct("FitReport");
-        report.field("stop", &self.stop).field("iterations", &self.iterations);
-        report.field("evaluations", &self.evaluations).field("rms", &self.rms);
-        report.field("noise", &self.noise).field("sigma", &self.sigma);
-        report.field("chi_squared", &self.chi_squared);
-        report.field("degrees_of_freedom", &self.degrees_of_freedom);
-        report.field("undetermined", &self.undetermined).field("at_bounds", &self.at_bounds);
-        report.field("is_sparse", &self.is_sparse).finish_non_exhaustive()
+        let errors = |count: usize| {
+            let chart = Chart::new("print", |x| (Floats::of(x), ()), &self.parameters);
+            let variance = |terms| self.uncertainty.covariance(&[terms])[0];
+            slopes(&chart, count).into_iter().map(|terms| variance(terms).sqrt()).collect()
+        };
+        write_table(f, &self.parameters, Some(&errors))?;
+        write!(f, "{}", self.report)
+    }
+}
+
+impl<X: HiType, U: Unit> Clone for Fit<X, U> {
+    fn clone(&self) -> Self {
+        let (parameters, standard_errors) = (copy(&self.parameters), copy(&self.standard_errors));
+        Self {
+            parameters,
+            standard_errors,
+            report: self.report.clone(),
+            uncertainty: self.uncertainty.clone(),
+        }
+    }
+}
+
+impl<X: HiType<Tangent: PartialEq> + PartialEq, U: Unit> PartialEq for Fit<X, U> {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.parameters, &self.standard_errors, &self.report)
+            == (&other.parameters, &other.standard_errors, &other.report)
+    }
+}
+
+impl<X: HiType<Tangent: PartialEq> + PartialEq, U: Unit> PartialEq for FitOutcome<X, U> {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.parameters, &self.standard_errors, &self.status)
+            == (&other.parameters, &other.standard_errors, &other.status)
+            && (&self.iterations, &self.rms) == (&other.iterations, &other.rms)
+            && (&self.chi_squared, &self.degrees_of_freedom)
+                == (&other.chi_squared, &other.degrees_of_freedom)
     }
 }
 

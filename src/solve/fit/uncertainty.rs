@@ -11,6 +11,7 @@ use crate::solve::dense::{Inverse, norm};
 use crate::solve::space::flat;
 use std::sync::Arc;
 
+#[derive(Clone)]
 pub(super) struct Uncertainty {
     free: Vec<bool>,
     /// That of `JᵀJ` with its columns scaled to norm 1. `None` if the Jacobian is not finite.

@@ -6,11 +6,11 @@ use super::objective::{Iterate, Objective, pose};
 use crate::array::{Array, Float, Quantity};
 use crate::custom::copy;
 use crate::error::{Result, Site, blaming, checked, user_site, wrong_argument};
-use crate::hi::{Cotangent, HiType, Linear, Metric, Tangent, flatten, tangent_layout};
+use crate::hi::{Argument, Cotangent, HiType, Linear, Metric, Tangent, flatten, tangent_layout};
 use crate::ir::{Binary, Unary, Value};
 use crate::run::apply;
 use crate::solve::dense::norm;
-use crate::solve::monitor::{Monitor, Progress, monitor_settings};
+use crate::solve::monitor::{Monitor, Progress, clone_and_debug, monitor_settings};
 use crate::solve::space::{attempt, check_tolerance, concrete, flat, refuse, spread, stays_inside};
 use crate::solve::{Solution, Stop};
 use crate::transform::Jit;
@@ -52,6 +52,10 @@ pub struct Adam<'a, X: HiType, U = One> {
     rule: Rule<X, U>,
 }
 
+clone_and_debug!([X: HiType, U] GradientDescent<'_, X, U>, "GradientDescent" { monitor, rule } showing monitor.max_iterations, rule.decays, rule.tolerance);
+clone_and_debug!([X: HiType, U] Adam<'_, X, U>, "Adam" { monitor, rule } showing monitor.max_iterations, rule.decays, rule.epsilon, rule.tolerance);
+clone_and_debug!([X: HiType, U] Rule<X, U>, "Rule" { name, scales by copy, loss, decays, epsilon, tolerance } showing name);
+
 struct Rule<X: HiType, U> {
     name: &'static str,
     scales: Tangent<X>,
@@ -69,7 +73,8 @@ macro_rules! descent {
         impl<X: HiType> $Method<'_, X> {
             /// For a loss that is a plain number. `scales` are changes in the parameters that matter
             /// about equally, and each of their arrays broadcasts to its parameter.
-            pub fn new(scales: &Tangent<X>) -> Self {
+            pub fn new(scales: impl Argument<Tangent<X>>) -> Self {
+let scales = &*scales.lend();
                 Self::new_for(&Array::ones([]), scales)
             }
         }
@@ -77,7 +82,8 @@ macro_rules! descent {
         impl<'a, X: HiType, U: Unit> $Method<'a, X, U> {
             /// For a loss of any unit, of which `loss` is a typical, positive amount. Gradients are
             /// divided by it.
-            pub fn new_for(loss: &Array<f64, U>, scales: &Tangent<X>) -> Self {
+            pub fn new_for(loss: impl Argument<Array<f64, U>>, scales: impl Argument<Tangent<X>>) -> Self {
+let (loss, scales) = (&*loss.lend(), &*scales.lend());
                 let (scales, loss, decays) = (copy(scales), loss.clone(), $decays.into());
                 let rule = Rule { name: $name, scales, loss, decays, epsilon: 1e-8, tolerance: None };
                 Self { monitor: Monitor::new(10_000), rule }
@@ -94,7 +100,8 @@ macro_rules! descent {
 
             /// The state before the first [`step`](Self::step).
             #[track_caller]
-            pub fn init(&self, start: &X) -> DescentState<X> {
+            pub fn init(&self, start: impl Argument<X>) -> DescentState<X> {
+let start = &*start.lend();
                 self.rule.init(start)
             }
 
@@ -119,9 +126,10 @@ macro_rules! descent {
             pub fn minimize<E: Float>(
                 mut self,
                 loss: impl Fn(&X) -> Array<E, U>,
-                start: &X,
+                start: impl Argument<X>,
                 rate: impl Fn(usize) -> f64,
             ) -> Result<Solution<X, U>> {
+let start = &*start.lend();
                 let at = Location::caller();
                 checked(|| self.rule.minimize(at, &mut self.monitor, &loss, start, &rate))
             }

@@ -7,10 +7,10 @@ use super::traced;
 use crate::array::{Array, Float};
 use crate::custom::copy;
 use crate::error::{Result, Site, blaming, checked, user_site};
-use crate::hi::{HiType, Tangent, flatten};
+use crate::hi::{Argument, HiType, Tangent, flatten};
 use crate::run::{Leaf, untraced};
 use crate::solve::bounds::{Bound, bound_settings};
-use crate::solve::monitor::{Monitor, monitor_settings};
+use crate::solve::monitor::{Monitor, clone_and_debug, monitor_settings};
 use crate::solve::space::{check_tolerance, concrete, refuse};
 use crate::solve::{Outcome, Solution};
 use crate::unit::{One, Unit};
@@ -40,10 +40,13 @@ pub struct Lbfgs<'a, X: HiType, U = One> {
     bounds: Vec<Bound<'a, X>>,
 }
 
+clone_and_debug!([X: HiType, U] Lbfgs<'_, X, U>, "Lbfgs" { monitor, scales by copy, tolerance, memory, bounds } showing monitor.max_iterations, tolerance, memory);
+
 impl<'a, X: HiType, U: Unit> Lbfgs<'a, X, U> {
     /// `scales` are changes in the parameters that matter about equally. Each of their arrays
     /// broadcasts to its parameter.
-    pub fn new(scales: &Tangent<X>) -> Self {
+    pub fn new(scales: impl Argument<Tangent<X>>) -> Self {
+        let scales = &*scales.lend();
         Self {
             monitor: Monitor::new(10_000),
             scales: copy(scales),
@@ -78,8 +81,9 @@ impl<'a, X: HiType, U: Unit> Lbfgs<'a, X, U> {
     pub fn minimize<E: Float>(
         mut self,
         loss: impl Fn(&X) -> Array<E, U>,
-        start: &X,
+        start: impl Argument<X>,
     ) -> Result<Solution<X, U>> {
+        let start = &*start.lend();
         let at = Location::caller();
         checked(|| {
             let (search, loss, given) = self.pose(at, &|x| loss(x).leaf().clone(), start);
@@ -110,7 +114,8 @@ impl<'a, X: HiType, U: Unit> Lbfgs<'a, X, U> {
     /// # Panics
     /// If it does not converge.
     #[track_caller]
-    pub fn solve<E: Float>(&self, loss: impl Fn(&X) -> Array<E, U>, start: &X) -> X {
+    pub fn solve<E: Float>(&self, loss: impl Fn(&X) -> Array<E, U>, start: impl Argument<X>) -> X {
+        let start = &*start.lend();
         let Outcome { parameters, status, .. } = self.try_solve(loss, start);
         status.require(
             (NAME, user_site()),
@@ -124,8 +129,9 @@ impl<'a, X: HiType, U: Unit> Lbfgs<'a, X, U> {
     pub fn try_solve<E: Float>(
         &self,
         loss: impl Fn(&X) -> Array<E, U>,
-        start: &X,
+        start: impl Argument<X>,
     ) -> Outcome<X, U> {
+        let start = &*start.lend();
         let at = user_site();
         let (search, loss, given) = self.pose(at, &|x| loss(x).leaf().clone(), start);
         let Outcome { parameters, status, iterations, value } =

@@ -5,7 +5,7 @@ mod trial;
 use super::dense::{Pivoted, norm, ratio};
 use super::implicit::root::{dense_or_fail, dense_or_nan};
 use super::implicit::{detached, with_derivatives, without_derivative};
-use super::monitor::{Monitor, monitor_settings};
+use super::monitor::{Monitor, clone_and_debug, monitor_settings};
 use super::space::{attempt, check_tolerance, flat, names, refuse, spread};
 use super::{Outcome, Solution, Stop, Stops};
 use crate::array::Array;
@@ -13,7 +13,7 @@ use crate::composite::greatest;
 use crate::control::while_loop;
 use crate::custom::copy;
 use crate::error::{Result, Site, blaming, checked, user_site};
-use crate::hi::{Floats, HiType, Linear, Tangent, flatten, numbers, tangent_layout};
+use crate::hi::{Argument, Floats, HiType, Linear, Tangent, flatten, numbers, tangent_layout};
 use crate::ir::DType;
 use crate::run::{Closure, Leaf, apply};
 use crate::transform::{Jit, stop_gradient, trace_function};
@@ -46,10 +46,13 @@ pub struct NewtonRaphson<'a, X: HiType> {
     tolerance: Option<f64>,
 }
 
+clone_and_debug!([X: HiType] NewtonRaphson<'_, X>, "NewtonRaphson" { monitor, scales by copy, tolerance } showing monitor.max_iterations, tolerance);
+
 impl<'a, X: HiType> NewtonRaphson<'a, X> {
     /// `scales` are changes in the unknowns that matter about equally. Each of their arrays
     /// broadcasts to its unknown.
-    pub fn new(scales: &Tangent<X>) -> Self {
+    pub fn new(scales: impl Argument<Tangent<X>>) -> Self {
+        let scales = &*scales.lend();
         Self { monitor: Monitor::new(200), scales: copy(scales), tolerance: None }
     }
 
@@ -72,8 +75,9 @@ impl<'a, X: HiType> NewtonRaphson<'a, X> {
     pub fn find<R: Linear>(
         mut self,
         equations: impl Fn(&X) -> R,
-        start: &X,
+        start: impl Argument<X>,
     ) -> Result<Solution<X>> {
+        let start = &*start.lend();
         let (at, equations) = (Location::caller(), |x: &X| Floats::of(&equations(x)));
         checked(|| {
             let scales = blaming(at, || spread(NAME, &tangent_layout(start), &self.scales));
@@ -93,7 +97,8 @@ impl<'a, X: HiType> NewtonRaphson<'a, X> {
     /// # Panics
     /// If it does not converge. Its derivatives panic where the Jacobian is singular.
     #[track_caller]
-    pub fn solve<R: Linear>(&self, equations: impl Fn(&X) -> R, start: &X) -> X {
+    pub fn solve<R: Linear>(&self, equations: impl Fn(&X) -> R, start: impl Argument<X>) -> X {
+        let start = &*start.lend();
         let call = (NAME, user_site());
         self.iterate(call.1, &equations, start, |equations, Outcome { parameters, status, .. }| {
             let root = status.require(
@@ -108,7 +113,12 @@ impl<'a, X: HiType> NewtonRaphson<'a, X> {
     /// The same with a status in place of a panic, so that one lane of a `vmap` that has no root does not
     /// fail the rest. The value is the length of Newton's next step, in scales.
     #[track_caller]
-    pub fn try_solve<R: Linear>(&self, equations: impl Fn(&X) -> R, start: &X) -> Outcome<X> {
+    pub fn try_solve<R: Linear>(
+        &self,
+        equations: impl Fn(&X) -> R,
+        start: impl Argument<X>,
+    ) -> Outcome<X> {
+        let start = &*start.lend();
         let call = (NAME, user_site());
         self.iterate(call.1, &equations, start, |equations, found| {
             let extras = [found.status.converged().leaf().clone()];

@@ -1,8 +1,10 @@
+mod axes;
 mod elementary;
 mod indexing;
 mod integers;
 mod linalg;
 mod operations;
+mod printing;
 mod random;
 mod reductions;
 mod sliding;

@@ -1,12 +1,13 @@
-//! A leaf under the transforms, so that it can be a loss. It is a `Unitful` of either width.
+//! An array of floats under the transforms.
 
-use super::{DynArray, with_float};
+use super::{DynArray, Unitful, with_float};
 use crate::array::{Array, Float};
 use crate::error::{blaming, user_site, wrong_argument};
-use crate::hi::{HiType, Labels, Linear, Lower, Scalar, announce};
+use crate::hi::{Arrange, HiType, Labels, Linear, Lower, Scalar, announce};
 use crate::run::Leaf;
-use crate::types::Unitful;
 use crate::unit::{RuntimeUnit, Unit};
+
+impl Arrange for DynArray {}
 
 impl Lower for DynArray {
     type Meta = RuntimeUnit;

@@ -1,14 +1,14 @@
 //! Operands, and the element type and the unit in which several are combined.
 
-use super::{DynArray, exactly};
-use crate::array::{Array, Element, Float, check_range};
+use super::{DynArray, Unitful, exactly};
+use crate::array::{Array, Element, Float, ForeignElement, Zero, check_range};
 use crate::error::wrong_argument;
 use crate::ir::{DType, Literal, Stored};
 use crate::run::Leaf;
-use crate::types::Unitful;
 use crate::unit::{Named, RuntimeUnit, Unit};
+use ndarray::{ArrayBase, Data, Dimension};
 
-/// What can stand beside a [`DynArray`] in an operation: any array, a number, a `bool` or a named
+/// What can stand beside a [`DynArray`] in an operation: any array or ndarray, a number, a `bool` or a named
 /// unit. This trait is sealed.
 ///
 /// The plain numbers 0, ±∞ and NaN are the same in every unit, and so go with any.
@@ -21,9 +21,13 @@ pub trait ToTerm {
 
 #[derive(Clone)]
 pub struct Term {
-    pub(in crate::tree) array: DynArray,
+    pub(crate) array: DynArray,
     /// Whether it takes the element type of its neighbour, where that is of the same kind or more.
-    pub(in crate::tree) yields: bool,
+    pub(crate) yields: bool,
+    /// The plain number that fills it, if that is known.
+    pub(crate) constant: Option<f64>,
+    /// Whether it is known to be 0, ±∞ or NaN throughout, which any unit fits.
+    pub(crate) is_scale_free: bool,
 }
 
 macro_rules! operands {
@@ -44,10 +48,12 @@ macro_rules! operands {
 }
 
 operands! {
-    [] DynArray, |array| Term { array: array.clone(), yields: false };
+    [] DynArray, |array| Term { array: array.clone(), yields: false, constant: None, is_scale_free: false };
     [E: Element, U: Unit] Array<E, U>, |array| Term::shared(array.clone().into());
     [E: Float] Unitful<E>, |quantity| Term::shared(quantity.clone().into());
     [U: Unit] Named<U>, |named| Array::<f64, U>::from(*named).term();
+    [C: ForeignElement, S: Data<Elem = C>, D: Dimension] ArrayBase<S, D>, |array| Array::<C::Element, C::Unit>::from(array).term();
+    [] Zero, |_zero| Term::number(0);
     [] f64, |number| Term::number(*number);
     [] f32, |number| Term::number(*number);
     [] usize, |count| i64::try_from(*count).map_or_else(|_| Term::number(*count as f64), Term::number);
@@ -57,14 +63,17 @@ operands! {
 }
 
 /// Booleans, integers and floats, in the order in which they give way.
-pub(super) fn kind(dtype: DType) -> u8 {
+pub(crate) fn kind(dtype: DType) -> u8 {
     u8::from(dtype != DType::Bool) + u8::from(dtype.is_float())
 }
 
 impl Term {
     /// An operand that many leaves may share. A scalar yields to each of them.
-    pub(in crate::tree) fn shared(array: DynArray) -> Self {
-        Self { yields: array.ndim() == 0, array }
+    pub(crate) fn shared(array: DynArray) -> Self {
+        let term = Self { yields: array.ndim() == 0, ..array.term() };
+        let constant = term.literal().map(|number| number.value());
+        let is_scale_free = constant.is_some_and(|number| number == 0.0 || !number.is_finite());
+        Self { constant, is_scale_free, ..term }
     }
 
     fn number(number: impl Stored) -> Self {
@@ -72,31 +81,35 @@ impl Term {
     }
 
     /// The plain number that it is, if it is one.
-    fn literal(&self) -> Option<Literal> {
+    pub(super) fn literal(&self) -> Option<Literal> {
         self.array.leaf.literal().filter(|_| self.yields && self.array.is_plain())
     }
 
-    fn is_scale_free(&self) -> bool {
-        self.literal().is_some_and(|number| number.value() == 0.0 || !number.value().is_finite())
+    /// Its numbers as `dtype`, in `unit`.
+    pub(super) fn numbers_in(&self, dtype: DType, unit: &RuntimeUnit) -> Leaf {
+        match self.is_scale_free {
+            true => self.array.as_type(dtype).leaf,
+            false => self.array.converted(dtype, unit).leaf,
+        }
     }
 
     /// Its array, to stand in for `other`: in that one's type if it can be, and in its unit if any does.
-    pub(in crate::tree) fn beside(&self, other: &DynArray) -> DynArray {
+    pub(crate) fn beside(&self, other: &DynArray) -> DynArray {
         let fits = self.literal().is_some_and(|number| exactly(number, other.dtype()).is_some());
         let dtype = match other.dtype() {
             own if fits && own != DType::Bool => own,
             _ => promoted(&[self.clone(), other.term()]),
         };
         let mut array = self.array.as_type(dtype);
-        if self.is_scale_free() {
+        if self.is_scale_free {
             array.unit = other.unit.clone();
         }
         array
     }
 
     /// Its array, cast to the type of `leaf` and converted to its unit.
-    pub(in crate::tree) fn cast_like(&self, leaf: &DynArray) -> DynArray {
-        if self.is_scale_free() {
+    pub(crate) fn cast_like(&self, leaf: &DynArray) -> DynArray {
+        if self.is_scale_free {
             return DynArray { unit: leaf.unit.clone(), ..self.array.as_type(leaf.dtype()) };
         }
         if (self.array.dtype(), leaf.dtype()) == (DType::F64, DType::F32) && self.array.is_plain() {
@@ -106,7 +119,7 @@ impl Term {
     }
 
     /// The same where no cast was asked for, so that a number is not rounded to an integer.
-    pub(in crate::tree) fn conformed(&self, operation: &'static str, leaf: &DynArray) -> DynArray {
+    pub(crate) fn conformed(&self, operation: &'static str, leaf: &DynArray) -> DynArray {
         if self.literal().is_some_and(|number| exactly(number, leaf.dtype()).is_none()) {
             wrong_argument(
                 operation,
@@ -118,7 +131,7 @@ impl Term {
 }
 
 /// The element type in which `terms` are combined.
-pub(super) fn promoted(terms: &[Term]) -> DType {
+pub(crate) fn promoted(terms: &[Term]) -> DType {
     let wider = |a: DType, b: DType| match (a, b) {
         _ if a == b => a,
         (DType::Bool, other) | (other, DType::Bool) => other,
@@ -139,15 +152,11 @@ pub(super) fn promoted(terms: &[Term]) -> DType {
 }
 
 /// The numbers of `terms` in one element type, and in the unit of the first that needs its own.
-pub(super) fn common(terms: &[Term]) -> (Vec<Leaf>, RuntimeUnit) {
+pub(crate) fn common(terms: &[Term]) -> (Vec<Leaf>, RuntimeUnit) {
     common_as(promoted(terms), terms)
 }
 
-pub(super) fn common_as(dtype: DType, terms: &[Term]) -> (Vec<Leaf>, RuntimeUnit) {
-    let unit = &terms.iter().find(|term| !term.is_scale_free()).unwrap_or(&terms[0]).array.unit;
-    let leaf = |term: &Term| match term.is_scale_free() {
-        true => term.array.as_type(dtype).leaf,
-        false => term.array.converted(dtype, unit).leaf,
-    };
-    (terms.iter().map(leaf).collect(), unit.clone())
+pub(crate) fn common_as(dtype: DType, terms: &[Term]) -> (Vec<Leaf>, RuntimeUnit) {
+    let unit = &terms.iter().find(|term| !term.is_scale_free).unwrap_or(&terms[0]).array.unit;
+    (terms.iter().map(|term| term.numbers_in(dtype, unit)).collect(), unit.clone())
 }

@@ -1,25 +1,25 @@
-//! An array whose element type and unit are known at run time.
+//! Arrays whose unit is known at run time. `DynArray` is the implementation, and `Unitful` a typed view of it.
 
-mod binary;
 mod derivative;
+mod functions;
 mod reduce;
 mod term;
-mod unary;
+mod text;
+mod unitful;
+mod units;
 
-pub(super) use binary::Op;
-pub(super) use reduce::{resolve_axes, with_reductions};
+pub(crate) use functions::{Op, on_arrays, with_mixed_methods};
+pub(crate) use reduce::with_reductions;
 pub use term::DynOperand;
-pub(super) use term::{Term, ToTerm};
-pub(super) use unary::with_functions;
+pub(crate) use term::{Term, ToTerm, common_as};
+pub use unitful::{Unitful, UnitfulOperand};
 
 use crate::array::{Array, Element, Float, check_fits, check_range};
 use crate::error::{Result, blaming, checked, or_fail, user_site, wrong_argument};
 use crate::ir::{DType, Literal, Type, Value};
 use crate::run::{Leaf, apply_one};
-use crate::types::Unitful;
-use crate::unit::{IntoUnit, One, RuntimeUnit, Unit};
+use crate::unit::{IntoUnit, Named, One, RuntimeUnit, Unit};
 use ndarray::SliceInfoElem;
-use std::fmt::{self, Debug, Display, Formatter};
 
 /// Evaluates `$body` with `$x` as the plain `Array` of a leaf's numbers, whatever their type.
 macro_rules! with_array {
@@ -31,7 +31,7 @@ macro_rules! with_array {
         })
     }};
 }
-pub(super) use with_array;
+pub(crate) use with_array;
 
 /// Evaluates `$body` with `$E` as the type of floats of a `$dtype`, or else as `f64`.
 macro_rules! with_float {
@@ -47,10 +47,10 @@ macro_rules! with_float {
 }
 use with_float;
 
-/// A leaf of a [`Tree`](super::Tree): an array whose element type and unit are known at run time.
+/// A leaf of a [`Tree`](crate::Tree): an array whose element type and unit are known at run time.
 ///
-/// It has the operators, pointwise methods and reductions of a tree, and they treat units as
-/// [`Unitful`] does. Element types mix as in NumPy: the result has the wider, and a number or a scalar
+/// It has the operators, element-wise functions and reductions of an array, with the units of a
+/// [`Unitful`]. Element types mix as in NumPy: the result has the wider, and a number or a scalar
 /// `Array` takes the type of its neighbour if it can. Integers and booleans are plain numbers.
 ///
 /// ```
@@ -75,8 +75,8 @@ impl DynArray {
     ///
     /// # Errors
     /// If that text is not a unit.
-    pub fn new<E: Float>(numbers: Array<E>, unit: impl IntoUnit) -> Result<Self> {
-        Ok(Self { leaf: numbers.leaf().clone(), unit: unit.into_unit()? })
+    pub fn new<E: Float>(numbers: impl Into<Array<E>>, unit: impl IntoUnit) -> Result<Self> {
+        Ok(Self { leaf: numbers.into().leaf().clone(), unit: unit.into_unit()? })
     }
 
     /// The length of each axis.
@@ -112,6 +112,7 @@ impl DynArray {
     #[track_caller]
     pub fn to(&self, unit: impl IntoUnit) -> Result<Self> {
         let unit = unit.into_unit()?;
+        self.unit.factor_to(&unit)?;
         blaming(user_site(), || checked(|| self.in_unit(&unit)))
     }
 
@@ -136,6 +137,7 @@ impl DynArray {
 
     #[track_caller]
     fn read_as(&self, dtype: DType, unit: &RuntimeUnit) -> Result<Leaf> {
+        self.unit.factor_to(unit)?;
         let read = || {
             if term::kind(dtype) < term::kind(self.dtype()) {
                 wrong_argument("cast", format!("is needed to read {} as {dtype}", self.dtype()));
@@ -198,11 +200,11 @@ impl DynArray {
         }
     }
 
-    pub(super) fn plain(leaf: Leaf) -> Self {
+    pub(crate) fn plain(leaf: Leaf) -> Self {
         Self { leaf, unit: RuntimeUnit::default() }
     }
 
-    pub(super) fn dtype(&self) -> DType {
+    pub(crate) fn dtype(&self) -> DType {
         self.leaf.dtype()
     }
 
@@ -211,13 +213,13 @@ impl DynArray {
     }
 
     /// Other numbers in the same unit.
-    pub(super) fn with<E: Element>(&self, numbers: Array<E>) -> Self {
+    pub(crate) fn with<E: Element>(&self, numbers: Array<E>) -> Self {
         Self { leaf: numbers.leaf().clone(), unit: self.unit.clone() }
     }
 
     /// A function of its numbers that keeps their unit.
     #[track_caller]
-    pub(super) fn rearranged(&self, f: impl for<'b> FnOnce(Value<'b>) -> Value<'b>) -> Self {
+    pub(crate) fn rearranged(&self, f: impl for<'b> FnOnce(Value<'b>) -> Value<'b>) -> Self {
         Self { leaf: apply_one([&self.leaf], |[x]| f(x)), unit: self.unit.clone() }
     }
 
@@ -226,18 +228,24 @@ impl DynArray {
         Array::from_leaf(self.as_type(E::DTYPE).leaf)
     }
 
-    fn unitful<E: Float>(&self) -> Unitful<E> {
-        or_fail(Unitful::new(self.numbers(), &self.unit))
-    }
-
-    pub(super) fn in_unit(&self, unit: &RuntimeUnit) -> Self {
+    pub(crate) fn in_unit(&self, unit: &RuntimeUnit) -> Self {
         if self.unit == *unit {
             return self.clone();
         }
-        with_float!(self.dtype(), E => or_fail(self.unitful::<E>().to(unit)).into())
+        let factor = |from: &RuntimeUnit, to: &RuntimeUnit| {
+            Named::<One>::new("", or_fail(from.factor_to(to)))
+        };
+        let (forwards, unit) = (factor(&self.unit, unit), unit.clone());
+        let converted = with_float!(self.dtype(), E => Self::from(match forwards.si_value() {
+            1.0 => self.numbers::<E>(),
+            // Dividing by 1000 is more exact than multiplying by its reciprocal.
+            ..1.0 => self.numbers::<E>() / factor(&unit, &self.unit),
+            _ => self.numbers::<E>() * forwards,
+        }));
+        Self { unit, ..converted }
     }
 
-    pub(super) fn as_type(&self, dtype: DType) -> Self {
+    pub(crate) fn as_type(&self, dtype: DType) -> Self {
         if dtype == self.dtype() {
             return self.clone();
         }
@@ -260,7 +268,7 @@ impl DynArray {
     }
 
     /// In another type and another unit, converted in the greater of the two precisions.
-    pub(super) fn converted(&self, dtype: DType, unit: &RuntimeUnit) -> Self {
+    pub(crate) fn converted(&self, dtype: DType, unit: &RuntimeUnit) -> Self {
         let wide = if self.unit == *unit || dtype != DType::F64 { self.dtype() } else { dtype };
         let result = self.as_type(wide).in_unit(unit);
         if !dtype.is_float() && !result.is_plain() {
@@ -270,12 +278,12 @@ impl DynArray {
     }
 
     /// Its type, its shape after so many `batch` axes, and its unit.
-    pub(super) fn outline(&self, batch: usize) -> String {
+    pub(crate) fn outline(&self, batch: usize) -> String {
         outline(&Type::new(self.dtype(), &self.shape()[batch..]), &self.unit)
     }
 }
 
-pub(super) fn outline(ty: &Type, unit: &RuntimeUnit) -> String {
+pub(crate) fn outline(ty: &Type, unit: &RuntimeUnit) -> String {
     format!("{}{:?} {unit}", ty.dtype, ty.shape).trim_end().into()
 }
 
@@ -304,24 +312,16 @@ impl<E: Element, U: Unit> From<Array<E, U>> for DynArray {
     }
 }
 
-impl<E: Float> From<Unitful<E>> for DynArray {
-    fn from(quantity: Unitful<E>) -> Self {
-        let (layout, mut leaves) = crate::hi::flatten(&quantity);
-        Self { leaf: leaves.remove(0), unit: layout.meta }
-    }
-}
-
-impl Display for DynArray {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        match self.dtype().is_float() {
-            true => with_float!(self.dtype(), E => Display::fmt(&self.unitful::<E>(), f)),
-            false => with_array!(self, |x| Display::fmt(x, f)),
+/// Arrays are equal if their shapes are, and all their quantities: 1 km equals 1000 m. It panics as that of an
+/// [`Array`] does.
+impl PartialEq for DynArray {
+    #[track_caller]
+    fn eq(&self, other: &Self) -> bool {
+        if self.unit == other.unit && self.dtype() == other.dtype() {
+            return with_array!(self, |x| *x == Array::from_leaf(other.leaf.clone()));
         }
-    }
-}
-
-impl Debug for DynArray {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        Display::fmt(self, f)
+        self.shape() == other.shape()
+            && self.unit.factor_to(&other.unit).is_ok()
+            && Array::<bool>::from_leaf(self.equal(other).leaf).all().item()
     }
 }
