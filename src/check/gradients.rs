@@ -6,8 +6,7 @@ use super::path::Path;
 use crate::array::Array;
 use crate::error::{Error, Result, Site, checked};
 use crate::hi::{
-    Argument, Cotangent, Floats, HiType, Layout, Linear, Lower, flatten, numbers, sizes,
-    tangent_layout,
+    Argument, Floats, HiType, Layout, Linear, Lower, flatten, numbers, sizes, tangent_layout,
 };
 use crate::ir::DType;
 use crate::random::Key;
@@ -117,8 +116,7 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
                 signs(&key.fold_in(i as i64), slopes.len()).map(|sign| sign / size).collect()
             };
             let weights: Vec<Vec<_>> = slopes.iter().enumerate().map(weigh).collect();
-            let cotangent: Cotangent<Y> = dual.with_numbers(weights.concat());
-            let pulled = numbers(&pullback.pull(cotangent), self.at);
+            let pulled = numbers(&pullback.pull(&dual.with_numbers(weights.concat())), self.at);
             let ([forward, a], [reverse, b]) =
                 (dot(&weights.concat(), &slopes.concat()), dot(&pulled[input], &direction[input]));
             let rounding = 1e3 * self.dtype.epsilon() * dot(&weights.concat(), &finite)[1];

@@ -38,8 +38,8 @@ impl<X: HiType> Space<X> {
     /// How fast `origin.local(x)` changes while `x` moves at this `slope`.
     pub fn seen_from(&self, origin: &X, x: &X, slope: &Floats) -> Floats {
         let seen = |step: &X::Tangent| origin.local(&x.retract(step));
-        let (zero, slope): (X::Tangent, X::Tangent) =
-            (self.tangent.zeros(), self.tangent.raise(slope.0.clone()));
+        let (zero, slope) =
+            (self.tangent.zeros::<X::Tangent>(), self.tangent.raise(slope.0.clone()));
         Floats::of(&blaming(self.site, || jvp(seen, &zero, &slope).1))
     }
 }

@@ -84,9 +84,9 @@ pub(super) fn gradient<X: HiType, Y: HiType<Tangent: Scalar>, A: Lower>(
 pub fn jvp<X: HiType, Y: HiType>(
     f: impl FnOnce(&X) -> Y,
     x: impl Argument<X>,
-    tangent: impl Argument<X::Tangent>,
+    tangent: &X::Tangent,
 ) -> (Y, Y::Tangent) {
-    let (x, tangent) = (&*x.lend(), &*tangent.lend());
+    let x = &*x.lend();
     forward("jvp", f, x, tangent)
 }
 

@@ -106,10 +106,10 @@ pub fn hessian<X: HiType, Y: HiType<Tangent: Scalar>>(
 pub fn hvp<X: HiType, Y: HiType<Tangent: Scalar>>(
     f: impl FnOnce(&X) -> Y,
     x: impl Argument<X>,
-    tangent: impl Argument<X::Tangent>,
+    tangent: &X::Tangent,
 ) -> Cotangent<X, Y> {
     let () = <Cotangent<X, Y>>::CHECK_UNITS;
-    let (x, tangent) = (&*x.lend(), &*tangent.lend());
+    let x = &*x.lend();
     let at = Location::caller();
     forward("hvp", |step| slope("hvp", at, f, x, step), &x.zero_tangent(), tangent).1
 }

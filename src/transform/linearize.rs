@@ -112,8 +112,7 @@ impl<X: HiType, Y: HiType> Pushforward<X, Y> {
 
     /// The change in the output along `tangent`.
     #[track_caller]
-    pub fn push(&self, tangent: impl Argument<X::Tangent>) -> Y::Tangent {
-        let tangent = &*tangent.lend();
+    pub fn push(&self, tangent: &X::Tangent) -> Y::Tangent {
         let tangent = self.step.leaves_of_vector("push", tangent);
         let operands = tangent.iter().chain(&self.residuals);
         self.change.raise(apply(operands, |builder, inputs| self.program.inline(builder, inputs)))
@@ -123,8 +122,7 @@ impl<X: HiType, Y: HiType> Pushforward<X, Y> {
 impl<X: HiType, Y: HiType> Pullback<X, Y> {
     /// The gradient of a plain-number loss at the input, from its gradient at the output.
     #[track_caller]
-    pub fn pull(&self, cotangent: impl Argument<Cotangent<Y>>) -> Cotangent<X> {
-        let cotangent = &*cotangent.lend();
+    pub fn pull(&self, cotangent: &Cotangent<Y>) -> Cotangent<X> {
         self.pull_for(&<Array>::zeros([]), cotangent)
     }
 

@@ -30,7 +30,7 @@ impl<E: Float> Celsius<E> {
     /// # Panics
     /// If one is below absolute zero.
     #[track_caller]
-    pub fn new(degrees: impl Argument<Array<E>>) -> Self {
+    pub fn new(degrees: &impl Argument<Array<E>>) -> Self {
         let degrees = &*degrees.lend();
         let problem = "got a temperature below absolute zero";
         Self {
@@ -40,7 +40,7 @@ impl<E: Float> Celsius<E> {
 
     /// From absolute temperatures. It panics as [`new`](Self::new) does.
     #[track_caller]
-    pub fn from_absolute(temperature: impl Argument<Array<E, Kelvin>>) -> Self {
+    pub fn from_absolute(temperature: &impl Argument<Array<E, Kelvin>>) -> Self {
         let temperature = &*temperature.lend();
         Self::new(&(temperature.value_in(KELVIN) - ICE_POINT))
     }

@@ -38,7 +38,7 @@ impl<U: Unit, E: Float> Positive<U, E> {
     /// # Panics
     /// If one is not.
     #[track_caller]
-    pub fn new(x: impl Argument<Array<E, U>>) -> Self {
+    pub fn new(x: &impl Argument<Array<E, U>>) -> Self {
         let x = &*x.lend();
         Self(x.refuse_where(&x.less_equal(ZERO), "Positive::new", "needs numbers above 0"))
     }

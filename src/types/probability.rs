@@ -38,7 +38,7 @@ impl<E: Float> Probability<E> {
     /// # Panics
     /// If one is outside that range.
     #[track_caller]
-    pub fn new(p: impl Argument<Array<E>>) -> Self {
+    pub fn new(p: &impl Argument<Array<E>>) -> Self {
         let p = &*p.lend();
         let p = p.refuse_where(
             &(p.less(0.0) | p.greater(1.0)),

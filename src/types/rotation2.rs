@@ -35,7 +35,7 @@ impl<E: Float> Rotation2<E> {
 
     /// The exponential map: by each angle, in radians.
     #[track_caller]
-    pub fn from_angle(angle: impl Argument<Array<E>>) -> Self {
+    pub fn from_angle(angle: &impl Argument<Array<E>>) -> Self {
         let angle = &*angle.lend();
         Self { angle: without_whole_turns(angle) }
     }

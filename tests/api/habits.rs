@@ -21,10 +21,46 @@ const _: () = {
     const fn shared<T: Clone + Debug + Send + Sync>() {}
     const fn settings<T: Clone + Debug>() {}
     type X = Spring<Metre>;
-    value::<(X, Tangent<X>, Hessian<X>, Complex, Tree, DynArray, Unitful, Key, Named<Metre>, Jacobian<Tree, Tree>)>();
-    value::<(Pose, Pose2, Twist, Positive, Probability, Celsius, Quantized, Vector<u8>, FrameChange<u8, u8>)>();
-    value::<(Fit<X>, FitOutcome<X>, Solution<X>, Outcome<X>, Bracket, linalg::Lu, linalg::Svd, Error)>();
-    shared::<(Pullback<X, X>, Pushforward<X, X>, Metric<Length>, NoiseModel<Length>, operator::Linearization<X, X>)>();
+    value::<(
+        X,
+        Tangent<X>,
+        Hessian<X>,
+        Complex,
+        Tree,
+        DynArray,
+        Unitful,
+        Key,
+        Named<Metre>,
+        Jacobian<Tree, Tree>,
+    )>();
+    value::<(
+        Pose,
+        Pose2,
+        Twist,
+        Positive,
+        Probability,
+        Celsius,
+        Quantized,
+        Vector<u8>,
+        FrameChange<u8, u8>,
+    )>();
+    value::<(
+        Fit<X>,
+        FitOutcome<X>,
+        Solution<X>,
+        Outcome<X>,
+        Bracket,
+        linalg::Lu,
+        linalg::Svd,
+        Error,
+    )>();
+    shared::<(
+        Pullback<X, X>,
+        Pushforward<X, X>,
+        Metric<Length>,
+        NoiseModel<Length>,
+        operator::Linearization<X, X>,
+    )>();
     settings::<(LeastSquares<X>, Lbfgs<X>, Adam<X>, GradientDescent<X>, NewtonRaphson<X>)>();
 };
 
@@ -38,7 +74,11 @@ fn arrays_are_equal_if_their_shapes_and_elements_are() {
         assert_ne!(&x / 0.0, &x / 0.0);
     });
     let parse = |text: &str| text.parse::<DynArray>().unwrap();
-    assert!(parse("1 km") == parse("1000 m") && parse("1 km") != parse("1 m") && parse("1 m") != parse("1 s"));
+    assert!(
+        parse("1 km") == parse("1000 m")
+            && parse("1 km") != parse("1 m")
+            && parse("1 m") != parse("1 s")
+    );
     assert_ne!(tree! { "x": 1.0 }, tree! { "y": 1.0 });
     assert!(failure(|| vmap(|x| Array::scalar(x == x), &Array::from([1.0]))).contains("vmap"));
 }
@@ -55,12 +95,16 @@ fn jit_tells_long_static_arrays_apart() {
 #[test]
 fn a_plain_number_serves_as_a_scalar_array() {
     assert_eq!(grad(|x| x.sin(), 0.0).item(), 1.0);
-    assert_eq!(jvp(|x| x.square(), 3_f32, 2.0).1.item(), 12.0);
+    assert_eq!(hessian(|x| x.powi::<3>(), 2_f32).item(), 12.0);
     assert_eq!(fold(|sum, x| sum + x, 0.5, &Array::from([1.0, 2.0])).item(), 3.5);
     assert_eq!(while_loop(|x| x.less(5.0), |x| x * 2.0, 1.0).item(), 8.0);
-    let fit = LeastSquares::new().fit_with_sigma(|x| x - Array::from([1.0, 3.0]), 0.5, 0.0).unwrap();
+    let fit =
+        LeastSquares::new().fit_with_sigma(|x| x - Array::from([1.0, 3.0]), 0.5, 0.0).unwrap();
     assert_eq!(format!("{:.3}", fit.parameters.plus_minus(&fit.standard_errors)), "2.000 ± 0.354");
-    assert_eq!(format!("{:.6}", Bracket::new(0.0, 2.0).tolerance(1e-9).solve(|x| x.square() - 2.0)), "1.414214");
+    assert_eq!(
+        format!("{:.6}", Bracket::new(0.0, 2.0).tolerance(1e-9).solve(|x| x.square() - 2.0)),
+        "1.414214"
+    );
     assert_eq!(format!("{:.6}", NewtonRaphson::new(1.0).solve(|x| x.exp() - 2.0, 0.0)), "0.693147");
 }
 
@@ -68,7 +112,12 @@ fn a_plain_number_serves_as_a_scalar_array() {
 #[expect(clippy::needless_borrows_for_generic_args)]
 fn a_value_may_be_passed_through_a_reference_or_a_pointer() {
     let (x, f) = (&(3.0 * M), |x: &Length| x.square());
-    let slopes = [grad(f, &x), grad(f, &Box::new(x.clone())), grad(f, &mut x.clone()), grad(f, 3.0 * dimensioned::si::M)];
+    let slopes = [
+        grad(f, &x),
+        grad(f, &Box::new(x.clone())),
+        grad(f, &mut x.clone()),
+        grad(f, 3.0 * dimensioned::si::M),
+    ];
     assert_eq!(slopes, [(); 4].map(|()| 6.0 * M));
 }
 
@@ -89,14 +138,16 @@ fn zero_goes_with_any_unit() {
     assert_eq!(rectified(&x), [(); 3].map(|()| Array::from([0.0, 3.0]) * VOLT));
     assert_eq!(Unitful::from(x.clone()).greater(0.0), x.greater(ZERO));
     assert_eq!(DynArray::from(x.clone()).clamp(ZERO, 1.0 * VOLT).to_string(), "[0, 1] V");
-    let fit = LeastSquares::new().at_least(Voltage::clone, ZERO).fit(|v| v - &x, Voltage::zeros([2]));
+    let fit =
+        LeastSquares::new().at_least(Voltage::clone, ZERO).fit(|v| v - &x, Voltage::zeros([2]));
     assert_eq!(format!("{:.1}", fit.unwrap().parameters), "[0.0, 3.0] V");
 }
 
 #[test]
 fn a_cloned_solver_keeps_its_settings() {
     let solver = LeastSquares::new().fix(|(a, _): &(Array, Array)| a.clone()).max_iterations(50);
-    let fit = solver.clone().fit(|(a, b)| a + b - 5.0, (Array::scalar(1.0), Array::scalar(0.0))).unwrap();
+    let fit =
+        solver.clone().fit(|(a, b)| a + b - 5.0, (Array::scalar(1.0), Array::scalar(0.0))).unwrap();
     assert_eq!(format!("{:.3}", fit.parameters.1), "4.000");
     assert_eq!(format!("{solver:?}"), "LeastSquares { max_iterations: 50, tolerance: 0.0, .. }");
 }
@@ -108,7 +159,9 @@ fn a_difference_of_structure_names_its_field() {
         Spring { stretch: 1.0 * M, turns, marks }
     };
     let (first, yes) = (spring(1, &[1]), Array::scalar(true));
-    for (other, field) in [(spring(2, &[1]), "`turns`"), (spring(1, &[1, 1]), "`marks"), (spring(1, &[2]), "`marks")] {
+    for (other, field) in
+        [(spring(2, &[1]), "`turns`"), (spring(1, &[1, 1]), "`marks"), (spring(1, &[2]), "`marks")]
+    {
         for message in [
             failure(|| first.local(&other)),
             failure(|| iterate(|_| (other.clone(), ()), &first, 2)),

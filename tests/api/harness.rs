@@ -111,7 +111,8 @@ pub fn executable(kind: &str, name: &str) -> PathBuf {
         ("serde", cfg!(feature = "serde")),
         ("uom", cfg!(feature = "uom")),
     ];
-    let features = optional.into_iter().filter(|(_, is_on)| *is_on).flat_map(|(name, _)| ["--features", name]);
+    let features =
+        optional.into_iter().filter(|(_, is_on)| *is_on).flat_map(|(name, _)| ["--features", name]);
     let build = Command::new(env!("CARGO")).args(arguments).args(features).output().unwrap();
     assert!(build.status.success(), "{}", String::from_utf8_lossy(&build.stderr));
     let executable = |line: &str| {

@@ -148,7 +148,7 @@ fn simplify_cancels_units_in_generic_code() {
         ((x * &weights).sum() / weights.sum()).simplify()
     }
     fn gaussian<U: Unit>(x: &Array<f64, U>, sigma: &Array<f64, U>) -> Array {
-        (-0.5 * (x / sigma).square()).simplify().exp()
+        (-0.5 * (x / sigma).square()).simplify::<One>().exp()
     }
     let (x, sigma) = (Array::from([0.0, 5.0]) * S, Array::from([1.0, 2.0]) * S);
     assert_eq!(weighted_mean(&x, &sigma), 1.0 * S);

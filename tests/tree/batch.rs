@@ -13,7 +13,7 @@ fn only_batch_axes_can_be_named() {
     fails(|| grid.reshape([24]), &["[3, 4] and [24]"]);
     fails(|| grid.expand([3, 5]), &["[3, 4] and [3, 5]"]);
     fails(|| grid.permute([0]), &["each axis once"]);
-    fails(|| grid.pad([(1, 1); 3]), &["each batch axis, not 3"]);
+    fails(|| grid.pad([(1, 1); 3]), &["more pairs than there are batch axes"]);
     fails(|| grid.repeat([2]), &["each batch axis, not 1"]);
     fails(|| grid.repeat_interleave(0, [1, 2]), &["one for each position"]);
     fails(|| grid.mask(Array::from([true; 4])), &["first batch axes"]);
@@ -66,6 +66,15 @@ fn empty_batches_and_trees_without_arrays_keep_their_shapes() {
         check(&none.pad([(1, 0)])["pressure"], &[0.0], "Pa");
         let bare = grid().select(["source"]).unwrap();
         assert_eq!((bare.index(1).repeat([2]) * <Array>::ones([5, 1])).batch_shape(), [5, 8]);
+    });
+}
+
+#[test]
+fn padding_may_name_only_the_first_axes() {
+    on_each_device(|| {
+        assert_eq!(grid().pad([(1, 2)]), grid().pad([(1, 2), (0, 0)]));
+        let infinite = |widths: &[_]| grid().pad_with(widths, f64::INFINITY);
+        assert_eq!(infinite(&[(1, 0)]), infinite(&[(1, 0), (0, 0)]));
     });
 }
 

@@ -7,6 +7,14 @@ use covector::units::*;
 use covector::*;
 
 #[test]
+fn a_row_of_a_jacobian_has_its_outputs_axes_in_its_batch() {
+    let tree = tree! { [3]; "a": <Array>::ones([3, 2]) };
+    let jacobian = covector::jacrev(|t| tree! { [3]; "x": t["a"].square() }, &tree);
+    assert_eq!(jacobian["x"].batch_shape(), [3, 2, 3]);
+    assert_eq!(jacobian["x"]["a"].shape(), [3, 2, 3, 2]);
+}
+
+#[test]
 fn a_gradient_has_the_inputs_keys_and_inverted_units() {
     on_each_device(|| {
         let mut point = grid();

@@ -4,15 +4,21 @@ use super::model::{Field, Model, binding};
 use super::parts;
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
+use syn::parse_quote;
 use syn::spanned::Spanned;
 
 pub fn twin(model: &Model) -> TokenStream {
     let (name, twin_name) = (&model.name, format_ident!("{}Twin", model.name));
     // A bound on a concrete type would only repeat an error that its field gets.
-    let generics = match model.generics.params.is_empty() {
+    let mut generics = match model.generics.params.is_empty() {
         true => model.generics.clone(),
         false => model.bounded(quote!(Twin)),
     };
+    // The standard derives ask this of each parameter.
+    for parameter in model.generics.type_params().map(|own| &own.ident) {
+        let standard = parse_quote!(#parameter: ::core::clone::Clone + ::core::fmt::Debug + ::core::cmp::PartialEq);
+        generics.make_where_clause().predicates.push(standard);
+    }
     let (parameters, arguments, bounds) = generics.split_for_impl();
     let (plain, twin) = (quote!(#name #arguments), quote!(#twin_name #arguments));
 

@@ -27,7 +27,7 @@ pub(super) fn preconditioned(
 ) -> Vec<Leaf> {
     let step = &given.start.space.step;
     let (Closure { program, captured }, _) =
-        trace_function(NAME, |x: &Floats| jvp(root.equations, &root.origin, x).1, step);
+        trace_function(NAME, |x| jvp(root.equations, &root.origin, x).1, step);
     let key = (residuals.clone(), Arc::new(Staged::new(program)));
     let (residuals, hessian) = key.clone();
     let run = move |(given, interior, captured, right): &(Given, Floats, Floats, Floats)| {

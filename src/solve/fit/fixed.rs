@@ -36,8 +36,7 @@ fn without(free: Floats, select: &Selector, start: &Unknowns) -> Floats {
         };
         let (selection, pullback) = vjp(floats, x);
         let layout: Layout<usize> = flatten(&selection).0;
-        pullback
-            .pull(&layout.with_numbers::<Floats>(probe(layout.len()).into_iter().map(|x| 2.0 + x)))
+        pullback.pull(&layout.with_numbers(probe(layout.len()).into_iter().map(|x| 2.0 + x)))
     };
     let slopes = Jit::new(NAME, slopes).call(start);
     if slopes.0.iter().any(Leaf::is_traced) {

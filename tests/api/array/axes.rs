@@ -51,11 +51,17 @@ fn an_axis_that_is_missing_repeated_or_ambiguous_is_refused() {
 fn a_kept_axis_has_length_one() {
     let x = Random(2).array(&[2, 3, 4], 0.5, 1.5);
     assert_eq!(x.mean_axis(Keep(1)), x.mean_axis(1).insert_axis(1));
-    assert_eq!(x.argmin_axes(Keep([-1, 0])), x.permute([1, 0, 2]).reshape([3, 8]).argmin_axis(1).reshape([1, 3, 1]));
+    assert_eq!(
+        x.argmin_axes(Keep([-1, 0])),
+        x.permute([1, 0, 2]).reshape([3, 8]).argmin_axis(1).reshape([1, 3, 1])
+    );
     assert_eq!(x.greater(0.0).all_axis(Keep(0)).shape(), [1, 3, 4]);
     assert_eq!(x.quantile_axis(0.5, Keep(-1)).shape(), [2, 3, 1]);
     let z = Complex::new(&x, &x);
-    assert_eq!((z.norm_axis(Keep(0)).shape(), z.prod_axes(Keep([1])).shape()), (&[1, 3, 4][..], &[2, 1, 4][..]));
+    assert_eq!(
+        (z.norm_axis(Keep(0)).shape(), z.prod_axes(Keep([1])).shape()),
+        (&[1, 3, 4][..], &[2, 1, 4][..])
+    );
     assert_eq!(z.mean_axes(Keep(vec![0, 2])).shape(), [1, 3, 1]);
     let tree = tree! { [2, 3]; "x": x }.sum_axis(Keep(-1));
     assert_eq!((tree.batch_shape(), tree["x"].shape()), (&[2, 1][..], &[2, 1, 4][..]));

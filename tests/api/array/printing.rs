@@ -13,7 +13,12 @@ fn everything_with_numbers_prints_in_scientific_notation() {
     assert_eq!(format!("{:e}", Complex::new(100.0 * VOLT, -0.1 * VOLT)), "1e2-1e-1i V");
     assert_eq!(format!("{:e} {:e}", Array::from([1200]), Array::scalar(0.1_f32)), "[1.2e3] 1e-1");
     assert_eq!(format!("{:e}", Unitful::new(1500.0, "km").unwrap()), "1.5e3 km");
-    let stock = format!("{:e} {:e} {:.1e}", Celsius::new(20.0), Positive::new(30.0 * S), Probability::new(0.25));
+    let stock = format!(
+        "{:e} {:e} {:.1e}",
+        Celsius::new(&20.0),
+        Positive::new(&(30.0 * S)),
+        Probability::new(&0.25)
+    );
     assert_eq!(stock, "2e1 °C 3e1 s 2.5e-1");
 }
 
@@ -47,7 +52,10 @@ fn a_prefix_is_used_where_people_would() {
     assert_eq!((3.156e7 * S).plus_minus(2e4 * S).to_string(), "(3.1560 ± 0.0020)e7 s");
     assert_eq!((2.0 * GRAM).plus_minus(0.1 * GRAM).to_string(), "0.00200 ± 0.00010 kg");
     assert_eq!((2.0 * GRAM).plus_minus(0.1 * GRAM).display_in(GRAM).to_string(), "2.00 ± 0.10 g");
-    assert_eq!(Unitful::new(0.002, "km").unwrap().plus_minus(10.0 * CM).to_string(), "0.00200 ± 0.00010 km");
+    assert_eq!(
+        Unitful::new(0.002, "km").unwrap().plus_minus(10.0 * CM).to_string(),
+        "0.00200 ± 0.00010 km"
+    );
 }
 
 #[test]
@@ -58,8 +66,13 @@ fn a_fit_prints_a_table_of_its_parameters() {
         levels: Voltage,
         unused: Array,
     }
-    let residuals = |p: &Mean| (p.lifetime.value() - 9.97 * MS, &p.levels - Array::from([120.0, -3.0]) * VOLT);
-    let start = Mean { lifetime: Positive::new(1.0 * MS), levels: Voltage::zeros([2]), unused: Array::scalar(1.0) };
+    let residuals =
+        |p: &Mean| (p.lifetime.value() - 9.97 * MS, &p.levels - Array::from([120.0, -3.0]) * VOLT);
+    let start = Mean {
+        lifetime: Positive::new(&(1.0 * MS)),
+        levels: Voltage::zeros([2]),
+        unused: Array::scalar(1.0),
+    };
     let fit = LeastSquares::new().fit_with_sigma(residuals, (0.1 * MS, 2.0 * VOLT), start).unwrap();
     let table = [
         "lifetime    9.97 ± 0.10 ms",

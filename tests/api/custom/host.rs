@@ -34,7 +34,7 @@ fn arrays_of_any_type_size_and_layout_go_in_and_out() {
                 (
                     masked,
                     keep.iter().filter(|&&keep| keep).count() as i64,
-                    ndarray::Array1::zeros(0),
+                    ndarray::Array1::<f32>::zeros(0),
                 )
             },
             &(x.transpose() + 1.0 * M, keep.transpose()),

@@ -21,7 +21,11 @@ fn assert_relative(got: f64, expected: f64, tolerance: f64) {
 #[test]
 fn the_step_suits_the_function_whatever_its_scale() {
     for scale in [1e-27, 1e-9, 1.0, 1e9, 1e30] {
-        assert_relative(slope(move |x| (x / scale).sin(), 0.7 * scale), 0.7_f64.cos() / scale, 1e-10);
+        assert_relative(
+            slope(move |x| (x / scale).sin(), 0.7 * scale),
+            0.7_f64.cos() / scale,
+            1e-10,
+        );
     }
     for scale in [1e-27, 1e-9, 1.0, 1e3] {
         assert_relative(slope(move |x| (x / scale + 0.7).sin(), 0.0), 0.7_f64.cos() / scale, 1e-8);
@@ -70,10 +74,13 @@ fn only_what_is_differentiated_is_stepped() {
         (k[[]].powi(2) * data.sum(), data.len() as i32)
     };
     let like = (Array::scalar(0.0), Array::scalar(0));
-    let gradient = grad(|k| {
-        let (total, count) = on_host_differenced(f, &(k.clone(), data), &like);
-        total / count.cast::<f64>()
-    }, 3.0);
+    let gradient = grad(
+        |k| {
+            let (total, count) = on_host_differenced(f, &(k.clone(), data), &like);
+            total / count.cast::<f64>()
+        },
+        3.0,
+    );
     assert_relative(gradient.item(), 6.0, 1e-10);
     assert!(calls.load(Ordering::Relaxed) <= 8, "{calls:?}");
 }
@@ -86,7 +93,9 @@ fn old_code_is_fitted_as_its_port_is() {
         lifetime: si::Second<f64>,
     }
     let old = |p: Decay| {
-        Array1::from_iter((0..20).map(|i| p.amplitude * (-*(f64::from(i) * 1e-9 * si::S / p.lifetime)).exp()))
+        Array1::from_iter(
+            (0..20).map(|i| p.amplitude * (-*(f64::from(i) * 1e-9 * si::S / p.lifetime)).exp()),
+        )
     };
     let ported = |p: &DecayTwin| &p.amplitude * (-<Array>::arange(20) * NS / &p.lifetime).exp();
     let truth = DecayTwin { amplitude: 2.0 * VOLT, lifetime: 5.0 * NS };
@@ -96,5 +105,9 @@ fn old_code_is_fitted_as_its_port_is() {
     let exact = least_squares(|p| ported(p) - &seen, &start).unwrap();
     assert!(fit.report.converged(), "{fit}");
     assert_relative((fit.parameters.lifetime / exact.parameters.lifetime).item(), 1.0, 1e-8);
-    assert_relative((fit.standard_errors.lifetime / exact.standard_errors.lifetime).item(), 1.0, 1e-7);
+    assert_relative(
+        (fit.standard_errors.lifetime / exact.standard_errors.lifetime).item(),
+        1.0,
+        1e-7,
+    );
 }

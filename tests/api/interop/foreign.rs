@@ -43,7 +43,8 @@ fn generic_code_names_the_unit_of_typenum_exponents() {
     fn doubled<T: Dimensions>(x: SI<f64, T>) -> Array<f64, UnitOf<T>> {
         2.0 * Array::from(x)
     }
-    fn metres<N: Exponent>() -> Array<f64, UnitOf<tarr![N, Z0, Z0, Z0, Z0, Z0, Z0]>> {
+    type InMetres<N> = tarr![N, Z0, Z0, Z0, Z0, Z0, Z0];
+    fn metres<N: Exponent>() -> Array<f64, UnitOf<InMetres<N>>> {
         1.0 * Named::SI
     }
     let force: Array<f64, UnitOf<si::Newton<f64>>> = doubled(3.0 * si::N);

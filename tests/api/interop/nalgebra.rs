@@ -1,11 +1,16 @@
 use crate::harness::{assert_near, failure};
-use covector::nalgebra::{DMatrix, DVector, Matrix2x3, Point3, RowVector2, UnitQuaternion, Vector3};
+use covector::nalgebra::{
+    DMatrix, DVector, Matrix2x3, Point3, RowVector2, UnitQuaternion, Vector3,
+};
 use covector::types::Rotation;
 use covector::{Array, Twin};
 
 #[test]
 fn matrices_keep_their_rows_and_vectors_have_one_axis() {
-    let (matrix, array) = (Matrix2x3::new(1.0, 2.0, 3.0, 4.0, 5.0, 6.0), Array::from([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]));
+    let (matrix, array) = (
+        Matrix2x3::new(1.0, 2.0, 3.0, 4.0, 5.0, 6.0),
+        Array::from([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]),
+    );
     assert_eq!(Array::from(matrix), array);
     assert_eq!(Array::from(matrix.column(1)), Array::from([2.0, 5.0]));
     assert_eq!(Array::from(RowVector2::new(1.0, 2.0)).shape(), [1, 2]);
@@ -28,7 +33,12 @@ fn a_unit_quaternion_turns_vectors_as_its_rotation_does() {
     let camera = Camera { turn, place: Point3::new(1.0, 2.0, 3.0), up: Vector3::z() };
     let twin = camera.twin();
     let rotation: &Rotation = &twin.turn;
-    assert_near(&rotation.apply(&twin.place).to_vec(), (turn * camera.place).coords.as_slice(), 1e-14, "turned");
+    assert_near(
+        &rotation.apply(&twin.place).to_vec(),
+        (turn * camera.place).coords.as_slice(),
+        1e-14,
+        "turned",
+    );
     let back = Camera::from(twin);
     assert!(back.turn.angle_to(&turn) < 1e-7 && (back.place, back.up) == (camera.place, camera.up));
 }

@@ -37,7 +37,10 @@ struct World {
 
 fn world() -> World {
     World {
-        bodies: vec![Body { mass: 2.0 * si::KG, position: [1.0 * si::M, 2.0 * si::M, 2.0 * si::M] }],
+        bodies: vec![Body {
+            mass: 2.0 * si::KG,
+            position: [1.0 * si::M, 2.0 * si::M, 2.0 * si::M],
+        }],
         grid: array![[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]].reversed_axes(),
         times: array![1.0 * si::S],
         heights: si::Meter::new(array![0.5]),

@@ -33,7 +33,7 @@ fn a_method_and_overload_follow_one_rule() {
     assert_eq!((&x + 0.0).to_string(), x.map(|x| x + 0.0).to_string());
     assert_eq!(DynArray::from(x.clone()).map(|x: &Array| x.cumsum(0)).to_string(), "[4, 13] km²");
     let mut y = Unitful::new(Array::from([1_f32]), "km").unwrap();
-    y += 500.0 * M;
+    y += Array::scalar(500_f32) * M;
     assert_eq!((Array::from([2_f32]) * S / y).to_string(), "[1.3333334] s/km");
     assert_eq!(Unitful::new(90.0, "deg").unwrap().sin().to_string(), "1");
 }
