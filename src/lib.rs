@@ -101,6 +101,7 @@ pub use {dimensioned, ndarray, num_complex, typenum};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::custom::{Append, Definition, Lend, Lent, Returned, copy};
+    pub use crate::dynamic::{Unitful, UnitfulOperand};
     pub use crate::hi::{InField, Labels, Static, StaticField, other_variant, same_structure};
     pub use crate::interop::Separate;
     pub use crate::overload::{Item, RULES, Registration, RuleKey};

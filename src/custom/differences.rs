@@ -13,7 +13,7 @@ use std::sync::Arc;
 /// Each float in `x` that is differentiated costs at least four more calls of `f`, so capture the data and pass only
 /// parameters. A step starts at about 10⁻⁴ of the number. It is shortened while `f` curves too much over it or is not
 /// finite, and lengthened while rounding or noise hides the change, up to a sixteenth of the number or 10⁻³ in SI
-/// units. So `f` may be called a little beyond a bound. A smooth `f64` function gives about ten digits.
+/// units; from zero, as far as it takes. So `f` may be called a little beyond a bound. A smooth `f64` function gives about ten digits.
 ///
 /// ```
 /// use covector::{Array, grad, on_host_differenced};
@@ -131,19 +131,21 @@ struct Line<'a> {
 /// The slopes that one step gives.
 struct Estimate {
     slopes: Outputs,
-    /// The worst error of any result, as a share of how much that result varies over the step.
+    /// The worst error of any result, as a share of how much that result varies over the step. It is infinite if none does.
     error: f64,
-    /// Whether any result varies at all.
-    varies: bool,
+    /// Whether the step is too short: no result varies by much more than its rounding.
+    is_lost: bool,
 }
 
 impl Line<'_> {
     /// How much each step is longer or shorter than the last.
     const FACTOR: f64 = 16.0;
-    /// Enough shortenings to reach the smallest quantities of physics from a start at zero.
+    /// Enough to reach the least and the greatest quantities of physics from a start at zero.
     const MOST_TRIES: usize = 40;
-    /// Up to this error, a step that is no better than the last ends the search in its direction.
-    const PLAUSIBLE: f64 = 0.01;
+    /// Up to this error an estimate is believed, so that one that is no better ends the search in its direction.
+    const PLAUSIBLE: f64 = 1e-3;
+    /// How many steps away the outer points are. With the golden ratio, no period divides both distances.
+    const REACH: f64 = 1.618_033_988_749_895;
 
     fn epsilon(&self) -> f64 {
         if self.is_single { f32::EPSILON.into() } else { f64::EPSILON }
@@ -153,25 +155,41 @@ impl Line<'_> {
         let size = if self.x.is_normal() { self.x.abs() } else { 1.0 };
         // A power of two is added to the number with little or no rounding.
         let first = (size * self.epsilon().powf(0.25)).log2().floor().exp2();
-        let (shortest, longest) =
-            (4.0 * self.epsilon() * self.x.abs(), (self.x.abs() / 16.0).max(1e-3));
-        let mut best = self.estimate(first);
-        for factor in [1.0 / Self::FACTOR, Self::FACTOR] {
-            let steps = std::iter::successors(Some(first * factor), |step| Some(step * factor));
-            for step in steps
+        let steps = |factor: f64| {
+            std::iter::successors(Some(first * factor), move |step| Some(step * factor))
                 .take(Self::MOST_TRIES)
-                .take_while(|&step| step > shortest && 2.0 * step <= longest.max(first))
+        };
+        let is_good = |estimate: &Estimate| estimate.error <= 8.0 * self.epsilon().sqrt();
+        let mut best = self.estimate(first);
+        let mut is_lost = best.is_lost;
+        for step in
+            steps(1.0 / Self::FACTOR).take_while(|&step| step > 8.0 * self.epsilon() * self.x.abs())
+        {
+            if is_good(&best) || is_lost {
+                break;
+            }
+            let next = self.estimate(step);
+            match next.error < best.error {
+                true => best = next,
+                false if best.error < Self::PLAUSIBLE || next.is_lost => break,
+                false => {}
+            }
+        }
+        // Zero tells nothing of the scale, so from there the step may grow until it shows.
+        let longest = (self.x.abs() / 16.0).max(1e-3);
+        for step in steps(Self::FACTOR) {
+            if is_good(&best) || (step > longest && self.x != 0.0) {
+                break;
+            }
+            let next = self.estimate(step);
+            is_lost = next.is_lost;
+            // Where a function is flat, a kink further away must not lend it a slope.
+            match next.error < best.error
+                && (next.error < Self::PLAUSIBLE || best.error.is_finite())
             {
-                if best.error <= 8.0 * self.epsilon().sqrt() || (factor < 1.0 && !best.varies) {
-                    break;
-                }
-                let next = self.estimate(step);
-                let is_too_short = factor < 1.0 && !next.varies;
-                if next.error < best.error {
-                    best = next;
-                } else if best.error < Self::PLAUSIBLE || is_too_short {
-                    break;
-                }
+                true => best = next,
+                false if !is_lost => break,
+                false => {}
             }
         }
         best.slopes
@@ -179,50 +197,60 @@ impl Line<'_> {
 
     /// Five-point central differences, or three-point one-sided ones where the function fails on one side.
     fn estimate(&self, step: f64) -> Estimate {
+        let outer = self.x.abs() + Self::REACH * step;
+        let reach =
+            (if self.is_single { f64::from(outer as f32) } else { outer } - self.x.abs()) / step;
         let failed = |_| self.centre.iter().map(|y| vec![f64::NAN; y.len()]).collect();
-        let around: [Outputs; 4] =
-            [-2.0, -1.0, 1.0, 2.0].map(|k| (self.along)(self.x + k * step).unwrap_or_else(failed));
-        let mut whole = Estimate { slopes: Vec::new(), error: 0.0, varies: false };
+        let around: [Outputs; 4] = [-reach, -1.0, 1.0, reach]
+            .map(|k| (self.along)(self.x + k * step).unwrap_or_else(failed));
+        let (mut slopes, mut worst, mut is_lost) = (Vec::new(), None::<f64>, true);
         for (i, centre) in self.centre.iter().enumerate() {
-            let (mut slopes, mut error, mut variation) = (Vec::new(), 0.0_f64, 0.0_f64);
+            let (mut own, mut error, mut variation) = (Vec::new(), 0.0_f64, 0.0_f64);
             for (row, &y) in centre.iter().enumerate() {
-                let [far_left, left, right, far_right] =
-                    around.each_ref().map(|outputs| outputs[i][row] - y);
-                let one_sided =
-                    |near: f64, far: f64| (2.0 * near - 0.5 * far, (far - 2.0 * near).abs());
-                let (change, truncation) =
-                    match ((far_left + left).is_finite(), (right + far_right).is_finite()) {
-                        (false, true) => one_sided(right, far_right),
-                        (true, false) => one_sided(-left, -far_left),
-                        _ => {
-                            let (near, far) = ((right - left) / 2.0, (far_right - far_left) / 4.0);
-                            let fourth = far_left + far_right - 4.0 * (left + right);
-                            (
-                                near + (near - far) / 3.0,
-                                (near - far).abs() / 3.0 + fourth.abs() / 12.0,
-                            )
-                        }
-                    };
-                slopes.push(change / step);
+                let changes = around.each_ref().map(|outputs| outputs[i][row] - y);
+                let (change, truncation) = linear_part(changes, reach);
+                own.push(change / step);
                 // A result that is not finite to begin with, such as missing data, says nothing of the step.
                 if y.is_finite() {
-                    let own = [far_left, left, right, far_right]
-                        .map(f64::abs)
-                        .into_iter()
-                        .filter(|x| x.is_finite());
-                    variation = own.fold(variation, f64::max);
+                    let size = changes
+                        .iter()
+                        .filter(|x| x.is_finite())
+                        .fold(0.0, |size, x| x.abs().max(size));
+                    let rounding = self.epsilon() * y.abs();
+                    is_lost &= change.is_finite() && Self::PLAUSIBLE * size <= 4.0 * rounding;
+                    variation = variation.max(size);
                     error = error.max(if change.is_finite() {
-                        truncation + self.epsilon() * y.abs()
+                        truncation + rounding
                     } else {
                         f64::INFINITY
                     });
                 }
             }
             if variation > 0.0 || error.is_infinite() {
-                (whole.error, whole.varies) = (whole.error.max(error / variation), true);
+                worst = Some(worst.unwrap_or(0.0).max(error / variation));
             }
-            whole.slopes.push(slopes);
+            slopes.push(own);
         }
-        Estimate { error: if whole.varies { whole.error } else { f64::INFINITY }, ..whole }
+        Estimate { slopes, error: worst.unwrap_or(f64::INFINITY), is_lost }
+    }
+}
+
+/// The slope of a function times the step, and a bound on what its curvature adds to that. It changes by these amounts at
+/// `−reach`, −1, 1 and `reach` steps.
+fn linear_part([far_left, left, right, far_right]: [f64; 4], reach: f64) -> (f64, f64) {
+    let one_sided = |near: f64, far: f64| {
+        let quadratic = (far - reach * near) / (reach * reach - reach);
+        (near - quadratic, quadratic.abs())
+    };
+    match ((far_left + left).is_finite(), (right + far_right).is_finite()) {
+        (false, true) => one_sided(right, far_right),
+        (true, false) => one_sided(-left, -far_left),
+        _ => {
+            let (near, spread) = ((right - left) / 2.0, reach * reach - 1.0);
+            let cubic = ((far_right - far_left) / (2.0 * reach) - near) / spread;
+            let quartic =
+                ((far_left + far_right) / (reach * reach) - (left + right)) / (2.0 * spread);
+            (near - cubic, cubic.abs() + quartic.abs())
+        }
     }
 }

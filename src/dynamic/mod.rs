@@ -15,7 +15,7 @@ pub(crate) use term::{Term, ToTerm, common_as};
 pub use unitful::{Unitful, UnitfulOperand};
 
 use crate::array::{Array, Element, Float, check_fits, check_range};
-use crate::error::{Result, blaming, checked, or_fail, user_site, wrong_argument};
+use crate::error::{Error, Result, blaming, checked, or_fail, user_site, wrong_argument};
 use crate::ir::{DType, Literal, Type, Value};
 use crate::run::{Leaf, apply_one};
 use crate::unit::{IntoUnit, Named, One, RuntimeUnit, Unit};
@@ -112,7 +112,7 @@ impl DynArray {
     #[track_caller]
     pub fn to(&self, unit: impl IntoUnit) -> Result<Self> {
         let unit = unit.into_unit()?;
-        self.unit.factor_to(&unit)?;
+        self.check_converts(&unit)?;
         blaming(user_site(), || checked(|| self.in_unit(&unit)))
     }
 
@@ -135,9 +135,20 @@ impl DynArray {
         self.read_as(E::DTYPE, &RuntimeUnit::of::<U>()).map(Array::from_leaf)
     }
 
+    /// A mismatch is returned without a panic, which a program may have set to abort.
+    #[track_caller]
+    fn check_converts(&self, unit: &RuntimeUnit) -> Result<()> {
+        match self.unit.factor_to(unit) {
+            Err(Error::UnitMismatch { from, to, .. }) => {
+                Err(Error::UnitMismatch { from, to, at: user_site() })
+            }
+            outcome => outcome.map(drop),
+        }
+    }
+
     #[track_caller]
     fn read_as(&self, dtype: DType, unit: &RuntimeUnit) -> Result<Leaf> {
-        self.unit.factor_to(unit)?;
+        self.check_converts(unit)?;
         let read = || {
             if term::kind(dtype) < term::kind(self.dtype()) {
                 wrong_argument("cast", format!("is needed to read {} as {dtype}", self.dtype()));

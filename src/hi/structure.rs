@@ -74,8 +74,10 @@ fn name_difference(operation: &'static str, aspect: &str, labels: [Labels; 2]) {
         names.clone().find(|name| name.ends_with("enum-variant")).or_else(|| names.find(is_field))
     {
         let shown = name.replace(".enum-variant", "").replace("enum-variant", "variant");
+        let is_in_both = sides.iter().all(|side| side.contains_key(name));
         let [left, right] = sides.each_ref().map(|side| match side.get(name) {
-            Some(content) => format!("{aspect} `{shown}` {content}"),
+            Some(content) if is_in_both => format!("{aspect} `{shown}` {content}"),
+            Some(_) => format!("{aspect} `{shown}`"),
             None => format!("{aspect} no `{shown}`"),
         });
         fail(Error::Structure { operation, left, right, at: Location::caller() });

@@ -25,8 +25,9 @@ mod rotation;
 mod rotation2;
 mod series;
 
-pub use crate::dynamic::{Unitful, UnitfulOperand};
 pub use celsius::Celsius;
+#[doc(inline)]
+pub use covector::__private::{Unitful, UnitfulOperand};
 pub use frame::{Covector, FrameChange, Vector};
 pub use pose::{Pose, Twist, Wrench};
 pub use pose2::Pose2;

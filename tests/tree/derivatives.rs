@@ -174,7 +174,7 @@ fn trees_are_carries_and_elements_of_loops() {
         assert_eq!(text(&grad(branch, &tree! { "x": 5.0 })), "x: 0.125");
         fails(
             || fold(|carry, row| carry * row, &zero, &grid),
-            &["`pressure`: f64[] Pa,", "`pressure`: f64[] Pa²"],
+            &["`pressure` in `Pa` ", "`pressure` in `Pa²`"],
         );
     });
 }

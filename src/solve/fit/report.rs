@@ -9,7 +9,7 @@ use crate::error::user_site;
 use crate::hi::{Covariance, Floats, HiType, Layout, Linear, LinearMap, Lower, Tangent};
 use crate::hi::{block_types, flatten, numbers, with_starts};
 use crate::ir::Data;
-use crate::run::{Leaf, untraced};
+use crate::run::{Leaf, apply, untraced};
 use crate::solve::report::{write_names, write_stop, write_value};
 use crate::solve::table::write_table;
 use crate::solve::{Stop, Stops};
@@ -129,14 +129,15 @@ impl<X: HiType, U: Unit> Fit<X, U> {
     pub fn covariance_of<Y: HiType>(&self, f: impl FnOnce(&X) -> Y) -> Covariance<Y> {
         let () = <Covariance<Y>>::CHECK_UNITS;
         let chart = Chart::new("covariance_of", |x| (f(x), ()), &self.parameters);
-        let entries = self.uncertainty.covariance(&slopes(&chart, chart.change.len()));
+        let entries = self.uncertainty.covariance(&slopes(&chart));
         in_blocks(chart.change, &entries)
     }
 }
 
-/// For each of the first `count` numbers of a result: the coordinates that move it, with its slopes by them.
+/// For each number of a result: the coordinates that move it, with its slopes by them.
 #[track_caller]
-fn slopes<X: HiType, Y: HiType>(chart: &Chart<X, Y>, count: usize) -> Vec<Vec<(usize, f64)>> {
+fn slopes<X: HiType, Y: HiType>(chart: &Chart<X, Y>) -> Vec<Vec<(usize, f64)>> {
+    let count = chart.change.len();
     let gradients = numbers(&Floats(chart.stacks(Mode::Reverse, 0..count)), user_site());
     let terms = |i: usize| {
         let slopes = gradients
@@ -145,6 +146,19 @@ fn slopes<X: HiType, Y: HiType>(chart: &Chart<X, Y>, count: usize) -> Vec<Vec<(u
         slopes.copied().enumerate().filter(|&(_, slope)| slope != 0.0).collect()
     };
     (0..count).map(terms).collect()
+}
+
+/// The first `count` floats of a value.
+fn first_numbers(value: &impl Lower, count: usize) -> Floats {
+    Floats(apply(&Floats::of(value).0, |_, arrays| {
+        let mut left = count;
+        let shortened = arrays.iter().map(|x| {
+            let (length, taken) = (x.ty().len(), x.ty().len().min(left));
+            left -= taken;
+            x.reshape(&[length]).narrow(0, 0, taken)
+        });
+        shortened.filter(|x| x.ty().len() > 0).collect()
+    }))
 }
 
 /// The covariance of vectors of this `layout`, from its `entries` in row-major order.
@@ -233,9 +247,9 @@ impl<U: Unit> Display for FitReport<U> {
 impl<X: HiType, U: Unit> Display for Fit<X, U> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let errors = |count: usize| {
-            let chart = Chart::new("print", |x| (Floats::of(x), ()), &self.parameters);
+            let chart = Chart::new("print", |x| (first_numbers(x, count), ()), &self.parameters);
             let variance = |terms| self.uncertainty.covariance(&[terms])[0];
-            slopes(&chart, count).into_iter().map(|terms| variance(terms).sqrt()).collect()
+            slopes(&chart).into_iter().map(|terms| variance(terms).sqrt()).collect()
         };
         write_table(f, &self.parameters, Some(&errors))?;
         write!(f, "{}", self.report)

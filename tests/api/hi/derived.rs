@@ -220,7 +220,7 @@ fn values_of_different_structure_are_never_zipped() {
         ),
         (
             failure(|| jvp(|m| m["a"].clone(), &map("a"), &map("b"))),
-            r#"{"a": ()} and structure {"b": ()}"#,
+            "a value with `a` and a value with no `a`",
         ),
         (failure(|| vec![(x.clone(),)].add(&vec![(Array::zeros([2]),)])), "shapes [] and [2]"),
         (failure(|| x.advance(1.0, &Array::zeros([2]))), "shapes [] and [2]"),

@@ -52,5 +52,7 @@ fn variants_never_mix() {
     assert!(
         failure(|| circle.zero_tangent() + point.zero_tangent()).contains("the variant `Point`")
     );
-    assert!(failure(|| iterate(|_| (Shape::Point, ()), &circle, 2)).contains("\"Circle\""));
+    assert!(
+        failure(|| iterate(|_| (Shape::Point, ()), &circle, 2)).contains("`variant` = Circle and")
+    );
 }

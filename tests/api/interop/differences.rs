@@ -27,7 +27,7 @@ fn the_step_suits_the_function_whatever_its_scale() {
             1e-10,
         );
     }
-    for scale in [1e-27, 1e-9, 1.0, 1e3] {
+    for scale in [1e-27, 3e-19, 1e-9, 1.0, 1e3, 1e30] {
         assert_relative(slope(move |x| (x / scale + 0.7).sin(), 0.0), 0.7_f64.cos() / scale, 1e-8);
     }
     // A number far below its scale, and a line far narrower than its frequency.
@@ -35,6 +35,8 @@ fn the_step_suits_the_function_whatever_its_scale() {
     let line = |x: f64| (-((x - 4.29e14) / 4e4).powi(2)).exp();
     assert_relative(slope(line, 4.29e14 + 4e4), -2.0 / 4e4 / 1_f64.exp(), 1e-8);
     assert_eq!(slope(|_| 3.0, 1.0), 0.0);
+    assert_eq!(slope(|x| x.max(0.0), -1e-9), 0.0);
+    assert_eq!(slope(|x| (x - 5.0).max(0.0), 0.0), 0.0);
     assert!(slope(f64::cos, 0.0).abs() < 1e-12);
 }
 

@@ -286,7 +286,7 @@ fn scale_factors_do_not_pile_up_until_the_numbers_overflow() {
     let power = half.map(|x| x.powi::<12>().square()).value_in("").unwrap();
     assert_near(&[f64::from(power.item()) * 2_f64.powi(24)], &[1.0], 1e-6, "a power");
     let galaxy = Unitful::new(Array::scalar(2e10_f32), "Msun").unwrap();
-    assert!(failure(|| galaxy.to("kg")).contains("outside the range of f32"));
+    assert!(galaxy.to("kg").unwrap_err().to_string().contains("outside the range of f32"));
 }
 
 #[test]
