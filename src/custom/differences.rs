@@ -144,6 +144,8 @@ impl Line<'_> {
     const MOST_TRIES: usize = 40;
     /// Up to this error an estimate is believed, so that one that is no better ends the search in its direction.
     const PLAUSIBLE: f64 = 1e-3;
+    /// The rounding errors that a result is taken to have.
+    const ROUNDINGS: f64 = 32.0;
     /// How many steps away the outer points are. With the golden ratio, no period divides both distances.
     const REACH: f64 = 1.618_033_988_749_895;
 
@@ -217,10 +219,11 @@ impl Line<'_> {
                         .filter(|x| x.is_finite())
                         .fold(0.0, |size, x| x.abs().max(size));
                     let rounding = self.epsilon() * y.abs();
-                    is_lost &= change.is_finite() && Self::PLAUSIBLE * size <= 4.0 * rounding;
+                    is_lost &= change.is_finite()
+                        && Self::PLAUSIBLE * size <= 2.0 * Self::ROUNDINGS * rounding;
                     variation = variation.max(size);
                     error = error.max(if change.is_finite() {
-                        truncation + rounding
+                        truncation + Self::ROUNDINGS * rounding
                     } else {
                         f64::INFINITY
                     });

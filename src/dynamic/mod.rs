@@ -148,14 +148,12 @@ impl DynArray {
 
     #[track_caller]
     fn read_as(&self, dtype: DType, unit: &RuntimeUnit) -> Result<Leaf> {
+        if term::kind(dtype) < term::kind(self.dtype()) {
+            let problem = format!("is needed to read {} as {dtype}", self.dtype());
+            return Err(Error::Argument { operation: "cast", problem, at: user_site() });
+        }
         self.check_converts(unit)?;
-        let read = || {
-            if term::kind(dtype) < term::kind(self.dtype()) {
-                wrong_argument("cast", format!("is needed to read {} as {dtype}", self.dtype()));
-            }
-            self.converted(dtype, unit).leaf
-        };
-        blaming(user_site(), || checked(read))
+        blaming(user_site(), || checked(|| self.converted(dtype, unit).leaf))
     }
 
     /// The elements of a plain number, as `f64`, in row-major order.
