@@ -3,6 +3,7 @@
 use super::batch::Batched;
 use super::custom::over_rows;
 use super::jvp::Duals;
+use super::named::undefined;
 use super::tangent::moving;
 use super::{Mode, Tangent};
 use crate::ir::{Adaptive, Binary, Builder, DType, Named, Primitive, Role, Type, Value};
@@ -13,15 +14,24 @@ const SUPPORT_DEPTH: usize = 6;
 
 pub(super) fn jvp<'b>(
     builder: &'b Builder,
+    named: &Named,
     Adaptive(refine): &Adaptive,
     x: &[Value<'b>],
     dx: &[Tangent<'b>],
     mode: Mode,
 ) -> Duals<'b> {
+    let refined = match refine(&moving(dx)) {
+        Ok(program) => program,
+        Err(error) => {
+            let y = builder.push(Primitive::Named(named.clone()), x);
+            let dy = undefined(builder, &y, dx, error);
+            return (y, dy);
+        }
+    };
     let masks = x.iter().zip(dx).map(|(x, dx)| support(dx.dense(builder, &x.ty()), SUPPORT_DEPTH));
     let operands = Vec::from_iter(x.iter().copied().chain(masks));
     let tangents = [dx, &vec![Tangent::ZERO; x.len()]].concat();
-    super::jvp(builder, &refine(&moving(dx)), &operands, &tangents, mode)
+    super::jvp(builder, &refined, &operands, &tangents, mode)
 }
 
 /// Where a tangent may be other than zero, whatever direction the derivative is taken in.
@@ -55,7 +65,7 @@ pub(super) fn batch<'b>(
     let (mapped, adaptive) = (Batched::flags(operands), adaptive.clone());
     let body = over_rows(&single.body, &mapped, &[], size);
     let refine =
-        move |active: &[bool]| over_rows(&adaptive.0(active), &mapped.repeat(2), &[], size);
+        move |active: &[bool]| Ok(over_rows(&adaptive.0(active)?, &mapped.repeat(2), &[], size));
     let named = Named::new(Role::Adaptive(Arc::new(Adaptive(Box::new(refine)))), body);
     Batched::all(&builder.push(Primitive::Named(named), &Batched::values(operands)))
 }

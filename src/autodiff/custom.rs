@@ -131,6 +131,7 @@ pub(super) fn batch<'b>(
         forward: batched(&custom.forward, [&known[..], &arguments].concat(), Vec::new()),
         backward: batched(&custom.backward, known, arguments),
         batch_of: Some((single.clone(), mapped)),
+        is_continuous: custom.is_continuous,
         ..Custom::new(custom.name, custom.arguments)
     };
     let named = Named::new(Role::Custom(Arc::new(custom)), batched_body);

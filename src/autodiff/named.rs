@@ -47,7 +47,7 @@ pub(super) fn jvp<'b>(
         Role::Custom(rules) if rules.has_derivative() => {
             custom::jvp(builder, named, rules, x, dx, mode)
         }
-        Role::Adaptive(call) => adaptive::jvp(builder, call, x, dx, mode),
+        Role::Adaptive(call) => adaptive::jvp(builder, named, call, x, dx, mode),
         // It is linear, and nothing differentiates it by its known operands.
         Role::Deferred(deferred) if !dx[deferred.known..].iter().all(|dx| dx.is_zero()) => {
             let (known, linear) = x.split_at(deferred.known);

@@ -14,7 +14,7 @@ pub(crate) struct ScalarFunction {
     pub program: Arc<Program>,
     pub captured: Vec<Leaf>,
     /// Which of those may have a tangent.
-    is_parameter: Vec<bool>,
+    pub is_parameter: Vec<bool>,
 }
 
 impl ScalarFunction {

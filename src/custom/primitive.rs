@@ -49,6 +49,7 @@ impl<X: HiType + 'static, Y: HiType + 'static> Definition<X, Y> {
             path: Some(path),
             meta: Some(Arc::new(signature.x.meta.clone())),
             batch_of: None,
+            is_continuous: false,
             arguments: arguments.len(),
             forward: self.jvp.map(|rule| lazy(Box::new(move |s| s.forward(rule)))),
             backward: self.vjp.map(|rule| lazy(Box::new(move |s| s.backward(rule)))),

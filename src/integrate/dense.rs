@@ -1,6 +1,7 @@
 //! A solution that keeps the interpolant of each step, so that it can be read at any time.
 
 use super::adaptive::interpolated;
+use super::event::Occurrences;
 use super::trajectory::{TrajectoryReport, void_unless};
 use crate::array::{Array, Float};
 use crate::composite::search_sorted;
@@ -28,6 +29,10 @@ use crate::unit::{One, Unit};
 pub struct DenseSolution<X: HiType, E: Float = f64, T: Unit = One> {
     /// Whether the solver got to the end of the range, and what it took.
     pub report: TrajectoryReport,
+    /// The end of the range, or the time of the event or the failure that ended the run.
+    pub end_time: Array<E, T>,
+    /// An entry for each event, in the order in which they were given.
+    pub events: Vec<Occurrences<X, E, T>>,
     /// Each of the rest has a row for each step. A crossing may end a step before its `length` has passed.
     pub(super) ends: Array<E, T>,
     pub(super) starts: Array<E, T>,
@@ -40,7 +45,7 @@ pub struct DenseSolution<X: HiType, E: Float = f64, T: Unit = One> {
 impl<X: HiType, E: Float, T: Unit> DenseSolution<X, E, T> {
     /// The state at a scalar time, or a row for each of a vector of times.
     ///
-    /// It is NaN outside the range, and past the time that a failed run has reached.
+    /// It is NaN outside the range, and past the event or the failure that ended the run.
     ///
     /// # Panics
     /// If the times have more than one axis, or this is a whole batch of solutions from `vmap`.

@@ -21,6 +21,7 @@
 //! ```
 
 mod adaptive;
+mod bundle;
 mod dense;
 mod event;
 mod fixed;
@@ -31,9 +32,12 @@ mod samples;
 mod solver;
 mod space;
 mod spline;
+mod surfaces;
+mod tangents;
 mod tracing;
 mod trajectory;
 mod trapezoid;
+mod vector;
 
 pub use dense::DenseSolution;
 pub use event::{Event, EventTrajectory, Occurrences};

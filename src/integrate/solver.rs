@@ -12,7 +12,7 @@ use super::trajectory::{Run, Trajectory, TrajectoryReport};
 use crate::array::{Array, Float, Operand, stack};
 use crate::custom::copy;
 use crate::error::{wrong_argument, wrong_shape};
-use crate::hi::{HiType, Linear, Lower, Rate, flatten};
+use crate::hi::{HiType, Layout, Linear, Lower, Rate, flatten};
 use crate::ir::LONGEST_INDEXED;
 use crate::run::Leaf;
 use crate::unit::{One, Unit};
@@ -204,18 +204,8 @@ impl<M: Method, V: Linear, E: Float, T: Unit> Solver<M, V, E, T> {
             (layout.raise(&mut results), next(&mut results), layout.raise(&mut results));
         let Trajectory { states, end, report } =
             Run { later: (later, codes), end, report }.trajectory(start);
-        let occurrences = |_| Occurrences {
-            count: next(&mut results),
-            times: next(&mut results),
-            states: layout.raise(&mut results),
-        };
-        EventTrajectory {
-            states,
-            end,
-            end_time,
-            events: events.iter().map(occurrences).collect(),
-            report,
-        }
+        let events = raise_log(&layout, events.len(), &mut results);
+        EventTrajectory { states, end, end_time, events, report }
     }
 
     /// Solves from one scalar time to another, and keeps what is needed to read the state at any time between.
@@ -234,6 +224,23 @@ impl<M: Method, V: Linear, E: Float, T: Unit> Solver<M, V, E, T> {
         to: &Array<E, T>,
         steps: usize,
     ) -> DenseSolution<X, E, T> {
+        self.solve_dense_with_events(rate, start, from, to, steps, &[])
+    }
+
+    /// [`solve_dense`](Self::solve_dense), with `events` that end the run or change its state.
+    ///
+    /// # Panics
+    /// As that and [`solve_with_events`](Self::solve_with_events) do.
+    #[track_caller]
+    pub fn solve_dense_with_events<X: HiType<Tangent = V>>(
+        &self,
+        rate: impl Fn(&Array<E, T>, &X) -> Rate<X, T>,
+        start: &X,
+        from: &Array<E, T>,
+        to: &Array<E, T>,
+        steps: usize,
+        events: &[Event<X, E, T>],
+    ) -> DenseSolution<X, E, T> {
         if from.ndim() > 0 || to.ndim() > 0 {
             wrong_shape("solve_dense", &[from.shape(), to.shape()], "the times must be scalars");
         }
@@ -244,16 +251,19 @@ impl<M: Method, V: Linear, E: Float, T: Unit> Solver<M, V, E, T> {
             );
         }
         let (layout, tangent) = (flatten(start).0, Space::of(M::NAME, start).tangent);
-        let mut results = self.run(&rate, start, &stack(0, [from, to]), &[], Output::Steps(steps));
-        let report = raise_report(&mut results);
-        let mut rows = results.skip(1 + layout.types.len());
+        let mut results =
+            self.run(&rate, start, &stack(0, [from, to]), events, Output::Steps(steps));
+        let (report, end_time) = (raise_report(&mut results), next(&mut results));
+        let mut rows = results.skip(layout.types.len());
         DenseSolution {
             report,
+            end_time,
             ends: next(&mut rows),
             starts: next(&mut rows),
             lengths: next(&mut rows),
             origins: layout.raise(&mut rows),
             coefficients: (0..POWERS).map(|_| tangent.raise(&mut rows)).collect(),
+            events: raise_log(&layout, events.len(), &mut rows),
         }
     }
 
@@ -291,6 +301,20 @@ impl<M: Method, V: Linear, E: Float, T: Unit> Solver<M, V, E, T> {
 
 fn next<A: Lower<Meta = ()>>(results: &mut impl Iterator<Item = Leaf>) -> A {
     A::raise(&(), results)
+}
+
+/// The occurrences of this many `events`, for states of this `layout`.
+fn raise_log<X: Lower, E: Float, T: Unit>(
+    layout: &Layout<X::Meta>,
+    events: usize,
+    results: &mut impl Iterator<Item = Leaf>,
+) -> Vec<Occurrences<X, E, T>> {
+    let occurrences = |_| Occurrences {
+        count: next(results),
+        times: next(results),
+        states: layout.raise(&mut *results),
+    };
+    (0..events).map(occurrences).collect()
 }
 
 #[track_caller]

@@ -232,12 +232,13 @@ impl<'b> Table<'b> {
     /// The piece in which each `x` lies, or else the nearest.
     fn piece(self, x: Value<'b>) -> Piece<'b> {
         let last = self.knots.shape()[0] as f64 - 2.0;
-        // The spline is smooth at its knots. In a named call, a solver does not take them for switches.
+        // The spline is smooth at its knots, so a solver need not take them for switches.
         let operands = [self.knots, x];
         let search = x.builder.nested(&Value::types(&operands), |_, x| {
             vec![(search_sorted(x[0], x[1], true) - 1.0).minimum(last).maximum(0.0)]
         });
-        let role = Role::Custom(Arc::new(Custom::new("spline_piece", operands.len())));
+        let custom = Custom { is_continuous: true, ..Custom::new("spline_piece", operands.len()) };
+        let role = Role::Custom(Arc::new(custom));
         let number = x.builder.apply(Primitive::Named(Named::new(role, search)), &operands);
         let sides = |rows: Value<'b>| [number, number + 1.0].map(|i| rows.take(0, i));
         let ([x0, x1], [y0, y1], [s0, s1]) =

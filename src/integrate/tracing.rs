@@ -1,8 +1,9 @@
 //! From a typed rate, state and events to an [`Equation`].
 
-use super::adaptive::{Equation, Function, Switches, Trigger};
+use super::adaptive::{Equation, Function, Trigger};
 use super::event::Event;
 use super::space::Space;
+use super::surfaces::{Switches, hides_jumps};
 use crate::array::{Array, Float};
 use crate::error::{blaming, user_site, wrong_shape};
 use crate::hi::{Floats, HiType, Layout, Linear, Lower, Rate};
@@ -67,13 +68,16 @@ pub(super) fn trace_equation<X: HiType, E: Float, T: Unit>(
             jump = Some(tracer.trace(&point, |(t, x)| arrays_of(&act(t, x))));
         }
         let switches = Switches::find(&level.program, layout.types.len());
-        triggers.push(Trigger { level, switches, jump, records: event.records });
+        let hides_jumps = hides_jumps(&level.program, switches.as_ref(), 1 + layout.types.len());
+        triggers.push(Trigger { level, switches, hides_jumps, jump, records: event.records });
     }
+    let switches =
+        locates_switches.then(|| Switches::find(&rate.program, layout.types.len())).flatten();
     let equation = Equation {
         tangent: space.tangent.types.clone(),
-        switches: locates_switches
-            .then(|| Switches::find(&rate.program, layout.types.len()))
-            .flatten(),
+        hides_jumps: locates_switches
+            && hides_jumps(&rate.program, switches.as_ref(), 1 + layout.types.len()),
+        switches,
         rate,
         retract: tracer.trace(&(state(), step()), |(x, step)| arrays_of(&space.moved(x, step))),
         local: tracer.trace(&(state(), state()), |(x, y)| flatten(&x.local(y)).1),

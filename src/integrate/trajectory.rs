@@ -55,13 +55,16 @@ pub enum Status {
     /// Switches or events followed each other without end, as when a bouncing ball comes to rest, or the
     /// rate on each side of a surface points to the other.
     Chatter,
+    /// The run is differentiated, and met a jump without being able to tell how that moves, as in host code.
+    /// Write the jump outside that code, with `select` or as an [`Event`](super::Event).
+    HiddenJump,
 }
 
 impl Status {
     /// The status in the code of a report.
     fn of(code: i32) -> Option<Self> {
         use Status::*;
-        let all = [Finished, NotFinite, StepTooSmall, StepLimit, Stopped, Chatter];
+        let all = [Finished, NotFinite, StepTooSmall, StepLimit, Stopped, Chatter, HiddenJump];
         all.into_iter().find(|status| status.code() == code & !STIFF)
     }
 
@@ -79,6 +82,7 @@ impl Display for Status {
             Self::StepLimit => "reached the step limit; if the equation is stiff, use `Rodas`",
             Self::Stopped => "stopped at an event",
             Self::Chatter => "stopped where switches or events follow each other without end",
+            Self::HiddenJump => "stopped at a jump that cannot be differentiated; write it with `select` in the rate itself",
         })
     }
 }

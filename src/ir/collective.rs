@@ -92,9 +92,17 @@ impl Builder {
 impl Value<'_> {
     /// The same value, if every rank has it. Otherwise the job ends, because of this `problem`.
     pub fn agreed(self, operation: &'static str, problem: &'static str) -> Self {
-        let (at, exchange) = (self.builder.source().site, Exchange::Agree(problem));
-        let check = Collective { operation, at, exchange, subject: "".into(), derivatives: vec![] };
-        check.of(&[self.builder.token(), self])[1]
+        self.exchanged(operation, Exchange::Agree(problem))
+    }
+
+    pub fn mean_over_ranks(self, operation: &'static str) -> Self {
+        self.exchanged(operation, Exchange::Mean)
+    }
+
+    fn exchanged(self, operation: &'static str, exchange: Exchange) -> Self {
+        let at = self.builder.source().site;
+        let step = Collective { operation, at, exchange, subject: "".into(), derivatives: vec![] };
+        step.of(&[self.builder.token(), self])[1]
     }
 }
 

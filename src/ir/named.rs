@@ -57,13 +57,25 @@ pub(crate) struct Custom {
     pub batched: Option<Box<dyn Fn(usize) -> Program + Send + Sync>>,
     /// The call of which this is a batch, and which of its operands are mapped.
     pub batch_of: Option<(Named, Vec<bool>)>,
+    /// Whether the branches in its body make no jump, so that a solver need not look for one.
+    pub is_continuous: bool,
 }
 
 impl Custom {
     /// One without rules.
     pub fn new(name: &'static str, arguments: usize) -> Self {
         let (forward, backward, batched, batch_of) = (None, None, None, None);
-        Self { name, path: None, meta: None, arguments, forward, backward, batched, batch_of }
+        Self {
+            name,
+            path: None,
+            meta: None,
+            arguments,
+            forward,
+            backward,
+            batched,
+            batch_of,
+            is_continuous: false,
+        }
     }
 
     pub fn has_derivative(&self) -> bool {
@@ -101,10 +113,11 @@ pub(crate) struct Deferred {
 /// A call that adapts its steps to a tolerance, and needs other steps if its derivatives are to meet that too.
 ///
 /// Given which operands are differentiated, the function makes the program to differentiate in place of the
-/// body. That takes the operands, then a mask for each, which is false where its tangent is always zero.
+/// body. That takes the operands, then a mask for each, which is false where its tangent is always zero. If there
+/// is no such program, its error is that of the derivative.
 pub(crate) struct Adaptive(pub Box<Refiner>);
 
-type Refiner = dyn Fn(&[bool]) -> Program + Send + Sync;
+type Refiner = dyn Fn(&[bool]) -> Result<Program> + Send + Sync;
 
 impl Named {
     pub fn new(role: Role, body: Program) -> Self {

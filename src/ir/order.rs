@@ -111,6 +111,13 @@ fn take<'b>(
             let next = token.after(&results);
             (results, next)
         }
+        // It chains the program that it is refined to, and must be refined alike on every rank.
+        Primitive::Named(Named { role: Role::Adaptive(_), .. }) if stage == Stage::Traced => {
+            let x = x.iter().map(|&x| if x.dtype().is_float() { x.after(&[token]) } else { x });
+            let results = builder.push(primitive.clone(), &Vec::from_iter(x));
+            let next = token.after(&results);
+            (results, next)
+        }
         Primitive::Named(named) => thread(builder, &named.body, x, token, stage),
         // Each rank would group the steps in its own way.
         Primitive::Associative(associative) => {

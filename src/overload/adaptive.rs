@@ -3,7 +3,7 @@
 use super::replay::Replay;
 use super::{Item, NAME, Operation};
 use crate::custom::closed;
-use crate::error::{blaming, checked, or_fail, user_site};
+use crate::error::{Error, blaming, checked, or_fail, user_site};
 use crate::hi::flatten;
 use crate::ir::{Adaptive, DType, Named, Primitive, Program, Role, Type};
 use crate::run::{Leaf, apply};
@@ -21,12 +21,12 @@ impl Replay<'_> {
         let (closure, y) = trace_function(NAME, |x: &Vec<Item>| self.program(body, x), &x);
         let body = or_fail(closed(closure, at));
 
-        let (call, plain, results) = (call.clone(), body.clone(), y.clone());
+        let (call, results) = (call.clone(), y.clone());
         let refine = move |mut active: &[bool]| {
             let is_active = |item: &Item| {
                 active.split_off(..item.leaves.len()).is_some_and(|flags| flags.contains(&true))
             };
-            let refined = call.0(&Vec::from_iter(x.stand_ins().iter().map(is_active)));
+            let refined = call.0(&Vec::from_iter(x.stand_ins().iter().map(is_active)))?;
             let replayed = |x: &Vec<Item>| {
                 let everywhere = |x: &Item| Item::plain(Leaf::filled(&mask(&x.plain_type()), 1.0));
                 let operands = Vec::from_iter(x.iter().cloned().chain(x.iter().map(everywhere)));
@@ -35,14 +35,17 @@ impl Replay<'_> {
                     replay.program(&refined, &operands).into_iter().zip(results.stand_ins());
                 Vec::from_iter(pairs.map(|(result, like)| replay.converted(&result, &like)))
             };
-            // A type may lack the rules that the refined program needs. The body's derivative needs none.
-            let traced = checked(|| blaming(at, || trace_function(NAME, replayed, &x).0));
-            let program = traced.and_then(|closure| closed(closure, at)).ok();
-            let program = program.filter(|own| own.types_of(&own.outputs) == results.types);
+            // A type may lack the rules that the error control of a derivative needs.
+            let program =
+                closed(checked(|| blaming(at, || trace_function(NAME, replayed, &x).0))?, at)?;
+            if program.types_of(&program.outputs) != results.types {
+                let problem = "cannot control the error of this solver's derivative, since the rules give its results other arrays then".into();
+                return Err(Error::NoDerivative { operation: NAME, problem, at });
+            }
             let types = Vec::from_iter(x.types.iter().cloned().chain(x.types.iter().map(mask)));
-            Program::build(&types, |builder, inputs| {
-                program.as_ref().unwrap_or(&plain).inline(builder, &inputs[..x.types.len()])
-            })
+            Ok(Program::build(&types, |builder, inputs| {
+                program.inline(builder, &inputs[..x.types.len()])
+            }))
         };
         let named = Named::new(Role::Adaptive(Arc::new(Adaptive(Box::new(refine)))), body);
         y.raise(apply(&leaves, |builder, x| builder.push(Primitive::Named(named), x)))

@@ -6,9 +6,9 @@ use crate::backend::{is_finding_nan, lock};
 use crate::compile::simplify;
 use crate::error::or_fail;
 use crate::hi::{Lower, flatten};
-use crate::ir::DType;
+use crate::ir::{DType, Named, Primitive, Role};
 use crate::run::{Arguments, Closure, Function, Leaf, apply, trace};
-use crate::run::{is_overloading, is_tracing, is_transforming};
+use crate::run::{is_overloading, is_tracing, is_transforming, open_derivatives};
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 use std::fmt::Display;
@@ -100,7 +100,14 @@ impl<X: Lower, Y: Lower, F: Fn(&X) -> Y> Jit<X, Y, F> {
             return cached.clone();
         }
         let traced = Arc::new(Traced::new(self.transform, &self.f, &key.0));
-        if traced.closure.captured.iter().any(Leaf::is_traced) {
+        // An adaptive solver's error control depends on how many derivatives are open.
+        let is_adaptive = |step: &Primitive| {
+            matches!(step, Primitive::Named(Named { role: Role::Adaptive(_), .. }))
+        };
+        let Closure { program, captured } = &traced.closure;
+        if captured.iter().any(Leaf::is_traced)
+            || (open_derivatives() > 1 && program.contains(&is_adaptive))
+        {
             return traced;
         }
         cached.unwrap_or_else(|| {

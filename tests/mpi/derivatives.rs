@@ -174,6 +174,24 @@ fn an_equation_may_couple_the_ranks() {
     });
 }
 
+/// The state rests under a forcing of zero, until a jump at the time `p[1]`.
+#[test]
+fn an_equation_that_communicates_has_derivatives_within_its_tolerance() {
+    passes(2, |world| {
+        let solver = DormandPrince::new(&Array::scalar(1e-9));
+        let shares = <Array>::ones([world.rank() + 1]) / 3.0;
+        let end = |p: &Array| {
+            let rate = |t: &Array, _: &Array| {
+                let force = world.data_parallel(|p| (p * &shares).sum(), &p.slice(s![0]));
+                force * (5000.0 * t).cos() + t.greater(p.slice(s![1])).cast::<f64>()
+            };
+            solver.solve(rate, &Array::scalar(0.0), &Array::from([0.0, 0.1])).end
+        };
+        let slopes = grad(end, &Array::from([0.0, 0.03])).to_vec();
+        assert_near(&slopes, &[500_f64.sin() / 5000.0, -1.0], 1e-8, "by the force and the time");
+    });
+}
+
 #[derive(HiType)]
 struct Camera {
     attitude: Rotation,

@@ -45,7 +45,7 @@ fn with_slopes<'b, const N: usize>(
             })
         }))
     });
-    let custom = Custom { forward: Some(rule), ..Custom::new(name, N) };
+    let custom = Custom { forward: Some(rule), is_continuous: true, ..Custom::new(name, N) };
     let body = builder
         .nested(&Value::types(&arguments), |_, x| vec![function(std::array::from_fn(|i| x[i]))]);
     builder.apply(Primitive::Named(Named::new(Role::Custom(Arc::new(custom)), body)), &arguments)

@@ -1,8 +1,8 @@
 //! The tolerance, and the choice of each step's length from the error of the last. Neither has a derivative.
 
-use super::bundle::{Bundle, bundle, scan};
-use super::vector::{Vector, finite_or, flag, zip};
-use crate::ir::{Binary, Sweep, Value};
+use crate::integrate::bundle::{Bundle, bundle, scan};
+use crate::integrate::vector::{Vector, finite_or, flag, zip};
+use crate::ir::{Binary, DType, Sweep, Value};
 
 /// A step aims at this share of the length that would just meet the tolerance.
 const SAFETY: f64 = 0.9;
@@ -13,6 +13,8 @@ const GROWTH: (f64, f64) = (0.2, 5.0);
 const BLIND_SHARE: f64 = 1.0 / 256.0;
 /// The shortest step, in rounding errors of the time.
 const LEAST_ROUNDINGS: f64 = 4.0;
+/// No probe is held to a relative tolerance below the rounding error to this power.
+pub(super) const FINEST_EXPONENT: f64 = 0.75;
 
 /// An error is tolerated if each of its numbers is within `absolute + relative · |state|`.
 pub(super) struct Tolerance<'b> {
@@ -28,6 +30,16 @@ impl<'b> Tolerance<'b> {
         zip(&self.absolute, sizes, |absolute, size| {
             absolute + self.relative.max(self.least_roundings * size.dtype().epsilon()) * size
         })
+    }
+
+    /// The relative tolerance of the probes.
+    pub fn of_probes(&self, dtype: DType) -> f64 {
+        self.relative.max(dtype.epsilon().powf(FINEST_EXPONENT))
+    }
+
+    /// For numbers of these `sizes`: that, or the size below which the absolute tolerance takes over.
+    pub fn scales(&self, sizes: &[Value<'b>]) -> Vector<'b> {
+        zip(&self.absolute, sizes, |absolute, size| absolute / self.of_probes(size.dtype()) + size)
     }
 }
 
@@ -72,7 +84,10 @@ impl<'b> Leg<'b> {
 }
 
 /// Lengths of time have no sign here.
+#[derive(Clone, Copy)]
 pub(super) struct Controller<'b> {
+    /// That of all the legs together.
+    pub range: Value<'b>,
     pub blind: Value<'b>,
     longest: Value<'b>,
     error_order: u8,
@@ -103,7 +118,12 @@ impl<'b> Controller<'b> {
     pub fn new(legs: &Leg<'b>, longest: Value<'b>, error_order: u8) -> Self {
         let range = finite_or(legs.span, legs.span.full_like(0.0)).abs().sum(&[0]);
         let longest = longest.detached();
-        Self { blind: (range * BLIND_SHARE).minimum(longest), longest, error_order }
+        Self { range, blind: (range * BLIND_SHARE).minimum(longest), longest, error_order }
+    }
+
+    /// The same, but it takes at least this many `steps`.
+    pub fn with_at_least(self, steps: f64) -> Self {
+        Self { longest: self.longest.minimum(self.range / steps), ..self }
     }
 
     /// A step from `time`, of about this `length`.

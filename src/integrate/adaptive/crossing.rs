@@ -5,15 +5,16 @@
 //! the old rate forwards for that delay, and the new rate back again. To first order, that multiplies its tangent
 //! by the saltation matrix. Here it is right to second order, and higher derivatives are NaN.
 
-use super::bundle::{Bundle, branch, bundle, repeat_while};
 use super::equation::{Modes, State, System};
 use super::method::Interpolant;
-use super::tangents::slope_at;
-use super::vector::{Vector, any, finite_or, flag, scaled, zip};
-use crate::ir::{Mark, Shape, Value};
+use crate::integrate::bundle::{Bundle, branch, bundle, repeat_while};
+use crate::integrate::surfaces::{delay_of_root, first_of};
+use crate::integrate::tangents::slope_at;
+use crate::integrate::vector::{Vector, any, finite_or, flag, scaled, zip};
+use crate::ir::Value;
 
-/// The highest derivative that is right across a surface that moves.
-const ORDER: u8 = 2;
+/// A level has leapt if it changes, at a crossing, by this share of its change over the rest of the step.
+const LEAP: f64 = 1e-3;
 
 bundle! {
     pub(super) struct Crossed<'b> {
@@ -76,7 +77,11 @@ impl<'b> Crossing<'_, 'b> {
         let switched = || {
             let armed = is_below.each(&mut |is_below| !is_below);
             let modes = Modes::with_events(system.own_modes(time, &state), armed, &levels);
-            Crossed::nothing(time, &self.after_switches(&state, self.pending(&state)), &modes)
+            Crossed::nothing(
+                time,
+                &self.after_switches(&state, self.pending(&state, self.strayed(&state))),
+                &modes,
+            )
         };
         if levels.is_empty() {
             return switched();
@@ -105,13 +110,20 @@ impl<'b> Crossing<'_, 'b> {
         )
     }
 
-    /// The switches that have crossed their surfaces and are still past them in this `state`, which an event may have
-    /// moved. Before those come the modes that hold until they change.
-    fn pending(&self, state: &State<'b>) -> (Vec<Value<'b>>, Vec<Value<'b>>) {
+    /// The switches that are past their surfaces in this `state`.
+    fn strayed(&self, state: &State<'b>) -> Vec<Value<'b>> {
+        self.system
+            .read(self.time, &state.detached(), &|switch, _| self.modes.switches[switch])
+            .strayed
+    }
+
+    /// The modes that hold in this `state` until the `pending` switches change, and those switches.
+    fn pending(
+        &self,
+        state: &State<'b>,
+        pending: Vec<Value<'b>>,
+    ) -> (Vec<Value<'b>>, Vec<Value<'b>>) {
         let Self { system, time, modes: Modes { switches: held, .. }, .. } = *self;
-        let [before, after] = [self.interpolant.at(system, time), state.clone()]
-            .map(|state| system.read(time, &state.detached(), &|switch, _| held[switch]).strayed);
-        let pending = zip(&before, &after, |before, after| before & after);
         let hold = |switch: usize, own: Value<'b>| pending[switch].select(held[switch], own);
         (system.read(time, &state.detached(), &hold).modes, pending)
     }
@@ -199,6 +211,30 @@ impl<'b> Crossing<'_, 'b> {
         (self.delay(&levels, &chosen), any(system.builder, strayed))
     }
 
+    /// Whether an event has `fired` because its level leapt, and no switch tells how that leap moves.
+    pub fn leaps_unseen(&self, fired: &[Value<'b>]) -> Value<'b> {
+        let Self { system, interpolant, clear, time, .. } = *self;
+        let at = |time| interpolant.at(system, time);
+        let events = system.equation.events.iter().zip(fired);
+        let leaps = events.filter(|(event, _)| self.is_differentiated && event.hides_jumps).map(
+            |(event, &fired)| {
+                let held = system.read_level(event, (clear, &at(clear)), &|_, own| own).modes;
+                let [first, before, past, last] =
+                    [interpolant.start, clear, time, interpolant.start + interpolant.length].map(
+                        |time| {
+                            system
+                                .read_level(event, (time, &at(time)), &|switch, _| held[switch])
+                                .slope[0]
+                        },
+                    );
+                fired
+                    & (LEAP * ((before - first).abs() + (last - past).abs()))
+                        .less((past - before).abs())
+            },
+        );
+        any(system.builder, leaps)
+    }
+
     /// Lets the event that has `fired` act. `levels` are those of all events before it does.
     fn after_event(&self, fired: &[Value<'b>], levels: &[Value<'b>]) -> Crossed<'b> {
         let Self { system, time, .. } = *self;
@@ -230,44 +266,14 @@ impl<'b> Crossing<'_, 'b> {
 
         if self.is_differentiated {
             // A switch that changes at the same instant has a delay of its own.
-            let pending = self.pending(&state);
+            let [before, after] =
+                [&self.interpolant.at(system, time), &state].map(|x| self.strayed(x));
+            let pending =
+                self.pending(&state, zip(&before, &after, |before, after| before & after));
             let back = scaled(&system.rate(time, &fixed, &pending.0).detached(), -0.5 * delay);
             let slope = system.rate_in_chart(time + 0.5 * delay, (&state, &back), &pending.0);
             state = self.after_switches(&system.moved(&state, &scaled(&slope, -delay)), pending);
         }
         Crossed { state, modes, fired: fired.to_vec(), event_time, event_state }
     }
-}
-
-/// Zero, with the derivatives of the root that the one `chosen` element of the `levels` has `at` this point.
-///
-/// Each round of the chord method makes one more of them right.
-pub(in crate::integrate) fn delay_of_root<'b>(
-    at: Value<'b>,
-    levels: &dyn Fn(Value<'b>) -> Vec<Value<'b>>,
-    chosen: &[Value<'b>],
-) -> Value<'b> {
-    let (mut delay, speeds) = (at.full_like(0.0), slope_at(at, levels));
-    for _ in 0..ORDER {
-        for (i, level) in levels(at + delay).into_iter().enumerate() {
-            let is_root =
-                chosen[i] & level.is_finite() & speeds[i].is_finite() & !speeds[i].equal(0.0);
-            let shift = (level - level.detached()) / speeds[i].unless(!is_root, f64::INFINITY);
-            let shift = shift.unless(!is_root, 0.0).sum(&Shape::from_iter(0..level.rank()));
-            delay = delay - shift.cast(delay.dtype());
-        }
-    }
-    delay.mark(Mark::Singular { order: ORDER + 1 }, &[delay])
-}
-
-/// The flags, with all cleared but the first that is set.
-pub(in crate::integrate) fn first_of<'b>(flags: &Vec<Value<'b>>) -> Vec<Value<'b>> {
-    let builder = flags[0].builder;
-    let mut is_taken = flag(builder, false);
-    flags.each(&mut |array| {
-        let row = array.reshape(&[array.ty().len()]);
-        let first = (row.positions(0).equal(row.first_true(0)) & !is_taken).reshape(&array.shape());
-        is_taken = is_taken | any(builder, [array]);
-        first
-    })
 }

@@ -2,7 +2,6 @@
 //!
 //! Every transform, and the bound on reverse mode's memory, comes from those two.
 
-use super::bundle::{Bundle, repeat_while, scan};
 use super::controller::{Controller, Leg, Tolerance};
 use super::equation::{State, System};
 use super::hybrid::Hybrid;
@@ -10,13 +9,17 @@ use super::method::{Interpolant, POWERS, coefficients};
 use super::probes::{Activity, Prober, Probes};
 use super::step::{Progress, Stepper, code_of};
 use super::stiffness::is_stiff;
-use super::vector::flag;
+use super::watch::Watch;
 use super::{Operands, Output, Problem};
 use crate::integrate::Status;
-use crate::ir::{Sweep, Type, Value};
+use crate::integrate::bundle::{Bundle, repeat_while, scan};
+use crate::integrate::vector::flag;
+use crate::ir::{Shape, Sweep, Type, Value};
 
 /// A state of more numbers than this does not stay in registers, so it is costly to keep each step's interpolant.
 const LARGE_STATE: usize = 64;
+/// A survey takes at least this many steps, so that it meets the parameters that act only for a while.
+const SURVEY_STEPS: f64 = 32.0;
 
 /// The results of a solve, in the order that [`Problem::solve`] gives. It is differentiated if it has an `activity`.
 pub(super) fn drive<'b>(
@@ -34,32 +37,66 @@ pub(super) fn drive<'b>(
         relative: settings.relative,
         least_roundings: method.least_roundings(),
     };
-    let (prober, probes) = activity
-        .and_then(|activity| {
-            Prober::new(system, tolerance, (start, activity), times.dtype(), problem.with_units)
-        })
-        .unzip();
     let is_interpolated =
         times.ty().len() > 2 || equation.is_hybrid() || matches!(output, Output::Steps(_));
     let is_large = equation.tangent.iter().map(Type::len).sum::<usize>() > LARGE_STATE;
     let skips_ahead = is_large && activity.is_none() && !equation.is_hybrid();
-    let stepper = Stepper {
+    let plain = Stepper {
         system,
         settings,
         tolerance,
         controller: Controller::new(&legs, *longest, method.error_order()),
-        prober,
+        prober: None,
+        watch: None,
         sparsity: *sparsity,
         is_interpolated,
-        is_differentiated: activity.is_some(),
+        is_differentiated: false,
         keeps_stages: !(equation.is_hybrid() || skips_ahead),
+    };
+    let survey = |positions: &[usize]| {
+        let (parameters, controller) =
+            (&parameters.detached(), plain.controller.with_at_least(SURVEY_STEPS));
+        let system = System { parameters, ..system };
+        let scout = Stepper { system, controller, prober: None, watch: None, ..plain };
+        let first = scout.first(times.row(0).detached(), &start.detached(), None);
+        scout.survey(
+            &first,
+            &legs.detached(),
+            &Vec::from_iter(positions.iter().map(|&i| parameters[i])),
+        )
+    };
+    let (prober, probes) = activity
+        .and_then(|activity| {
+            Prober::new(system, tolerance, (start, activity), times.dtype(), survey)
+        })
+        .unzip();
+    let watch = activity
+        .filter(|_| equation.hides_jumps && prober.is_some())
+        .map(|activity| Watch::new(parameters, activity));
+    let stepper = Stepper {
+        is_interpolated: is_interpolated || watch.is_some(),
+        is_differentiated: activity.is_some(),
+        keeps_stages: plain.keeps_stages && watch.is_none(),
+        prober,
+        watch,
+        ..plain
     };
 
     let first = stepper.first(times.row(0), start, probes);
-    let (last, rows) = match *output {
+    let (mut last, mut rows) = match *output {
         Output::States => stepper.states(&first, &legs, skips_ahead),
         Output::Steps(count) => stepper.steps(&first, &legs.each(&mut |x| x.row(0)), count),
     };
+    let hides_jumps = equation.hides_jumps || equation.events.iter().any(|event| event.hides_jumps);
+    if let Some(activity) = activity.filter(|activity| hides_jumps && !activity.with_units) {
+        let inputs = [(start, &activity.start), (parameters, &activity.parameters)];
+        let inputs = inputs.into_iter().flat_map(|(x, masks)| x.iter().zip(masks));
+        let moving = Vec::from_iter(inputs.filter(|(_, mask)| mask.is_some()).map(|(&x, _)| x));
+        depend_if_lost(&mut last.state, last.code, &moving);
+        if let (Output::States, [codes, states @ ..]) = (output, &mut rows[..]) {
+            depend_if_lost(states, *codes, &moving);
+        }
+    }
     let is_stiff = match method.stability_limit() {
         Some(limit) => is_stiff(&stepper, &last, limit),
         None => flag(builder, false),
@@ -67,6 +104,17 @@ pub(super) fn drive<'b>(
     let Progress { time, state, code, steps, rejected, hybrid, .. } = last;
     let log = hybrid.map(|hybrid| hybrid.log).values();
     [vec![code, steps, rejected, is_stiff, time], state, rows, log].concat()
+}
+
+/// Makes the `arrays` depend on all the `inputs`, where their `code` tells of a hidden jump. Their derivatives then become NaN with
+/// their values, even by an input that does nothing but move that jump.
+fn depend_if_lost<'b>(arrays: &mut [Value<'b>], code: Value<'b>, inputs: &[Value<'b>]) {
+    let is_lost = code.equal(code_of(Status::HiddenJump));
+    for array in arrays.iter_mut().filter(|array| array.dtype().is_float()) {
+        let total = |x: &Value<'b>| x.sum(&Shape::from_iter(0..x.rank())).cast(array.dtype());
+        let sum = inputs.iter().map(total).fold(*array, |sum, term| sum + term);
+        *array = array.unless(is_lost.align_left(array.rank()), sum);
+    }
 }
 
 impl<'b> Stepper<'_, 'b> {
@@ -103,12 +151,9 @@ impl<'b> Stepper<'_, 'b> {
         leg: &Leg<'b>,
         wanted: impl Fn(&Progress<'b>) -> Value<'b>,
     ) -> Progress<'b> {
-        let tries =
-            |now: &Progress<'b>| (now.steps - origin.steps) + (now.rejected - origin.rejected);
         let goes_on = |now: &Progress<'b>| self.goes_on(now, leg) & wanted(now);
         repeat_while(self.system.builder, None, first, goes_on, |now| {
-            let is_last_try = !(tries(&now) + 1.0).less(f64::from(self.settings.max_steps));
-            self.try_step(&now, leg, is_last_try)
+            self.try_step(&now, leg, self.is_last_try(origin, &now))
         })
     }
 

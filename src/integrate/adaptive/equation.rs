@@ -1,8 +1,8 @@
 //! A differential equation as programs, with the types and units of its state set aside.
 
-use super::bundle::{Bundle, bundle};
-use super::switches::{Reading, Switches};
-use super::vector::{Vector, zip};
+use crate::integrate::bundle::{Bundle, bundle};
+use crate::integrate::surfaces::{Reading, Switches};
+use crate::integrate::vector::{Vector, zip};
 use crate::ir::{Builder, Program, Type, Value};
 
 /// All the arrays of a state, floats or not.
@@ -21,6 +21,8 @@ pub(in crate::integrate) struct Equation {
     pub rate: Function,
     /// Those of the rate, if it has any that are to be located.
     pub switches: Option<Switches>,
+    /// Whether it may also jump while those are held.
+    pub hides_jumps: bool,
     /// `(state, step) → state`.
     pub retract: Function,
     /// `(origin, state) → step`.
@@ -38,6 +40,7 @@ pub(in crate::integrate) struct Trigger {
     pub level: Function,
     /// Those of the level, which may jump across zero.
     pub switches: Option<Switches>,
+    pub hides_jumps: bool,
     /// `(time, state) → state`. Without one, the event ends the run.
     pub jump: Option<Function>,
     /// How many occurrences to keep.
@@ -88,14 +91,9 @@ impl<'b> System<'_, 'b> {
         state: &[Value<'b>],
         choose: &dyn Fn(usize, Value<'b>) -> Value<'b>,
     ) -> Reading<'b> {
-        let operands = self.operands(&self.equation.rate, &[&[time], state]);
-        match &self.equation.switches {
-            Some(switches) => switches.read(self.builder, &operands, choose),
-            None => Reading {
-                slope: self.equation.rate.program.inline(self.builder, &operands),
-                ..Reading::default()
-            },
-        }
+        let Equation { rate, switches, .. } = self.equation;
+        let operands = self.operands(rate, &[&[time], state]);
+        Reading::of(&rate.program, switches.as_ref(), &operands, choose)
     }
 
     /// The slope, with the switches held in these `modes`.
@@ -113,7 +111,7 @@ impl<'b> System<'_, 'b> {
         self.equation.events.iter().map(level).collect()
     }
 
-    /// The switches in the level of an `event`, as in [`read`](Self::read).
+    /// The level of an `event` and its switches, as in [`read`](Self::read).
     pub fn read_level(
         self,
         event: &Trigger,
@@ -121,8 +119,7 @@ impl<'b> System<'_, 'b> {
         choose: &dyn Fn(usize, Value<'b>) -> Value<'b>,
     ) -> Reading<'b> {
         let operands = self.operands(&event.level, &[&[time], state]);
-        let read = |switches: &Switches| switches.read(self.builder, &operands, choose);
-        event.switches.as_ref().map(read).unwrap_or_default()
+        Reading::of(&event.level.program, event.switches.as_ref(), &operands, choose)
     }
 
     pub fn moved(self, state: &[Value<'b>], step: &[Value<'b>]) -> State<'b> {

@@ -4,7 +4,7 @@
 //! Munthe-Kaas's methods. So the order holds where steps do not commute. For arrays that adds no operation.
 
 use super::method::{Attempt, Method, POWERS, Trial};
-use super::vector::{scaled, weighted_sum};
+use crate::integrate::vector::{scaled, weighted_sum};
 
 /// A method whose last stage is its result, so that the slope there is the first of the next step.
 pub(in crate::integrate) struct Explicit {

@@ -1,14 +1,14 @@
 //! The part of a step that only an equation with switches or events needs, and what it keeps track of.
 
-use super::bundle::{Bundle, branch, bundle};
 use super::controller::{Leg, Proposal};
 use super::crossing::{Crossed, Crossing};
 use super::equation::{Modes, State, System};
-use super::locate::Locator;
 use super::method::Interpolant;
 use super::step::{Progress, Stepper, code_of};
-use super::vector::worst_ratio;
 use crate::integrate::Status;
+use crate::integrate::bundle::{Bundle, branch, bundle};
+use crate::integrate::surfaces::{Locator, Sample};
+use crate::integrate::vector::{any, flag, worst_ratio};
 use crate::ir::{DType, Value};
 
 /// The first window in which crossings are sought, as a share of the first step.
@@ -74,6 +74,23 @@ impl<'b> Hybrid<'b> {
     }
 }
 
+impl<'b> Modes<'b> {
+    /// Where a point lies among the surfaces that bound them.
+    fn sample(&self, system: System<'_, 'b>, time: Value<'b>, state: &[Value<'b>]) -> Sample<'b> {
+        let reading = system.read(time, state, &|switch, _| self.switches[switch]);
+        let (mut distances, mut has_flipped) = (reading.distances, flag(system.builder, false));
+        for (event, level) in system.event_levels(time, state).into_iter().enumerate() {
+            let (armed, threshold) = (self.armed[event], self.thresholds[event]);
+            distances.push(level - threshold);
+            has_flipped =
+                has_flipped | armed.select(level.less(threshold), threshold.at_most(level));
+        }
+        let [has_crossed, is_beyond] =
+            [reading.strayed, reading.beyond].map(|flags| has_flipped | any(system.builder, flags));
+        Sample { distances, has_crossed, is_beyond }
+    }
+}
+
 impl<'b> Stepper<'_, 'b> {
     /// Moves `next` back from the end of a step that `is_accurate` to its first crossing. Returns whether it has one.
     pub fn cut_at_crossing(
@@ -88,7 +105,13 @@ impl<'b> Stepper<'_, 'b> {
         let (modes, end, shortest) = (&hybrid.modes, proposal.end.detached(), proposal.shortest);
         let parameters = &system.parameters.to_vec().detached();
         let fixed = (System { parameters, ..system }, &interpolant.detached());
-        let locator = Locator { system: fixed.0, interpolant: fixed.1, modes, end, shortest };
+        let locator = Locator {
+            path: &|time| fixed.1.at(fixed.0, time),
+            surfaces: &|time, state| modes.sample(fixed.0, time, state),
+            start: fixed.1.start,
+            end,
+            shortest,
+        };
         let search = locator.first_crossing(is_accurate, hybrid.window.detached());
         // One at the horizon is left to the next step, so that the horizon keeps its derivative.
         let crosses = search.is_found & !(proposal.reaches_horizon & search.past.equal(end));
@@ -101,19 +124,20 @@ impl<'b> Stepper<'_, 'b> {
             time: search.past,
             is_differentiated,
         };
-        let ((crossed, tangent), (log, grazes)) = branch(
+        let ((crossed, tangent), (log, (grazes, leaps))) = branch(
             crosses,
             || {
                 let given = tangents.map(|tangents| (interpolant, tangents));
                 let (crossed, tangents) = self.probed(given, || crossing.cross());
                 let log = hybrid.logged(&crossed);
-                ((crossed, tangents.map(|tangents| tangents.state)), (log, locator.grazes(&search)))
+                let flags = (locator.grazes(&search), crossing.leaps_unseen(&crossed.fired));
+                ((crossed, tangents.map(|tangents| tangents.state)), (log, flags))
             },
             || {
                 let tangent = next.probes.as_ref().map(|probes| probes.tangent.clone());
                 (
                     (Crossed::nothing(next.time, &next.state, modes), tangent),
-                    (hybrid.log.clone(), crosses),
+                    (hybrid.log.clone(), (crosses, crosses)),
                 )
             },
         );
@@ -129,6 +153,7 @@ impl<'b> Stepper<'_, 'b> {
                 next.code = next.code.unless(fired, code_of(Status::Stopped));
             }
         }
+        next.code = next.code.unless(leaps, code_of(Status::HiddenJump));
 
         let is_idle = self.is_idle(fixed.1, next.time.detached(), grazes, (proposal, leg));
         let idle = (hybrid.idle + crosses.cast(DType::I32)).unless(!is_idle, 0.0);

@@ -4,13 +4,13 @@
 //! entry `[colour, row]` belongs to the only column of that colour that the row depends on. In a dense
 //! Jacobian each column has a colour of its own.
 
-use super::bundle::Bundle;
 use super::equation::{Equation, System};
 use super::method::Attempt;
 use super::sparse::sparse_solve;
-use super::tangents::Directions;
-use super::vector::{Vector, finite_or};
 use crate::hi::{packed, precision, unpacked};
+use crate::integrate::bundle::Bundle;
+use crate::integrate::tangents::Directions;
+use crate::integrate::vector::{Vector, finite_or};
 use crate::ir::{DType, Data, Factors, Program, Stored, Type, Value};
 use crate::run::Leaf;
 use crate::sparsity::{Graph, Input, Pattern};

@@ -1,8 +1,8 @@
 //! What a one-step method gives the driver: a step, its error and an interpolant.
 
-use super::bundle::{Bundle, bundle};
 use super::equation::{State, System};
-use super::vector::{Vector, scaled, weighted_sum, zip};
+use crate::integrate::bundle::{Bundle, bundle};
+use crate::integrate::vector::{Vector, scaled, weighted_sum, zip};
 use crate::ir::Value;
 
 /// The degree of an interpolant, less one: the change is the time passed times a cubic.

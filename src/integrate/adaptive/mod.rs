@@ -3,41 +3,37 @@
 //! | part | files |
 //! |---|---|
 //! | a [`Method`] gives a step, its error and an interpolant | `explicit`; `rosenbrock`, with `jacobian` and `sparse` |
-//! | the controller chooses each step's length | `controller`, and `probes` for the derivatives |
-//! | switches and events cut a step short | `switches`, `locate`, `crossing`, `hybrid` |
+//! | the controller chooses each step's length | `controller`; `probes` and `survey` for the derivatives |
+//! | switches and events cut a step short | `hybrid`, `crossing` |
+//! | a derivative accounts for jumps that are no switches | `watch` |
 //! | the driver loops over the steps | `step`, `driver`, `stiffness` |
 //!
 //! A solve is one [`Adaptive`] call. When a derivative reaches it, the call is built again with probes along the
 //! operands that are differentiated, and that program is differentiated like any other.
 
-pub(super) mod bundle;
 mod controller;
-pub(super) mod crossing;
+mod crossing;
 mod driver;
 mod equation;
 mod explicit;
-mod extremes;
 mod hybrid;
 mod jacobian;
-mod locate;
 mod method;
 mod probes;
 mod rosenbrock;
 mod sparse;
 mod step;
 mod stiffness;
-pub(super) mod switches;
-mod tangents;
+mod survey;
 #[cfg(test)]
 mod tests;
-pub(super) mod vector;
+mod watch;
 
 pub(super) use equation::{Equation, Function, Trigger};
 pub(super) use explicit::DORMAND_PRINCE;
 pub(super) use jacobian::sparsity;
 pub(super) use method::{Method, POWERS, interpolated};
 pub(super) use rosenbrock::RODAS_5P;
-pub(super) use switches::Switches;
 
 use crate::autodiff::prepare_kinks;
 use crate::error::{Site, user_site};
@@ -102,6 +98,8 @@ pub(super) struct Problem {
     types: Operands<Type>,
     site: Site,
     with_units: bool,
+    /// The number of derivatives that are being taken, one of another, and at least 1.
+    orders: usize,
     /// Under nested derivatives, the operands that an outer one may move. The inner one's probes follow them too.
     outer: Vec<bool>,
 }
@@ -116,8 +114,8 @@ impl Problem {
         output: Output,
         operands: &Operands<Leaf>,
     ) -> Vec<Leaf> {
-        let is_nested = open_derivatives() > 1;
-        let may_move = |leaf: &Leaf| is_nested && leaf.dtype().is_float() && !leaf.is_constant();
+        let orders = open_derivatives().max(1);
+        let may_move = |leaf: &Leaf| orders > 1 && leaf.dtype().is_float() && !leaf.is_constant();
         let problem = Self {
             equation,
             settings,
@@ -125,10 +123,11 @@ impl Problem {
             types: operands.with(operands.iter().map(|leaf| leaf.ty().clone())),
             site: user_site(),
             with_units: is_overloading(),
+            orders,
             outer: operands.iter().map(may_move).collect(),
         };
         let body = problem.plain();
-        let adaptive = Adaptive(Box::new(move |active| problem.refined(active)));
+        let adaptive = Adaptive(Box::new(move |active| Ok(problem.refined(active))));
         let call = Primitive::Named(Named::new(Role::Adaptive(Arc::new(adaptive)), body));
         apply(operands.iter(), |builder, x| builder.push(call, x))
     }
@@ -137,7 +136,15 @@ impl Problem {
         let program = Program::build(&Vec::from_iter(self.types.iter().cloned()), |builder, x| {
             builder.at(self.site, || drive(self, &self.types.with(x.iter().copied()), None))
         });
-        program.pruned()
+        self.chained(program.pruned())
+    }
+
+    /// A program that communicates takes the same steps on every rank, under any transform.
+    fn chained(&self, program: Program) -> Program {
+        match program.communicates() {
+            true => program.chained(self.outer.len(), program.outputs.len(), true),
+            false => program,
+        }
     }
 
     /// See [`Adaptive`].
@@ -152,10 +159,17 @@ impl Problem {
                     false => active[i].then_some(mask),
                 });
                 let Operands { times, start, parameters, .. } = self.types.with(masks);
-                let activity = Activity { first_time: times.map(|x| x.row(0)), start, parameters };
+                let (first_time, Self { orders, with_units, .. }) = (times.map(|x| x.row(0)), self);
+                let activity = Activity {
+                    first_time,
+                    start,
+                    parameters,
+                    orders: *orders,
+                    with_units: *with_units,
+                };
                 drive(self, &self.types.with(x.iter().copied()), Some(&activity))
             })
         });
-        prepare_kinks(&program.pruned(), active.len(), self.with_units).into_owned()
+        prepare_kinks(&self.chained(program.pruned()), active.len(), self.with_units).into_owned()
     }
 }

@@ -9,11 +9,11 @@
 //! All stages share one factorisation, and nothing iterates. So a step is a smooth function, whose derivative
 //! is the same method applied to the sensitivity equations.
 
-use super::bundle::Bundle;
 use super::jacobian::{Flat, StageMatrix};
 use super::method::{Attempt, Method, POWERS, Trial};
-use super::tangents::Directions;
-use super::vector::{Vector, finite_or, weighted_sum};
+use crate::integrate::bundle::Bundle;
+use crate::integrate::tangents::Directions;
+use crate::integrate::vector::{Vector, finite_or, weighted_sum};
 use crate::ir::Value;
 
 /// A stiffly accurate method: its result is the state of its last stage plus that stage, which therefore

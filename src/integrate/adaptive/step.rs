@@ -1,14 +1,15 @@
 //! One try at a step: the method's trial, the verdict on it, and any crossing that cuts it short.
 
 use super::Settings;
-use super::bundle::{Bundle, bundle};
 use super::controller::{Controller, Leg, Proposal, Tolerance, Verdict};
 use super::equation::{State, System};
 use super::hybrid::Hybrid;
 use super::method::{Attempt, Interpolant, Trial, coefficients};
 use super::probes::{Evidence, Prober, Probes, finite};
-use super::vector::{Vector, all_finite, flag, scaled, worst_ratio};
+use super::watch::Watch;
 use crate::integrate::Status;
+use crate::integrate::bundle::{Bundle, bundle};
+use crate::integrate::vector::{Vector, all_finite, flag, scaled, worst_ratio};
 use crate::ir::{DType, Value};
 
 /// While the state rests, its tolerance is seldom chosen with any motion in mind, and only the probes bound the
@@ -56,6 +57,8 @@ pub(super) struct Stepper<'a, 'b> {
     pub tolerance: &'a Tolerance<'b>,
     pub controller: Controller<'b>,
     pub prober: Option<Prober<'a, 'b>>,
+    /// It has one if it is differentiated, and the rate may hide jumps.
+    pub watch: Option<Watch<'b>>,
     pub sparsity: Option<Value<'b>>,
     pub is_interpolated: bool,
     pub is_differentiated: bool,
@@ -101,8 +104,8 @@ impl<'b> Stepper<'_, 'b> {
             probes,
             ..now.clone()
         };
+        let interpolants = (&tried.interpolant, tangents.as_ref().map(|x| &x.interpolant));
         if now.hybrid.is_some() {
-            let interpolants = (&tried.interpolant, tangents.as_ref().map(|x| &x.interpolant));
             let crosses = self.cut_at_crossing(
                 &mut next,
                 interpolants,
@@ -111,6 +114,20 @@ impl<'b> Stepper<'_, 'b> {
             );
             verdict.is_finite = verdict.is_finite & (!tried.is_euler | crosses);
             verdict.is_accepted = verdict.is_accepted & verdict.is_finite;
+        }
+        let mut is_unexplained = flag(builder, false);
+        if let Some(watch) = &self.watch {
+            let ends = (now, &mut next);
+            let sighting = self.account_for_jump(
+                watch,
+                ends,
+                interpolants,
+                (&proposal, leg),
+                verdict.is_accepted,
+            );
+            verdict.error = verdict.error.unless(sighting.is_too_long, f64::INFINITY);
+            verdict.is_accepted = verdict.is_accepted & !sighting.is_too_long;
+            is_unexplained = sighting.is_unexplained;
         }
         next.probes.iter_mut().for_each(|probes| probes.tangent = finite(&probes.tangent));
 
@@ -121,10 +138,12 @@ impl<'b> Stepper<'_, 'b> {
         next.rejected = now.rejected + (!is_accepted).cast(DType::I32);
         next.last = tried.interpolant;
 
-        let is_stuck = !is_accepted & (!can_start | proposal.is_shortest);
+        let is_stuck = !is_accepted & (!can_start | proposal.is_shortest | is_unexplained);
         let is_spent = is_last_try & self.goes_on(&next, leg);
-        let stuck = now.code.full_like(code_of(Status::NotFinite));
-        let stuck = stuck.unless(is_finite, code_of(Status::StepTooSmall));
+        let stuck = now.code.full_like(code_of(Status::StepTooSmall));
+        let stuck = stuck
+            .unless(is_unexplained, code_of(Status::HiddenJump))
+            .unless(!is_finite, code_of(Status::NotFinite));
         next.code = next.code.unless(is_spent, code_of(Status::StepLimit)).unless(is_stuck, stuck);
         // A failed state comes from the trial so that it depends on all that the rate captures. Its
         // derivatives by those then become NaN, even if no step was ever accepted.
@@ -164,6 +183,7 @@ impl<'b> Stepper<'_, 'b> {
         let probe_error = probe_error.unless(rests, RESTING_STRICTNESS * probe_error);
         // A derivative's rate may jump, or have a pole that can be integrated, where the state's is continuous.
         let probe_error = probe_error.unless(proposal.is_shortest | probe_error.is_nan(), 0.0);
+        let probe_error = self.mean_over_ranks(probe_error);
         let (error, is_accepted) =
             (error.maximum(probe_error), is_accepted & probe_error.at_most(1.0));
         (Verdict { error, is_finite, is_accepted, rests }, Some(probes))
@@ -172,6 +192,20 @@ impl<'b> Stepper<'_, 'b> {
     /// Whether more steps are needed to finish the leg.
     pub fn goes_on(&self, now: &Progress<'b>, leg: &Leg<'b>) -> Value<'b> {
         now.code.equal(code_of(Status::Finished)) & !now.has_arrived & !leg.is_passed_at(now.time)
+    }
+
+    /// Whether the try that follows `now` is the last that is allowed in a leg that began at `origin`.
+    pub fn is_last_try(&self, origin: &Progress<'b>, now: &Progress<'b>) -> Value<'b> {
+        let tries = (now.steps - origin.steps) + (now.rejected - origin.rejected);
+        !(tries + 1.0).less(f64::from(self.settings.max_steps))
+    }
+
+    /// A number that steers the steps, made the same on all ranks if the rate communicates.
+    pub fn mean_over_ranks(&self, x: Value<'b>) -> Value<'b> {
+        match self.system.equation.rate.program.communicates() {
+            true => x.detached().mean_over_ranks(self.settings.name).detached(),
+            false => x,
+        }
     }
 
     /// Ends an MPI job whose ranks would take different steps.

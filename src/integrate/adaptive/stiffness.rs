@@ -1,9 +1,9 @@
 //! Whether it was stability, and not accuracy, that limited an explicit method's steps.
 
-use super::bundle::{Bundle, repeat_while};
 use super::step::{Progress, Stepper, code_of};
-use super::vector::{Vector, random_weights, scaled, worst_ratio, zip};
 use crate::integrate::Status;
+use crate::integrate::bundle::{Bundle, repeat_while};
+use crate::integrate::vector::{Vector, random_weights, scaled, worst_ratio, zip};
 use crate::ir::Value;
 
 /// A run that has finished in fewer steps is not worth the test, nor an implicit method.

@@ -2,8 +2,10 @@
 
 mod bisection;
 mod jumps;
+mod pieces;
 mod range;
 mod rules;
+mod walk;
 
 use super::samples::floats;
 use crate::array::{Array, Float};
@@ -147,7 +149,8 @@ impl<E: Float, U: Unit> Quadrature<E, U> {
         Self { relative: Some(share), ..self }
     }
 
-    /// How many intervals it may make, each of which costs 42 evaluations. The default is 256.
+    /// How many intervals it may make from one crossing of a switch to the next, each of which costs 42 evaluations.
+    /// The default is 256.
     ///
     /// # Panics
     /// Unless that is from 2 to 2²⁰.

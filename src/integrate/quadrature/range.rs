@@ -10,6 +10,9 @@
 
 use crate::ir::Value;
 
+/// A search for jumps comes no nearer to an end than this position.
+pub(super) const LEAST_POSITION: f64 = 1e-8;
+
 #[derive(Clone, Copy)]
 pub(super) struct Range<'b> {
     pub from: Value<'b>,
@@ -18,6 +21,11 @@ pub(super) struct Range<'b> {
 }
 
 impl<'b> Range<'b> {
+    /// That of the first three `operands`.
+    pub fn of(operands: &[Value<'b>]) -> Self {
+        Self { from: operands[0], to: operands[1], scale: operands[2] }
+    }
+
     /// A finite point between the ends.
     pub fn middle(self) -> Value<'b> {
         let Self { from, to, scale } = self;
@@ -38,5 +46,32 @@ impl<'b> Range<'b> {
         let points = end.is_infinite().select(middle + beyond, end + (middle - end) * (s * s));
         let stretch = end.is_infinite().select(scale / (s * s * s), (middle - end).abs() * s);
         [points, 2.0 * direction * stretch]
+    }
+}
+
+/// A `position`, kept off the end of its half of the range.
+pub(super) fn within_half<'b>(position: Value<'b>, is_second: Value<'b>) -> Value<'b> {
+    is_second.select(position.minimum(-LEAST_POSITION), position.maximum(LEAST_POSITION))
+}
+
+/// The part of one half of a range between two positions. It has positions of its own, as a range has, which weaken a
+/// singularity at an end that is the crossing of a switch.
+#[derive(Clone, Copy)]
+pub(super) struct Piece<'b> {
+    pub ends: [Value<'b>; 2],
+    pub is_crossing: [Value<'b>; 2],
+}
+
+impl<'b> Piece<'b> {
+    /// The positions in the range for these of its own, and the length of the former per unit of the latter.
+    pub fn at(self, positions: Value<'b>) -> [Value<'b>; 2] {
+        let (s, is_second) = (positions.abs(), positions.less(0.0));
+        let [end, is_crossing] =
+            [self.ends, self.is_crossing].map(|[first, second]| is_second.select(second, first));
+        let reach = 0.5 * (self.ends[0] + self.ends[1]) - end;
+        [
+            end + reach * s.unless(is_crossing, s * s),
+            reach.abs() * s.full_like(1.0).unless(is_crossing, 2.0 * s),
+        ]
     }
 }

@@ -7,12 +7,14 @@
 //! The intervals that suit `f` may be far too long for its derivative, so they are not reused.
 
 use super::NAME;
-use super::bisection::Bisection;
+use super::bisection::{Bisection, Tolerance};
 use super::jumps::Jumps;
 use super::range::Range;
+use super::walk::Integrand;
 use crate::array::Array;
 use crate::custom::{Definition, ScalarFunction};
 use crate::hi::{Cotangent, Floats, Linear, Tangent};
+use crate::integrate::surfaces::Switches;
 use crate::ir::{Binary, Shape, Type, Value};
 use crate::run::{Leaf, apply};
 use crate::transform::{jvp, stop_gradient, vjp};
@@ -59,14 +61,16 @@ pub(super) fn no_tolerances(integrand: &ScalarFunction) -> Floats {
 
 fn body((integrand, settings): &Problem) -> Estimate {
     let Settings { ends, scale, absolute, relative, max_intervals } = settings;
-    let bisection = Bisection {
-        integrand: &integrand.program,
-        relative: *relative,
-        max_intervals: *max_intervals,
-    };
+    let switches = Switches::find(&integrand.program, 0);
     let operands = [&ends.0, &scale.0, &absolute.0, &integrand.captured].into_iter().flatten();
-    let results = apply(operands, |_, operands| {
-        let (totals, converged) = bisection.run(operands);
+    let results = apply(operands, |_, x| {
+        let (range, (absolute, captured)) = (Range::of(x), x[3..].split_at(absolute.0.len()));
+        let integrand =
+            Integrand { program: &integrand.program, switches: switches.as_ref(), range, captured };
+        let tolerance =
+            Tolerance { absolute: absolute.to_vec(), relative: range.from.full_like(*relative) };
+        let (totals, converged) =
+            Bisection { integrand, max_intervals: *max_intervals }.integrate(&tolerance);
         let sums = totals.iter().flat_map(|total| [total.value, total.error, total.magnitude]);
         [converged].into_iter().chain(sums).collect()
     });
@@ -97,8 +101,9 @@ fn forward(
         let ((_, heights), (shifts, _)) = jvp(|integrand| jumps.of(integrand), integrand, step);
         value = value.add(&Floats(apply(shifts.0.iter().chain(&heights.0), |_, x| {
             let shifts = |like: Value| x[0].cast(like.dtype()).align_left(like.rank());
-            x[1..].iter().map(|&y| shifts(y).binary(Binary::MulAbsorbing, y).sum(&[0, 1])).collect()
+            x[1..].iter().map(|&y| shifts(y).binary(Binary::MulAbsorbing, y).sum(&[0])).collect()
         })));
+        value = jumps.vouch_for(&value);
     }
     EstimateParts { value, ..estimate.zero_tangent() }
 }
@@ -126,19 +131,19 @@ fn backward(
     );
     let mut by_parameters = derivative(slope, settings, &noise);
     if let Some(jumps) = Jumps::find(integrand, settings) {
-        let (shifts, pullback) = vjp(|integrand| jumps.of(integrand).0, integrand);
-        let operands = [shifts.0, weights.0.clone(), jumps.of(integrand).1.0].concat();
-        let by_shifts = apply(&operands, |_, x| {
+        let ((shifts, heights), pullback) = vjp(|integrand| jumps.of(integrand), integrand);
+        let by_shifts = apply([&shifts.0, &weights.0, &heights.0].into_iter().flatten(), |_, x| {
             let (weights, heights) = x[1..].split_at(weights.0.len());
             let terms = weights
                 .iter()
                 .zip(heights)
                 .map(|(weight, &height)| weight.binary(Binary::MulAbsorbing, height));
             vec![terms.fold(x[0].full_like(0.0), |sum, y| {
-                sum + y.sum(&Shape::from_iter(2..y.rank())).cast(sum.dtype())
+                sum + y.sum(&Shape::from_iter(1..y.rank())).cast(sum.dtype())
             })]
         });
-        by_parameters = by_parameters.add(&pullback.pull(&Floats(by_shifts)));
+        let by_jumps = pullback.pull(&(Floats(by_shifts), heights.zero_tangent()));
+        by_parameters = jumps.vouch_for(&by_parameters.add(&by_jumps));
     }
     (by_parameters, SettingsParts { ends, ..settings.zero_tangent() })
 }
@@ -197,8 +202,7 @@ fn heights_at_ends(integrand: &ScalarFunction, settings: &Settings) -> [Floats; 
     [(0, -1.0), (1, 1.0)].map(|(end, sign)| {
         let operands = [&settings.ends.0, &settings.scale.0, &integrand.captured];
         Floats(apply(operands.into_iter().flatten(), |_, x| {
-            let (range, is_infinite) =
-                (Range { from: x[0], to: x[1], scale: x[2] }, x[end].is_infinite());
+            let (range, is_infinite) = (Range::of(x), x[end].is_infinite());
             let heights = integrand.inline(x[end].unless(is_infinite, range.middle()), &x[3..]);
             heights.into_iter().map(|y| (sign * y).unless(is_infinite, 0.0)).collect()
         }))

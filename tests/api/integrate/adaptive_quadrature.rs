@@ -215,3 +215,40 @@ fn the_derivative_includes_that_a_jump_moves() {
         }
     });
 }
+
+#[test]
+fn an_integral_is_split_at_its_switches() {
+    let (from, to, p) = (Array::scalar(-3.0), Array::scalar(100.0), Array::scalar(1.5));
+    super::on_cpu(|| {
+        // The slope of the integrand is infinite at each edge.
+        let semicircle =
+            |p: &Array| quad(|x| x.abs().less(p).select((p * p - x * x).sqrt(), 0.0), &from, &to);
+        let (area, slope) = value_and_grad(semicircle, &p);
+        assert_near(&[area.item(), slope.item()], &[1.125 * PI, 1.5 * PI], 1e-7, "a semicircle");
+
+        let pulse = |p: &Array| {
+            quad(
+                |x| (-((x - 37.3) / 1e-3).square()).exp().greater(p / 3.0).cast::<f64>(),
+                &from,
+                &to,
+            )
+        };
+        let ((width, slope), half) = (jvp(pulse, &p, &p), 2_f64.ln().sqrt());
+        assert_near(
+            &[width.item(), slope.item()],
+            &[2e-3 * half, -1e-3 / half],
+            1e-12,
+            "a narrow pulse",
+        );
+
+        let knots = <Array>::linspace(0.0, 1.0, 500);
+        let table =
+            |ys: &Array| over(0.0, 1.0).integrate(|x| x.interp(&knots, ys)).converged_value();
+        let weights = [vec![0.5], vec![1.0; 498], vec![0.5]].concat();
+        near(&(grad(table, &knots.sin()) * 499.0), &weights, "a table");
+
+        // The pieces cancel.
+        let odd = over(-1.0, 1.0).integrate(|x| x.sign() / (0.01 + x * x));
+        assert!(odd.converged.item() && odd.value.item().abs() < 1e-13, "{odd:?}");
+    });
+}

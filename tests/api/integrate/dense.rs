@@ -2,7 +2,7 @@
 
 use super::on_cpu;
 use crate::harness::{assert_near, compiled_devices, failure};
-use covector::integrate::{DormandPrince, Rodas, Status};
+use covector::integrate::{DormandPrince, Event, Rodas, Status};
 use covector::types::{Rotation, RotationVector};
 use covector::*;
 
@@ -110,5 +110,29 @@ fn wrong_arguments_are_named() {
         ] {
             assert!(message.contains(expected) && message.contains(file!()), "{message}");
         }
+    });
+}
+
+/// The state rises at the speed `k`, falls by 1 whenever it reaches 1, and stops at the time 2.5.
+#[test]
+fn a_dense_solution_may_have_events() {
+    let read = |k: &Array| {
+        let reset = Event::rising(|_, x: &Array| x - 1.0).then(|_, x| x - 1.0).record(2);
+        let (zero, events) = (Array::scalar(0.0), [reset, Event::rising(|t, _| t - 2.5)]);
+        let run = solver().solve_dense_with_events(
+            |_, _| k.clone(),
+            &zero,
+            &zero,
+            &Array::scalar(9.0),
+            32,
+            &events,
+        );
+        let states = run.at(&Array::from([0.5, 2.25, 2.6]));
+        concat(0, [states, run.events[0].times.clone(), run.end_time.reshape([1])])
+    };
+    on_cpu(|| {
+        let (values, slopes) = jvp(read, &Array::scalar(1.0), &Array::scalar(1.0));
+        assert_near(&values.to_vec(), &[0.5, 0.25, f64::NAN, 1.0, 2.0, 2.5], 1e-12, "the values");
+        assert_near(&slopes.to_vec(), &[0.5, 2.25, f64::NAN, -1.0, -2.0, 0.0], 1e-12, "the slopes");
     });
 }

@@ -6,6 +6,7 @@ mod dense;
 mod events;
 mod failures;
 mod fixed;
+mod hidden_jumps;
 mod quadrature;
 mod sensitivities;
 mod spline;

@@ -164,3 +164,39 @@ fn an_infinite_slope_does_not_hide_the_other_directions() {
     let slope = jvp(forced, &Array::zeros([6]), &second(6)).1.item();
     assert_near(&[slope], &[5000_f64.sin() / 500.0], 1e-7, "by one of six parameters");
 }
+
+/// The first derivatives are zero or constant, so only the second bound the steps.
+#[test]
+fn second_derivatives_have_their_own_error_control() {
+    let end = |amplitude: Array, drift: &Array| {
+        let rate = |t: &Array, _: &Array| &amplitude * (500.0 * t).cos() + drift;
+        solver().solve(rate, &Array::scalar(1.0), &Array::from([0.0, 10.0])).end
+    };
+    let exact = 5000_f64.sin() / 500.0;
+    on_cpu(|| {
+        // It has been traced for no derivative first.
+        let squared = jit(|p: &Array| end(p.square(), p));
+        assert_near(&squared(&zero()).to_vec(), &[1.0], 1e-12, "the value");
+        assert_near(&grad(|p| grad(&squared, p), &zero()).to_vec(), &[2.0 * exact], 1e-7, "by one");
+
+        let mixed = |p: &Array| end(p.slice(s![0]) * p.slice(s![1]), &zero());
+        let found = jacfwd(|p| jacfwd(mixed, p), &Array::zeros([2]));
+        assert_near(&found.to_vec(), &[0.0, exact, exact, 0.0], 1e-7, "by two");
+    });
+}
+
+/// The first parameter is zero, and its unit is so small that the others act far more strongly.
+#[test]
+fn no_parameter_hides_among_many() {
+    let end = |p: &Array| {
+        let rate = |t: &Array, x: &Array| {
+            // The second cancels out, and acts only through rounding errors.
+            let decay = p.slice(s![2..]).mean() * (p.slice(s![1]) * x) / p.slice(s![1]);
+            1e-15 * p.slice(s![0]) * (50.0 * t).sin() - decay
+        };
+        solver().solve(rate, &Array::scalar(1.0), &Array::from([0.0, 1.0])).end
+    };
+    let exact = (50_f64.sin() - 50.0 * (50_f64.cos() - (-1_f64).exp())) / 2501.0;
+    let point = Array::from([vec![0.0, 0.37], vec![1.0; 20]].concat());
+    on_cpu(|| assert_near(&[1e15 * grad(end, &point).to_vec()[0]], &[exact], 1e-8, "by the first"));
+}

@@ -113,6 +113,23 @@ fn derivatives_are_controlled_on_either_side_of_overload() {
     });
 }
 
+/// A parameter of zero has no size that its probe could take its unit from.
+#[test]
+fn a_parameter_of_zero_has_a_probe_under_overload() {
+    let end = |(speed, x, period): &(Array, Array, Array)| {
+        let rate = |t: &Array, _: &Array| speed * (500.0 * t / period).cos();
+        DormandPrince::new(&(1e-9 * x)).solve(rate, x, &(period * Array::from([0.0, 10.0]))).end
+    };
+    let [speed, x, period, step] =
+        ["0 m/s", "1 m", "1 s", "1 m/s"].map(|x| x.parse::<Unitful>().unwrap());
+    let outside =
+        |speed: &Unitful| -> Unitful { overload(end, &(speed.clone(), x.clone(), period.clone())) };
+    on_cpu(|| {
+        let slope = jvp(outside, &speed, &step).1;
+        assert_eq!(format!("{slope:.6}"), format!("{:.6} m", 5000_f64.sin() / 500.0));
+    });
+}
+
 #[test]
 fn a_tree_gains_a_batch_axis_of_times() {
     let tree = |u: Array, v: Array| Tree::from_entries([], [("u", u), ("v", v)]).unwrap();

@@ -40,7 +40,7 @@ fn values_and_derivatives_converge_to_scipys() {
             let errors =
                 [error(&end.to_vec(), &exact[0]), error(&slopes.to_vec(), &exact[1..].concat())];
             assert!(
-                errors.iter().all(|&error| error < 100.0 * relative),
+                errors.iter().all(|&error| error < 30.0 * relative),
                 "{}: {errors:?}",
                 problem.name
             );

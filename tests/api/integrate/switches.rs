@@ -2,7 +2,7 @@
 
 use super::on_cpu;
 use crate::harness::{assert_near, compiled_devices, failure};
-use covector::integrate::{CubicSpline, DormandPrince, Rodas, Status, Trajectory};
+use covector::integrate::{CubicSpline, DormandPrince, Event, Rodas, Status, Trajectory};
 use covector::*;
 use std::f64::consts::PI;
 
@@ -225,14 +225,50 @@ fn jumps_that_no_comparison_spells_out_are_found() {
     }
 }
 
+/// A hundred particles are more than an ordinary clamp is a switch for.
 #[test]
 fn a_fast_particle_does_not_pass_through_a_soft_wall() {
     let rate = |_: &Array, (x, v): &(Array, Array)| {
         (v.clone(), 1e3 * (x - 37.3) * (1.0 - (x - 37.3).abs()).maximum(0.0))
     };
-    let [absolute, start] = [[1e-10; 2], [0.0, 1.0]].map(|x| x.map(Array::scalar).into());
-    let end = DormandPrince::<(Array, Array)>::new(&absolute)
-        .solve(rate, &start, &Array::from([0.0, 100.0]))
-        .end;
-    assert_near(&[end.1.item()], &[-1.0], 1e-6, "its speed");
+    let solver = DormandPrince::new(&(Array::scalar(1e-10), Array::scalar(1e-10)));
+    for count in [1, 100] {
+        let start = (<Array>::arange(count) * -1e-3, Array::ones([count]));
+        let end = solver.solve(rate, &start, &Array::from([0.0, 100.0])).end;
+        assert_near(&end.1.to_vec(), &vec![-1.0; count], 1e-6, "their speeds");
+    }
+}
+
+/// Each bump is above 1/2 for this many of its widths, and that changes at this rate with the threshold.
+#[test]
+fn a_level_may_be_a_narrow_bump() {
+    type Case = (fn(&Array) -> Array, [f64; 2]);
+    let half = 2_f64.ln().sqrt();
+    let cases: [Case; 3] = [
+        (|x| (-x.square()).exp(), [2.0 * half, -2.0 / half]),
+        (|x| 1.0 / (1.0 + x * x), [2.0, -4.0]),
+        (|x| (x + 40.0).sigmoid() - (x - 40.0).sigmoid(), [80.0, -8.0]),
+    ];
+    on_cpu(|| {
+        for (bump, expected) in cases {
+            let widths = |p: &Array| {
+                let rate = |t: &Array, _: &Array| {
+                    1.0 + bump(&((t - 37.3) / 1e-3)).greater(p).cast::<f64>()
+                };
+                (from_zero(rate, 100.0).end - 100.0) / 1e-3
+            };
+            assert_near(&value_and_slope(widths, 0.5), &expected, 1e-8, "a switch");
+        }
+    });
+    let stopped = |p: &Array| {
+        let near = Event::rising(|_, x: &Array| (-((x - 37.3) / 0.01).square()).exp() - p);
+        let times = Array::from([0.0, 100.0]);
+        solver()
+            .solve_with_events(|_, _| Array::scalar(1.0), &Array::scalar(0.0), &times, &[near])
+            .end_time
+    };
+    for device in compiled_devices() {
+        let found = with_device(device, || value_and_slope(stopped, 0.5));
+        assert_near(&found, &[37.3 - 0.01 * half, 0.01 / half], 1e-10, "an event");
+    }
 }

@@ -1,6 +1,6 @@
 //! Arithmetic on the arrays of a tangent, each in its own precision.
 
-use crate::integrate::trajectory::are_finite;
+use super::trajectory::are_finite;
 use crate::ir::{Builder, DType, Shape, Type, Value};
 
 /// The arrays of a step in the state, or of a slope: such a step per SI unit of time.
@@ -20,7 +20,7 @@ pub(super) fn scaled<'b>(vector: &[Value<'b>], factor: Value<'b>) -> Vector<'b> 
     vector.iter().map(|&x| x * factor.cast(x.dtype())).collect()
 }
 
-pub(in crate::integrate) fn zip<'b>(
+pub(super) fn zip<'b>(
     a: &[Value<'b>],
     b: &[Value<'b>],
     f: impl Fn(Value<'b>, Value<'b>) -> Value<'b>,
@@ -48,7 +48,7 @@ pub(super) fn all_finite<'b>(builder: &'b Builder, arrays: &[Value<'b>]) -> Valu
 }
 
 /// `x`, with `fallback` in place of each NaN and infinity.
-pub(in crate::integrate) fn finite_or<'b>(x: Value<'b>, fallback: Value<'b>) -> Value<'b> {
+pub(super) fn finite_or<'b>(x: Value<'b>, fallback: Value<'b>) -> Value<'b> {
     x.is_finite().select(x, fallback)
 }
 
@@ -57,7 +57,7 @@ pub(super) fn flag(builder: &Builder, is_set: bool) -> Value<'_> {
 }
 
 /// Whether any element of any of the arrays is true.
-pub(in crate::integrate) fn any<'b>(
+pub(super) fn any<'b>(
     builder: &'b Builder,
     arrays: impl IntoIterator<Item = Value<'b>>,
 ) -> Value<'b> {

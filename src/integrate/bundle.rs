@@ -7,7 +7,7 @@ use crate::ir::{Builder, Loop, Program, Sweep, Value, kept};
 use rustc_hash::FxHashSet;
 
 /// Any structure of values.
-pub(in crate::integrate) trait Bundle<'b>: Sized {
+pub(super) trait Bundle<'b>: Sized {
     /// The same structure, with `f` applied to each value in turn.
     fn each(&self, f: &mut dyn FnMut(Value<'b>) -> Value<'b>) -> Self;
 
@@ -80,7 +80,7 @@ macro_rules! bundle {
         }
     };
 }
-pub(in crate::integrate) use bundle;
+pub(super) use bundle;
 
 /// What a closure has built.
 pub(super) struct Recording<'b, S> {
@@ -117,7 +117,7 @@ pub(super) fn record<'b, S: Bundle<'b>>(
 }
 
 /// Applies `body` to the carry for as long as `goes_on` holds of it, and at `most` that many times.
-pub(in crate::integrate) fn repeat_while<'b, C: Bundle<'b>>(
+pub(super) fn repeat_while<'b, C: Bundle<'b>>(
     builder: &'b Builder,
     most: Option<usize>,
     first: &C,
@@ -137,7 +137,7 @@ pub(in crate::integrate) fn repeat_while<'b, C: Bundle<'b>>(
 }
 
 /// Folds `body` over the leading axis of `rows`. Returns the last carry, and the other results stacked.
-pub(in crate::integrate) fn scan<'b, C: Bundle<'b>, R: Bundle<'b>, Y: Bundle<'b>>(
+pub(super) fn scan<'b, C: Bundle<'b>, R: Bundle<'b>, Y: Bundle<'b>>(
     builder: &'b Builder,
     sweep: Sweep,
     first: &C,

@@ -1,14 +1,15 @@
 //! Finding the first time within a step at which a mode should change.
 //!
 //! A level may cross its surface and come back, so the ends of the step do not tell. A window therefore marches
-//! along the interpolant, and narrows wherever a level bends enough to reach its surface between two samples.
-//! Bisection then finds the first representable time on the far side. Nothing here has a derivative.
+//! along the path, and narrows wherever a level could reach its surface between two samples: because they bend, or because
+//! its [bounds](super::bounds) over the window do not rule that out. Bisection then finds the first representable time on the far
+//! side. Nothing here has a derivative.
 
-use super::bundle::{Bundle, bundle, repeat_while};
-use super::equation::{Modes, System};
-use super::method::Interpolant;
-use super::vector::{any, flag};
-use crate::ir::Value;
+use super::bounds::{Bounds, curved, enclose};
+use crate::integrate::bundle::{Bundle, bundle, record, repeat_while};
+use crate::integrate::tangents::Directions;
+use crate::integrate::vector::{any, flag};
+use crate::ir::{Value, kept};
 
 /// The shares of a window at which it is sampled. They are uneven, so that no period divides them all.
 const NODES: [f64; 4] = [0.0, 0.309_017, 0.682_328, 1.0];
@@ -16,15 +17,17 @@ const NODES: [f64; 4] = [0.0, 0.309_017, 0.682_328, 1.0];
 const CURVATURE_MARGIN: f64 = 2.0;
 const NARROWING: f64 = 0.25;
 const WIDENING: f64 = 2.0;
-/// After this many windows in one step, a level is taken for noise, and only its sign counts.
-const MOST_CAREFUL_WINDOWS: usize = 512;
+/// After this many windows in one step, bounds are taken to be too wide to tell anything, and only samples count.
+const MOST_BOUNDED_WINDOWS: usize = 512;
+/// After this many, a level is taken for noise, and only its sign counts.
+const MOST_CAREFUL_WINDOWS: usize = 1024;
 /// Enough doublings or halvings to get between a rounding error of a step and the whole of it.
 const MOST_DOUBLINGS: usize = 64;
 /// A level grazes its surface within this many times the least change in it that bisection can see.
 const GRAZING: f64 = 1024.0;
 
 bundle! {
-    pub(super) struct Search<'b> {
+    pub(in crate::integrate) struct Search<'b> {
         /// Up to this time, no mode changes.
         pub clear: Value<'b>,
         /// If a crossing `is_found`, a time that is past it.
@@ -36,27 +39,29 @@ bundle! {
     }
 }
 
-/// A step, and the modes that were held during it.
-pub(super) struct Locator<'a, 'b> {
-    pub system: System<'a, 'b>,
-    pub interpolant: &'a Interpolant<'b>,
-    pub modes: &'a Modes<'b>,
+/// A step, during which the modes were held.
+pub(in crate::integrate) struct Locator<'a, 'b> {
+    /// The state at a time. It must be smooth enough for a few samples to show its course.
+    pub path: &'a dyn Fn(Value<'b>) -> Vec<Value<'b>>,
+    /// The surfaces, as seen from a time and a state.
+    pub surfaces: &'a dyn Fn(Value<'b>, &[Value<'b>]) -> Sample<'b>,
+    pub start: Value<'b>,
     pub end: Value<'b>,
     /// The least length of time that rounding leaves meaningful.
     pub shortest: Value<'b>,
 }
 
-struct Sample<'b> {
-    distances: Vec<Value<'b>>,
-    has_crossed: Value<'b>,
+pub(in crate::integrate) struct Sample<'b> {
+    pub distances: Vec<Value<'b>>,
+    pub has_crossed: Value<'b>,
     /// Whether it has crossed some surface and left it.
-    is_beyond: Value<'b>,
+    pub is_beyond: Value<'b>,
 }
 
 impl<'b> Locator<'_, 'b> {
     /// Searches the step if that is `wanted`, starting with a window of this length.
     pub fn first_crossing(&self, wanted: Value<'b>, window: Value<'b>) -> Search<'b> {
-        let (builder, start) = (self.system.builder, self.interpolant.start);
+        let (builder, start) = (self.start.builder, self.start);
         let (is_found, windows) = (flag(builder, false), builder.index(0));
         let first = Search { clear: start, past: start, is_found, window, windows };
         let goes_on =
@@ -65,7 +70,7 @@ impl<'b> Locator<'_, 'b> {
         let search = repeat_while(builder, most, &first, goes_on, |search| self.march(&search));
 
         let middle = |&(clear, past): &(Value<'b>, Value<'b>)| clear + 0.5 * (past - clear);
-        let finest = start.dtype().epsilon() * self.interpolant.length.abs();
+        let finest = start.dtype().epsilon() * (self.end - start).abs();
         let is_wide = |bracket @ &(clear, past): &(Value<'b>, Value<'b>)| {
             let is_adjacent = middle(bracket).equal(clear) | middle(bracket).equal(past);
             search.is_found & !is_adjacent & finest.less((past - clear).abs())
@@ -85,35 +90,59 @@ impl<'b> Locator<'_, 'b> {
     /// Whether, from the start of the step to the crossing that was found, some level has stayed so near to its
     /// surface that rounding decides its course.
     pub fn grazes(&self, search: &Search<'b>) -> Value<'b> {
-        let start = self.interpolant.start;
+        let start = self.start;
         let times = [start, start + 0.5 * (search.past - start), search.clear, search.past];
         let [first, halfway, clear, past] = times.map(|time| self.sample(time).distances);
         let is_near = |i: usize| {
             let resolution = (past[i] - clear[i]).abs();
             first[i].abs().maximum(halfway[i].abs()).less(GRAZING * resolution)
         };
-        any(self.system.builder, (0..first.len()).map(is_near))
+        any(start.builder, (0..first.len()).map(is_near))
     }
 
     fn sample(&self, time: Value<'b>) -> Sample<'b> {
-        let Self { system, modes, .. } = *self;
-        let state = self.interpolant.at(system, time);
-        let reading = system.read(time, &state, &|switch, _| modes.switches[switch]);
-        let (mut distances, mut has_flipped) = (reading.distances, flag(system.builder, false));
-        for (event, level) in system.event_levels(time, &state).into_iter().enumerate() {
-            let (armed, threshold) = (modes.armed[event], modes.thresholds[event]);
-            distances.push(level - threshold);
-            has_flipped =
-                has_flipped | armed.select(level.less(threshold), threshold.at_most(level));
-        }
-        let [has_crossed, is_beyond] =
-            [reading.strayed, reading.beyond].map(|flags| has_flipped | any(system.builder, flags));
-        Sample { distances, has_crossed, is_beyond }
+        (self.surfaces)(time, &(self.path)(time))
+    }
+
+    /// Where the bounds on a level leave room for crossings that its distances at the ends of a window do not show.
+    ///
+    /// There are none if it keeps off its surface, or runs one way only, or is too slow to get there and back. A level
+    /// that is linear in the time and the state is as smooth as the path, and needs no bounds.
+    fn may_spike(&self, (from, to): (Value<'b>, Value<'b>), ends: [&Sample<'b>; 2]) -> Value<'b> {
+        let (builder, point) = (from.builder, (from, (self.path)(from)).detached());
+        let arguments = point.values();
+        let levels = record(builder, &arguments, || (self.surfaces)(point.0, &point.1).distances);
+        let is_curved = curved(&levels.program, arguments.len());
+
+        let time = from.detached();
+        let along =
+            Directions { builder, count: 1, seeds: vec![(time, (to - from).insert_axis(0))] };
+        let course = record(builder, &[time], || {
+            let (distances, slopes) =
+                along.push_detached(1, || kept(&self.sample(time).distances, &is_curved));
+            (distances, slopes.each(&mut |stack| stack.row(0)))
+        });
+        let captured = course.captured.iter().map(|&x| Bounds::exactly(x));
+        let inputs = [Bounds::hull(&[from, to])].into_iter().chain(captured).map(Some);
+        let bounds = enclose(builder, &course.program, &Vec::from_iter(inputs));
+        let (distances, slopes) = bounds.split_at(bounds.len() / 2);
+
+        let [first, last] = ends.map(|sample| kept(&sample.distances, &is_curved));
+        let doubt = |i: usize| {
+            let distance = distances[i]?;
+            let reaches = distance.has_zero() & distance.low.less(distance.high);
+            let Some(slope) = slopes[i] else { return Some(reaches) };
+            let is_monotonic = slope.high.at_most(0.0) | (-slope.low).at_most(0.0);
+            let is_slow = slope.high.maximum(-slope.low).less(first[i].abs() + last[i].abs());
+            let may_jump = distance.may_jump.unwrap_or(flag(builder, false));
+            Some(reaches & (may_jump | !(is_monotonic | is_slow)))
+        };
+        any(builder, (0..distances.len()).filter_map(doubt))
     }
 
     /// Looks at one window, and either narrows it, finds a crossing in it, or moves on.
     fn march(&self, search: &Search<'b>) -> Search<'b> {
-        let (length, from) = (self.interpolant.length, search.clear);
+        let (length, from) = (self.end - self.start, search.clear);
         let narrowest = (length.dtype().epsilon().sqrt() * length.abs()).maximum(self.shortest);
         let (window, left) = (search.window.maximum(narrowest), (self.end - from).abs());
         let to = self.end.unless(window.less(left), from + length.sign() * window);
@@ -122,8 +151,10 @@ impl<'b> Locator<'_, 'b> {
 
         let doubts = (0..samples[0].distances.len())
             .map(|surface| may_dip(samples.each_ref().map(|sample| sample.distances[surface])));
+        let may_spike = self.may_spike((from, to), [&samples[0], &samples[3]])
+            & search.windows.less(MOST_BOUNDED_WINDOWS as f64);
         let is_careful = narrowest.less(window) & search.windows.less(MOST_CAREFUL_WINDOWS as f64);
-        let narrows = is_careful & any(self.system.builder, doubts);
+        let narrows = is_careful & (may_spike | any(from.builder, doubts));
 
         let windows = search.windows + 1.0;
         let wider = window.maximum(WIDENING * window.minimum(left));

@@ -4,26 +4,30 @@
 //! the outcome of a comparison, a sign, or a whole number. With its modes held fixed the rate is smooth, and goes
 //! on smoothly past the surfaces where they should change. This is how Modelica's compilers find events.
 
-use super::extremes::{is_extreme, with_rivals};
-use super::vector::{Vector, any};
-use crate::ir::{Binary, Builder, Compare, DType, Primitive, Program, Step, Unary, Value, Var};
+use super::ranks::{is_ranking, with_comparisons};
+use crate::integrate::vector::{Vector, any};
+use crate::ir::{
+    Binary, Builder, Compare, Composite, DType, Named, Primitive, Program, Role, Step,
+};
+use crate::ir::{Unary, Value, Var};
 use rustc_hash::FxHashMap;
 use std::f64::consts::TAU;
 
 /// A loop of up to this many steps is written out, so that the switches in it can be held.
 const LONGEST_LOOP: usize = 64;
-/// A clamp of more numbers of the state than this is crossed too often to step to each crossing.
+/// A clamp of more numbers of the state than this is crossed too often to step to each crossing, unless a step could
+/// pass over all that lies on one side of it.
 const LARGEST_CLAMP: usize = 64;
 
 pub(in crate::integrate) struct Switches {
     /// The rate, with the branches and loops that hold switches written out.
-    program: Program,
+    pub(super) program: Program,
     /// The kind of each switch, by its result.
     kinds: FxHashMap<Var, Kind>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+pub(super) enum Kind {
     Compare(Compare),
     Sign,
     Floor,
@@ -70,8 +74,9 @@ impl Switches {
         let program = Program::build(&rate.types_of(&rate.inputs), |builder, inputs| {
             written_out(builder, rate, inputs, None)
         });
-        let program = with_rivals(&program).pruned();
+        let program = with_comparisons(&program).pruned();
         let (dependences, origins) = (dependences(&program, arrays), program.origins());
+        let is_folded = folds(&program, &dependences);
 
         // A comparison that only decides an error is no switch. A kink is one if it comes at a known time,
         // as in a triangular pulse, or if it bends the level of another. So is a clamp, whose flat side tells
@@ -82,7 +87,7 @@ impl Switches {
         program.outputs.iter().for_each(|var| is_read[var.index()] = true);
         for step in program.steps.iter().rev() {
             let has = |flags: &[bool]| step.outputs.iter().any(|var| flags[var.index()]);
-            if !has(&is_read) {
+            if !has(&is_read) || tests_finiteness(&origins, step) {
                 continue;
             }
             let result = step.outputs[0];
@@ -90,7 +95,8 @@ impl Switches {
             let mut bends_level = has(&is_in_level) && program[result].dtype.is_float();
             let is_clamp =
                 step.inputs.iter().any(|var| dependences[var.index()] == Dependence::Nothing)
-                    && program[result].len() <= LARGEST_CLAMP;
+                    && (program[result].len() <= LARGEST_CLAMP
+                        || step.inputs.iter().any(|var| is_folded[var.index()]));
             let is_abrupt = |kind| is_clamp || kind == Kind::Abs && has(&is_divisor);
             if let Some(kind) = Kind::of(&step.primitive)
                 && dependence != Dependence::Nothing
@@ -120,8 +126,17 @@ impl Switches {
         (!kinds.is_empty()).then_some(Self { program, kinds })
     }
 
-    /// See [`System::read`](super::equation::System::read).
-    pub(in crate::integrate) fn read<'b>(
+    /// Whether any of them may move with the inputs that are flagged.
+    pub fn depend_on(&self, inputs: &[bool]) -> bool {
+        let depends = self.program.dependents(inputs);
+        self.kinds.keys().any(|var| depends[var.index()])
+    }
+
+    pub(super) fn holds(&self, step: &Step) -> bool {
+        self.kinds.contains_key(&step.outputs[0])
+    }
+
+    fn read<'b>(
         &self,
         builder: &'b Builder,
         inputs: &[Value<'b>],
@@ -153,13 +168,30 @@ impl Switches {
     }
 }
 
+impl<'b> Reading<'b> {
+    /// Runs a `function` with these `switches`. `choose` gets the number of each and the mode that its level calls
+    /// for, and returns the mode to use.
+    pub fn of(
+        function: &Program,
+        switches: Option<&Switches>,
+        inputs: &[Value<'b>],
+        choose: &dyn Fn(usize, Value<'b>) -> Value<'b>,
+    ) -> Self {
+        let builder = inputs[0].builder;
+        match switches {
+            Some(switches) => switches.read(builder, inputs, choose),
+            None => Self { slope: function.inline(builder, inputs), ..Self::default() },
+        }
+    }
+}
+
 /// Where two modes differ. A NaN differs from nothing.
 pub(super) fn differs<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
     if a.dtype() == DType::Bool { a ^ b } else { a.less(b) | b.less(a) }
 }
 
 impl Kind {
-    fn of(primitive: &Primitive) -> Option<Self> {
+    pub fn of(primitive: &Primitive) -> Option<Self> {
         Some(match *primitive {
             Primitive::Compare(op @ (Compare::Less | Compare::LessEqual)) => Self::Compare(op),
             Primitive::Unary(Unary::Sign) => Self::Sign,
@@ -176,12 +208,12 @@ impl Kind {
     }
 
     /// Whether only its slope jumps.
-    fn is_kink(self) -> bool {
+    pub fn is_kink(self) -> bool {
         matches!(self, Self::Abs | Self::Maximum | Self::Minimum)
     }
 
     /// Its level, and the mode that this calls for.
-    fn level_and_mode<'b>(self, x: &[Value<'b>]) -> (Value<'b>, Value<'b>) {
+    pub fn level_and_mode<'b>(self, x: &[Value<'b>]) -> (Value<'b>, Value<'b>) {
         match self {
             Self::Compare(op) => (x[0] - x[1], x[0].compare(op, x[1])),
             Self::Sign => (x[0], x[0].sign()),
@@ -211,7 +243,7 @@ impl Kind {
         }
     }
 
-    fn result<'b>(self, x: &[Value<'b>], mode: Value<'b>) -> Value<'b> {
+    pub fn result<'b>(self, x: &[Value<'b>], mode: Value<'b>) -> Value<'b> {
         match self {
             Self::Compare(_) | Self::Sign | Self::Floor | Self::Round => mode,
             Self::Truncate(dtype) => mode.cast(dtype),
@@ -228,7 +260,7 @@ impl Kind {
 }
 
 fn may_switch(primitive: &Primitive) -> bool {
-    Kind::of(primitive).is_some() || is_extreme(primitive)
+    Kind::of(primitive).is_some() || is_ranking(primitive)
 }
 
 fn greatest(dependences: &[Dependence], step: &Step) -> Dependence {
@@ -252,7 +284,37 @@ fn dependences(program: &Program, arrays: usize) -> Vec<Dependence> {
     dependences
 }
 
-/// Whether a variable is a constant infinity, as in the test for a finite number.
+/// For each variable, whether it may rise and fall again along a straight path, as a distance does.
+fn folds(program: &Program, dependences: &[Dependence]) -> Vec<bool> {
+    let mut is_folded = vec![false; program.types.len()];
+    for step in &program.steps {
+        let moves = |i: usize| dependences[step.inputs[i].index()] != Dependence::Nothing;
+        let folds = match &step.primitive {
+            Primitive::Unary(Unary::Abs | Unary::Sin | Unary::Cos | Unary::Cosh)
+            | Primitive::Binary(Binary::Pow)
+            | Primitive::Named(Named {
+                role: Role::Composite(Composite::Norm | Composite::Power(_), _),
+                ..
+            }) => moves(0),
+            Primitive::Binary(Binary::Hypot) => moves(0) || moves(1),
+            Primitive::Binary(Binary::Maximum | Binary::Minimum) => moves(0) && moves(1),
+            Primitive::Binary(Binary::Mul) => moves(0) && step.inputs[0] == step.inputs[1],
+            _ => false,
+        };
+        let folds = folds || step.sources().iter().any(|var| is_folded[var.index()]);
+        step.outputs.iter().for_each(|var| is_folded[var.index()] = folds);
+    }
+    is_folded
+}
+
+/// Whether a step only asks if a number is infinite or NaN.
+pub(super) fn tests_finiteness(origins: &[Option<&Step>], step: &Step) -> bool {
+    matches!(step.primitive, Primitive::Compare(_))
+        && (step.inputs[0] == step.inputs[1]
+            || step.inputs.iter().any(|&var| is_infinity(origins, var)))
+}
+
+/// Whether a variable is a constant infinity.
 fn is_infinity(origins: &[Option<&Step>], var: Var) -> bool {
     origins[var.index()].is_some_and(|step| match &step.primitive {
         Primitive::Constant(literal) => literal.value().is_infinite(),

@@ -1,0 +1,21 @@
+//! The surfaces at which a traced function may jump, for the solvers and for quadrature.
+//!
+//! | job | files |
+//! |---|---|
+//! | finding the switches in a program, and holding them fixed | `switches`, with `ranks` |
+//! | finding where a path first crosses one | `locate`, with `bounds` |
+//! | how that crossing moves | `delay` |
+//! | the same for jumps that cannot be held, such as those in a loop | `hidden`, with `decisions` |
+
+mod bounds;
+mod decisions;
+mod delay;
+mod hidden;
+mod locate;
+mod ranks;
+mod switches;
+
+pub(super) use delay::{delay_of_root, first_of};
+pub(super) use hidden::{Jump, Shore, hides_jumps, nudge};
+pub(super) use locate::{Locator, Sample};
+pub(super) use switches::{Reading, Switches};
