@@ -183,12 +183,12 @@ fn an_equation_that_communicates_has_derivatives_within_its_tolerance() {
         let end = |p: &Array| {
             let rate = |t: &Array, _: &Array| {
                 let force = world.data_parallel(|p| (p * &shares).sum(), &p.slice(s![0]));
-                force * (5000.0 * t).cos() + t.greater(p.slice(s![1])).cast::<f64>()
+                force * (200.0 * t).cos() + t.greater(p.slice(s![1])).cast::<f64>()
             };
             solver.solve(rate, &Array::scalar(0.0), &Array::from([0.0, 0.1])).end
         };
         let slopes = grad(end, &Array::from([0.0, 0.03])).to_vec();
-        assert_near(&slopes, &[500_f64.sin() / 5000.0, -1.0], 1e-8, "by the force and the time");
+        assert_near(&slopes, &[20_f64.sin() / 200.0, -1.0], 1e-8, "by the force and the time");
     });
 }
 

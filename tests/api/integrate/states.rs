@@ -1,7 +1,7 @@
 //! States that are more than one array of `f64`.
 
 use super::on_cpu;
-use crate::harness::{assert_near, compiled_devices, numbers};
+use crate::harness::{assert_near, compiled_devices, failure, numbers};
 use covector::integrate::{DormandPrince, rk4};
 use covector::types::{Rotation, RotationVector, Unitful};
 use covector::units::*;
@@ -127,6 +127,57 @@ fn a_parameter_of_zero_has_a_probe_under_overload() {
     on_cpu(|| {
         let slope = jvp(outside, &speed, &step).1;
         assert_eq!(format!("{slope:.6}"), format!("{:.6} m", 5000_f64.sin() / 500.0));
+    });
+}
+
+/// Numbers with the rules for a solve, and with `sin` but not its slope.
+#[derive(HiType)]
+struct Bare(Array);
+
+impl ArrayLike for Bare {
+    type Element = f64;
+    const ELEMENTWISE: bool = true;
+}
+
+#[rules]
+impl Bare {
+    fn lift(x: &Array) -> Self {
+        Self(x.clone())
+    }
+
+    fn select(condition: &Array<bool>, a: &Self, b: &Self) -> Self {
+        Self(condition.select(&a.0, &b.0))
+    }
+}
+
+#[rule(neg, abs, sign, sin)]
+fn of_one(op: &Operation, x: &Bare) -> Bare {
+    Bare(op.apply([&x.0]))
+}
+
+#[rule(add, sub, mul, div, pow, maximum, minimum)]
+fn of_two(op: &Operation, a: &Bare, b: &Bare) -> Bare {
+    Bare(op.apply([&a.0, &b.0]))
+}
+
+#[rule(less, less_equal, equal)]
+fn compared(op: &Operation, a: &Bare, b: &Bare) -> Array<bool> {
+    op.apply([&a.0, &b.0])
+}
+
+#[test]
+fn a_derivative_names_the_rule_that_its_probes_lack() {
+    let (solver, times) = (DormandPrince::new(&Array::scalar(1e-9)), Array::from([0.0, 1.0]));
+    let end = |x: &Array| {
+        let end: Bare =
+            overload(|x: &Array| solver.solve(|_, x| x.sin(), x, &times).end, &Bare(x.clone()));
+        end.0
+    };
+    on_cpu(|| {
+        let (one, exact) = (Array::scalar(1.0), 2.0 * (1_f64.exp() * 0.5_f64.tan()).atan());
+        assert_near(&end(&one).to_vec(), &[exact], 1e-7, "the value");
+        let message = failure(|| grad(end, &one));
+        assert!(message.contains("`cos`"), "{message}");
     });
 }
 
