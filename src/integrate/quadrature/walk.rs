@@ -12,6 +12,7 @@ const CELLS: f64 = 32.0;
 pub(super) const CROSSINGS_PER_INTERVAL: usize = 16;
 /// The places around a crossing are this many rounding errors from it. On the surface itself, `x / |x|` is NaN.
 const ROUNDINGS: f64 = 2.0;
+const MOST_DOUBLINGS: usize = 64;
 
 /// An integrand, with values for its range and for what it captures.
 #[derive(Clone, Copy)]
@@ -26,7 +27,7 @@ bundle! {
     /// Where a walk has stopped: at a crossing, or at the end of a half of the range.
     pub(super) struct Stop<'b> {
         pub is_crossing: Value<'b>,
-        /// The last position at which the old modes held.
+        /// The last position that is not beyond the surface.
         pub clear: Value<'b>,
         /// Positions on each side of that. The walk goes on from the second, in these modes.
         pub before: Value<'b>,
@@ -112,8 +113,15 @@ impl<'b> Integrand<'_, 'b> {
 
         let blur = self.blur(stop.past);
         let past = within_half(stop.past + blur, is_second);
+        // A level may round to zero for far longer than that.
+        let behind = |distance: Value<'b>| (stop.clear - distance).maximum(last.past);
+        let is_on_surface = |&distance: &Value<'b>| {
+            let strayed = self.held(self.point(behind(distance)), &last.modes).strayed;
+            stop.is_crossing & last.past.less(behind(distance)) & any(builder, strayed)
+        };
+        let back = repeat_while(builder, Some(MOST_DOUBLINGS), &blur, is_on_surface, |x| 2.0 * x);
         let crossing = Stop {
-            before: (stop.clear - blur).maximum(last.past),
+            before: behind(back),
             past,
             modes: self.modes(self.point(past)),
             crossings: stop.crossings + 1.0,

@@ -247,6 +247,11 @@ fn an_integral_is_split_at_its_switches() {
         let weights = [vec![0.5], vec![1.0; 498], vec![0.5]].concat();
         near(&(grad(table, &knots.sin()) * 499.0), &weights, "a table");
 
+        // The level rounds far more coarsely than the variable does.
+        let edge =
+            |p: &Array| over(0.0, 1.0).integrate(|x| (x + 1.499_999).less(p).cast::<f64>()).value;
+        near(&jvp(edge, &p, &p).1, &[1.5], "an edge beside an end");
+
         // The pieces cancel.
         let odd = over(-1.0, 1.0).integrate(|x| x.sign() / (0.01 + x * x));
         assert!(odd.converged.item() && odd.value.item().abs() < 1e-13, "{odd:?}");
