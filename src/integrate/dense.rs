@@ -6,7 +6,7 @@ use super::trajectory::{TrajectoryReport, void_unless};
 use crate::array::{Array, Float};
 use crate::composite::search_sorted;
 use crate::error::wrong_shape;
-use crate::hi::{HiType, flatten};
+use crate::hi::{Argument, HiType, flatten};
 use crate::run::apply;
 use crate::transform::vmap;
 use crate::unit::{One, Unit};
@@ -19,9 +19,9 @@ use crate::unit::{One, Unit};
 /// use covector::integrate::DormandPrince;
 /// use covector::units::*;
 ///
-/// let solver = DormandPrince::new(&(1e-9 * KG));
-/// let decay = solver.solve_dense(|_, m| -m / S, &(1.0 * KG), &(0.0 * S), &(3.0 * S), 100);
-/// assert_eq!(format!("{:.6}", decay.at(&(1.0 * S))), "0.367879 kg");
+/// let solver = DormandPrince::new(1e-9 * KG);
+/// let decay = solver.solve_dense(|_, m| -m / S, 1.0 * KG, 0.0 * S, 3.0 * S, 100);
+/// assert_eq!(format!("{:.6}", decay.at(1.0 * S)), "0.367879 kg");
 /// assert_eq!(format!("{:.3}", decay.at(&(Array::from([2.0, 4.0]) * S))), "[0.135, NaN] kg");
 /// ```
 #[derive(Debug, Clone, covector::Lower)]
@@ -50,7 +50,8 @@ impl<X: HiType, E: Float, T: Unit> DenseSolution<X, E, T> {
     /// # Panics
     /// If the times have more than one axis, or this is a whole batch of solutions from `vmap`.
     #[track_caller]
-    pub fn at(&self, time: &Array<E, T>) -> X {
+    pub fn at(&self, time: impl Argument<Array<E, T>>) -> X {
+        let time = &*time.lend();
         if self.ends.ndim() != 1 {
             let problem = "this is a batch of solutions; read each inside `vmap`";
             wrong_shape("at", &[self.ends.shape()], problem);

@@ -8,8 +8,9 @@ use crate::run::Leaf;
 use crate::unit::{One, Unit};
 use covector::Lower;
 use std::fmt::{self, Debug, Formatter};
+use std::rc::Rc;
 
-type Function<'f, X, E, T, Y> = Box<dyn Fn(&Array<E, T>, &X) -> Y + 'f>;
+type Function<'f, X, E, T, Y> = Rc<dyn Fn(&Array<E, T>, &X) -> Y + 'f>;
 
 /// The moment at which a scalar *level*, of any unit, passes through zero.
 ///
@@ -30,7 +31,7 @@ type Function<'f, X, E, T, Y> = Box<dyn Fn(&Array<E, T>, &X) -> Y + 'f>;
 /// };
 /// assert_eq!(drop(&(20.0 * M)).report.status(), Status::Stopped);
 /// assert_eq!(format!("{:.6}", drop(&(20.0 * M)).end_time), "2.000000 s");
-/// assert_eq!(format!("{:.6}", grad(|x| drop(x).end_time, &(20.0 * M)) * M / S), "0.050000");
+/// assert_eq!(format!("{:.6}", grad(|x| drop(x).end_time, 20.0 * M) * M / S), "0.050000");
 /// ```
 #[must_use]
 pub struct Event<'f, X, E: Float = f64, T: Unit = One> {
@@ -43,7 +44,7 @@ pub struct Event<'f, X, E: Float = f64, T: Unit = One> {
 impl<'f, X, E: Float, T: Unit> Event<'f, X, E, T> {
     /// It fires when `level(t, x)` goes from zero or above to below zero, in the direction of the run.
     pub fn falling<U: Unit>(level: impl Fn(&Array<E, T>, &X) -> Array<E, U> + 'f) -> Self {
-        Self { level: Box::new(move |t, x| level(t, x).leaf().clone()), jump: None, records: 1 }
+        Self { level: Rc::new(move |t, x| level(t, x).leaf().clone()), jump: None, records: 1 }
     }
 
     /// It fires when `level(t, x)` goes from zero or below to above zero, in the direction of the run.
@@ -53,7 +54,7 @@ impl<'f, X, E: Float, T: Unit> Event<'f, X, E, T> {
 
     /// The run goes on from the state `jump(t, x)`, and the event may fire again.
     pub fn then(self, jump: impl Fn(&Array<E, T>, &X) -> X + 'f) -> Self {
-        Self { jump: Some(Box::new(jump)), ..self }
+        Self { jump: Some(Rc::new(jump)), ..self }
     }
 
     /// Keeps the time and the state of the first `count` occurrences: 1 by default.
@@ -69,6 +70,12 @@ impl<'f, X, E: Float, T: Unit> Event<'f, X, E, T> {
     }
 }
 
+impl<X, E: Float, T: Unit> Clone for Event<'_, X, E, T> {
+    fn clone(&self) -> Self {
+        Self { level: self.level.clone(), jump: self.jump.clone(), records: self.records }
+    }
+}
+
 impl<X, E: Float, T: Unit> Debug for Event<'_, X, E, T> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let mut fields = f.debug_struct("Event");
@@ -78,8 +85,13 @@ impl<X, E: Float, T: Unit> Debug for Event<'_, X, E, T> {
 }
 
 /// When one event has fired. In the rows that it has not filled, floats are NaN.
-#[derive(Debug, Clone, Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 #[non_exhaustive]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(bound(serialize = "X: serde::Serialize", deserialize = "X: serde::Deserialize<'de>"))
+)]
 pub struct Occurrences<X: Lower, E: Float = f64, T: Unit = One> {
     /// How often it has fired, which may be more often than was [recorded](Event::record).
     pub count: Array<i32>,
@@ -92,8 +104,13 @@ pub struct Occurrences<X: Lower, E: Float = f64, T: Unit = One> {
 /// The solution of a differential equation with events.
 ///
 /// From the first time that the solver failed to reach, every float of the state is NaN.
-#[derive(Debug, Clone, Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 #[non_exhaustive]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(bound(serialize = "X: serde::Serialize", deserialize = "X: serde::Deserialize<'de>"))
+)]
 pub struct EventTrajectory<X: Lower, E: Float = f64, T: Unit = One> {
     /// The state at each of the times. After an event that ends the run, it stays as it was then.
     pub states: X,

@@ -7,7 +7,7 @@ use crate::array::{Array, Float};
 use crate::control::{iterate, scan_map};
 use crate::custom::copy;
 use crate::error::wrong_argument;
-use crate::hi::{Floats, HiType, Lower, Rate};
+use crate::hi::{Argument, Floats, HiType, Lower, Rate};
 use crate::unit::Unit;
 
 /// Solves `dx/dt = rate(t, x)` by the classical Runge-Kutta method, which is of fourth order.
@@ -30,10 +30,11 @@ use crate::unit::Unit;
 #[track_caller]
 pub fn rk4<X: HiType, E: Float, T: Unit>(
     rate: impl Fn(&Array<E, T>, &X) -> Rate<X, T>,
-    start: &X,
+    start: impl Argument<X>,
     times: &Array<E, T>,
     steps: usize,
 ) -> Trajectory<X> {
+    let start = &*start.lend();
     let space = Space::of("rk4", start);
     march("rk4", start, times, steps, &|x, Step { dt, start, middle, end }| {
         let slope = |t, dt: &Array<E>, towards: &Floats| {

@@ -3,7 +3,7 @@
 use super::samples::{floats, per_row};
 use crate::array::{Array, Float};
 use crate::error::{wrong_argument, wrong_shape};
-use crate::hi::{Linear, Scaled, scaled};
+use crate::hi::{Argument, Linear, Scaled, scaled};
 use crate::ir::Data;
 use crate::run::{Leaf, apply};
 use crate::transform::vmap;
@@ -26,16 +26,17 @@ const MOST_POINTS: usize = 4096;
 /// use covector::integrate::gauss_legendre;
 /// use covector::units::*;
 ///
-/// let work = gauss_legendre(|x| 4.0 * NEWTON / M * x, &(0.0 * M), &(3.0 * M), 2);
+/// let work = gauss_legendre(|x| 4.0 * NEWTON / M * x, 0.0 * M, 3.0 * M, 2);
 /// assert_eq!(format!("{work:.3}"), "18.000 J");
 /// ```
 #[track_caller]
 pub fn gauss_legendre<Y: Linear, E: Float, U: Unit>(
     f: impl FnOnce(&Array<E, U>) -> Y,
-    from: &Array<E, U>,
-    to: &Array<E, U>,
+    from: impl Argument<Array<E, U>>,
+    to: impl Argument<Array<E, U>>,
     points: usize,
 ) -> Scaled<Y, U> {
+    let (from, to) = (&*from.lend(), &*to.lend());
     if from.ndim() > 0 || to.ndim() > 0 {
         wrong_shape(
             NAME,

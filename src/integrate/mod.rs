@@ -13,11 +13,11 @@
 //!
 //! let times = Array::from([0.0, 2.0]) * S;
 //! let left = |lifetime: &Time| {
-//!     let solver = DormandPrince::new(&(1e-9 * COULOMB));
-//!     solver.solve(|_, charge| -charge / lifetime, &(1.0 * COULOMB), &times).end
+//!     let solver = DormandPrince::new(1e-9 * COULOMB);
+//!     solver.solve(|_, charge| -charge / lifetime, 1.0 * COULOMB, &times).end
 //! };
 //! assert_eq!(format!("{:.5}", left(&(2.0 * S))), "0.36788 C");
-//! assert_eq!(format!("{:.5}", grad(left, &(2.0 * S))), "0.18394 A");
+//! assert_eq!(format!("{:.5}", grad(left, 2.0 * S)), "0.18394 A");
 //! ```
 
 mod adaptive;

@@ -12,7 +12,7 @@ use super::trajectory::{Run, Trajectory, TrajectoryReport};
 use crate::array::{Array, Float, Operand, stack};
 use crate::custom::copy;
 use crate::error::{wrong_argument, wrong_shape};
-use crate::hi::{HiType, Layout, Linear, Lower, Rate, flatten};
+use crate::hi::{Argument, HiType, Layout, Linear, Lower, Rate, flatten};
 use crate::ir::LONGEST_INDEXED;
 use crate::run::Leaf;
 use crate::unit::{One, Unit};
@@ -45,7 +45,7 @@ pub type DormandPrince<V, E = f64, T = One> = Solver<Dopri5, V, E, T>;
 ///
 /// // A voltage that follows its source within a nanosecond.
 /// let rate = |t: &Time, v: &Voltage| ((t / S).sin() * VOLT - v) / (1e-9 * S);
-/// let solution = Rodas::new(&(1e-9 * VOLT)).solve(rate, &(0.0 * VOLT), &(Array::arange(2) * S));
+/// let solution = Rodas::new(1e-9 * VOLT).solve(rate, 0.0 * VOLT, &(Array::arange(2) * S));
 /// assert_eq!(format!("{:.6}", solution.end), "0.841471 V");
 /// assert!(solution.report.steps.item() < 100);
 /// ```
@@ -104,7 +104,8 @@ impl<M: Method, V: Linear, E: Float, T: Unit> Solver<M, V, E, T> {
     /// A solver whose `absolute` tolerance is a tangent of the state.
     ///
     /// Each array of it broadcasts to the state's, so a scalar will do. Its numbers must be above 0.
-    pub fn new(absolute: &V) -> Self {
+    pub fn new(absolute: impl Argument<V>) -> Self {
+        let absolute = &*absolute.lend();
         Self {
             method: PhantomData,
             absolute: copy(absolute),
@@ -177,7 +178,7 @@ impl<M: Method, V: Linear, E: Float, T: Unit> Solver<M, V, E, T> {
     pub fn solve<X: HiType<Tangent = V>>(
         &self,
         rate: impl Fn(&Array<E, T>, &X) -> Rate<X, T>,
-        start: &X,
+        start: impl Argument<X>,
         times: &Array<E, T>,
     ) -> Trajectory<X> {
         let EventTrajectory { states, end, report, .. } =
@@ -193,10 +194,11 @@ impl<M: Method, V: Linear, E: Float, T: Unit> Solver<M, V, E, T> {
     pub fn solve_with_events<X: HiType<Tangent = V>>(
         &self,
         rate: impl Fn(&Array<E, T>, &X) -> Rate<X, T>,
-        start: &X,
+        start: impl Argument<X>,
         times: &Array<E, T>,
         events: &[Event<X, E, T>],
     ) -> EventTrajectory<X, E, T> {
+        let start = &*start.lend();
         let (layout, mut results) =
             (flatten(start).0, self.run(&rate, start, times, events, Output::States));
         let (report, end_time) = (raise_report(&mut results), next(&mut results));
@@ -219,9 +221,9 @@ impl<M: Method, V: Linear, E: Float, T: Unit> Solver<M, V, E, T> {
     pub fn solve_dense<X: HiType<Tangent = V>>(
         &self,
         rate: impl Fn(&Array<E, T>, &X) -> Rate<X, T>,
-        start: &X,
-        from: &Array<E, T>,
-        to: &Array<E, T>,
+        start: impl Argument<X>,
+        from: impl Argument<Array<E, T>>,
+        to: impl Argument<Array<E, T>>,
         steps: usize,
     ) -> DenseSolution<X, E, T> {
         self.solve_dense_with_events(rate, start, from, to, steps, &[])
@@ -235,12 +237,13 @@ impl<M: Method, V: Linear, E: Float, T: Unit> Solver<M, V, E, T> {
     pub fn solve_dense_with_events<X: HiType<Tangent = V>>(
         &self,
         rate: impl Fn(&Array<E, T>, &X) -> Rate<X, T>,
-        start: &X,
-        from: &Array<E, T>,
-        to: &Array<E, T>,
+        start: impl Argument<X>,
+        from: impl Argument<Array<E, T>>,
+        to: impl Argument<Array<E, T>>,
         steps: usize,
         events: &[Event<X, E, T>],
     ) -> DenseSolution<X, E, T> {
+        let (start, from, to) = (&*start.lend(), &*from.lend(), &*to.lend());
         if from.ndim() > 0 || to.ndim() > 0 {
             wrong_shape("solve_dense", &[from.shape(), to.shape()], "the times must be scalars");
         }

@@ -12,7 +12,7 @@
 use super::samples::{neighbours, per_row, running_sum, sampled};
 use crate::array::{Array, Float, check_broadcast, check_indexed};
 use crate::composite::search_sorted;
-use crate::hi::{Floats, Linear, Rate, Scaled, flatten, scaled};
+use crate::hi::{Argument, Floats, Linear, Rate, Scaled, flatten, scaled};
 use crate::ir::{Custom, Named, Primitive, Role};
 use crate::ir::{Loop, Problem, Sweep, Type, Value};
 use crate::run::{Leaf, apply};
@@ -33,10 +33,10 @@ const NAME: &str = "CubicSpline";
 /// use covector::units::*;
 ///
 /// let height = CubicSpline::new(&(Array::arange(4) * S), &(Array::from([0.0, 1.0, 8.0, 27.0]) * M));
-/// assert_eq!(format!("{:.3}", height.at(&(1.5 * S))), "3.375 m");
-/// assert_eq!(format!("{:.3}", height.slope(&(1.5 * S))), "6.750 m/s");
+/// assert_eq!(format!("{:.3}", height.at(1.5 * S)), "3.375 m");
+/// assert_eq!(format!("{:.3}", height.slope(1.5 * S)), "6.750 m/s");
 /// ```
-#[derive(Debug, Clone, Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 #[hi(validate = Self::validate)]
 pub struct CubicSpline<Y: Linear, E: Float = f64, U: Unit = One> {
     knots: Array<E, U>,
@@ -105,19 +105,26 @@ impl<Y: Linear, E: Float, U: Unit> CubicSpline<Y, E, U> {
 
     /// Its value at each element of `x`. The result has the axes of `x`, then those of a row.
     #[track_caller]
-    pub fn at(&self, x: &Array<E, U>) -> Y {
+    pub fn at(&self, x: impl Argument<Array<E, U>>) -> Y {
+        let x = &*x.lend();
         self.read(&[x], |table, x| table.piece(x[0]).value())
     }
 
     /// Its derivative at each element of `x`.
     #[track_caller]
-    pub fn slope(&self, x: &Array<E, U>) -> Rate<Y, U> {
+    pub fn slope(&self, x: impl Argument<Array<E, U>>) -> Rate<Y, U> {
+        let x = &*x.lend();
         scaled::<Y, Inverse<U>>(&self.read(&[x], |table, x| table.piece(x[0]).slope()))
     }
 
     /// Its exact integral between two ends, which broadcast together.
     #[track_caller]
-    pub fn integral(&self, from: &Array<E, U>, to: &Array<E, U>) -> Scaled<Y, U> {
+    pub fn integral(
+        &self,
+        from: impl Argument<Array<E, U>>,
+        to: impl Argument<Array<E, U>>,
+    ) -> Scaled<Y, U> {
+        let (from, to) = (&*from.lend(), &*to.lend());
         check_broadcast("integral", &[from.shape(), to.shape()]);
         scaled::<Y, U>(&self.read(&[from, to], |table, ends| {
             let (shape, areas) = ((ends[1] - ends[0]).shape(), table.areas());

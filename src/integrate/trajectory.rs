@@ -13,8 +13,13 @@ const STIFF: i32 = 16;
 /// The solution of a differential equation.
 ///
 /// From the first time that the solver failed to reach, every float of the state is NaN.
-#[derive(Debug, Clone, Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 #[non_exhaustive]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(bound(serialize = "X: serde::Serialize", deserialize = "X: serde::Deserialize<'de>"))
+)]
 pub struct Trajectory<X: Lower> {
     /// The state at each of the times, along a new leading axis. The first is the starting state.
     pub states: X,
@@ -25,7 +30,7 @@ pub struct Trajectory<X: Lower> {
 }
 
 /// How a solver fared. It is made of arrays, so under `vmap` it has an entry for each lane.
-#[derive(Debug, Clone, Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 #[hi(validate = Self::validate)]
 #[non_exhaustive]
 pub struct TrajectoryReport {
@@ -39,8 +44,9 @@ pub struct TrajectoryReport {
 without_tangent!(TrajectoryReport);
 
 /// Why a solver stopped.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Status {
     /// It reached the last time.
     Finished,

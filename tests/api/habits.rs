@@ -1,6 +1,7 @@
 //! What Rust's users expect of any type, and the plain numbers that stand for scalar arrays.
 
 use crate::harness::{failure, on_every_device};
+use covector::integrate::*;
 use covector::solve::*;
 use covector::tree::DynArray;
 use covector::types::*;
@@ -54,6 +55,9 @@ const _: () = {
         linalg::Svd,
         Error,
     )>();
+    value::<(Trajectory<X>, EventTrajectory<X>, Integral<Length>, CubicSpline<Length>)>();
+    shared::<(DormandPrince<Length>, Rodas<Length>, DenseSolution<Length>, Quadrature)>();
+    settings::<Event<X>>();
     shared::<(
         Pullback<X, X>,
         Pushforward<X, X>,
@@ -119,6 +123,18 @@ fn a_value_may_be_passed_through_a_reference_or_a_pointer() {
         grad(f, 3.0 * dimensioned::si::M),
     ];
     assert_eq!(slopes, [(); 4].map(|()| 6.0 * M));
+}
+
+#[test]
+fn a_plain_number_serves_as_an_end_or_a_tolerance() {
+    let shown = |x: Array| format!("{x:.7}");
+    assert_eq!(shown(quad(|x| (-x).exp(), 0.0, f64::INFINITY)), "1.0000000");
+    assert_eq!(shown(gauss_legendre(|x| x.square(), 0.0, 3.0, 2)), "9.0000000");
+    assert_eq!(shown(grad(|to| quad(|x| x.square(), 0.0, to), 2.0)), "4.0000000");
+    let (solver, times) = (DormandPrince::new(1e-10), Array::from([0.0, 1.0]));
+    assert_eq!(shown(solver.solve(|_, x| -x, 1.0, &times).end), "0.3678794");
+    assert_eq!(shown(solver.solve_dense(|_, x| -x, 1.0, 0.0, 2.0, 50).at(1.0)), "0.3678794");
+    assert_eq!(shown(CubicSpline::natural(&times, &(3.0 * &times)).at(0.5)), "1.5000000");
 }
 
 #[test]

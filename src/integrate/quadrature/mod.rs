@@ -11,7 +11,9 @@ use super::samples::floats;
 use crate::array::{Array, Float};
 use crate::custom::ScalarFunction;
 use crate::error::{blaming, user_site, wrong_argument, wrong_shape};
-use crate::hi::{Floats, Linear, Scaled, converted, flatten, map_leaves, same_structure, scaled};
+use crate::hi::{
+    Argument, Floats, Linear, Scaled, converted, flatten, map_leaves, same_structure, scaled,
+};
 use crate::ir::{DType, Problem, Type, broadcast_shapes};
 use crate::run::{Leaf, apply};
 use crate::transform::stop_gradient;
@@ -34,14 +36,14 @@ const MOST_INTERVALS: usize = 1 << 20;
 /// use covector::units::*;
 ///
 /// let weight = |r: &Length| constants::G * (5.972e24 * KG) * (1.0 * KG) / r.square();
-/// let escape: Energy = quad(weight, &(6371.0 * KM), &(f64::INFINITY * M));
+/// let escape: Energy = quad(weight, 6371.0 * KM, f64::INFINITY * M);
 /// assert_eq!(format!("{:.2}", escape.value_in(JOULE) / 1e6), "62.56");
 /// ```
 #[track_caller]
 pub fn quad<Y: Linear, E: Float, U: Unit>(
     f: impl FnOnce(&Array<E, U>) -> Y,
-    from: &Array<E, U>,
-    to: &Array<E, U>,
+    from: impl Argument<Array<E, U>>,
+    to: impl Argument<Array<E, U>>,
 ) -> Scaled<Y, U> {
     Quadrature::new(from, to).integrate(f).converged_value()
 }
@@ -56,10 +58,11 @@ pub fn quad<Y: Linear, E: Float, U: Unit>(
 /// use covector::units::*;
 ///
 /// let current = |t: &Time| 2.0 * AMPERE * (-t / (3.0 * MS)).exp();
-/// let charge = Quadrature::new(&(0.0 * S), &(f64::INFINITY * S)).scale(&(1.0 * MS)).integrate(current);
+/// let charge = Quadrature::new(0.0 * S, f64::INFINITY * S).scale(1.0 * MS).integrate(current);
 /// assert_eq!(format!("{:.9}", charge.value), "0.006000000 C");
 /// assert!(charge.converged.item() && charge.error.value_in(COULOMB).item() < 1e-10);
 /// ```
+#[derive(Debug, Clone)]
 #[must_use]
 pub struct Quadrature<E: Float = f64, U: Unit = One> {
     from: Array<E, U>,
@@ -70,8 +73,9 @@ pub struct Quadrature<E: Float = f64, U: Unit = One> {
 }
 
 /// What a [`Quadrature`] gives.
-#[derive(Debug, Clone, Lower)]
+#[derive(Debug, Clone, PartialEq, Lower)]
 #[non_exhaustive]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Integral<I> {
     /// The best estimate, whether or not it has converged.
     pub value: I,
@@ -108,7 +112,8 @@ impl<E: Float, U: Unit> Quadrature<E, U> {
     /// # Panics
     /// Unless they are scalars, and not NaN.
     #[track_caller]
-    pub fn new(from: &Array<E, U>, to: &Array<E, U>) -> Self {
+    pub fn new(from: impl Argument<Array<E, U>>, to: impl Argument<Array<E, U>>) -> Self {
+        let (from, to) = (&*from.lend(), &*to.lend());
         if from.ndim() > 0 || to.ndim() > 0 {
             let problem = "the ends must be scalars; `vmap` over more";
             wrong_shape(NAME, &[from.shape(), to.shape()], problem);
@@ -127,7 +132,8 @@ impl<E: Float, U: Unit> Quadrature<E, U> {
     /// # Panics
     /// Unless it is a finite scalar above zero.
     #[track_caller]
-    pub fn scale(self, distance: &Array<E, U>) -> Self {
+    pub fn scale(self, distance: impl Argument<Array<E, U>>) -> Self {
+        let distance = &*distance.lend();
         if distance.ndim() > 0 {
             wrong_shape(NAME, &[distance.shape()], "the scale must be a scalar");
         }
@@ -182,8 +188,9 @@ impl<E: Float, U: Unit> Quadrature<E, U> {
     pub fn integrate_within<Y: Linear>(
         &self,
         f: impl FnOnce(&Array<E, U>) -> Y,
-        absolute: &Scaled<Y, U>,
+        absolute: impl Argument<Scaled<Y, U>>,
     ) -> Integral<Scaled<Y, U>> {
+        let absolute = &*absolute.lend();
         self.run(f, Some(absolute))
     }
 

@@ -5,6 +5,7 @@ use crate::array::{Array, Float};
 use crate::complex::Complex;
 use crate::error::{Error, checked};
 use crate::hi::{Invalid, Linear, LinearMap, Lower, flatten, validating};
+use crate::integrate::TrajectoryReport;
 use crate::random::Key;
 use crate::types::{FrameChange, Pose, Pose2, Positive, Quantized, Rotation, Rotation2};
 use crate::unit::{Metre, Unit};
@@ -60,6 +61,8 @@ by_fields! {
         Pose2::new(rotation.clone(), translation.clone());
     [E: Float] Quantized<E> as QuantizedFields<E: Float> { codes: Array<i32>, scale: Array<E>, offset: Array<E>, bits: u32 }
         (Quantized::new(scale, *bits), same_shape(codes.shape(), offset.shape()), same_shape(scale.shape(), &[]));
+    [] TrajectoryReport as TrajectoryReportFields<> { code: Array<i32>, steps: Array<i32>, rejected: Array<i32> }
+        (same_shape(steps.shape(), code.shape()), same_shape(rejected.shape(), code.shape()));
     [From, To, E: Float] FrameChange<From, To, E> as FrameChangeFields<E: Float>
         { matrix: Array<E>, #[serde(skip)] frames: PhantomData<()> } FrameChange::<From, To, E>::new(matrix);
 }

@@ -1,5 +1,6 @@
 //! Round trips through JSON, which describes itself, and postcard, which does not.
 
+use covector::integrate::{DormandPrince, Event, Quadrature, TrajectoryReport};
 use covector::solve::{FitReport, Lbfgs, LeastSquares, least_squares};
 use covector::tree::{DynArray, Other};
 use covector::types::*;
@@ -125,4 +126,18 @@ fn gradients_and_reports_come_back() {
         fit.report
     );
     assert_eq!(serde_json::from_value::<Run>(whole["parameters"].clone()).unwrap(), fit.parameters);
+}
+
+#[test]
+fn trajectories_and_integrals_come_back() {
+    let (solver, times) = (DormandPrince::new(1e-9 * M), Array::arange(3) * S);
+    let rate = |_: &Time, x: &Length| -x / S;
+    let halved = Event::falling(|_: &Time, x: &Length| x - 0.5 * M);
+    let trajectory = solver.solve(rate, 1.0 * M, &times);
+    let mut report = serde_json::to_value(&trajectory.report).unwrap();
+    round_trip((trajectory.report.status(), trajectory));
+    round_trip(solver.solve_with_events(rate, 1.0 * M, &times, &[halved]));
+    round_trip(Quadrature::new(0.0 * S, 2.0 * S).integrate(|t| t * M));
+    report["code"] = serde_json::to_value(Array::scalar(7_i32)).unwrap();
+    refused::<TrajectoryReport>(report, "TrajectoryReport");
 }
