@@ -14,7 +14,12 @@ pub(super) enum Item {
     Numbers(Numbers),
     Text(String),
     Texts(Vec<String>),
+    Unreadable(Unreadable),
 }
+
+/// What stands in a tree for a member of an archive that cannot be read. It holds the reason.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Unreadable(pub String);
 
 /// What `value` would put in a tree, in the order of its fields.
 #[track_caller]
@@ -87,6 +92,7 @@ pub(super) fn assemble_stored<T: FromTree>(
             (Item::Numbers(numbers), _) => Entry::Array(numbers.into_array()),
             (Item::Text(text), _) => Entry::Other(Other::new(text)),
             (Item::Texts(texts), _) => Entry::Other(Other::new(texts)),
+            (Item::Unreadable(reason), _) => Entry::Other(Other::new(reason)),
         };
         // A tree cannot nest `x.error` under an entry `x`, but it can hold that name as one key.
         let is_under_entry =

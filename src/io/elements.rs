@@ -1,6 +1,6 @@
 //! Elements as the bytes of a binary file.
 
-use crate::backend::allocation::collected;
+use crate::backend::allocation::{collected, reserve};
 use crate::ir::Data;
 use std::io::{self, Write};
 
@@ -36,6 +36,26 @@ impl Packed {
         }
     }
 
+    /// Fails if one of the elements in little-endian `bytes` fits none of our types.
+    pub fn check_range(self, bytes: &[u8]) -> Result<(), String> {
+        let words = if self == Self::U64 { bytes.as_chunks().0 } else { &[] };
+        match words.iter().map(|&word| u64::from_le_bytes(word)).find(|&x| x > i64::MAX as u64) {
+            Some(large) => Err(format!("{large} is outside the range of i64")),
+            None => Ok(()),
+        }
+    }
+
+    /// The real parts and the imaginary ones, from `bytes` in which they alternate.
+    pub fn decode_complex(self, bytes: &[u8]) -> Result<[Data; 2], String> {
+        let part = |first: usize| {
+            let mut words = Vec::new();
+            reserve(&mut words, bytes.len() / 2).map_err(|error| error.to_string())?;
+            words.extend(bytes.chunks(self.size()).skip(first).step_by(2).flatten());
+            self.decode(&words)
+        };
+        Ok([part(0)?, part(1)?])
+    }
+
     /// From little-endian `bytes`.
     pub fn decode(self, bytes: &[u8]) -> Result<Data, String> {
         fn each<const N: usize, T>(
@@ -54,11 +74,8 @@ impl Packed {
             Self::U16 => Data::I32(each(bytes, |x| u16::from_le_bytes(x).into())?),
             Self::U32 => Data::I64(each(bytes, |x| u32::from_le_bytes(x).into())?),
             Self::U64 => {
-                let signed = each(bytes, i64::from_le_bytes)?;
-                if let Some(wrapped) = signed.iter().find(|&&x| x < 0) {
-                    return Err(format!("{} is outside the range of i64", wrapped.cast_unsigned()));
-                }
-                Data::I64(signed)
+                self.check_range(bytes)?;
+                Data::I64(each(bytes, i64::from_le_bytes)?)
             }
             Self::F16 => Data::F32(each(bytes, |x| from_half(u16::from_le_bytes(x)))?),
             Self::BF16 => Data::F32(each(bytes, |[a, b]| f32::from_le_bytes([0, 0, a, b]))?),

@@ -1,6 +1,9 @@
 //! What all readers and writers share: limits, decoding, whole writes, and errors that name a file.
 
 use crate::error::{Error, Result};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::Encoding;
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom};
@@ -9,6 +12,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 /// The most bytes in a header or a mapping.
 const LONGEST_TEXT: u64 = 1 << 20;
+
+/// The most lines from which an encoding is guessed.
+const MOST_SNIFFED: usize = 10_000;
 
 /// Something that can be blamed for its contents.
 pub(crate) trait Refusal {
@@ -26,6 +32,34 @@ pub(super) fn excerpt(text: &str) -> String {
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{:?}…", &text[..end]),
         None => format!("{text:?}"),
+    }
+}
+
+/// `bytes` as text: in the encoding of their byte-order mark, or the `stated` one, or chardetng's guess.
+pub(super) fn decoded<'b>(
+    bytes: &'b [u8],
+    stated: Option<&'static Encoding>,
+) -> Result<Cow<'b, str>, String> {
+    let encoding = stated.unwrap_or_else(|| {
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        // The detector is slow, and learns nothing from a row of ASCII.
+        let lines = bytes.split_inclusive(|byte| b"\r\n".contains(byte));
+        for line in lines.filter(|line| !line.is_ascii()).take(MOST_SNIFFED) {
+            detector.feed(line, false);
+        }
+        detector.feed(&[], true);
+        // The hint is a country's domain. Without it, the `µs` of Windows-1252 is taken for Big5.
+        detector.guess(Some(b"uk"), Utf8Detection::Allow)
+    });
+    match encoding.decode(bytes) {
+        _ if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xD0\xCF\x11\xE0") => {
+            Err("it is a workbook or an archive; save the sheet as CSV".into())
+        }
+        (text, _, false) if !text.chars().take(4).any(|c| c == '\0') => Ok(text),
+        (_, encoding, _) => Err(format!(
+            "it is not text in {}; save it as UTF-8, or name its encoding with `Reader::encoding`",
+            encoding.name()
+        )),
     }
 }
 

@@ -14,16 +14,19 @@
 //! # Ok::<(), covector::Error>(())
 //! ```
 
-use super::contents::{about, assemble, dotted, items_of, undotted};
-use super::file::{Input, Refusal, Staged, excerpt};
-use super::numpy::{self, Member};
+use super::contents::{Item, about, assemble, dotted, items_of, undotted};
+use super::file::{Input, Refusal, Staged};
+use super::numpy::{self, Failure, Member};
 use crate::error::Result;
-use crate::tree::{self, FromTree, ToTree};
+use crate::tree::{self, Form, FromTree, Needs, ToTree};
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+pub use super::contents::Unreadable;
 
 const MOST_ARRAYS: usize = 100_000;
 /// The most bytes by which the arrays may exceed their archive.
@@ -31,6 +34,9 @@ const MOST_EXPANSION: u64 = 4 << 30;
 
 /// The arrays of an archive, compressed or not, as a [`Tree`](crate::Tree) with no batch axes or as a
 /// [`Record`](crate::tree::Record).
+///
+/// A member that cannot be read, such as a pickled object, is an [`Unreadable`] in a tree. A record
+/// passes over it, unless it has a field for it.
 ///
 /// # Errors
 /// If the file is missing or damaged, has over 100,000 arrays or expands by over 4 GiB; if its names are
@@ -40,19 +46,38 @@ pub fn read<T: FromTree>(path: impl AsRef<Path>) -> Result<T> {
     let damaged = |error| path.error(format!("it is not a whole `.npz` archive: {error}"));
     let mut archive = ZipArchive::new(input.reader()).map_err(damaged)?;
     admit(&archive, input.len).map_err(|problem| path.error(problem))?;
-    let mut items = Vec::new();
+    let root = tree::Path::default();
+    let (needs, mut items) = (Needs::of::<T>(&root), Vec::new());
     for position in 0..archive.len() {
         let mut member = archive.by_index(position).map_err(damaged)?;
         let (name, len) = (member.name().map_err(damaged)?.into_owned(), member.size());
-        let at = match name.strip_suffix(".npy") {
-            Some(name) => undotted(name),
-            None if member.is_dir() && len == 0 => continue,
-            None => return Err(path.error(format!("{} in it is not an array", excerpt(&name)))),
+        if member.is_dir() && len == 0 {
+            continue;
+        }
+        let at = name.strip_suffix(".npy").map_or_else(|| [&name].into_iter().collect(), undotted);
+        let refuse = |problem: &dyn Display| path.error(about(&at, problem));
+        let problem = match numpy::read(&mut member, len, &at) {
+            Ok(read) => {
+                items.extend(read);
+                continue;
+            }
+            Err(Failure::Other(problem)) => return Err(refuse(&problem)),
+            Err(Failure::Unsupported(problem)) => problem,
         };
-        let read = numpy::read(&mut member, len, &at);
-        items.extend(read.map_err(|problem| path.error(about(&at, problem)))?);
+        // The checksum at its end tells a member of another kind from a damaged one.
+        drop(member);
+        let mut whole = archive.by_index(position).map_err(damaged)?.take(len.saturating_add(1));
+        io::copy(&mut whole, &mut io::sink()).map_err(|error| refuse(&error))?;
+        if needs.iter().any(|need| need.path.starts_with(&at)) {
+            return Err(refuse(&problem));
+        } else if needs
+            .iter()
+            .any(|need| matches!(need.form, Form::Group) && at.starts_with(&need.path))
+        {
+            items.push((at, Item::Unreadable(Unreadable(problem))));
+        }
     }
-    assemble(path, &[], items, &tree::Path::default())
+    assemble(path, &[], items, &root)
 }
 
 /// Checks what the archive's directory says, before anything is expanded.

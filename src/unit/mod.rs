@@ -17,6 +17,7 @@ pub use algebra::{
 pub use bridge::{Dimensions, Exponent, UnitOf};
 pub(crate) use exponent::{Int, Integer};
 pub use named::Named;
+pub(crate) use runtime::Label;
 pub use runtime::{IntoUnit, RuntimeUnit};
 pub use si::*;
 use symbol::symbol;

@@ -1,35 +1,63 @@
 //! How a unit is printed.
 
 use super::si::{Coulomb, Farad, Henry, Joule, Newton, Ohm, Pascal, Tesla, Volt, Watt, Weber};
-use super::{Unit, halves};
+use super::{Inverse, Unit, halves};
 use num_rational::Rational64;
 use num_traits::{Signed, Zero};
 
 pub(super) const SUPERSCRIPTS: [char; 10] = ['⁰', '¹', '²', '³', '⁴', '⁵', '⁶', '⁷', '⁸', '⁹'];
 pub(super) const BASES: [&str; 7] = ["kg", "m", "s", "A", "K", "mol", "cd"];
-const DERIVED: [([i8; 7], &str); 11] = [
+/// Of two that give equally short spellings, the earlier is the more usual: `V/m` and not `N/C`.
+const DERIVED: [([i8; 7], &str); 12] = [
+    (halves::<Volt>(), "V"),
+    (halves::<Watt>(), "W"),
+    (halves::<Tesla>(), "T"),
+    (halves::<Joule>(), "J"),
     (halves::<Newton>(), "N"),
     (halves::<Pascal>(), "Pa"),
-    (halves::<Joule>(), "J"),
-    (halves::<Watt>(), "W"),
     (halves::<Coulomb>(), "C"),
-    (halves::<Volt>(), "V"),
     (halves::<Farad>(), "F"),
     (halves::<Ohm>(), "Ω"),
-    (halves::<Weber>(), "Wb"),
-    (halves::<Tesla>(), "T"),
+    (halves::<Inverse<Ohm>>(), "S"),
     (halves::<Henry>(), "H"),
+    (halves::<Weber>(), "Wb"),
 ];
 
-/// `J`, `m/s²`, `kg/(m·s)` or `m⁻¹`; nothing for a plain number.
+/// `J`, `m/s²`, `W/(m·K)` or `m⁻¹`; nothing for a plain number.
 pub(crate) fn symbol<U: Unit>() -> String {
-    let exponents = halves::<U>().map(|halves| Rational64::new(halves.into(), 2));
-    derived_symbol(halves::<U>())
-        .map_or_else(|| spell(BASES.into_iter().zip(exponents)), Into::into)
+    let factors = factors(halves::<U>().map(Into::into)).into_iter();
+    spell(factors.map(|(symbol, halves)| (symbol, Rational64::new(halves.into(), 2))))
 }
 
-pub(super) fn derived_symbol(halves: [i8; 7]) -> Option<&'static str> {
-    DERIVED.iter().find(|(derived, _)| *derived == halves).map(|(_, name)| *name)
+/// The shortest product of base units and at most one derived unit. Each exponent, here and in
+/// `halves`, is doubled.
+///
+/// A derived unit never stands beside both metres and seconds, nor for those alone, so that an
+/// acceleration is not `N/kg`.
+pub(super) fn factors(halves: [i32; 7]) -> Vec<(&'static str, i32)> {
+    let is_kinematic = halves[0] == 0 && halves[3..].iter().all(|&n| n == 0);
+    let derived = [2, -2, 4].into_iter().flat_map(|power| DERIVED.map(|derived| (derived, power)));
+    let derived = derived.filter(|_| !is_kinematic).filter_map(|((own, symbol), power)| {
+        let rest: [i32; 7] = std::array::from_fn(|i| halves[i] - i32::from(own[i]) * power / 2);
+        let is_mixed = rest[1] != 0 && rest[2] != 0 && rest[2] != 1;
+        (!is_mixed).then_some(((symbol, power), rest))
+    });
+    // Of equally short spellings, one with amperes to spare is the less usual: `N/m` and not `T·A`.
+    let length = |((_, power), rest): &((&str, i32), [i32; 7])| {
+        let length: i32 = rest.iter().chain([power]).map(|n| n.abs() + i32::from(*n != 0)).sum();
+        (length, *power != 0 && rest[3] != 0)
+    };
+    let spellings = [(("", 0), halves)].into_iter().chain(derived);
+    let (derived, rest) = spellings.min_by_key(length).expect("the base units");
+    let all = [derived].into_iter().chain(BASES.into_iter().zip(rest));
+    let mut factors = Vec::from_iter(all.filter(|(_, n)| *n != 0));
+    // These are spectral densities, which are per hertz: `V/√Hz` and `V²/Hz`.
+    let is_density = rest[2] == 1 || rest[2] == 2 && derived.1 == 4;
+    if is_density && factors.iter().any(|&(symbol, n)| symbol != "s" && n > 0) {
+        factors.retain(|&(symbol, _)| symbol != "s");
+        factors.push(("Hz", -rest[2]));
+    }
+    factors
 }
 
 /// A product of powers, with the negative ones after a slash unless there are no others.
@@ -51,6 +79,7 @@ fn power(base: &str, exponent: Rational64) -> String {
     let raised = |c: char| c.to_digit(10).map_or('⁻', |digit| SUPERSCRIPTS[digit as usize]);
     match (*exponent.numer(), *exponent.denom()) {
         (1, 1) => base.into(),
+        (1, 2) if base.ends_with("Hz") => format!("√{base}"),
         (n, 1) => base.chars().chain(n.to_string().chars().map(raised)).collect(),
         _ => format!("{base}^({exponent})"),
     }

@@ -215,7 +215,7 @@ fn a_wrong_table_is_refused_with_its_cause() {
         ("[yr]", "[d]", "`epoch` must be in years"),
         ("saturn,1800", "pluto,1800", "line 3: \"pluto\" is not Jupiter, Saturn or Uranus"),
         ("-2698971", "nan", "line 2: `x` is NaN"),
-        ("-2698971", "\"-2,698,971\"", "line 2, column 3: `x`: \"-2,698,971\" has marks"),
+        ("-2698971", "-2 698 971", "line 2, column 3: `x`: \"-2 698 971\" has marks"),
         ("-2698971", "-2,698,971", "line 2, column 6: the row has 7 cells"),
         ("saturn,1801", "saturn,1800", "lines 3 and 6 both give saturn in 1800"),
         ("uranus,1810", "# uranus,1810", "uranus has no row for 1810"),

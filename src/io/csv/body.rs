@@ -1,10 +1,11 @@
 //! The rows below the header, each checked to have its cells where the header has its names.
 
+use super::header::Header;
 use super::heading::{Heading, loosely};
-use super::layout::Line;
-use super::located;
-use super::missing::Missing;
+use super::number::is_number;
+use super::reader::Reader;
 use super::rows::{Cell, Row, Rows, extent};
+use super::{Outcome, located};
 use crate::io::file::excerpt;
 
 /// Calls `each` with the line and the cells of every row, of which there are at least as many as names.
@@ -12,12 +13,12 @@ use crate::io::file::excerpt;
 /// A decimal comma or a stray delimiter moves cells along. If the last column `may_be_blank`, only the
 /// length of the row shows that.
 pub(super) fn for_each_row<'t>(
-    header: &Line<'t>,
-    missing: &Missing,
+    header: &Header<'t>,
+    reader: &Reader,
     may_be_blank: bool,
-    mut each: impl FnMut(usize, &[Cell<'t>]) -> Result<(), String>,
-) -> Result<(), String> {
-    let (mut rows, width) = (header.below.clone(), extent(&header.cells));
+    mut each: impl FnMut(usize, &[Cell<'t>]) -> Outcome<()>,
+) -> Outcome<()> {
+    let (mut rows, width) = (header.rows, header.headings.len());
     let delimiter = rows.delimiter;
     let too_long = |line, count| {
         let remedy = match delimiter {
@@ -31,17 +32,14 @@ pub(super) fn for_each_row<'t>(
     let (mut cells, mut first) = (Vec::new(), None);
     while let (start, Some((line, row))) = (rows.line, rows.next(&mut cells)?) {
         // With one column, an empty cell is an empty line.
-        if width == 1 && missing.has("") {
+        if width == 1 && reader.is_missing("") {
             (start..line).try_for_each(|line| each(line, &[Cell::BLANK]))?;
         }
         match row {
             Row::Cells => {}
             Row::Misquoted(problem) => return Err(problem),
-            Row::Comment(rest) => {
-                if !is_row(Rows { rest, line, delimiter }, header, missing, &mut cells)? {
-                    continue;
-                }
-            }
+            Row::Comment(text) if is_row(text, line, header, reader, &mut cells)? => {}
+            Row::Comment(_) => continue,
         }
         let (length, filled) = (cells.len(), extent(&cells));
         // A spreadsheet puts a comment in quotes if it has a delimiter in it.
@@ -56,7 +54,7 @@ pub(super) fn for_each_row<'t>(
             return Err(too_long(line, filled));
         } else if may_be_blank && length != first_length {
             let (length, line) = (length, line).max((first_length, first_line));
-            if length > header.cells.len() {
+            if length > header.length {
                 return Err(too_long(line, length));
             }
         }
@@ -72,43 +70,35 @@ pub(super) fn for_each_row<'t>(
 /// Whether a line that starts with `#` is a row, and if so its `cells`. It fails if that is in doubt, as
 /// for a first cell such as `#1` or `#N/A`.
 fn is_row<'t>(
-    mut comment: Rows<'t>,
-    header: &Line,
-    missing: &Missing,
+    text: &'t str,
+    line: usize,
+    header: &Header<'t>,
+    reader: &Reader,
     cells: &mut Vec<Cell<'t>>,
-) -> Result<bool, String> {
-    let (line, width) = (comment.line, extent(&header.cells));
-    let text = comment.rest.trim_start_matches('#');
-    if comment.split(cells) != Ok(None) || cells.len() < width {
+) -> Outcome<bool> {
+    // Where two files were joined, the header comes again.
+    if header.rows.split_comment(text, cells) && extent(cells) == header.headings.len() {
+        let pairs = || header.headings.iter().zip(Heading::all(cells));
+        let is_header = pairs().all(|(above, here)| loosely(&above.name) == loosely(&here.name));
+        let other =
+            pairs().position(|(above, here)| here.unit.is_some() && above.unit != here.unit);
+        if let Some(at) = other.filter(|_| is_header) {
+            return Err(located(line, at, "the header is repeated here with another unit"));
+        }
+    }
+    let is_cut = Rows { rest: text, ..header.rows }.split(cells) == Ok(None);
+    if !is_cut || cells.len() < header.headings.len() {
         return Ok(false);
     }
-    let first = cells[0].trimmed();
-    if missing.has(first) {
-        return Ok(true);
+    let (first, after) = (cells[0].trimmed(), text.trim_start_matches('#'));
+    let is_error = first != "#" && !first.contains(char::is_lowercase) && !is_number(&first[1..]);
+    let mut pairs = cells.iter().zip(&header.numeric).filter(|pair| *pair.1).peekable();
+    let is_cell = |text: &str| text.is_empty() || is_number(text) || reader.is_missing(text);
+    let is_like_row = pairs.peek().is_none() || pairs.any(|(cell, _)| is_cell(cell.trimmed()));
+    let is_comment = after.starts_with(' ') || !(is_error || !header.numeric[0] && is_like_row);
+    if is_comment || reader.is_missing(first) {
+        return Ok(reader.is_missing(first));
     }
-    check_units(line, &header.cells[..width], cells)?;
-    let is_value = text.starts_with(|c: char| c.is_ascii_digit())
-        || text.starts_with("N/A")
-        || first.ends_with(['!', '?']) && !first.contains(char::is_lowercase);
-    let could_be_row = width == 1 && first != "#" || extent(cells) > 1 || is_value;
-    if text.starts_with(' ') || !could_be_row {
-        return Ok(false);
-    }
-    let problem = format!(
-        "{} may start a comment or a row; put a space after the `#` of a comment, or quotes around \
-         a cell",
-        excerpt(first)
-    );
-    Err(located(line, 0, problem))
-}
-
-/// Fails if a comment has the header's names in other units, as where two files were joined.
-fn check_units(line: usize, header: &[Cell], comment: &[Cell]) -> Result<(), String> {
-    let heading = |cell: &Cell| Heading::new(cell.text().trim_start_matches('#'));
-    let pairs = || header.iter().map(heading).zip(comment.iter().map(heading));
-    let has_names = pairs().all(|(above, here)| loosely(&above.name) == loosely(&here.name));
-    match pairs().position(|(above, here)| has_names && above.unit != here.unit) {
-        Some(at) => Err(located(line, at, "the header is repeated here with another unit")),
-        None => Ok(()),
-    }
+    let remedy = "put a space after the `#` of a comment, or quotes around a cell";
+    Err(located(line, 0, format!("{} may start a comment or a row; {remedy}", excerpt(first))))
 }

@@ -1,37 +1,29 @@
 //! Which column fills which field.
 
-use super::heading::{Heading, loosely};
-use super::located;
+use super::header::Header;
+use super::heading::loosely;
+use super::{Outcome, located};
 use crate::io::contents::{dotted, undotted};
 use crate::io::file::excerpt;
 use crate::tree::{Form, Need, Path, listed};
 use std::collections::BTreeMap;
 
-/// The names that a header must have.
-pub(super) fn required(needs: &[Need]) -> Result<Vec<String>, String> {
+/// The loose names that a header must have.
+pub(super) fn required(needs: &[Need]) -> Outcome<Vec<String>> {
     if needs.iter().any(|need| need.path.keys().len() == 0 && !matches!(need.form, Form::Group)) {
         return Err("a table is read as a `Tree`, or as a struct that derives `Record`".into());
     }
-    let needs = Vec::from_iter(needs.iter().filter(|need| !need.is_optional));
-    match needs.iter().find(|need| matches!(need.form, Form::Single)) {
-        Some(need) => Err(format!(
-            "the field {} holds one value, but a column needs an array or a `Vec`",
-            need.path.quoted()
-        )),
-        None => Ok(needs.iter().map(|need| dotted(&need.path)).collect()),
-    }
+    let name = |need: &Need| match need.form {
+        Form::Single => Err(format!("{} holds one value, and not a column", need.path.quoted())),
+        _ => Ok(loosely(&dotted(&need.path))),
+    };
+    needs.iter().filter(|need| !need.is_optional).map(name).collect()
 }
 
-/// The headings of a table, and the line that they are in.
-pub(super) struct Header {
-    pub line: usize,
-    pub headings: Vec<Heading>,
-}
-
-impl Header {
+impl Header<'_> {
     /// The column of exactly this `name`. Failing that, it is the one whose name differs only in its case
     /// or its spaces, and is not one of the `others`.
-    pub fn position(&self, name: &str, others: &[String]) -> Result<Option<usize>, String> {
+    pub fn position(&self, name: &str, others: &[String]) -> Outcome<Option<usize>> {
         let all = |test: &dyn Fn(&String) -> bool| {
             Vec::from_iter((0..self.headings.len()).filter(|&at| test(&self.headings[at].name)))
         };
@@ -46,7 +38,7 @@ impl Header {
     }
 
     /// For each column, where it goes and in what form, if anywhere.
-    pub fn assign(&self, needs: &[Need]) -> Result<Vec<Option<(Path, Form)>>, String> {
+    pub fn assign(&self, needs: &[Need]) -> Outcome<Vec<Option<(Path, Form)>>> {
         let mut places = vec![None; self.headings.len()];
         let (groups, fields): (Vec<_>, Vec<_>) =
             needs.iter().partition(|need| matches!(need.form, Form::Group));
@@ -54,8 +46,7 @@ impl Header {
         for (need, name) in fields.iter().zip(&names) {
             match self.position(name, &names)? {
                 Some(at) if places[at].is_some() => {
-                    let problem =
-                        format!("it may be `{name}` or another field; spell it as one is");
+                    let problem = format!("it may be `{name}` or another field; spell it exactly");
                     return Err(located(self.line, at, problem));
                 }
                 Some(at) => places[at] = Some((need.path.clone(), need.form.clone())),
@@ -84,7 +75,9 @@ impl Header {
 
     pub fn lacks(&self, name: &str) -> String {
         let names = Vec::from_iter(self.headings.iter().map(|own| Path::from_iter([&own.name])));
-        format!("line {}: there is no column `{name}` (it has {})", self.line, listed(&names))
+        let remedy = "`Reader::header_line` or `Reader::columns` can give other names";
+        let (line, names) = (self.line, listed(&names));
+        format!("line {line}: there is no column `{name}` (it has {names}); {remedy}")
     }
 
     fn twice(&self, first: usize, second: usize) -> String {

@@ -1,9 +1,12 @@
 //! A column's name and unit.
 
-use super::rows::trim;
+use super::Outcome;
+use super::reader::Reader;
+use super::rows::{Cell, extent, trim};
 use super::text::unguarded;
-use crate::unit::RuntimeUnit;
+use crate::unit::{Label, RuntimeUnit};
 
+#[derive(Debug, Clone)]
 pub(super) struct Heading {
     pub whole: String,
     pub name: String,
@@ -13,44 +16,53 @@ pub(super) struct Heading {
 
 impl Heading {
     pub fn new(cell: &str) -> Self {
-        let narrow = |c| match c {
-            '（' => '(',
-            '）' => ')',
-            '［' => '[',
-            '］' => ']',
-            other => other,
-        };
+        let narrow =
+            |c| "（）［］".chars().zip("()[]".chars()).find(|x| x.0 == c).map_or(c, |x| x.1);
         let whole: String = trim(unguarded(trim(cell))).chars().map(narrow).collect();
         let (name, unit) = split(&whole).map_or((&*whole, None), |(name, unit)| (name, Some(unit)));
         Self { name: name.into(), unit: unit.map(Into::into), whole }
     }
 
-    /// The unit in its brackets. If that must measure what `like` does, more can be made of it.
+    pub fn all(cells: &[Cell]) -> Vec<Self> {
+        cells[..extent(cells)].iter().map(|cell| Self::new(&cell.text())).collect()
+    }
+
+    /// With what a row of units has below it, in brackets or not.
+    pub fn with_unit(self, text: &str) -> Self {
+        let has_brackets = text.starts_with(['(', '[']) && text.ends_with([')', ']']);
+        let [open, close] = if has_brackets { ["", ""] } else { ["(", ")"] };
+        let joined = Self::new(&format!("{} {open}{text}{close}", self.whole));
+        if is_plain(text) || joined.unit == self.unit { self } else { joined }
+    }
+
+    /// Whether it reads as part of a sentence, in a comment.
+    pub fn is_prose(&self) -> bool {
+        self.name.matches(' ').count() > 2 || self.name.contains(['=', ':'])
+    }
+
+    pub fn has_known_unit(&self, reader: &Reader) -> bool {
+        let is_unit = |text: &String| text.parse::<RuntimeUnit>().is_ok();
+        self.unit.as_ref().is_some_and(|text| is_unit(text) || reader.meaning(text).is_some())
+    }
+
+    /// The unit in its brackets, which may have to measure what `like` does.
     ///
     /// In `CURRENT [MA]` the capitals tell nothing, nor in `I [MA]` if that is `among_capitals`.
     pub fn read_unit(
         &self,
         like: Option<&RuntimeUnit>,
         among_capitals: bool,
-    ) -> Result<RuntimeUnit, String> {
-        let text = self.unit.as_deref().unwrap_or_default();
-        if ["", "-", "–", "—"].contains(&text) {
-            return Ok(RuntimeUnit::default());
-        } else if like.is_none() && text == "t" && self.whole == format!("{}(t)", self.name) {
-            return Err("`(t)` may mean tonnes or a function of time".into());
-        } else if like.is_none() && ["C", "F"].contains(&text) && self.is_like_temperature() {
-            return Err(format!("`{text}` may mean °{text}, which has an offset"));
-        }
-        let is_shouted = !self.whole.contains(char::is_lowercase)
+    ) -> Outcome<RuntimeUnit> {
+        let text = self.unit.as_deref().filter(|text| !is_plain(text)).unwrap_or_default();
+        let is_in_capitals = !self.whole.contains(char::is_lowercase)
             && (among_capitals || is_in_capitals(&self.name));
-        RuntimeUnit::in_any_case(text, like, !is_shouted)
+        let (quantity, may_be_remark) = (&loosely(&self.name), self.whole.ends_with(')'));
+        Label { quantity, text, may_be_remark, is_in_capitals }.unit(like)
     }
+}
 
-    fn is_like_temperature(&self) -> bool {
-        loosely(&self.name)
-            .split('_')
-            .any(|word| word.starts_with("temp") || word.trim_end_matches(char::is_numeric) == "t")
-    }
+fn is_plain(unit: &str) -> bool {
+    unit.chars().all(|c| "-–—".contains(c))
 }
 
 /// One capital alone is a symbol.

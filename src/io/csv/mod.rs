@@ -1,4 +1,4 @@
-//! Tables with units in the header, as `x [km]` or `x (km)`.
+//! Tables of text, with units in the header as in `x [km]`, in a row of their own, or given by position.
 //!
 //! The reader finds the encoding, the delimiter, the decimal mark and the header for itself. Where a file
 //! can be read in two ways it stops, and its error names the line, the column, and the setting of
@@ -22,14 +22,15 @@
 
 mod body;
 mod column;
+mod delimiter;
 mod fields;
+mod header;
 mod heading;
-mod layout;
-mod missing;
 mod number;
 mod plan;
 mod reader;
 mod rows;
+mod sample;
 mod table;
 mod text;
 mod write;
@@ -41,6 +42,9 @@ use crate::error::Result;
 use crate::tree::{FromTree, ToTree};
 use std::io::Write;
 use std::path::Path;
+
+/// The error is a clause, to which the reader or the writer adds the file.
+type Outcome<T> = std::result::Result<T, String>;
 
 /// What an error calls a table that is not in a file.
 const IN_MEMORY: &str = "CSV text";

@@ -1,15 +1,20 @@
 //! Numbers with a decimal point or a decimal comma, and the check that a file keeps to one of them.
 
-use super::located;
+use super::{Outcome, located};
 use crate::io::file::excerpt;
 use std::borrow::Cow;
 
-/// `text` as Rust spells a number.
+pub(super) fn has_digit(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit())
+}
+
+/// `text` as Rust spells a number. A `D` is Fortran's exponent, but not in a label such as `3D5`.
 pub(super) fn respelled(text: &str) -> Cow<'_, str> {
-    match text.is_ascii() && !text.contains(',') {
-        true => text.into(),
-        false => text.replace(',', ".").replace('−', "-").into(),
+    if text.is_ascii() && !text.contains([',', 'D', 'd']) || text.ends_with(',') {
+        return text.into();
     }
+    let text = text.replace(',', ".").replace('−', "-");
+    if text.contains(['.', '+', '-']) { text.replace(['D', 'd'], "e").into() } else { text.into() }
 }
 
 /// With either mark. `NaN` and `inf` are numbers.
@@ -17,43 +22,53 @@ pub(super) fn parse(text: &str) -> Option<f64> {
     respelled(text).parse().ok()
 }
 
-/// Whether it is written with digits, and meant for a number even if it has spaces between them.
-pub(super) fn is_numeric(text: &str) -> bool {
-    text.contains(|c: char| c.is_ascii_digit())
-        && text.split_whitespace().all(|word| parse(word).is_some())
+/// Whether it is one number, written with digits.
+pub(super) fn is_number(text: &str) -> bool {
+    has_digit(text) && parse(&ungrouped(text, None)).is_some()
 }
 
-/// Whether it is such as `1,234.5`, `1.234,5` or `1,234,567`.
-pub(super) fn is_grouped(text: &str) -> bool {
-    let has_groups = |(group, mark): (char, char)| {
-        let mut groups = text.split(mark).next().unwrap_or_default().split(group);
-        let first = groups.next().unwrap_or_default();
-        let mut rest = groups.peekable();
-        rest.peek().is_some()
-            && rest.all(|next| could_group(first, next))
-            && parse(&text.replace(group, "")).is_some()
-    };
-    text.contains(',') && [(',', '.'), ('.', ',')].into_iter().any(has_groups)
+/// Whether it is meant for a number, even if it has spaces between its digits.
+pub(super) fn is_numeric(text: &str) -> bool {
+    is_number(text) || has_digit(text) && text.split_whitespace().all(|word| parse(word).is_some())
+}
+
+/// Whether it cannot be the name of a column.
+pub(super) fn is_value(text: &str) -> bool {
+    let is_special = ["nan", "NaN", "inf", "Inf"].contains(&text.trim_start_matches('-'));
+    is_numeric(text) || is_special || flag(text).is_some()
+}
+
+/// `text` without its separators of thousands, if they can be nothing else: as in `1,234.5`, `1.234,5`
+/// or `1,234,567`, or in `1,234` where the decimal `mark` is known to be a point.
+pub(super) fn ungrouped(text: &str, mark: Option<char>) -> Cow<'_, str> {
+    let is_separator = |c: &char| Some(*c) != mark && ",.'’\u{A0}\u{202F}\u{2009}".contains(*c);
+    let Some(separator) = text.chars().find(is_separator) else { return text.into() };
+    let whole = text.split(|c| ".,".contains(c) && c != separator).next().unwrap_or(text);
+    let (first, groups) = whole.split_once(separator).unwrap_or_default();
+    let is_certain = mark.is_some()
+        || whole != text
+        || separator != '.' && (separator != ',' || groups.contains(','));
+    let is_grouped = is_certain && groups.split(separator).all(|group| could_group(first, group));
+    if is_grouped { text.replace(separator, "").into() } else { text.into() }
 }
 
 /// [`parse`], or what is wrong with `text`.
 pub(super) fn float(text: &str) -> Result<f64, &'static str> {
-    let Some(value) = parse(text) else {
-        let is_grouping = |c: char| c.is_whitespace() || ".,'’".contains(c);
-        let digits = text.replace(is_grouping, "");
-        return Err(match parse(&digits).is_some_and(f64::is_finite) {
-            true => {
-                "has marks or spaces between its digits; save numbers without grouping, and with \
-                     a comma, a semicolon or a tab between cells"
-            }
-            false => "is not a number",
-        });
-    };
-    let is_nonzero =
-        || text.split(['e', 'E']).next().is_some_and(|m| m.contains(|c| ('1'..='9').contains(&c)));
-    match (value == 0.0 || value.is_infinite()) && is_nonzero() {
-        true => Err("is outside the range of f64"),
-        false => Ok(value),
+    let value = parse(text).ok_or_else(|| match is_number(&text.replace([' ', '.', ','], "")) {
+        true => "has marks or spaces between its digits; save numbers without grouping",
+        false => "is not a number",
+    })?;
+    let mantissa = || text.split(['e', 'E', 'd', 'D']).next().unwrap_or(text);
+    // Long integers count or label things, unless they are too long even for 64 bits.
+    let whole = || respelled(text).split('.').next().and_then(|whole| whole.parse::<i128>().ok());
+    let is_long = (2_f64.powi(53)..=2_f64.powi(64)).contains(&value.abs()) && mantissa() == text;
+    if (value == 0.0 || value.is_infinite()) && mantissa().contains(|c| ('1'..='9').contains(&c)) {
+        Err("is outside the range of f64")
+    } else if is_long && whole() != Some(value as i128) {
+        Err("has no exact f64; an i64 holds it if its column has no gap and no unit (see \
+             `Reader::alias`), and `Reader::text` keeps its digits")
+    } else {
+        Ok(value)
     }
 }
 
@@ -66,16 +81,15 @@ pub(super) fn integer(text: &str) -> Result<i64, &'static str> {
 }
 
 pub(super) fn flag(text: &str) -> Option<bool> {
-    [("true", true), ("false", false)]
-        .into_iter()
-        .find_map(|(word, value)| text.eq_ignore_ascii_case(word).then_some(value))
+    let is = |word| text.eq_ignore_ascii_case(word);
+    (is("true") || is("false")).then(|| is("true"))
 }
 
 /// What the numbers so far say of the decimal mark.
 pub(super) struct Marks {
     /// The one that the user named.
-    stated: Option<char>,
-    /// A point needs no proof between commas, where it is the convention.
+    pub stated: Option<char>,
+    /// A point needs no proof between commas or spaces, where it is the convention.
     trusts_points: bool,
     /// The first number with a mark: that mark, its line, its column and its text.
     first: Option<(char, usize, usize, String)>,
@@ -84,12 +98,12 @@ pub(super) struct Marks {
 }
 
 impl Marks {
-    pub fn new(stated: Option<char>, delimiter: char) -> Self {
-        Self { stated, trusts_points: delimiter == ',', first: None, is_proven: stated.is_some() }
+    pub fn new(stated: Option<char>, trusts_points: bool) -> Self {
+        Self { stated, trusts_points, first: None, is_proven: stated.is_some() }
     }
 
     /// Takes note of `text`, which is a number.
-    pub fn note(&mut self, text: &str, line: usize, column: usize) -> Result<(), String> {
+    pub fn note(&mut self, text: &str, line: usize, column: usize) -> Outcome<()> {
         let Some(at) = text.bytes().position(|byte| byte == b'.' || byte == b',') else {
             return Ok(());
         };
@@ -100,8 +114,8 @@ impl Marks {
             return Err(format!("has a `{mark}`, but the decimal mark is `{stated}`"));
         } else if *known != mark {
             return Err(format!(
-                "has a `{mark}`, but {first} in line {first_line} has a `{known}`; save numbers with \
-                 one decimal mark, and without grouping"
+                "has a `{mark}`, but {first} in line {first_line} has a `{known}`; if one groups \
+                 thousands, name the other with `Reader::decimal_mark`"
             ));
         }
         self.is_proven = self.is_proven
@@ -111,18 +125,14 @@ impl Marks {
     }
 
     /// Fails if every mark could be a separator of thousands.
-    pub fn finish(self) -> Result<(), String> {
-        match self.first {
-            Some((mark, line, column, text)) if !self.is_proven => Err(located(
-                line,
-                column,
-                format!(
-                    "the `{mark}` in {text} may be a decimal mark or group thousands; say which with \
-                     `Reader::decimal_mark('{mark}')`, or save numbers without grouping"
-                ),
-            )),
-            _ => Ok(()),
-        }
+    pub fn finish(self) -> Outcome<()> {
+        let unproven = self.first.filter(|_| !self.is_proven);
+        let Some((mark, line, column, text)) = unproven else { return Ok(()) };
+        let problem = format!(
+            "the `{mark}` in {text} may be a decimal mark or group thousands; name the decimal mark, \
+             as with `Reader::decimal_mark('{mark}')`"
+        );
+        Err(located(line, column, problem))
     }
 }
 

@@ -1,17 +1,19 @@
 //! Settling the unit and the kind of each column, from its field, the settings, or else its cells.
 
+use super::Outcome;
 use super::body::for_each_row;
-use super::column::{Survey, Values};
-use super::fields::Header;
+use super::column::{Kind, Values};
+use super::header::Header;
 use super::heading::is_in_capitals;
-use super::layout::Line;
 use super::reader::Reader;
 use crate::io::contents::{dotted, undotted};
 use crate::io::numbers::scale;
 use crate::ir::DType;
 use crate::tree::{Form, Need, Path};
 use crate::unit::RuntimeUnit;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+const REMEDY: &str = " (`Reader::alias` explains a spelling, and `Reader::encoding` a garbled one)";
 
 pub(super) struct Column {
     pub position: usize,
@@ -29,125 +31,93 @@ pub(super) fn needed(form: &Form) -> (Option<DType>, Option<&RuntimeUnit>) {
     if let Form::Numbers { dtype, unit } = form { (*dtype, unit.as_ref()) } else { (None, None) }
 }
 
-/// The settings, by the position of the column that each is about.
-pub(super) struct Plan<'p> {
-    header: &'p Header,
-    reader: &'p Reader,
-    units: BTreeMap<usize, &'p RuntimeUnit>,
-    texts: BTreeSet<usize>,
-    /// Whether the whole header is.
-    is_in_capitals: bool,
+/// The columns that fill the `needs`, with no values yet.
+pub(super) fn plan(header: &Header, needs: &[Need], reader: &Reader) -> Outcome<Vec<Column>> {
+    let (places, plain) = (header.assign(needs)?, RuntimeUnit::default());
+    let fields = Vec::from_iter(needs.iter().map(|need| dotted(&need.path)));
+    // A setting for a column that is not there is a slip, unless that is an optional field.
+    let position = |name: &String| match header.position(name, &fields)? {
+        None if !fields.contains(name) => Err(header.lacks(name)),
+        found => Ok(found),
+    };
+    let texts = reader.texts.iter().map(position).collect::<Result<Vec<_>, _>>()?;
+    let units = reader.units.iter().map(|(name, unit)| Ok((position(name)?, unit)));
+    let units = units.collect::<Outcome<Vec<_>>>()?;
+    let among_capitals = header.headings.iter().any(|own| is_in_capitals(&own.name))
+        && !header.headings.iter().any(|own| own.whole.contains(char::is_lowercase));
+    let (mut columns, mut seen) = (Vec::new(), Vec::new());
+    for (position, (place, heading)) in places.into_iter().zip(&header.headings).enumerate() {
+        let blame = |problem: String| header.blame(header.line, position, problem);
+        let Some((mut path, form)) = place else {
+            if reader.ignores_others || heading.name.is_empty() {
+                continue;
+            }
+            let remedy = "add one, or use `Reader::ignore_other_columns`";
+            return Err(blame(format!("there is no field for it; {remedy}")));
+        };
+        let ((dtype, like), is_free) = (needed(&form), matches!(form, Form::Group));
+        let stated = match &heading.unit {
+            None => units.iter().rfind(|own| own.0 == Some(position)).map(|own| own.1),
+            Some(spelling) => reader.meaning(spelling),
+        };
+        let read = || heading.read_unit(like, among_capitals).map_err(|problem| problem + REMEDY);
+        let mut unit = stated.cloned().map_or_else(read, Ok);
+        let (mut values, mut witness) = (Values::Texts(Vec::new()), None);
+        if matches!(form, Form::Texts) || is_free && texts.contains(&Some(position)) {
+            unit = Ok(plain.clone());
+        } else if dtype.is_some() || unit.as_ref().is_ok_and(|unit| *unit != plain) {
+            let unit = unit.as_ref().map_err(|problem| blame(problem.clone()))?;
+            values = converted(unit, like.unwrap_or(unit), dtype.unwrap_or(DType::F64))
+                .map_err(blame)?;
+        } else {
+            if seen.is_empty() {
+                seen = survey(header, reader)?;
+            }
+            let (kinds, numbers) = (&seen[position], seen[position].range(Kind::Whole..));
+            witness = numbers.clone().map(|(_, [_, line])| *line).min().filter(|_| is_free);
+            let labels = kinds.get(&Kind::Label).map_or(0, |[count, _]| *count);
+            let is_whole = !kinds.contains_key(&Kind::Gap);
+            match kinds.keys().last() {
+                _ if is_free && labels > numbers.map(|(_, [count, _])| count).sum() => {}
+                Some(Kind::Label | Kind::Word | Kind::Blank) if is_free => {}
+                Some(Kind::Flag) => values = Values::Flags(vec![]),
+                Some(Kind::Long) if is_whole => values = Values::Integers(vec![]),
+                _ => values = Values::Floats(vec![]),
+            }
+            // The brackets of a column of text need not hold a unit.
+            if unit.is_err() && matches!(values, Values::Texts(_)) {
+                (path, unit) = (undotted(&heading.whole), Ok(plain.clone()));
+            }
+        }
+        columns.push(Column { position, path, form, unit: unit.map_err(blame)?, values, witness });
+    }
+    Ok(columns)
 }
 
-impl<'p> Plan<'p> {
-    /// A setting for a column that is not there is a slip, unless that is an optional field.
-    pub fn new(header: &'p Header, needs: &[Need], reader: &'p Reader) -> Result<Self, String> {
-        let fields = Vec::from_iter(needs.iter().map(|need| dotted(&need.path)));
-        let position = |name: &String| match header.position(name, &fields)? {
-            None if !fields.contains(name) => Err(header.lacks(name)),
-            found => Ok(found),
-        };
-        let (mut units, mut texts) = (BTreeMap::new(), BTreeSet::new());
-        for (name, unit) in &reader.units {
-            units.extend(position(name)?.map(|at| (at, unit)));
-        }
-        for name in &reader.texts {
-            texts.extend(position(name)?);
-        }
-        let is_in_capitals = header.headings.iter().any(|own| is_in_capitals(&own.name))
-            && !header.headings.iter().any(|own| own.whole.contains(char::is_lowercase));
-        Ok(Self { header, reader, units, texts, is_in_capitals })
+/// For numbers in some `unit` that must become `like` another.
+fn converted(unit: &RuntimeUnit, like: &RuntimeUnit, dtype: DType) -> Outcome<Values> {
+    let is_plain = *unit == RuntimeUnit::default();
+    if !dtype.is_float() && !is_plain {
+        return Err(format!("it is in `{unit}`, but a field of {dtype} has no unit"));
     }
+    let remedy = "; put one in its heading, as in `x [km]`, or use `Reader::unit`";
+    let refuse = |problem| problem + if is_plain { remedy } else { "" };
+    Ok(match (dtype, scale(unit, like).map_err(refuse)?) {
+        (DType::F32, (1.0, 1.0)) => Values::Singles(Vec::new()),
+        (DType::F32 | DType::F64, _) => Values::Floats(Vec::new()),
+        (DType::I32 | DType::I64, _) => Values::Integers(Vec::new()),
+        (DType::Bool, _) => Values::Flags(Vec::new()),
+    })
+}
 
-    /// One for each of the `places` that is filled, with no values yet.
-    pub fn columns(
-        &self,
-        line: &Line,
-        places: Vec<Option<(Path, Form)>>,
-    ) -> Result<Vec<Column>, String> {
-        let blame = |position, problem| self.header.blame(line.number, position, problem);
-        let (mut settled, mut open) = (Vec::new(), Vec::new());
-        for (position, place) in places.into_iter().enumerate() {
-            let Some((path, form)) = place else {
-                if self.reader.ignores_others || self.header.headings[position].name.is_empty() {
-                    continue;
-                }
-                let problem =
-                    "there is no field for it; add one, or use `Reader::ignore_other_columns`";
-                return Err(blame(position, problem.into()));
-            };
-            match self.settle(position, &form).map_err(|problem| blame(position, problem))? {
-                Some((unit, values)) => {
-                    settled.push(Column { position, path, form, unit, values, witness: None })
-                }
-                None => open.push((position, path, form, Survey::default())),
-            }
+/// For each column and each kind of cell, how many there are and the line of the first.
+fn survey(header: &Header, reader: &Reader) -> Outcome<Vec<BTreeMap<Kind, [usize; 2]>>> {
+    let mut seen = vec![BTreeMap::new(); header.headings.len()];
+    for_each_row(header, reader, false, |line, cells| {
+        for (kinds, cell) in seen.iter_mut().zip(cells) {
+            kinds.entry(Kind::of(cell.trimmed(), reader)).or_insert([0, line])[0] += 1;
         }
-        if !open.is_empty() {
-            let missing = &self.reader.missing;
-            for_each_row(line, missing, false, |line, cells| {
-                open.iter_mut()
-                    .for_each(|(at, .., seen)| seen.note(cells[*at].trimmed(), line, missing));
-                Ok(())
-            })?;
-        }
-        for (position, path, form, seen) in open {
-            let (path, values) = match (seen.values(), self.unit(position, None), &form) {
-                // The brackets of a column of text need not hold a unit.
-                (texts @ Values::Texts(_), Err(_), Form::Group) => {
-                    (undotted(&self.header.headings[position].whole), texts)
-                }
-                (_, Err(problem), _) => return Err(blame(position, problem)),
-                (Values::Texts(_), _, Form::Numbers { .. }) => (path, Values::Floats(Vec::new())),
-                (values, ..) => (path, values),
-            };
-            let (unit, witness) =
-                (RuntimeUnit::default(), seen.first_number.filter(|_| matches!(form, Form::Group)));
-            settled.push(Column { position, path, form, unit, values, witness });
-        }
-        settled.sort_by_key(|column| column.position);
-        Ok(settled)
-    }
-
-    /// `None` if only its cells can tell.
-    fn settle(
-        &self,
-        position: usize,
-        form: &Form,
-    ) -> Result<Option<(RuntimeUnit, Values)>, String> {
-        let (plain, (dtype, like)) = (RuntimeUnit::default(), needed(form));
-        let is_text = matches!(form, Form::Group) && self.texts.contains(&position);
-        if is_text || matches!(form, Form::Texts) {
-            return Ok(Some((plain, Values::Texts(Vec::new()))));
-        }
-        let (unit, dtype) = match (self.unit(position, like), dtype) {
-            (unit, Some(dtype)) => (unit?, dtype),
-            (Ok(unit), None) if unit != plain => (unit, DType::F64),
-            _ => return Ok(None),
-        };
-        if !dtype.is_float() && unit != plain {
-            return Err(format!("it is in `{unit}`, but a field of {dtype} has no unit"));
-        }
-        let like = like.unwrap_or(&unit);
-        let factors = scale(&unit, like).map_err(|problem| match unit == plain {
-            true => {
-                format!("{problem}; put one in its heading, as in `x [km]`, or use `Reader::unit`")
-            }
-            false => problem,
-        })?;
-        Ok(Some((unit, Values::of(dtype, factors != (1.0, 1.0)))))
-    }
-
-    fn unit(&self, position: usize, like: Option<&RuntimeUnit>) -> Result<RuntimeUnit, String> {
-        let heading = &self.header.headings[position];
-        let Some(spelling) = &heading.unit else {
-            return Ok(self.units.get(&position).copied().cloned().unwrap_or_default());
-        };
-        match self.reader.aliases.iter().rfind(|(alias, _)| alias == spelling) {
-            Some((_, unit)) => Ok(unit.clone()),
-            None => (heading.read_unit(like, self.is_in_capitals)).map_err(|problem| {
-                format!("{problem} (`Reader::alias` says what a spelling means)")
-            }),
-        }
-    }
+        Ok(())
+    })?;
+    Ok(seen)
 }

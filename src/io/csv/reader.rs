@@ -1,12 +1,14 @@
 //! The settings with which a table is read.
 
-use super::missing::Missing;
-use super::{IN_MEMORY, table};
+use super::heading::Heading;
+use super::rows::GAPS;
+use super::{IN_MEMORY, number, table};
 use crate::error::{Error, Result};
 use crate::io::contents::assemble;
 use crate::io::file::{Input, Refusal};
 use crate::tree::{self, FromTree, Needs};
 use crate::unit::{IntoUnit, RuntimeUnit};
+use encoding_rs::Encoding;
 use std::path::Path;
 
 const MOST_BYTES: u64 = 1 << 30;
@@ -25,12 +27,15 @@ const MOST_BYTES: u64 = 1 << 30;
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Reader {
-    pub(super) delimiter: Option<char>,
+    pub(super) encoding: Option<&'static Encoding>,
+    pub(super) delimiters: Option<Vec<char>>,
     pub(super) decimal_mark: Option<char>,
     pub(super) header_line: Option<usize>,
-    pub(super) missing: Missing,
+    pub(super) columns: Option<Vec<Heading>>,
+    /// Each with its value if it is a number, since `-999` may be saved as `-999.0`.
+    missing: Vec<(String, Option<f64>)>,
     pub(super) units: Vec<(String, RuntimeUnit)>,
-    pub(super) aliases: Vec<(String, RuntimeUnit)>,
+    aliases: Vec<(String, RuntimeUnit)>,
     pub(super) texts: Vec<String>,
     pub(super) ignores_others: bool,
     pub(super) line_numbers: Option<String>,
@@ -44,26 +49,31 @@ impl Reader {
         Self::default()
     }
 
-    /// What parts the cells: a tab or an ASCII punctuation mark. By default it is whichever of `,`, `;`,
-    /// a tab and `|` the file has.
+    /// The encoding, by a label such as `"windows-1252"`, where the detector's guess is wrong.
     #[track_caller]
-    pub fn delimiter(mut self, delimiter: char) -> Self {
-        if delimiter != '\t' && !delimiter.is_ascii_punctuation() || "\"'#.+-".contains(delimiter) {
-            let error = Error::argument("delimiter", format!("cannot part cells by {delimiter:?}"));
-            self.mistake.get_or_insert(error);
-        }
-        Self { delimiter: Some(delimiter), ..self }
+    pub fn encoding(self, label: &str) -> Self {
+        let encoding = Encoding::for_label(label.as_bytes());
+        Self { encoding, ..self }.require(
+            encoding.is_some(),
+            "encoding",
+            format!("knows no {label:?}"),
+        )
     }
 
-    /// `.` or `,`. It is needed only if every number with a mark could be grouping thousands, as `1,250`
-    /// could, or for decimal commas in a file of one column.
+    /// The delimiter: a tab, an ASCII punctuation mark, or `' '` for runs of spaces and tabs.
     #[track_caller]
-    pub fn decimal_mark(mut self, mark: char) -> Self {
-        if !['.', ','].contains(&mark) {
-            let error = Error::argument("decimal_mark", format!("takes '.' or ',', not {mark:?}"));
-            self.mistake.get_or_insert(error);
-        }
-        Self { decimal_mark: Some(mark), ..self }
+    pub fn delimiter(self, mark: char) -> Self {
+        let is_valid =
+            " \t".contains(mark) || mark.is_ascii_punctuation() && !"\"'#.+-".contains(mark);
+        let delimiters = Some(if mark == ' ' { vec![GAPS, ' '] } else { vec![mark] });
+        Self { delimiters, ..self }.require(is_valid, "delimiter", format!("cannot be {mark:?}"))
+    }
+
+    /// `.` or `,`. The other may then group thousands, as in `1,250`.
+    #[track_caller]
+    pub fn decimal_mark(self, mark: char) -> Self {
+        let (is_valid, problem) = (".,".contains(mark), format!("takes '.' or ',', not {mark:?}"));
+        Self { decimal_mark: Some(mark), ..self }.require(is_valid, "decimal_mark", problem)
     }
 
     /// The line of the header, counted from 1. All above it is passed over.
@@ -71,11 +81,19 @@ impl Reader {
         Self { header_line: Some(line), ..self }
     }
 
+    /// The heading of each column by position, as in `["time [ms]", "", "count"]`, where `""` skips one.
+    /// The file must have no header, unless [`header_line`](Self::header_line) names one to replace.
+    pub fn columns(self, headings: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let headings = headings.into_iter().map(|heading| Heading::new(heading.as_ref()));
+        Self { columns: Some(headings.collect()), ..self }
+    }
+
     /// Texts that stand for NaN in a column of floats, such as `""`, `"n/a"` or `"-999"`. One that
     /// is a number matches however that is spelled. In a table of one column, `""` matches an empty
     /// line too, unless no row follows.
     pub fn missing(mut self, texts: impl IntoIterator<Item: Into<String>>) -> Self {
-        texts.into_iter().for_each(|text| self.missing.add(text.into()));
+        let texts = texts.into_iter().map(Into::into);
+        self.missing.extend(texts.map(|text: String| (text.clone(), number::parse(&text))));
         self
     }
 
@@ -110,6 +128,21 @@ impl Reader {
         Self { line_numbers: Some(column.into()), ..self }
     }
 
+    pub(super) fn is_missing(&self, text: &str) -> bool {
+        self.missing.iter().any(|(own, x)| own == text || x.is_some() && *x == number::parse(text))
+    }
+
+    /// The unit that the user has said a `spelling` stands for.
+    pub(super) fn meaning(&self, spelling: &str) -> Option<&RuntimeUnit> {
+        self.aliases.iter().rfind(|(alias, _)| alias == spelling).map(|(_, unit)| unit)
+    }
+
+    #[track_caller]
+    fn require(self, is_valid: bool, setting: &'static str, problem: String) -> Self {
+        let mistake = (!is_valid).then_some(Error::argument(setting, problem));
+        Self { mistake: self.mistake.or(mistake), ..self }
+    }
+
     fn resolve(&mut self, unit: impl IntoUnit) -> RuntimeUnit {
         unit.into_unit().map_err(|error| self.mistake.get_or_insert(error)).unwrap_or_default()
     }
@@ -132,18 +165,14 @@ impl Reader {
     /// # Errors
     /// As for [`read`](Self::read).
     pub fn parse<T: FromTree>(&self, contents: impl AsRef<[u8]>) -> Result<T> {
-        let (path, bytes) = (Path::new(IN_MEMORY), contents.as_ref());
-        if bytes.len() as u64 > MOST_BYTES {
-            return Err(
-                path.error(format!("it has {} bytes, and the limit is {MOST_BYTES}", bytes.len()))
-            );
-        }
-        self.load(path, bytes)
+        self.load(Path::new(IN_MEMORY), contents.as_ref())
     }
 
     fn load<T: FromTree>(&self, path: &Path, bytes: &[u8]) -> Result<T> {
         if let Some(mistake) = &self.mistake {
             return Err(mistake.clone());
+        } else if bytes.len() as u64 > MOST_BYTES {
+            return Err(path.error(format!("it has more than the limit of {MOST_BYTES} bytes")));
         }
         let root = tree::Path::default();
         let table = table::read(bytes, Needs::of::<T>(&root), self);

@@ -3,14 +3,19 @@
 //! The csv crate would not do: it accepts any quoting, so that `"1"2` is 12 and a quote that is never
 //! closed swallows the rows after it.
 
-use super::located;
+use super::number::is_number;
+use super::{Outcome, located};
 use std::borrow::Cow;
 
 /// In bytes.
 pub(super) const LONGEST_ROW: usize = 1 << 20;
 /// As in a spreadsheet.
 pub(super) const MOST_COLUMNS: usize = 16_384;
+const UNCLOSED: &str = "its quote is not closed";
 pub(super) const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+/// As a delimiter, `' '` stands for any run of spaces and tabs. So does this, but for a single space
+/// within a name or a label.
+pub(super) const GAPS: char = '\u{2003}';
 
 #[derive(Clone, Copy)]
 pub(super) struct Cell<'t> {
@@ -62,7 +67,7 @@ pub(super) enum Row<'t> {
     Misquoted(String),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct Rows<'t> {
     pub rest: &'t str,
     /// The line at which `rest` starts.
@@ -71,12 +76,17 @@ pub(super) struct Rows<'t> {
 }
 
 impl<'t> Rows<'t> {
-    /// The next row that is not empty, and the line where it starts. Only passing a limit is an error.
-    /// A lone `""` is how pandas writes an empty cell in a table of one column.
-    pub fn next(&mut self, cells: &mut Vec<Cell<'t>>) -> Result<Option<(usize, Row<'t>)>, String> {
+    /// The next row that is not empty, a rule or a code fence, and its line. Only passing a limit is an
+    /// error. A lone `""` is how pandas writes an empty cell in a table of one column.
+    pub fn next(&mut self, cells: &mut Vec<Cell<'t>>) -> Outcome<Option<(usize, Row<'t>)>> {
         while !self.rest.is_empty() {
             let line = self.line;
-            if self.rest.trim_start_matches(' ').starts_with('#') {
+            let is_ruled = self.is_spaced() || self.delimiter == '|';
+            let (rule, after) = self.rest.split_at(self.span(|c| is_ruled && "-=+|: ".contains(c)));
+            let is_rule = rule.contains("---") || rule.contains("===");
+            if is_rule && after.starts_with(['\n', '\r']) || self.rest.starts_with("```") {
+                self.skip_line()?;
+            } else if self.rest.trim_start_matches(' ').starts_with('#') {
                 return Ok(Some((line, Row::Comment(self.skip_line()?.trim_start()))));
             } else if let Some(problem) = self.split(cells)? {
                 self.skip_line()?;
@@ -88,56 +98,82 @@ impl<'t> Rows<'t> {
         Ok(None)
     }
 
-    pub fn skip_line(&mut self) -> Result<&'t str, String> {
-        let window = self.window();
-        let line = &window[..window.find(['\n', '\r']).unwrap_or(window.len())];
+    pub fn is_spaced(&self) -> bool {
+        [' ', GAPS].contains(&self.delimiter)
+    }
+
+    pub fn skip_line(&mut self) -> Outcome<&'t str> {
+        let line = &self.rest[..self.span(|c| c != '\n' && c != '\r')];
         self.end_row(line.len()).map(|()| line)
     }
 
+    /// Cuts a comment as if it were a header, and tells whether that gave any words.
+    pub fn split_comment(&self, text: &'t str, cells: &mut Vec<Cell<'t>>) -> bool {
+        // A `#` alone is the name of a column that counts.
+        let is_name = !self.is_spaced() && text[1..].starts_with(self.delimiter);
+        let rest = if is_name { text } else { text.trim_start_matches('#') };
+        // `numpy.savetxt` puts spaces between numbers, even below names with commas between them.
+        let delimiter = if self.is_spaced() && rest.contains(',') { ',' } else { self.delimiter };
+        let is_cut = Self { rest, delimiter, ..*self }.split(cells) == Ok(None);
+        is_cut && rest.contains(char::is_alphanumeric)
+    }
+
     /// Takes one row, or leaves it and tells what is wrong with the quotes of the cell after `cells`.
-    pub fn split(&mut self, cells: &mut Vec<Cell<'t>>) -> Result<Option<&'static str>, String> {
-        let (window, delimiter) = (self.window(), self.delimiter as u8);
-        let is_end = |byte: u8| byte == delimiter || byte == b'\n' || byte == b'\r';
-        let cell_length = |text: &str| text.bytes().position(is_end).unwrap_or(text.len());
-        let (mut rest, mut breaks) = (window, 0);
+    pub fn split(&mut self, cells: &mut Vec<Cell<'t>>) -> Outcome<Option<&'static str>> {
+        let (window, mut breaks) = (self.window(), 0);
+        let blanks: &[char] = if self.is_spaced() { &[' ', '\t'] } else { &[] };
+        let mut rest = window.trim_start_matches(blanks);
         cells.clear();
         loop {
-            let (plain, after) = rest.split_at(cell_length(rest));
-            let mut cell = Cell { inner: trim(plain), is_quoted: false };
+            let mut length = self.cell_length(rest);
+            let mut cell = Cell { inner: trim(&rest[..length]), is_quoted: false };
             if cell.inner.starts_with('"') {
                 let opened = rest.split_once('"').map_or("", |(_, opened)| opened);
-                let Some(close) = closing_quote(opened) else {
-                    return Ok(Some("its quote is not closed"));
-                };
-                cell = Cell { inner: &opened[..close], is_quoted: true };
-                let stray;
-                (stray, rest) = opened[close + 1..].split_at(cell_length(&opened[close + 1..]));
-                if !trim(stray).is_empty() {
-                    return Ok(Some(
-                        "something follows its closing quote; double a quote within quotes",
-                    ));
+                let Some(close) = closing_quote(opened) else { return Ok(Some(UNCLOSED)) };
+                let inner = &opened[..close];
+                (cell, rest) = (Cell { inner, is_quoted: true }, &opened[close + 1..]);
+                length = self.cell_length(rest);
+                if !trim(&rest[..length]).is_empty() {
+                    return Ok(Some("text follows its closing quote; double a quote within one"));
                 }
-                breaks +=
-                    cell.inner.matches(['\n', '\r']).count() - cell.inner.matches("\r\n").count();
-            } else {
-                rest = after;
+                breaks += inner.matches(['\n', '\r']).count() - inner.matches("\r\n").count();
             }
             if cells.len() == MOST_COLUMNS {
-                return Err(located(
-                    self.line,
-                    MOST_COLUMNS,
-                    format!("the limit is {MOST_COLUMNS} columns"),
-                ));
+                let problem = format!("the limit is {MOST_COLUMNS} columns");
+                return Err(located(self.line, MOST_COLUMNS, problem));
             }
             cells.push(cell);
-            match rest.strip_prefix(self.delimiter) {
-                Some(next) => rest = next,
-                None => break,
+            rest = rest[length..].trim_start_matches(blanks);
+            if rest.is_empty() || rest.starts_with(['\n', '\r']) {
+                break;
             }
+            rest = &rest[usize::from(!self.is_spaced())..];
         }
         self.end_row(window.len() - rest.len())?;
         self.line += breaks;
         Ok(None)
+    }
+
+    fn cell_length(&self, text: &str) -> usize {
+        let end = if self.is_spaced() { b'\t' } else { self.delimiter as u8 };
+        let (mut depth, mut word) = (0, 0);
+        let is_end = |(at, byte): (usize, u8)| {
+            depth += i32::from(b"([".contains(&byte)) - i32::from(b")]".contains(&byte));
+            if byte != b' ' || !self.is_spaced() || depth > 0 {
+                return [end, b'\n', b'\r'].contains(&byte);
+            }
+            let last = &text[std::mem::replace(&mut word, at + 1)..at];
+            let next = text[at + 1..].split(char::is_whitespace).next().unwrap_or_default();
+            let is_label = self.delimiter == GAPS && !(is_number(last) && is_number(next));
+            let is_joined = next.starts_with(['(', '[']) || is_label && !next.is_empty();
+            !(is_joined && last.ends_with(char::is_alphanumeric))
+        };
+        text.bytes().enumerate().position(is_end).unwrap_or(text.len())
+    }
+
+    /// The length of the start of the row whose characters all pass a `test`.
+    fn span(&self, test: impl Fn(char) -> bool) -> usize {
+        self.window().find(|c| !test(c)).unwrap_or(self.window().len())
     }
 
     /// As far as a row may reach, and a little more.
@@ -145,12 +181,14 @@ impl<'t> Rows<'t> {
         &self.rest[..self.rest.ceil_char_boundary(LONGEST_ROW + 1)]
     }
 
-    fn end_row(&mut self, length: usize) -> Result<(), String> {
+    fn end_row(&mut self, length: usize) -> Outcome<()> {
         if length > LONGEST_ROW {
             return Err(format!("line {}: it is longer than the limit of 1 MiB", self.line));
         }
         let rest = &self.rest[length..];
-        self.rest = rest.strip_prefix("\r\n").or(rest.get(1..)).unwrap_or_default();
+        // Python's csv module doubles the CR on Windows, unless its file was opened for that.
+        let ends = ["\r\r\n", "\r\n", "\r", "\n"];
+        self.rest = ends.into_iter().find_map(|end| rest.strip_prefix(end)).unwrap_or_default();
         self.line += 1;
         Ok(())
     }

@@ -1,42 +1,31 @@
 //! Text that stays text: a `'` goes before whatever a spreadsheet, or our reader, would take for more.
 
-use super::number;
+use super::number::{self, has_digit};
 use super::rows::{DELIMITERS, trim};
 use std::borrow::Cow;
 
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
+const MONTHS: &str =
+    "january february march april may june july august september october november december";
 
 /// Formulas, numbers and dates start with something other than a letter, but for a few words. Any `'`
 /// that is there already is passed over, so that guarding can be undone.
 fn needs_guard(text: &str) -> bool {
     let text = text.trim_start_matches('\'');
     let (word, rest) = text.split_at(text.find(|c: char| !c.is_alphabetic()).unwrap_or(text.len()));
-    let starts = |month: &&str| {
-        month.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
-    };
-    let is_date =
-        word.len() >= 3 && rest.contains(|c: char| c.is_ascii_digit()) && MONTHS.iter().any(starts);
+    let starts =
+        |month: &str| month.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+    let is_date = word.len() >= 3 && has_digit(rest) && MONTHS.split(' ').any(starts);
     let is_value = number::flag(trim(text)).is_some() || number::parse(trim(text)).is_some();
     word.is_empty() || is_date || is_value || number::is_numeric(text)
 }
 
-/// Appends `text` as one cell, whichever of the usual delimiters it is read with.
-pub(super) fn push_cell(out: &mut String, text: &str) {
+/// Appends `text` as one cell, whichever of the usual delimiters it is read with. Spaces could
+/// part it only if it `is_alone` in its row.
+pub(super) fn push_cell(out: &mut String, text: &str, is_alone: bool) {
     let text = &*guarded(text);
-    if text.contains(DELIMITERS) || text.contains(['"', '\n', '\r']) || trim(text) != text {
+    let has_columns = is_alone && text.contains(' ') && text.split(' ').any(number::is_value);
+    let has_breaks = text.contains(DELIMITERS) || text.contains(['"', '\n', '\r']);
+    if has_columns || has_breaks || trim(text) != text {
         out.extend(["\"", &text.replace('"', "\"\""), "\""]);
     } else {
         out.push_str(text);

@@ -1,5 +1,6 @@
 //! Columns as text, in a form that the reader takes with no settings.
 
+use super::Outcome;
 use super::heading::{Heading, is_in_capitals};
 use super::rows::{LONGEST_ROW, MOST_COLUMNS};
 use super::text::{guarded, push_cell};
@@ -11,35 +12,26 @@ use crate::tree::Path;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-enum Column<'c> {
-    Numbers(&'c Data),
-    Texts(&'c [String]),
-}
-
-pub(super) fn table(items: &[(Path, Item)]) -> Result<String, String> {
+pub(super) fn table(items: &[(Path, Item)]) -> Outcome<String> {
     if !(1..=MOST_COLUMNS).contains(&items.len()) {
         return Err(format!("a table has 1 to {MOST_COLUMNS} columns, not {}", items.len()));
     }
-    let (mut out, mut columns, mut names, mut rows) =
-        (String::new(), Vec::new(), BTreeSet::new(), None);
+    let (mut out, mut names, mut rows) = (String::new(), BTreeSet::new(), None);
     let capitals = items.iter().any(|(path, _)| is_in_capitals(&dotted(path)));
     for (path, item) in items {
-        let (column, length) = column(item).map_err(|problem| about(path, problem))?;
+        let length = length(item).map_err(|problem| about(path, problem))?;
         let rows = *rows.get_or_insert(length);
         if length != rows {
             let first = items[0].0.quoted();
             return Err(about(path, format!("it has {length} rows, but {first} has {rows}")));
         }
         let name = dotted(path);
-        push_cell(
-            &mut out,
-            &heading(&name, item, capitals).map_err(|problem| about(path, problem))?,
-        );
+        let heading = heading(&name, item, capitals).map_err(|problem| about(path, problem))?;
+        push_cell(&mut out, &heading, items.len() == 1);
         out.push(',');
         if !names.insert(name) {
             return Err(about(path, "another column would have the same name"));
         }
-        columns.push(column);
     }
     end_row(&mut out, 0)?;
     for row in 0..rows.unwrap_or_default() {
@@ -48,15 +40,16 @@ pub(super) fn table(items: &[(Path, Item)]) -> Result<String, String> {
         if out.try_reserve(LONGEST_ROW.min(2 * start)).is_err() {
             return Err(Error::OutOfHostMemory { needed: 2 * start as u64 }.to_string());
         }
-        for (position, column) in columns.iter().enumerate() {
-            match column {
-                Column::Numbers(data) => push_number(&mut out, data, row),
+        for (position, (_, item)) in items.iter().enumerate() {
+            match item {
+                Item::Numbers(numbers) => push_number(&mut out, &numbers.data, row),
                 // A row of nothing but blanks would be skipped.
-                Column::Texts(texts) if texts[row].is_empty() => {
-                    let is_last = position + 1 == columns.len();
+                Item::Texts(texts) if texts[row].is_empty() => {
+                    let is_last = position + 1 == items.len();
                     out.extend((is_last && out.len() == start + position).then_some('\''));
                 }
-                Column::Texts(texts) => push_cell(&mut out, &texts[row]),
+                Item::Texts(texts) => push_cell(&mut out, &texts[row], items.len() == 1),
+                _ => unreachable!("it has no length"),
             }
             out.push(',');
         }
@@ -65,15 +58,12 @@ pub(super) fn table(items: &[(Path, Item)]) -> Result<String, String> {
     Ok(out)
 }
 
-/// With its length.
-fn column(item: &Item) -> Result<(Column<'_>, usize), String> {
+fn length(item: &Item) -> Outcome<usize> {
     match item {
-        Item::Numbers(Numbers { shape, data, .. }) => match shape[..] {
-            [length] => Ok((Column::Numbers(data), length)),
-            _ => Err(format!("a column has one axis, not the shape {shape:?}")),
-        },
-        Item::Texts(texts) => Ok((Column::Texts(texts), texts.len())),
-        Item::Text(_) => Err("a column of text is a `Vec<String>`, not one text".into()),
+        Item::Numbers(Numbers { shape, .. }) if shape.len() == 1 => Ok(shape[0]),
+        Item::Numbers(x) => Err(format!("a column has one axis, not the shape {:?}", &x.shape[..])),
+        Item::Texts(texts) => Ok(texts.len()),
+        _ => Err("a column of text is a `Vec<String>`, not one text".into()),
     }
 }
 
@@ -93,11 +83,9 @@ fn heading(name: &str, item: &Item, among_capitals: bool) -> Result<String, &'st
         let read = Heading::new(&guarded(text));
         read.name == name && read.read_unit(None, among_capitals).ok() == unit.parse().ok()
     };
-    let found =
-        spellings.into_iter().find(reads_back).filter(|_| !name.is_empty() && !name.contains('\0'));
-    found
-        .map(|(text, _)| text)
-        .ok_or("a column needs a name, with no NUL in it and no space at either end")
+    let is_name = !name.is_empty() && !name.contains('\0');
+    let found = spellings.into_iter().find(reads_back).filter(|_| is_name).map(|(text, _)| text);
+    found.ok_or("a column needs a name, with no NUL in it and no space at either end")
 }
 
 fn push_number(out: &mut String, data: &Data, row: usize) {
@@ -113,7 +101,7 @@ fn push_number(out: &mut String, data: &Data, row: usize) {
 }
 
 /// Replaces the last comma.
-fn end_row(out: &mut String, start: usize) -> Result<(), String> {
+fn end_row(out: &mut String, start: usize) -> Outcome<()> {
     out.pop();
     if out.len() - start > LONGEST_ROW {
         return Err("a row would be longer than the limit of 1 MiB".into());

@@ -65,7 +65,9 @@ impl Header {
         if text.matches(['(', '{']).count() != 2 || text.contains(['+', '-']) {
             return Err(damaged());
         }
-        let Ok(Value::Dict(fields)) = text.parse() else { return Err(damaged()) };
+        // Python 2 wrote a long integer as `2L`.
+        let modern = text.replace("L,", ",").replace("L)", ")");
+        let Ok(Value::Dict(fields)) = modern.parse() else { return Err(damaged()) };
         let field = |name: &str| {
             let is_named = |key: &Value| key.as_string().is_some_and(|key| key == name);
             fields.iter().find(|(key, _)| is_named(key)).map(|(_, value)| value)

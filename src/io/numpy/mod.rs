@@ -12,36 +12,60 @@ use crate::unit::RuntimeUnit;
 use header::{Header, Kind};
 use ndarray::{ArrayView, ShapeBuilder};
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io::{self, Read, Write};
 
+/// Why an array was not read.
+pub(super) enum Failure {
+    /// We have no type for it, or it is no array at all.
+    Unsupported(String),
+    /// It is damaged, or memory is short.
+    Other(String),
+}
+
+impl From<String> for Failure {
+    fn from(problem: String) -> Self {
+        Self::Other(problem)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (Self::Unsupported(problem) | Self::Other(problem)) = self;
+        f.write_str(problem)
+    }
+}
+
 /// The array in the `len` bytes of `input`, as the item `at` a path, or as two parts under it.
-pub(super) fn read(input: &mut dyn Read, len: u64, at: &Path) -> Result<Vec<(Path, Item)>, String> {
-    let header = Header::read(input)?;
+pub(super) fn read(
+    input: &mut dyn Read,
+    len: u64,
+    at: &Path,
+) -> Result<Vec<(Path, Item)>, Failure> {
+    let header = Header::read(input).map_err(Failure::Unsupported)?;
     let (bytes, shape) = (elements(input, len, &header)?, &header.shape);
     let numbers = |data| Item::Numbers(Numbers::plain(shape, data));
     Ok(match header.kind {
-        Kind::Real(packed) => vec![(at.clone(), numbers(packed.decode(&bytes)?))],
+        Kind::Real(packed) => {
+            packed.check_range(&bytes).map_err(Failure::Unsupported)?;
+            vec![(at.clone(), numbers(packed.decode(&bytes)?))]
+        }
         Kind::Complex(packed) => {
-            let part = |first: usize| {
-                let words = bytes.chunks(packed.size()).skip(first).step_by(2);
-                packed.decode(&gathered(bytes.len() / 2, words.flatten().copied())?).map(numbers)
-            };
-            vec![(at.join("re"), part(0)?), (at.join("im"), part(1)?)]
+            let [re, im] = packed.decode_complex(&bytes)?.map(numbers);
+            vec![(at.join("re"), re), (at.join("im"), im)]
+        }
+        Kind::Text(_) if shape.len() > 1 => {
+            let problem = format!("it is text of shape {shape:?}, and the limit is one axis");
+            return Err(Failure::Unsupported(problem));
         }
         Kind::Text(width) => {
             let texts_bytes = bytes.len() + bytes.len() / (4 * width) * 2 * size_of::<String>();
             probe(texts_bytes).map_err(|error| error.to_string())?;
             let texts = bytes.chunks(4 * width).map(text).collect::<Option<Vec<_>>>();
-            let mut texts = texts.ok_or("its text is not Unicode")?;
-            match shape.len() {
-                0 => vec![(at.clone(), Item::Text(texts.remove(0)))],
-                1 => vec![(at.clone(), Item::Texts(texts))],
-                _ => {
-                    return Err(format!(
-                        "it is text of shape {shape:?}, and the limit is one axis"
-                    ));
-                }
-            }
+            let mut texts = texts.ok_or(Failure::Unsupported("its text is not Unicode".into()))?;
+            let item =
+                if shape.is_empty() { Item::Text(texts.remove(0)) } else { Item::Texts(texts) };
+            vec![(at.clone(), item)]
         }
     })
 }
@@ -124,6 +148,7 @@ impl Member {
             Item::Numbers(numbers) => numbers,
             Item::Text(text) => return Self::texts(vec![], &[text]),
             Item::Texts(texts) => return Self::texts(vec![texts.len()], &texts),
+            Item::Unreadable(reason) => return Err(reason.0),
         };
         if unit != RuntimeUnit::default() {
             return Err(format!(

@@ -61,7 +61,7 @@ pub fn read<T: FromTree>(path: impl AsRef<Path>) -> Result<T> {
         file.is_ours.then(|| names::parse(name)).flatten().unwrap_or_else(|| undotted(name))
     };
     let mut items = Vec::new();
-    for (name, tensor) in file.tensors() {
+    for (name, tensor) in file.tensors()? {
         items.push((place(&name), Item::Numbers(file.numbers(&name, tensor)?)));
     }
     let statics = file.statics().into_iter();
@@ -125,14 +125,14 @@ pub fn read_like<T: Lower>(path: impl AsRef<Path>, like: &T) -> Result<T> {
         same_names(path, statics.into_keys(), own.iter().map(|(name, _)| name))?;
     }
     let names = Vec::from_iter(labels.arrays.iter().map(|(place, _)| names::spell(&place.keys)));
-    let tensors = file.tensors();
+    let tensors = file.tensors()?;
     same_names(path, tensors.keys().map(String::as_str), names.iter())?;
     let mut leaves = Vec::new();
     for ((name, (_, unit)), ty) in names.iter().zip(&labels.arrays).zip(&layout.types) {
         let (tensor, needed) = (tensors[name], &ty.shape[..]);
         let refuse = |problem| path.error(format!("`{name}`: {problem}"));
-        if tensor.shape != needed {
-            let found = &tensor.shape;
+        if tensor.info.shape != needed {
+            let found = &tensor.info.shape;
             return Err(refuse(format!("it has the shape {found:?}, but {needed:?} is needed")));
         }
         let numbers = file.numbers(name, tensor)?.converted(Some(ty.dtype), Some(unit));

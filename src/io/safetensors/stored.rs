@@ -33,6 +33,13 @@ pub(super) struct Stored {
     pub is_ours: bool,
 }
 
+/// A real tensor, or one `part` of a complex one.
+#[derive(Clone, Copy)]
+pub(super) struct Tensor<'s> {
+    pub info: &'s TensorInfo,
+    part: usize,
+}
+
 impl Stored {
     pub fn open(path: &Path) -> Result<Self> {
         let input = Input::open(path)?;
@@ -88,11 +95,24 @@ impl Stored {
         self.notes(STATIC_KEY).collect()
     }
 
-    pub fn tensors(&self) -> BTreeMap<String, &TensorInfo> {
-        self.header.tensors().into_iter().collect()
+    /// By name. A complex one comes as two, `NAME.re` and `NAME.im`.
+    pub fn tensors(&self) -> Result<BTreeMap<String, Tensor<'_>>> {
+        let mut tensors = BTreeMap::new();
+        for (name, info) in self.header.tensors() {
+            let suffixes: &[_] = if info.dtype == Dtype::C64 { &[".re", ".im"] } else { &[""] };
+            for (part, suffix) in suffixes.iter().enumerate() {
+                if tensors.insert(format!("{name}{suffix}"), Tensor { info, part }).is_some() {
+                    return Err(self
+                        .input
+                        .path
+                        .error(format!("it has `{name:.200}{suffix}` twice")));
+                }
+            }
+        }
+        Ok(tensors)
     }
 
-    pub fn numbers(&self, name: &str, tensor: &TensorInfo) -> Result<Numbers> {
+    pub fn numbers(&self, name: &str, Tensor { info: tensor, part }: Tensor) -> Result<Numbers> {
         let refuse = |problem: String| self.input.path.error(format!("`{name:.200}`: {problem}"));
         let packed = packed(tensor.dtype).ok_or_else(|| {
             refuse(format!("its elements of type {} cannot be read", tensor.dtype))
@@ -105,7 +125,13 @@ impl Stored {
         };
         let (from, to) = tensor.data_offsets;
         let bytes = self.input.bytes(self.start + from as u64, (to - from) as u64)?;
-        let data = packed.decode(&bytes).map_err(refuse)?;
+        let data = match tensor.dtype {
+            Dtype::C64 => {
+                packed.decode_complex(&bytes).map(|[re, im]| if part == 0 { re } else { im })
+            }
+            _ => packed.decode(&bytes),
+        };
+        let data = data.map_err(refuse)?;
         if !data.dtype().is_float() && unit != RuntimeUnit::default() {
             return Err(refuse(format!("it has the unit `{unit}`, which only floats may have")));
         }
@@ -126,7 +152,7 @@ fn packed(dtype: Dtype) -> Option<Packed> {
         Dtype::U64 => Packed::U64,
         Dtype::F16 => Packed::F16,
         Dtype::BF16 => Packed::BF16,
-        Dtype::F32 => Packed::F32,
+        Dtype::F32 | Dtype::C64 => Packed::F32,
         Dtype::F64 => Packed::F64,
         _ => return None,
     })

@@ -1,10 +1,13 @@
 //! Units that are known only at run time.
 
-mod case;
+mod homonyms;
+mod label;
 mod names;
 mod parse;
 
-use super::symbol::{BASES, derived_symbol, spell};
+pub(crate) use label::Label;
+
+use super::symbol::{BASES, factors, spell};
 use super::{Named, Unit, halves};
 use crate::error::{Error, Result, or_fail};
 use num_rational::Rational64 as Exponent;
@@ -70,11 +73,8 @@ impl RuntimeUnit {
     /// The coherent SI unit `U`, spelled as an array prints it.
     pub fn of<U: Unit>() -> Self {
         let known = |symbol| Self::from(names::find(symbol).expect("an SI symbol"));
-        if let Some(symbol) = derived_symbol(halves::<U>()) {
-            return known(symbol);
-        }
-        let powers = BASES.into_iter().zip(halves::<U>()).filter(|(_, halves)| *halves != 0);
-        powers.fold(Self::default(), |unit, (base, n)| &unit * &known(base).pow(n.into(), 2))
+        let times = |unit: Self, (symbol, halves)| &unit * &known(symbol).pow(halves, 2);
+        factors(halves::<U>().map(Into::into)).into_iter().fold(Self::default(), times)
     }
 
     /// Lets `name` stand for `unit` from now on, on every thread, also after an SI prefix.

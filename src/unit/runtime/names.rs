@@ -3,6 +3,7 @@
 use super::Atom;
 use crate::backend::lock;
 use crate::unit::*;
+use std::ops::Range;
 use std::sync::{LazyLock, Mutex};
 
 /// The spellings of each SI prefix, with its symbol first and its word last, and its power of ten.
@@ -39,18 +40,19 @@ struct Entry {
     symbols: Vec<String>,
     /// These may be plural, and take a prefix that is a word too.
     words: &'static str,
-    takes_prefix: bool,
+    /// The powers of ten of the prefixes that it takes.
+    prefixes: Range<i32>,
     /// These come before any that a user has defined.
     is_built_in: bool,
 }
 
 /// `"symbols" "words": Unit = factor`, then `* 10^decade` if it is a power of ten.
 macro_rules! entries {
-    ($takes_prefix:literal; $($symbols:literal $words:literal: $unit:ty = $factor:expr $(, $decade:literal)?;)*) => {
+    ($prefixes:expr; $($symbols:literal $words:literal: $unit:ty = $factor:expr $(, $decade:literal)?;)*) => {
         [$({
             let symbols: Vec<String> = $symbols.split(' ').map(Into::into).collect();
             let atom = Atom { decade: 0 $(+ $decade)?, ..Atom::of::<$unit>(&symbols[0], $factor) };
-            Entry { atom, symbols, words: $words, takes_prefix: $takes_prefix, is_built_in: true }
+            Entry { atom, symbols, words: $words, prefixes: $prefixes, is_built_in: true }
         }),*]
     };
 }
@@ -58,11 +60,13 @@ macro_rules! entries {
 type Area = Si<Metres<2>>;
 type Dose = Quotient<Joule, Kilogram>;
 
+const ANY_PREFIX: Range<i32> = -30..31;
+const LIGHT: f64 = constants::SPEED_OF_LIGHT.si_value();
 const INCH: f64 = 0.0254;
 const POUND: f64 = 0.453_592_37;
 
 static ENTRIES: LazyLock<Mutex<Vec<Entry>>> = LazyLock::new(|| {
-    let prefixed = entries! { true;
+    let prefixed = entries! { ANY_PREFIX;
         "m" "metre meter": Metre = 1.0;
         "g" "gram": Kilogram = 1.0, -3;
         "s sec secs" "second": Second = 1.0;
@@ -105,8 +109,16 @@ static ENTRIES: LazyLock<Mutex<Vec<Entry>>> = LazyLock::new(|| {
         "ly" "": Metre = LIGHT_YEAR.si_value();
         "Jy" "jansky": Quotient<Joule, Area> = 1.0, -26;
     };
+    // `Mb`, `Pb` and `kb` are not cross sections, nor `PM` and `KM` concentrations.
+    let small = entries! { -18..-2;
+        "b barn" "barn": Area = 1.0, -28;
+        "M" "molar": Quotient<Mole, Si<Metres<3>>> = 1.0, 3;
+    };
+    let magnetic = entries! { -3..4;
+        "Oe" "oersted": Quotient<Ampere, Metre> = 250.0 / std::f64::consts::PI;
+    };
     // A prefix on these would claim names that people mean otherwise, such as `pt`.
-    let bare = entries! { false;
+    let bare = entries! { 0..0;
         "min mins" "minute": Second = MINUTE.si_value();
         "h hr hrs" "hour": Second = HOUR.si_value();
         "d" "day": Second = DAY.si_value();
@@ -120,9 +132,16 @@ static ENTRIES: LazyLock<Mutex<Vec<Entry>>> = LazyLock::new(|| {
         "ha" "hectare": Area = 1.0, 4;
         "t" "tonne": Kilogram = 1.0, 3;
         "lb lbs" "": Kilogram = POUND;
-        "u" "": Kilogram = constants::ATOMIC_MASS.si_value();
-        "M☉ Msun M_sun" "": Kilogram = SOLAR_MASS.si_value();
+        "u amu" "": Kilogram = constants::ATOMIC_MASS.si_value();
+        "M☉ M⊙ Msun M_sun" "": Kilogram = SOLAR_MASS.si_value();
         "M⊕ Mearth M_earth" "": Kilogram = EARTH_MASS.si_value();
+        "R☉ R⊙ Rsun R_sun" "": Metre = 6.957e8;
+        "L☉ L⊙ Lsun L_sun" "": Watt = 3.828e26;
+        "c" "": Quotient<Metre, Second> = LIGHT;
+        "hartree Hartree Ha Eh E_h" "hartree": Joule = 4.359_744_722_206e-18;
+        "debye Debye D" "debye": Product<Coulomb, Metre> = 1e-21 / LIGHT;
+        "rpm RPM" "": Hertz = 1.0 / MINUTE.si_value();
+        "mAs" "": Coulomb = 1.0, -3;
         "erg" "erg": Joule = 1.0, -7;
         "dyn" "dyne": Newton = 1.0, -5;
         "atm" "": Pascal = 101_325.0;
@@ -138,7 +157,7 @@ static ENTRIES: LazyLock<Mutex<Vec<Entry>>> = LazyLock::new(|| {
         "ppm" "": One = 1.0, -6;
         "ppb" "": One = 1.0, -9;
     };
-    Mutex::new(prefixed.into_iter().chain(bare).collect())
+    Mutex::new(prefixed.into_iter().chain(small).chain(magnetic).chain(bare).collect())
 });
 
 impl Entry {
@@ -162,44 +181,52 @@ pub(super) fn is_built_in(atom: &Atom) -> bool {
     find_in(built_in, &atom.symbol).as_ref() == Some(atom)
 }
 
+/// The symbols of the prefix and of the unit, if `name` has both.
+pub(super) fn prefixed(name: &str) -> Option<(&'static str, String)> {
+    let entries = lock(&ENTRIES);
+    let (prefix, _, entry) = split(&entries, name).filter(|_| whole(&entries, name).is_none())?;
+    entry.is_built_in.then(|| (prefix, entry.atom.symbol.clone()))
+}
+
 /// A whole name wins over one with a prefix, so `min` is not a thousandth of an inch.
 fn find_in(entries: &[Entry], name: &str) -> Option<Atom> {
-    if let Some(entry) = entries.iter().find(|e| e.has_symbol(name) || e.has_word(name)) {
-        return Some(entry.atom.clone());
-    }
-    entries.iter().filter(|entry| entry.takes_prefix).find_map(|entry| {
-        let (spellings, decade) = PREFIXES.iter().find(|(spellings, _)| {
+    whole(entries, name).map(|entry| entry.atom.clone()).or_else(|| {
+        let (prefix, decade, Entry { atom, .. }) = split(entries, name)?;
+        let symbol = [prefix, &atom.symbol].concat();
+        Some(Atom { symbol, decade: atom.decade + decade, ..atom.clone() })
+    })
+}
+
+fn whole<'e>(entries: &'e [Entry], name: &str) -> Option<&'e Entry> {
+    entries.iter().find(|entry| entry.has_symbol(name) || entry.has_word(name))
+}
+
+/// The symbol of a prefix, its power of ten, and the unit that follows it.
+fn split<'e>(entries: &'e [Entry], name: &str) -> Option<(&'static str, i32, &'e Entry)> {
+    entries.iter().find_map(|entry| {
+        let mut allowed = PREFIXES.iter().filter(|(_, decade)| entry.prefixes.contains(decade));
+        let (spellings, decade) = allowed.find(|(spellings, _)| {
             let (symbols, word) = spellings.rsplit_once(' ').expect("a symbol and a word");
             let rests = symbols.split(' ').filter_map(|symbol| name.strip_prefix(symbol));
             { rests }.any(|rest| entry.has_symbol(rest))
                 || name.strip_prefix(word).is_some_and(|rest| entry.has_word(rest))
         })?;
-        let symbol = [spellings.split(' ').next()?, &entry.atom.symbol].concat();
-        Some(Atom { symbol, decade: entry.atom.decade + decade, ..entry.atom.clone() })
+        Some((spellings.split(' ').next()?, *decade, entry))
     })
 }
 
-/// Defining a name twice alike is allowed.
+/// Defining a known name again is allowed, if its size agrees to rounding.
 pub(super) fn define(atom: Atom) -> Result<(), String> {
     let mut entries = lock(&ENTRIES);
-    match find_in(&entries, &atom.symbol) {
-        Some(known) if known == atom => {}
-        Some(known) => {
-            let known = RuntimeUnit::from(known);
-            return Err(format!("that name already means {}", known.describe()));
-        }
-        None => {
-            let symbols = vec![atom.symbol.clone()];
-            entries.push(Entry {
-                atom,
-                symbols,
-                words: "",
-                takes_prefix: true,
-                is_built_in: false,
-            });
-        }
+    let Some(known) = find_in(&entries, &atom.symbol).map(RuntimeUnit::from) else {
+        let symbols = vec![atom.symbol.clone()];
+        entries.push(Entry { atom, symbols, words: "", prefixes: ANY_PREFIX, is_built_in: false });
+        return Ok(());
+    };
+    match known.factor_to(&atom.into()).is_ok_and(|factor| (factor - 1.0).abs() < 1e-14) {
+        true => Ok(()),
+        false => Err(format!("that name already means {}", known.describe())),
     }
-    Ok(())
 }
 
 /// Why `name` is not known, and what may have been meant.

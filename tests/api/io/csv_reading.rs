@@ -35,7 +35,7 @@ fn ways_to_save() -> Vec<Vec<u8>> {
         CLEAN.replace(',', " ,\u{A0}").replace('\n', "  \n "),
         CLEAN.replace('\n', ",\n,,,,\n \t\n"),
         CLEAN.replace("-2", "−2e0").replace("true", "TRUE"),
-        CLEAN.replace("(kg)", "（KG）").replace("depth [km]", "depth[ KM ]"),
+        CLEAN.replace("(kg)", "（kg）").replace("depth [km]", "depth[ km ]"),
         european.replace(';', "\t"),
         format!("sep=;\n{european}"),
         format!("Cores, wet, dry, and all;;;\n\n{european}"),
@@ -45,14 +45,29 @@ fn ways_to_save() -> Vec<Vec<u8>> {
         format!("# it's \"raw\n{header}\n#note\n\"# wet, cold\",,,\n{rows}# 1,2,3,4\n###\n"),
         format!("# made by savetxt\n# {CLEAN}"),
         format!("{header}\n{}", rows.replace('\n', ",\n")),
+        CLEAN.replace('\n', "\r\r\n"),
+        CLEAN.replace(',', "   "),
+        CLEAN.replace("Ash Hill", "\"Ash Hill\"").replace(',', " "),
+        CLEAN.replace("1.5", "0.15D+01").replace("1250.5", "\"1,250.5\""),
+        european.replace("1250", "1.250"),
+        european.replace("1250", "1\u{202F}250"),
+        format!("site,depth,load,dry\n,km,kg,\n{rows}"),
+        format!("Cores\nsite,depth,load,dry\n-,[km],(kg),-\n{rows}"),
+        format!("# site,depth,load,dry\n# ,km,kg,\n{rows}"),
+        format!(
+            "| {} |\n|---|--:|---|---|\n|{}",
+            header.replace(',', " | "),
+            rows.replace(',', "|").replace("\n", "|\n|")
+        ),
         european,
         quoted,
         marked.clone(),
     ];
     let wide =
         [u16::to_le_bytes, u16::to_be_bytes].map(|f| marked.encode_utf16().flat_map(f).collect());
-    let latin_title = [b"Pr\xE9l\xE8vements\n", CLEAN.as_bytes()].concat();
-    texts.into_iter().map(String::into_bytes).chain(wide).chain([latin_title]).collect()
+    let windows =
+        encoding_rs::WINDOWS_1252.encode(&format!("Prélèvements\n{CLEAN}")).0.into_owned();
+    texts.into_iter().map(String::into_bytes).chain(wide).chain([windows]).collect()
 }
 
 #[test]
@@ -171,10 +186,114 @@ fn a_tree_finds_the_kind_of_each_column() {
 }
 
 #[test]
+fn a_table_is_read_as_it_was_published() {
+    let (named, unnamed) =
+        ("x: [1.5, 10.0]; y: [2.0, -4.0]", "column_1: [1.5, 10.0]; column_2: [2.0, -4.0]");
+    let with_units = "x: [1.5, 10.0] m/s; y: [2.0, -4.0] K";
+    let above = [
+        ("", unnamed),
+        ("# Fixsen et al., units = kJy/sr\n", unnamed),
+        ("# Measured at noon by Ann, Tuesday\n", unnamed),
+        ("# alpha 0.12\n", unnamed),
+        ("A title of some length\n\n", unnamed),
+        ("# x,y\n", named),
+        ("# Lab notes\n# x,y\n# ------\n", named),
+        ("# a remark, with commas, and more\nx,y\n#1,2\n", named),
+        ("Operator,Ann\nSite,Hill\n\nx,y\n", named),
+        ("x [m s^-1],y (K)\n", with_units),
+        ("x,y\nm/s,K\n", with_units),
+        ("Wind,Air\nx,y\n[m/s],[K]\n", with_units),
+        ("# x,y\n# m/s,K\n", with_units),
+        ("Gain,5\nRate,3\nMode,2\nx [m/s],y [K]\n", with_units),
+        ("Fall time (s),y\n", r#""Fall time": [1.5, 10.0] s; y: [2.0, -4.0]"#),
+    ];
+    for (above, expected) in above {
+        for delimiter in [",", ";", "\t", "   "] {
+            // A comma before a space is part of a sentence.
+            let text = format!("{above}1.5,2\n10,-4.0D+00\n").replace(", ", "\0");
+            let text = text.replace(',', delimiter).replace('\0', ", ");
+            assert_eq!(read(Reader::new(), &text), expected, "{text:?}");
+        }
+    }
+    let cases = [
+        ("x y\n--- ---\n 1.5 2\n10\t -4 \n", named),
+        ("# x, y\n1.5 2\n10 -4", named),
+        ("1,5;2\n10;-4", unnamed),
+        ("1,5 2\n10 -4", unnamed),
+        ("x\ty\n1.5\t\t2\n10\t-4", named),
+        ("1\n2", "column_1: [1.0, 2.0]"),
+        ("1993ah\t0.5\nRun 2\t1.5", r#"column_1: ["1993ah", "Run 2"]; column_2: [0.5, 1.5]"#),
+        (
+            "1993ah 0.5\n10106 1\nP-009 2",
+            r#"column_1: ["1993ah", "10106", "P-009"]; column_2: [0.5, 1.0, 2.0]"#,
+        ),
+        ("sep=;\n1,5;2\n10;-4", unnamed),
+        ("```csv\nx,y\n1.5,2\n10,-4\n```\n", named),
+        ("id z\na 0.5\nb 1.5", r#"id: ["a", "b"]; z: [0.5, 1.5]"#),
+        ("my label\nrun 1\nrun 2", r#""my label": ["run 1", "run 2"]"#),
+        ("Version,2\nid,note\na,b\nc,d", r#"id: ["a", "c"]; note: ["b", "d"]"#),
+        ("id\n3D5\n1d2", r#"id: ["3D5", "1d2"]"#),
+        ("m [kg]\n1989000000000000000000000000000", "m: [1.989e30] kg"),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(read(Reader::new(), text), expected, "{text:?}");
+    }
+}
+
+#[test]
+fn columns_are_named_by_position() {
+    #[derive(Record)]
+    struct Fall {
+        time: Time,
+        height: Length,
+    }
+    let reader = Reader::new().columns(["time [ms]", "", "height [km]"]);
+    for (reader, above) in [
+        (reader.clone(), "# t x h\nThree runs on Tuesday\n"),
+        (reader.header_line(2), "1 2 3\nt x h (feet)\n"),
+    ] {
+        let fall: Fall = reader.parse(format!("{above} 250 a 1\n 500 b 2\n")).unwrap();
+        assert_eq!(contents(&fall.to_tree()), "height: [1000.0, 2000.0] m; time: [0.25, 0.5] s");
+    }
+}
+
+#[test]
+fn a_legacy_encoding_is_detected_or_stated() {
+    use encoding_rs::{SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
+    let tables = [
+        (WINDOWS_1252, "t (µs),U (V)\n5,2\n"),
+        (WINDOWS_1252, "Größe [µm];Fläche [m²]\n5;2\n"),
+        (WINDOWS_1252, "angle (°),d (Å)\n5,2\n"),
+        (WINDOWS_1252, "x [m],who\n1,José\n"),
+        (WINDOWS_1251, "Время [s],Напряжение [V]\n5,2\n"),
+        (SHIFT_JIS, "時間 [s],センサーの電圧 [V]\n5,2\n"),
+    ];
+    for (encoding, text) in tables {
+        for reader in [Reader::new(), Reader::new().encoding(encoding.name())] {
+            let table = reader.parse(encoding.encode(text).0).unwrap();
+            assert_eq!(contents(&table), read(Reader::new(), text));
+        }
+    }
+}
+
+#[test]
+fn a_word_in_brackets_is_a_unit_where_its_column_says_so() {
+    let headings = "Time (min),Height (in),Force (N),Mass (g),Power (MW),p (hPa),L (pH),acid [pH],\
+                    Exposure (mAs),conc [M],NaCl (mM),CHARGE [C],σ (mb)";
+    for heading in headings.split(',') {
+        let table: Tree = Reader::new().parse(format!("{heading}\n1")).unwrap();
+        let unit = table.arrays().next().unwrap().1.unit().to_string();
+        assert_eq!(Some(&*unit), heading.split(['(', '[', ']', ')']).nth(1));
+    }
+}
+
+#[test]
 fn settings_decide_what_the_file_leaves_open() {
     let new = Reader::new;
     assert_eq!(read(new().decimal_mark(','), "x\n1,250"), "x: [1.25]");
     assert_eq!(read(new().decimal_mark('.'), "x;y\n1.250;2"), "x: [1.25]; y: [2.0]");
+    assert_eq!(read(new().decimal_mark('.'), "x;y\n1,250;2.5"), "x: [1250.0]; y: [2.5]");
+    assert_eq!(read(new().delimiter(' '), "x y\na 1"), r#"x: ["a"]; y: [1.0]"#);
     assert_eq!(read(new().delimiter(':'), "x:y\n1:2"), "x: [1.0]; y: [2.0]");
     assert_eq!(read(new().header_line(2), "1,2\n400,500\n3,4"), "400: [3.0]; 500: [4.0]");
     assert_eq!(

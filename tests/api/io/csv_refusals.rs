@@ -22,7 +22,7 @@ fn what_is_wrong_or_ambiguous_is_refused_at_its_place() {
         ("x\ty\n1.250\t2", "line 2, column 1", "`Reader::decimal_mark('.')`"),
         ("x,y\n\"1,250\",2", "line 2, column 1", "group thousands"),
         ("x;y\n1,5;2\n3;1.250", "line 3, column 2", "\"1,5\" in line 2 has a `,`"),
-        ("x;y\n1,5;2\n1.234,5;2", "line 3, column 1", "without grouping"),
+        ("x;y\n1,5;2\n12.34,5;2", "line 3, column 1", "without grouping"),
         ("x;y\n1 234,5;2", "line 2, column 1", "without grouping"),
         ("x\n1,5", "line 2, column 2", "`Reader::decimal_mark(',')`"),
         ("x,y\n1,2\n1,5,2\n3,4", "line 3, column 3", "has 3 cells"),
@@ -42,18 +42,40 @@ fn what_is_wrong_or_ambiguous_is_refused_at_its_place() {
         (",x\n0,5", "line 2, column 1", "no name"),
         ("x,T [°C]\n1,2", "line 1, column 2", "has an offset"),
         ("x [furlongs]\n1", "line 1, column 1", "is unknown"),
-        ("X [MM]\n1", "line 1, column 1", "may be `Mm` or `mm`"),
+        ("X [MM]\n1", "line 1, column 1", "`MM` is unknown"),
         ("CURRENT [MA]\n1", "line 1, column 1", "may be `MA` or `mA`"),
         ("STEP,I [MA]\n1,2", "line 1, column 2", "may be `MA` or `mA`"),
-        ("c [µM]\n1", "line 1, column 1", "is unknown"),
+        ("x [KM]\n1", "line 1, column 1", "did you mean `km`"),
+        ("TIME [S]\n1", "line 1, column 1", "may be `S` or `s`"),
+        ("Mass (gm)\n1", "line 1, column 1", "is unknown"),
+        ("Count (n)\n1", "line 1, column 1", "is unknown"),
+        ("Count (N)\n1", "line 1, column 1", "may mean a count"),
+        ("Acidity (pH)\n1", "line 1, column 1", "may mean an acidity"),
+        ("t,water\ns,pH\n1,7", "line 1, column 2", "may mean an acidity"),
+        ("Humidity (RH)\n1", "line 1, column 1", "may mean an abbreviation"),
+        ("Temperature (min)\n1", "line 1, column 1", "may mean a minimum"),
+        ("Intensity (AU)\n1", "line 1, column 1", "may mean arbitrary"),
+        ("Acceleration (g)\n1", "line 1, column 1", "may mean standard gravity"),
+        ("p [mb]\n1", "line 1, column 1", "may mean millibars"),
+        ("Height [M]\n1", "line 1, column 1", "may mean metres"),
+        ("t,T\ns,°C\n1,2", "line 1, column 2", "has an offset"),
+        ("t [ns]\n1700000000000000001", "line 2, column 1", "has no exact f64"),
+        ("t\n1700000000000000001\nNaN", "line 2, column 1", "has no exact f64"),
+        ("t\n0.5\n-9007199254740993", "line 3, column 1", "has no exact f64"),
+        ("id\n18446744073709551615", "line 2, column 1", "has no exact f64"),
         ("torque [Nm]\n1", "line 1, column 1", "is unknown"),
-        ("v(t)\n1", "line 1, column 1", "tonnes or a function of time"),
-        ("1,2\n3,4", "line 1", "no header"),
-        ("1;2\n3;4", "line 1", "no header"),
-        ("1,2\nx,y\n3,4", "line 1", "looks like data"),
-        ("1,2\n3,4\nn/a,n/a", "line 1", "looks like data"),
+        ("v(t)\n1", "line 1, column 1", "a function of time"),
+        ("land,2019,2020\nPeru,1,2", "line 1", "a header of years"),
+        ("1,2\nx,y\n3,4", "line 2, column 1", "`Reader::header_line`"),
+        ("1,2\n3,4\nn/a,n/a", "line 3, column 1", "is not a number"),
+        ("#DIV/0!,2\n3,4", "line 1, column 1", "a comment or a row"),
+        ("1,\n3,4\n5,6", "line 1, column 2", "the cell is empty"),
+        ("a 1.5\nb 2 3\nc 4 5", "line 1, column 3", "the row ends"),
+        ("x y z\n1 2\n3 4", "line 2, column 3", "the row ends"),
+        ("x;y\n1", "line 1", "`Reader::delimiter`"),
+        ("site,rain\nAsh,T\nOak,0.5", "line 2, column 2", "is not a number"),
         ("x,y\n1,2\n\nu [m],v [m],w [m]\n1,2,3\n4,5,6", "line 2", "looks like data"),
-        ("n,x,y\na,1,2\nb,3,4\n\nu [m],v [m],w [m]\n1,2,3", "line 2", "looks like data"),
+        ("n,x,y\na,1,2\nb,3,4\n\nu [m],v [m],w [m]\n1,2,3", "line 3", "looks like data"),
         ("sample,result\nA,pending\nB,failed (h)\nC,3.5", "line 2", "looks like data"),
         ("# site,x [m]\nnorth,n/a\nsouth,2", "line 2, column 2", "is not a number"),
         ("Lab 3, Tuesday\nx,y\n1,2", "line 2, column 1", "`Reader::header_line`"),
@@ -63,21 +85,18 @@ fn what_is_wrong_or_ambiguous_is_refused_at_its_place() {
         ("x,note\n1,a\n#DIV/0!,", "line 3, column 1", "a comment or a row"),
         ("# t [s],v [V]\n1,2\n# t [s],v [mV]\n5,6", "line 3, column 2", "with another unit"),
         ("x,name\n1,steel\n2,\"\n3,\"\n4,cork", "line 3, column 2", "ditto mark"),
-        ("x,y\n\"1,234.5\",2", "line 2, column 1", "without grouping"),
         ("epoch [a]\n1", "line 1, column 1", "is unknown"),
         ("Air temp (C)\n20", "line 1, column 1", "may mean °C"),
         ("a,b|c;d\n\"1\"", "line 2", "the row ends"),
         ("a|b;c\nd|e;f", "line 1", "`Reader::delimiter`"),
-        ("# x y\n1.0 2.0", "line 2, column 1", "between cells"),
         ("\n \n# nothing\n", "CSV text", "no header and no rows"),
-        ("x\0,\0y\0", "line 1", "byte-order mark"),
+        ("x\0,\0y\0", "CSV text", "`Reader::encoding`"),
         ("PK\u{3}\u{4}", "CSV text", "workbook"),
     ];
     for (text, place, cause) in cases {
         refuses::<Tree>(&Reader::new(), text, &[place, cause]);
     }
-    refuses::<Tree>(&Reader::new(), b"x,y [\xB5m]\n1,2", &["line 1, column 2", "UTF-8"]);
-    refuses::<Tree>(&Reader::new(), b"x,y\n1,Jos\xE9", &["line 2, column 2", "UTF-8"]);
+    refuses::<Tree>(&Reader::new().encoding("utf-8"), b"x,y\n1,Jos\xE9", &["not text in UTF-8"]);
 }
 
 #[derive(Record)]
@@ -93,6 +112,7 @@ fn a_table_that_does_not_suit_the_struct_is_refused() {
         ("x [s],n\n1,2", "line 1, column 1", "it is in `s`, but must convert to `m`"),
         ("x,n\n1,2", "line 1, column 1", "it has no unit"),
         ("x [NM],n\n1,2", "line 1, column 1", "is unknown"),
+        ("x [nM],n\n1,2", "line 1, column 1", "must convert to `m`"),
         ("x [MM],n\n1,2", "line 1, column 1", "may be"),
         ("x [m],n [%]\n1,2", "line 1, column 2", "a field of i32 has no unit"),
         ("title\nx [m],m\n1,2", "line 2", "no column `n` (it has `x`, `m`)"),
@@ -104,8 +124,8 @@ fn a_table_that_does_not_suit_the_struct_is_refused() {
         ("x [fm],n\n1e-40,2", "line 2, column 1", "outside the range of f32"),
         ("x [m],n,note\n1,2,a\n1,5,2,", "line 3, column 4", "has 4 cells"),
         ("x [m],n,note\n1,5,2,\n1,2,a", "line 2, column 4", "has 4 cells"),
-        ("1,2,\nx [m],n,note\n3,4,a", "line 1", "looks like data"),
-        ("1,2\nx [m],n\n3,4", "line 1", "looks like data"),
+        ("1,2,\nx [m],n,note\n3,4,a", "line 1", "`Reader::header_line`"),
+        ("1,2\n3,4", "line 1", "`Reader::columns`"),
     ];
     for (text, place, cause) in cases {
         refuses::<Runs>(&Reader::new(), text, &[place, cause]);
@@ -130,6 +150,13 @@ fn a_setting_that_cannot_apply_is_an_error() {
     refuses::<Tree>(&new().header_line(9), text, &["line 9: there is no header"]);
     refuses::<Tree>(&new().line_numbers("x"), text, &["two entries at `x`"]);
     refuses::<Tree>(&new().decimal_mark(';'), text, &["`decimal_mark` takes"]);
+    refuses::<Tree>(&new().columns(["a"]), "1;2", &["line 1: it has 2 columns, not 1"]);
+    refuses::<Tree>(
+        &new().columns(["a", "b"]),
+        text,
+        &["line 1, column 1", "`Reader::header_line`"],
+    );
+    refuses::<Tree>(&new().encoding("morse"), text, &["`encoding` knows no"]);
     refuses::<Tree>(&new().delimiter('é'), text, &["`delimiter` cannot"]);
     assert!(matches!(new().unit("x", "cubit").parse::<Tree>(text), Err(Error::Unit { .. })));
 }

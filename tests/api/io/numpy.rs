@@ -131,6 +131,43 @@ fn the_wrong_unit_type_or_key_is_refused() {
 }
 
 #[test]
+fn a_header_from_python_2_is_read() {
+    let path = folder("numpy/python2").join("a.npy");
+    let header = b"{'descr': '|u1', 'fortran_order': False, 'shape': (1L, 2L), }\n";
+    fs::write(
+        &path,
+        [&b"\x93NUMPY\x01\x00"[..], &[header.len() as u8, 0], header, &[7, 9]].concat(),
+    )
+    .unwrap();
+    assert_eq!(npy::read::<Array>(&path).unwrap().to_string(), "[[7, 9]]");
+}
+
+#[test]
+fn an_unreadable_member_does_not_spoil_an_archive() {
+    #[derive(Record, Debug)]
+    struct Rows {
+        rows: DynArray,
+    }
+    #[derive(Record, Debug)]
+    struct Objects {
+        objects: Option<DynArray>,
+    }
+    let path = folder("numpy/unreadable").join("a.npz");
+    let mut archive = zip::ZipWriter::new(fs::File::create(&path).unwrap());
+    for name in ["objects.npy", "rows.npy", "structured.npy", "huge_unsigned.npy", "run.npz"] {
+        archive.start_file(name, SimpleFileOptions::default()).unwrap();
+        std::io::copy(&mut fs::File::open(theirs(name)).unwrap(), &mut archive).unwrap();
+    }
+    archive.finish().unwrap();
+    let rows = npy::read::<DynArray>(theirs("rows.npy")).unwrap().to_string();
+    assert_eq!(npz::read::<Rows>(&path).unwrap().rows.to_string(), rows);
+    let tree: Tree = npz::read(&path).unwrap();
+    assert_eq!((tree.len(), tree["rows"].to_string()), (5, rows));
+    assert!(contents(&tree).contains("Unreadable(\"it holds pickled"), "{}", contents(&tree));
+    assert_refused(npz::read::<Objects>(&path), "a.npz", "`objects`: it holds pickled");
+}
+
+#[test]
 fn a_header_cannot_ask_for_more_than_the_limits_or_the_file() {
     let path = folder("numpy/limits").join("a.npy");
     let with_shape =

@@ -221,7 +221,7 @@ fn a_header_that_is_wrong_or_too_large_is_refused() {
         ("unit.x", "unit.y", 8, "`x`: the metadata lacks its unit"),
         ("\"m\"", "\"cubit\"", 8, "`cubit` is unknown"),
         ("F64", "I64", 8, "only floats"),
-        ("F64", "C64", 8, "type C64 cannot be read"),
+        ("F64\",\"shape\":[1]", "F8_E5M2\",\"shape\":[8]", 8, "type F8_E5M2 cannot be read"),
         ("[1]", "[2]", 8, "damaged"),
         ("", "", 7, "7 bytes of tensors, but its header describes 8"),
         (
@@ -251,4 +251,22 @@ fn a_mutated_file_gives_a_value_or_an_error() {
         let (typed, tree) = (read_like(&path, &like), read::<Tree>(&path));
         typed.map(drop).or(tree.map(drop))
     });
+}
+
+#[test]
+fn a_complex_tensor_is_its_two_parts() {
+    let path = folder("safetensors/complex").join("a.safetensors");
+    let header = br#"{"z":{"dtype":"C64","shape":[2],"data_offsets":[0,16]}}"#;
+    let numbers = [1.0_f32, 2.0, 3.0, -4.0].map(f32::to_le_bytes);
+    let length = (header.len() as u64).to_le_bytes();
+    fs::write(&path, [&length[..], header, numbers.as_flattened()].concat()).unwrap();
+    let tree: Tree = read(&path).unwrap();
+    assert_eq!(contents(&tree), "z.im: [2.0, -4.0]f32; z.re: [1.0, 3.0]f32");
+
+    #[derive(covector::HiType)]
+    struct Weights {
+        z: covector::Complex,
+    }
+    let like = Weights { z: <Array>::zeros([2]).into() };
+    assert_eq!(read_like(&path, &like).unwrap().z.im().to_vec(), [2.0, -4.0]);
 }

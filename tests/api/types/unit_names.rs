@@ -41,6 +41,18 @@ fn names_have_their_sizes() {
         ("g/cm3", 1e3, "kg/m³"),
         ("Å", 0.1, "nm"),
         ("psi", 6_894.757_293_168_361, "Pa"),
+        ("fb", 1e-43, "m²"),
+        ("barn", 100.0, "fm²"),
+        ("µM", 1e-6, "mol/L"),
+        ("amu", 1.0, "Da"),
+        ("rpm", 1.0, "1/min"),
+        ("hartree", 4.359_744_722_206, "aJ"),
+        ("debye", 3.335_640_951_981_52e-30, "C m"),
+        ("kOe", 1e6 / (4.0 * PI), "A/m"),
+        ("Rsun", 695_700.0, "km"),
+        ("L☉", 3.828e33, "erg/s"),
+        ("MeV/c²", 1.782_661_921_627_898e-30, "kg"),
+        ("mAs", 1e-3, "A s"),
         ("mph", 1.0, "mi/h"),
         ("kilometres / hour", 1.0, "km/h"),
         ("milliseconds", 1e-3, "s"),
@@ -152,8 +164,41 @@ fn users_define_names_but_never_change_one() {
 }
 
 #[test]
+fn a_derived_unit_prints_as_people_write_it() {
+    #[track_caller]
+    fn prints<U: Unit>(named: Named<U>, text: &str) {
+        assert_eq!([Named::<U>::SI.to_string(), RuntimeUnit::of::<U>().to_string()], [text; 2]);
+        assert_eq!(
+            (unit(text), unit(text).factor_to(&named.into_unit().unwrap())),
+            (RuntimeUnit::of::<U>(), Ok(1.0))
+        );
+    }
+    let root = Named::<Sqrt<Hertz>>::SI;
+    prints(VOLT / root, "V/√Hz");
+    prints(TESLA / root, "T/√Hz");
+    prints(WATT / root, "W/√Hz");
+    prints(AMPERE / root, "A/√Hz");
+    prints(M / root, "m/√Hz");
+    prints(VOLT * VOLT / HERTZ, "V²/Hz");
+    prints(VOLT / M, "V/m");
+    prints(WATT / M / M, "W/m²");
+    prints(WATT / M / KELVIN, "W/(m·K)");
+    prints(JOULE / KG / KELVIN, "J/(kg·K)");
+    prints(JOULE * S, "J·s");
+    prints(PASCAL * S, "Pa·s");
+    prints(NEWTON / M, "N/m");
+    prints(OHM * M, "Ω·m");
+    prints(AMPERE / VOLT / M, "S/m");
+    prints(FARAD / M, "F/m");
+    prints(NEWTON / KG, "m/s²");
+    prints(KG / M / M / M, "kg/m³");
+    prints(KG / M / M / S, "kg/(m²·s)");
+    prints(AMPERE * M * M, "m²·A");
+}
+
+#[test]
 fn static_and_named_units_have_run_time_twins() {
-    assert_eq!(RuntimeUnit::of::<Quotient<Joule, Kelvin>>(), unit("kg m²/(s² K)"));
+    assert_eq!(RuntimeUnit::of::<Quotient<Joule, Kelvin>>(), unit("J/K"));
     assert_eq!((RuntimeUnit::of::<Ohm>(), RuntimeUnit::of::<One>()), (unit("ohm"), unit("")));
     assert_eq!((KM / HOUR).into_unit(), Ok(unit("km/h")));
     // Planck's constant is not an hour.

@@ -1,28 +1,45 @@
-//! Reading a unit whose letter case cannot be trusted, as in the heading `X [KM]`.
+//! The unit in a label such as `X [KM]` or `acidity (pH)`, where it may not be what it seems.
 
+use super::homonyms::other_meaning;
 use super::parse::{LONGEST, is_in_name};
 use super::{RuntimeUnit, names};
 
-/// Each is also a unit that we do not know, such as the nautical mile or the dietary calorie.
-const FALSE_FRIENDS: [&str; 3] = ["NM", "Cal", "CAL"];
-/// Each is also a unit of another kind: a torque, a volume, a carat, a knot, a year.
-const OTHER_KINDS: [&str; 7] = ["nm", "am", "cc", "ct", "kt", "kn", "a"];
+/// Each is commonly another unit than any that it spells in another case: the nautical mile, the
+/// newton metre, the dietary calorie, the gram and the milliampere second.
+const FALSE_FRIENDS: [&str; 7] = ["NM", "Nm", "Cal", "CAL", "gm", "GM", "MAS"];
 const MOST_NAMES: usize = 6;
 const MOST_SPELLINGS: usize = 64;
 /// A longer name has a capital only at its start.
 const LONGEST_SYMBOL: usize = 5;
 
-impl RuntimeUnit {
-    /// `text` as it is written, if that `is_trusted` and measures what `like` does. Otherwise it is
-    /// the one unit that `text` spells in any case.
-    pub(crate) fn in_any_case(
-        text: &str,
-        like: Option<&Self>,
-        is_trusted: bool,
-    ) -> Result<Self, String> {
-        let suits = |unit: &Self| like.is_none_or(|like| like.dimension() == unit.dimension());
-        let written = text.parse::<Self>().map_err(|error| error.to_string());
-        if is_trusted && written.as_ref().is_ok_and(suits) {
+/// The name of a quantity, and the `text` in the brackets after it.
+pub(crate) struct Label<'l> {
+    /// In lower case.
+    pub quantity: &'l str,
+    pub text: &'l str,
+    /// Round brackets hold remarks as well as units.
+    pub may_be_remark: bool,
+    /// Whether all around it is in capitals, so that its own case tells nothing.
+    pub is_in_capitals: bool,
+}
+
+impl Label<'_> {
+    /// The unit as it is written, unless that is in doubt. If it must measure what `like` does, it may
+    /// be the one such unit that the text spells in another case.
+    pub fn unit(&self, like: Option<&RuntimeUnit>) -> Result<RuntimeUnit, String> {
+        let text = self.text;
+        let suits =
+            |unit: &RuntimeUnit| like.is_none_or(|like| like.dimension() == unit.dimension());
+        let written = text.parse::<RuntimeUnit>().map_err(|error| error.to_string());
+        if like.is_none() {
+            let unit = written.as_ref()?;
+            if let Some(other) = other_meaning(text, self.quantity, self.may_be_remark) {
+                return Err(format!("`{text}` may mean {other}, and not {}", unit.describe()));
+            }
+        }
+        let has_both_cases = text.contains(char::is_lowercase) && text.contains(char::is_uppercase);
+        if !self.is_in_capitals && written.as_ref().is_ok_and(|unit| suits(unit) || has_both_cases)
+        {
             return written;
         }
         let mut readings = Vec::new();
@@ -65,16 +82,8 @@ fn cases(name: &str, kind_is_known: bool) -> Vec<String> {
     if lower.is_empty() || lower == "sqrt" {
         return vec![lower];
     }
-    // A table has kilograms far more often than kilogauss, and neither converts to the other.
-    if name == "KG" && !kind_is_known {
-        return vec![lower];
-    }
-    // `M` and `µM` are concentrations.
-    let is_molar =
-        name.strip_suffix('M').is_some_and(|prefix| !prefix.contains(char::is_uppercase));
-    if FALSE_FRIENDS.contains(&name)
-        || !kind_is_known && (is_molar || OTHER_KINDS.contains(&&*lower))
-    {
+    // No table means the speed of light by a `C`, unless it is known to hold such a quantity.
+    if FALSE_FRIENDS.contains(&name) || name == "C" && !kind_is_known {
         return vec![name.into()];
     }
     let free = Some(lower.chars().count()).filter(|&count| count <= LONGEST_SYMBOL).unwrap_or(1);

@@ -1,0 +1,87 @@
+//! Spellings of units that commonly mean something else beside the name of a quantity.
+
+use super::names;
+
+/// What the name of the quantity must be like for a spelling to be in doubt. Each has words, which
+/// match whole if they have under three letters, and otherwise at the start of a word of the name.
+enum Doubt {
+    Unless(&'static str),
+    If(&'static str),
+}
+use Doubt::{If, Unless};
+
+const TIME: &str = "t dt time duration period elapsed age delay interval runtime lifetime rt";
+const LENGTH: &str = "x y z r a d h l w dist len height width depth thick diam radius size pos sep \
+                      semi displace wavelength rain precip snow";
+const OFFSET: &str = "°C or °F, which have an offset";
+
+/// The spellings, what else they may mean, and when. These are in doubt in any brackets.
+const ANYWHERE: [(&str, &str, Doubt); 7] = [
+    ("C F", OFFSET, If("t temp")),
+    ("M", "metres or millions", Unless("c conc molar kd ki km ic ec ionic")),
+    ("D", "days or dioptres", Unless("p mu µ μ dipole moment")),
+    ("Ha", "hectares", Unless("e energ enthalp homo lumo gap")),
+    ("b", "bits or a label", Unless("xs σ sigma cross xsec")),
+    ("mb", "millibars", Unless("xs σ dσ sigma dsigma cross xsec")),
+    ("c", "°C or a label", Unless("v β beta speed velocit")),
+];
+
+/// These are in doubt only where they may be a remark.
+const IN_REMARKS: [(&str, &str, Doubt); 16] = [
+    ("t", "a function of time", Unless("m mass weight load")),
+    ("C F", OFFSET, Unless("q c charge capacit")),
+    ("pH", "an acidity", Unless("l induct")),
+    ("pK pC", "a chemist's logarithm", Unless("q t charge temp")),
+    ("min", "a minimum", Unless(TIME)),
+    ("in", "an input", Unless(LENGTH)),
+    ("pm", "the afternoon", Unless(LENGTH)),
+    ("au AU", "arbitrary or atomic units", Unless(LENGTH)),
+    ("cal", "calibrated", Unless("e q energ heat enthalp work")),
+    ("H", "high or horizontal", Unless("l induct")),
+    ("S", "seconds or south", Unless("g conduct admitt")),
+    ("G T", "a label", Unless("b bx by bz field magnet flux")),
+    ("g", "standard gravity", If("a ax ay az acc gravit vibrat shock")),
+    ("N K", "a count", If("n count number sample population total")),
+    ("N W", "a direction", If("lat lon")),
+    ("MW", "a molecular weight", If("mass weight")),
+];
+
+/// The prefixes that only some units have in common use. With another, as in `RH`, `PC` or `dT`, it is
+/// more likely an abbreviation. Those from kilo down to femto that are not listed go with any unit.
+const RARE_PREFIXES: [(&str, &str); 6] = [
+    ("M G T", "Hz W J Ω Pa eV Wh Bq yr pc ly Jy bar cal Da Gy mol"),
+    ("M", "V A N m g"),
+    ("P", "Hz W J eV Wh Bq"),
+    ("c d", "m L Gy bar"),
+    ("h", "Pa L"),
+    ("Q R Y Z E da a z y r q", ""),
+];
+
+/// What else the unit `text` may mean beside the name of a `quantity`, which is in lower case.
+pub(super) fn other_meaning(
+    text: &str,
+    quantity: &str,
+    may_be_remark: bool,
+) -> Option<&'static str> {
+    let has = |list: &str, word: &str| list.split(' ').any(|own| own == word);
+    let is_about = |stems: &str| {
+        let matches =
+            |word: &str, stem| word == stem || str::len(stem) > 2 && word.starts_with(stem);
+        let mut words = quantity.split(|c: char| !c.is_alphabetic());
+        words.any(|word| stems.split_whitespace().any(|stem| matches(word, stem)))
+    };
+    let mut homonyms = ANYWHERE.iter().chain(IN_REMARKS.iter().filter(|_| may_be_remark));
+    let found = homonyms.find(|(spellings, _, doubt)| {
+        has(spellings, text)
+            && match doubt {
+                Unless(stems) => !is_about(stems),
+                If(stems) => is_about(stems),
+            }
+    });
+    let is_abbreviation = names::prefixed(text).is_some_and(|(prefix, unit)| {
+        let mut rare =
+            RARE_PREFIXES.iter().filter(|(prefixes, _)| has(prefixes, prefix)).peekable();
+        rare.peek().is_some() && !rare.any(|(_, units)| has(units, &unit))
+    });
+    found.map(|found| found.1).or((may_be_remark && is_abbreviation).then_some("an abbreviation"))
+}
