@@ -1,7 +1,9 @@
 //! What an axis is called, and the unit that it shows.
 
-use crate::array::{Array, Float};
+use crate::array::{Array, Float, Operand};
+use crate::error::wrong_argument;
 use crate::hi::numbers;
+use crate::ir::DType;
 use crate::unit::{Named, One, Unit};
 use std::fmt::{self, Debug, Formatter};
 use std::panic::Location;
@@ -36,6 +38,22 @@ impl<U: Unit> Axis<U> {
     pub(super) fn read<E: Float>(&self, array: &Array<E, U>) -> Vec<f64> {
         let numbers = numbers(array, Location::caller()).concat();
         numbers.iter().map(|si| si / self.unit.si_value()).collect()
+    }
+
+    #[track_caller]
+    pub(super) fn ends(
+        &self,
+        start: impl Operand<f64, Unit = U>,
+        end: impl Operand<f64, Unit = U>,
+    ) -> [f64; 2] {
+        let start = self.read(&Array::<f64, U>::from_leaf(start.to_leaf(DType::F64)));
+        let end = self.read(&Array::<f64, U>::from_leaf(end.to_leaf(DType::F64)));
+        match (&start[..], &end[..]) {
+            (&[start], &[end]) if start.is_finite() && end.is_finite() && start != end => {
+                [start, end]
+            }
+            _ => wrong_argument("plot", "needs a range from one finite number to another"),
+        }
     }
 }
 

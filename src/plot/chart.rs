@@ -2,7 +2,7 @@
 
 use super::panel::{Image, Panel, Series};
 use super::{Axis, Figure};
-use crate::array::{Array, Float};
+use crate::array::{Array, Float, Operand};
 use crate::error::{Result, wrong_argument, wrong_shape};
 use crate::hi::numbers;
 use crate::unit::{One, Unit};
@@ -62,6 +62,31 @@ impl<X: Unit, Y: Unit> Plot<X, Y> {
         self
     }
 
+    /// Shows x from `left` to `right`, which may be the smaller, and cuts off what lies outside.
+    ///
+    /// # Panics
+    /// Unless they are single finite numbers that differ.
+    #[track_caller]
+    pub fn x_range(
+        mut self,
+        left: impl Operand<f64, Unit = X>,
+        right: impl Operand<f64, Unit = X>,
+    ) -> Self {
+        self.panel.ranges[0] = Some(self.x.ends(left, right));
+        self
+    }
+
+    /// The same as [`x_range`](Self::x_range) for y.
+    #[track_caller]
+    pub fn y_range(
+        mut self,
+        bottom: impl Operand<f64, Unit = Y>,
+        top: impl Operand<f64, Unit = Y>,
+    ) -> Self {
+        self.panel.ranges[1] = Some(self.y.ends(bottom, top));
+        self
+    }
+
     /// Adds a line through these points, in their order.
     ///
     /// # Panics
@@ -110,7 +135,7 @@ impl<X: Unit, Y: Unit> Plot<X, Y> {
     ) -> Figure {
         let is_log = self.panel.is_log[0];
         let mut below = Plot::new((&*self.x.name, self.x.unit), ("residual", self.y.unit));
-        below.panel.is_log[0] = is_log;
+        (below.panel.is_log[0], below.panel.ranges[0]) = (is_log, self.panel.ranges[0]);
         let above = self.error_bars("data", x, y, sigma);
 
         let mut known = numbers(x, Location::caller()).concat();

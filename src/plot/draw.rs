@@ -1,5 +1,6 @@
 //! Drawing one panel with plotters.
 
+use super::clip::Window;
 use super::panel::{Image, Panel, Series};
 use super::scale::{Scale, Ticked};
 use plotters::coord::Shift;
@@ -60,10 +61,16 @@ pub(super) fn draw<B: DrawingBackend>(
     let top = MARGIN + TITLE * u32::from(!panel.title.is_empty());
     let (right, margin) =
         if panel.image.is_some() { (COLOUR_BAR, 0.0) } else { (2 * MARGIN, 0.04) };
-    let [mut x, mut y] =
-        [0, 1].map(|axis| Scale::around(&panel.coordinates(axis), panel.is_log[axis], margin));
+    let [mut x, mut y] = [0, 1].map(|axis| {
+        let (values, is_log) = (panel.coordinates(axis), panel.is_log[axis]);
+        match panel.ranges[axis] {
+            Some(ends) => Scale::between(ends, &values, is_log),
+            None => Scale::around(&values, is_log, margin),
+        }
+    });
     [x.counts, y.counts] = panel.counts;
-    y.is_flipped = panel.image.as_ref().is_some_and(|image| image.is_flipped);
+    y.is_flipped |=
+        panel.ranges[1].is_none() && panel.image.as_ref().is_some_and(|image| image.is_flipped);
 
     let rows = |length: u32| length as usize / 40;
     let left = MARGIN + beside(&y.ticked(rows(height)));
@@ -93,7 +100,7 @@ pub(super) fn draw<B: DrawingBackend>(
         .x_label_area_size(zoom * BELOW)
         .y_label_area_size(zoom * (left - MARGIN))
         .build_cartesian_2d(x.ticked(columns), y.ticked(rows(sides[1])))?;
-    let [across, up] = panel.labels.each_ref().map(|label| printable(label));
+    let [across, up] = [0, 1].map(|axis| printable(&[x, y][axis].described(&panel.labels[axis])));
     let mut mesh = chart.configure_mesh();
     mesh.bold_line_style(BLACK.mix(0.08).stroke_width(zoom)).axis_style(BLACK.stroke_width(zoom));
     mesh.label_style(font(15 * zoom))
@@ -101,16 +108,21 @@ pub(super) fn draw<B: DrawingBackend>(
         .set_all_tick_mark_size(4 * zoom);
     mesh.x_desc(across).y_desc(up).draw()?;
 
+    let window = Window([x, y]);
     if let Some(image) = &panel.image {
         let colours = Scale::around(&image.values, false, 0.0);
-        draw_image(&mut chart, image, panel.is_log, colours, sides)?;
+        draw_image(&mut chart, image, panel.is_log, colours, (window, sides))?;
         let strip =
             area.margin(zoom * top, zoom * BELOW, zoom * (left + sides[0] + MARGIN), zoom * MARGIN);
-        draw_colour_bar(&strip, &image.label, colours.ticked(rows(sides[1])), zoom)?;
+        draw_colour_bar(
+            &strip,
+            &colours.described(&image.label),
+            colours.ticked(rows(sides[1])),
+            zoom,
+        )?;
     }
-    let is_shown = |[a, b]: [f64; 2]| x.share(a).and(y.share(b)).is_some();
     for (series, &colour) in panel.series.iter().zip(COLOURS.iter().cycle()) {
-        draw_series(&mut chart, series, colour, &is_shown, zoom)?;
+        draw_series(&mut chart, series, colour, window, zoom)?;
     }
     if panel.series.iter().any(|series| !series.label.is_empty()) {
         let mut legend = chart.configure_series_labels();
@@ -125,27 +137,28 @@ fn draw_series<'a, B: DrawingBackend + 'a>(
     chart: &mut Chart<'a, B>,
     series: &Series,
     colour: RGBColor,
-    is_shown: &dyn Fn([f64; 2]) -> bool,
+    window: Window,
     zoom: u32,
 ) -> Drawn<B> {
     let (thin, thick, radius) =
         (colour.stroke_width(zoom), colour.stroke_width(zoom + 1), 3 * zoom);
-    let bars = series
-        .points
-        .iter()
-        .zip(&series.errors)
-        .filter(|&(&point, error)| is_shown(point) && error.is_finite());
+    let is_shown = |point| window.shares(point).is_some();
+    let bars = series.points.iter().zip(&series.errors).filter(|&(&[x, y], error)| {
+        let is_in_view = window.meets(0, [x; 2]) && window.meets(1, [y - error, y + error]);
+        is_shown([x, y]) && error.is_finite() && is_in_view
+    });
     chart.draw_series(
         bars.map(|(&[x, y], error)| PathElement::new([(x, y - error), (x, y + error)], thin)),
     )?;
 
     // In a bitmap, a thick path cancels itself where it crosses itself, so it goes piece by piece.
-    let runs = || series.points.split(|&point| !is_shown(point));
-    let lines = runs().filter(|run| series.is_line && run.len() > 1);
-    let pieces = lines.flat_map(|run| run.windows(if zoom > 1 { 2 } else { run.len() }));
+    let lines = if series.is_line { window.paths(&series.points) } else { Vec::new() };
+    let pieces = lines.iter().flat_map(|run| run.windows(if zoom > 1 { 2 } else { run.len() }));
     let path = |run: &[[f64; 2]]| Vec::from_iter(run.iter().map(|&point| point.into()));
     chart.draw_series(pieces.map(|run| PathElement::new(path(run), thick)))?;
-    let dots = runs().filter(|run| !series.is_line || run.len() == 1).flatten();
+    let runs = series.points.split(|&point| !is_shown(point));
+    let dots = runs.filter(|run| !series.is_line || run.len() == 1).flatten();
+    let dots = dots.filter(|&&point| window.contains(point));
     let drawn =
         chart.draw_series(dots.map(|&[x, y]| Circle::new((x, y), radius, colour.filled())))?;
 
@@ -163,12 +176,12 @@ fn draw_series<'a, B: DrawingBackend + 'a>(
 fn emptiest_corner(panel: &Panel, x: Scale, y: Scale) -> SeriesLabelPosition {
     use SeriesLabelPosition::{LowerLeft, LowerRight, UpperLeft, UpperRight};
     let crowd = |across: f64, up: f64| {
-        let is_near =
-            |share: Option<f64>, end: f64| share.is_some_and(|share| (share - end).abs() < 0.3);
+        let is_near = |scale: Scale, value: f64, end: f64| {
+            let end = if scale.is_flipped { 1.0 - end } else { end };
+            scale.share(value).is_some_and(|share| (share - end).abs() < 0.3)
+        };
         let points = panel.series.iter().flat_map(|series| &series.points);
-        points
-            .filter(|point| is_near(x.share(point[0]), across) && is_near(y.share(point[1]), up))
-            .count()
+        points.filter(|point| is_near(x, point[0], across) && is_near(y, point[1], up)).count()
     };
     let corners = [
         (UpperRight, 1.0, 1.0),
@@ -188,13 +201,17 @@ fn draw_image<B: DrawingBackend>(
     image: &Image,
     is_log: [bool; 2],
     colours: Scale,
-    sides: [u32; 2],
+    (window, sides): (Window, [u32; 2]),
 ) -> Drawn<B> {
     let [x, y] = [0, 1].map(|axis| image.edges(axis, is_log[axis]));
     let blocks = |axis: usize| {
-        let length = image.centres[axis].len();
-        let block = length.div_ceil(sides[axis] as usize);
-        (0..length).step_by(block).map(move |start| start..length.min(start + block))
+        let edges = [&x, &y][axis];
+        let mut seen =
+            (1..edges.len()).filter(|&at| window.meets(axis, [edges[at - 1], edges[at]]));
+        let (first, end) =
+            seen.next().map_or((0, 0), |at| (at - 1, seen.next_back().unwrap_or(at)));
+        let block = (end - first).div_ceil(sides[axis] as usize).max(1);
+        (first..end).step_by(block).map(move |start| start..end.min(start + block))
     };
     let cells = blocks(1).flat_map(|rows| blocks(0).map(move |columns| (rows.clone(), columns)));
     let cells = cells.filter_map(|(rows, columns)| {

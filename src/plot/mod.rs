@@ -14,6 +14,7 @@
 
 mod axis;
 mod chart;
+mod clip;
 mod draw;
 mod figure;
 mod panel;

@@ -6,6 +6,8 @@ pub(super) struct Panel {
     /// These are for x and for y.
     pub labels: [String; 2],
     pub is_log: [bool; 2],
+    /// The ends of the axis, if the user has set them.
+    pub ranges: [Option<[f64; 2]>; 2],
     /// Whether the axis counts steps, rows or columns.
     pub counts: [bool; 2],
     /// If the scales are equal, the unit of y over that of x.

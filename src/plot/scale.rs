@@ -4,7 +4,11 @@ use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, Value
 use std::ops::Range;
 
 /// What is closer than this share of its size is taken for one value, for which ticks can be found.
-const BLUR: f64 = 1e-13;
+const BLUR: f64 = 8.0 * f64::EPSILON;
+/// The same for logarithms, whose powers must differ too.
+const LOG_BLUR: f64 = 1e-13;
+/// If both ends start with this many of the same digits, the labels leave those out.
+const SHARED_DIGITS: i32 = 5;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Scale {
@@ -26,16 +30,22 @@ impl Scale {
             return unit;
         };
         let size = low.abs().max(high.abs());
+        let blur = if is_log { LOG_BLUR * size.max(1.0) } else { (BLUR * size).max(1e-300) };
         let pad = match high / 2.0 - low / 2.0 {
             // Among subnormal numbers, only powers of ten can be ticks.
             half if is_log && half < 1.0 && low < -300.0 => 1.0,
-            half if half > (BLUR * size).max(f64::from(is_log) * BLUR + 1e-300) => {
-                2.0 * margin * half
-            }
+            half if half > blur => 2.0 * margin * half,
             _ if is_log || size < 1e-290 => 1.0,
             _ => 0.05 * size,
         };
         Self { low: (low - pad).max(f64::MIN), high: (high + pad).min(f64::MAX), ..unit }
+    }
+
+    /// From one of the `ends` to the other. One that it cannot show gives way to the least of `values`.
+    pub fn between(ends: [f64; 2], values: &[f64], is_log: bool) -> Self {
+        let least = Self::around(values, is_log, 0.0).range().start;
+        let shown = ends.map(|end| if is_log && end <= 0.0 { least } else { end });
+        Self { is_flipped: ends[0] > ends[1], ..Self::around(&shown, is_log, 0.0) }
     }
 
     pub fn half_span(self) -> f64 {
@@ -57,6 +67,32 @@ impl Scale {
         self.place(value).map(|place| (place / 2.0 - self.low / 2.0) / self.half_span())
     }
 
+    /// The inverse of [`share`](Self::share).
+    pub fn at(self, share: f64) -> f64 {
+        let place = self.low + share * self.half_span() + share * self.half_span();
+        if self.is_log { 10_f64.powf(place) } else { place }
+    }
+
+    /// The round number that the labels count from: the digits that all values share, if those are many.
+    pub fn offset(self) -> f64 {
+        let Range { start, end } = self.range();
+        let nearest = if start > 0.0 { start } else { end.min(0.0) };
+        let power = (end - start).log10().ceil();
+        let digits = (nearest / 10_f64.powf(power)).trunc();
+        let offset = format!("{digits}e{power}").parse().ok();
+        offset.filter(|_| digits.abs() >= 10_f64.powi(SHARED_DIGITS - 1)).unwrap_or(0.0)
+    }
+
+    /// The `name` of the axis, less its offset.
+    pub fn described(self, name: &str) -> String {
+        let (sign, size) = (if self.offset() > 0.0 { '−' } else { '+' }, self.offset().abs());
+        match size {
+            0.0 => name.into(),
+            1e-3..1e6 => format!("{name} {sign} {size}"),
+            _ => format!("{name} {sign} {}", format!("{size:e}").replace('-', "−")),
+        }
+    }
+
     /// At most about `most` round values, each with its label.
     fn ticks(self, most: usize) -> Vec<(f64, String)> {
         let most = most.max(4) as f64;
@@ -76,6 +112,8 @@ impl Scale {
             };
             return round.filter_map(tick).collect();
         }
+        let offset = self.offset();
+        let (start, end) = (start - offset, end - offset);
         let step = round_step((end / 2.0 - start / 2.0) / most * 2.0).max(f64::from(self.counts));
         let last = (step.log10() + 1e-9).floor() as i32;
         let is_plain = (1e-3..1e6).contains(&start.abs().max(end.abs()));
@@ -84,7 +122,8 @@ impl Scale {
             _ if value == 0.0 => "0".into(),
             first => format!("{value:.*e}", (first as i32 - last).max(0) as usize),
         };
-        multiples(step, start, end).map(|value| (value, label(value).replace('-', "−"))).collect()
+        let tick = |value: f64| (offset + value, label(value).replace('-', "−"));
+        multiples(step, start, end).map(tick).collect()
     }
 
     /// With the ticks that suit its length on the page.

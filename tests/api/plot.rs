@@ -155,6 +155,36 @@ fn any_range_gets_ticks_that_differ() {
 }
 
 #[test]
+fn a_narrow_scan_is_shown_from_an_offset() {
+    let frequency = (429_228_004_229_853.0 + Array::linspace(0.0, 40.0, 5)) * HERTZ;
+    let height = <Array>::arange(5) + 0.5;
+    let drawn = svg("scan", Plot::new(("f", HERTZ), "y").points("", &frequency, &height));
+    place(&drawn, "f [Hz] − 4.292280042298e14");
+    let ([left, _], [right, _]) = (place(&drawn, "60"), place(&drawn, "90"));
+    for (dot, hertz) in dots(&drawn).into_iter().zip([53.0, 63.0, 73.0, 83.0, 93.0]) {
+        assert!((dot[0] - left - (right - left) * (hertz - 60.0) / 30.0).abs() < 2.0, "{dot:?}");
+    }
+    let terahertz = HERTZ.scaled("THz", 1e12);
+    let drawn = svg("scan", Plot::new("x", ("f", terahertz)).points("", &height, &-frequency));
+    place(&drawn, "f [THz] + 429.2280042298");
+    assert!(dots(&drawn)[4][1] - dots(&drawn)[0][1] > 300.0);
+}
+
+#[test]
+fn a_range_cuts_off_what_lies_outside() {
+    let (x, y) = (Array::from([0.0, 2.0, 10.0]) * KM, Array::from([0.0, 0.0, 80.0]));
+    let plot = Plot::new(("x", KM), "y").x_range(1000.0 * M, 5.0 * KM).y_range(20.0, -10.0);
+    let drawn = svg("cut", plot.points("", &x, &y).line("", &x, &y));
+    let at = |x: &str, y: &str| [place(&drawn, x)[0], place(&drawn, y)[1]];
+    assert_eq!(dots(&drawn), [at("2.0", "0")]);
+    assert!(at("2.0", "20")[1] > at("2.0", "0")[1]);
+    let corners =
+        [at("1.0", "0"), at("2.0", "0"), at("4.0", "20")].map(|[x, y]| format!("{x},{y} "));
+    assert!(drawn.contains(&format!("points=\"{}\"", corners.concat())), "{corners:?} in {drawn}");
+    assert!(failure(|| Plot::new("x", "y").x_range(1.0, f64::NAN)).contains("one finite number"));
+}
+
+#[test]
 fn text_stays_text() {
     let (x, markup) = (<Array>::arange(3), "<b>&\"x\"\u{1}</text>");
     let svg = svg("text", Plot::new(markup, "y").title(markup).line(markup, &x, &x));
