@@ -28,20 +28,23 @@ STEP = 1e-5
 TOLERANCE = 2e-6
 
 OPS = """
-Abs Add AddN AddV2 Angle Assign AssignVariableOp AvgPool AvgPoolGrad BatchMatMulV2 BiasAdd
-BiasAddGrad BroadcastGradientArgs BroadcastTo Cast Complex ComplexAbs ConcatOffset ConcatV2 Conj
-Const Conv2D Conv2DBackpropFilter Conv2DBackpropInput Conv3D Conv3DBackpropFilterV2
-Conv3DBackpropInputV2 Cos DivNoNan DynamicStitch Elu EluGrad EnsureShape Equal Erf Exp ExpandDims
-FFT FFT2D FFT3D Fill FloorDiv FloorMod FusedBatchNormGradV3 FusedBatchNormV3 GatherV2 Greater
-GreaterEqual IFFT IFFT2D IFFT3D Identity IdentityN Imag InvertPermutation IsNan LeakyRelu
-LeakyReluGrad Less LessEqual Log Log1p LogicalAnd LogicalNot MatMul Max MaxPool MaxPoolGrad Maximum
-Mean Min Minimum MirrorPad MirrorPadGrad Mul MulNoNan Neg NoOp NotEqual OnesLike Pack Pad
+Abs Add AddN AddV2 Angle Assign AssignVariableOp AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad
+BatchMatMulV2 BatchToSpaceND BiasAdd BiasAddGrad BroadcastGradientArgs BroadcastTo Cast Complex
+ComplexAbs ConcatOffset ConcatV2 Conj Const Conv2D Conv2DBackpropFilter Conv2DBackpropInput Conv3D
+Conv3DBackpropFilterV2 Conv3DBackpropInputV2 Cos DepthToSpace DepthwiseConv2dNative
+DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput DivNoNan DynamicStitch Einsum
+Elu EluGrad EnsureShape Equal Erf Erfc Exp ExpandDims FFT FFT2D FFT3D Fill FloorDiv FloorMod
+FusedBatchNormGradV3 FusedBatchNormV3 GatherV2 Greater GreaterEqual IFFT IFFT2D IFFT3D Identity
+IdentityN Imag InvertPermutation IsNan LeakyRelu LeakyReluGrad Less LessEqual Log Log1p LogSoftmax
+LogicalAnd LogicalNot MatMul Max MaxPool MaxPool3D MaxPool3DGrad MaxPoolGrad Maximum Mean Min
+Minimum MirrorPad MirrorPadGrad Mul MulNoNan Neg NoOp NotEqual OnesLike Pack Pad PadV2
 PartitionedCall Placeholder PlaceholderWithDefault Pow Prod Range Rank ReadVariableOp Real RealDiv
-Reciprocal ReciprocalGrad Relu Relu6 Relu6Grad ReluGrad Reshape RestoreV2 ReverseV2 Roll Rsqrt
-RsqrtGrad Select SelectV2 Selu SeluGrad Shape ShapeN Sigmoid SigmoidGrad Sign Sin Size Slice Softmax
-Softplus SoftplusGrad Split SplitV Sqrt SqrtGrad Square SquaredDifference Squeeze
-StatefulPartitionedCall StopGradient StridedSlice StridedSliceGrad Sub Sum Tanh TanhGrad Tile
-Transpose Unpack VarHandleOp VariableV2 ZerosLike
+Reciprocal ReciprocalGrad Relu Relu6 Relu6Grad ReluGrad Reshape ResizeBilinear ResizeBilinearGrad
+ResizeNearestNeighbor ResizeNearestNeighborGrad RestoreV2 ReverseV2 Roll Rsqrt RsqrtGrad Select
+SelectV2 Selu SeluGrad Shape ShapeN Sigmoid SigmoidGrad Sign Sin Size Slice Softmax Softplus
+SoftplusGrad Softsign SoftsignGrad SpaceToBatchND SpaceToDepth Split SplitV Sqrt SqrtGrad Square
+SquaredDifference Squeeze StatefulPartitionedCall StopGradient StridedSlice StridedSliceGrad Sub Sum
+Tanh TanhGrad Tile Transpose Unpack VarHandleOp VariableV2 ZerosLike
 """
 
 

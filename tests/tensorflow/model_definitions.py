@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+import keras
 import numpy as np
 import tensorflow as tf
 from make_fixtures import Argument, Array, Named, Tensor, Tensors, complex_normal, normal
@@ -298,6 +299,91 @@ def v1_conv3d(inputs: Tensors, _weights: Named) -> Tensors:
         tf.nn.conv3d(x, kernel, [1, 1, 1, 2, 1], "VALID"),
         dilated,
         tf.nn.conv3d_transpose(x[:, :2, :2, :1], kernel[..., 1:], [1, 4, 3, 2, 2], 2, "SAME"),
+    ]
+
+
+def resize(op: Callable[..., Tensor], x: Tensor, size: Sequence[int], **flags: bool) -> Tensor:
+    """A bilinear resize gives single precision, so the reference applies each axis's matrix."""
+    if not is_reference(x):
+        return op(images=x, size=size, **flags)
+    rows, columns = (
+        op(images=tf.eye(n)[None, :, None], size=[m, 1], **flags)[0, :, 0]
+        for n, m in zip(x.shape[1:3], size, strict=True)
+    )
+    return tf.einsum("bijc,hi,wj->bhwc", x, tf.cast(rows, x.dtype), tf.cast(columns, x.dtype))
+
+
+@model("frozen", real(1, 3, 4, 1))
+def v1_resize(inputs: Tensors, _weights: Named) -> Tensors:
+    conventions = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
+    return [
+        resize(op, inputs[0], size, **flags)
+        for op in (ops.ResizeBilinear, ops.ResizeNearestNeighbor)
+        for flags in conventions
+        for size in ([5, 3], [1, 7])
+    ]
+
+
+@model("frozen", real(2, 2, 4, 4), real(2, 2, 4, 2), complex64(2, 3))
+def v1_blocks_and_sums(inputs: Tensors, _weights: Named) -> Tensors:
+    x, kernel, z = inputs
+    blocks = tf.space_to_batch(x, [3, 2], [[0, 1], [2, 0]])
+    return [
+        tf.nn.depth_to_space(x, 2),
+        tf.nn.space_to_depth(x, 2),
+        blocks,
+        tf.batch_to_space(blocks, [2, 3], [[1, 0], [2, 3]]),
+        ops.PadV2(input=z, paddings=[[1, 0], [2, 1]], constant_values=fixed(z)),
+        tf.nn.depthwise_conv2d(x, kernel, [1, 2, 2, 1], "SAME"),
+        tf.nn.log_softmax(30 * x[0]),
+        ops.Einsum(inputs=[x, kernel], equation="...ij,...jk->...ki"),
+        ops.Einsum(inputs=[z, tf.square(z)], equation="ij,kj->ik"),
+        ops.Einsum(inputs=[z], equation="ij->j"),
+    ]
+
+
+KERAS_LAYERS: dict[str, Any] = {}
+
+
+def keras_layer(kind: Any, x: Tensor, *arguments: Any, **options: Any) -> Tensor:
+    """Keras's own graph for a layer, in the precision of `x` and with constant weights."""
+    operands = [x, x] if kind is keras.layers.MultiHeadAttention else [x]
+    # A function that is traced again must find its variables made already.
+    key = repr((kind, x.dtype, arguments, options))
+    if key not in KERAS_LAYERS:
+        with tf.init_scope():
+            KERAS_LAYERS[key] = kind(*arguments, dtype=x.dtype.name, **options)
+            KERAS_LAYERS[key].build(*(operand.shape for operand in operands))
+    layer = KERAS_LAYERS[key]
+    trainable, others = (
+        [0.5 * fixed(x, *variable.shape) for variable in variables]
+        for variables in (layer.trainable_variables, layer.non_trainable_variables)
+    )
+    return layer.stateless_call(trainable, others, *operands)[0]
+
+
+@model("saved", real(None, 3, 4, 2))
+def v2_keras_layers(inputs: Tensors, _weights: Named) -> Tensors:
+    (x,), layers = inputs, keras.layers
+    volume = x[..., None]
+    pools = [layers.MaxPooling3D, layers.AveragePooling3D]
+    # Neither pool has a kernel in double precision, but these windows lie in planes.
+    planes = [tf.nn.max_pool2d, tf.nn.avg_pool2d]
+    pooled = [
+        plane(x, 2, 2, "SAME")[..., None]
+        if is_reference(x)
+        else keras_layer(pool, volume, (2, 2, 1), padding="same")
+        for pool, plane in zip(pools, planes, strict=True)
+    ]
+    return [
+        keras_layer(layers.SeparableConv2D, x, 1, 2, dilation_rate=2, depth_multiplier=2),
+        keras_layer(
+            layers.Conv2D, x, 1, 2, dilation_rate=(1, 3), padding="same", activation="gelu"
+        ),
+        keras_layer(layers.Conv1D, x[:, 0], 1, 2, dilation_rate=2, padding="causal"),
+        keras_layer(layers.Activation, x[:, 1, :, 0], "softsign"),
+        keras_layer(layers.MultiHeadAttention, x[..., 0], 2, 2),
+        *pooled,
     ]
 
 

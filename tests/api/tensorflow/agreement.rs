@@ -30,7 +30,7 @@ fn every_convention_is_followed() {
 
 #[test]
 fn every_operation_is_right() {
-    check_all("models", 18);
+    check_all("models", 21);
 }
 
 #[test]

@@ -41,16 +41,17 @@ pub fn find(op: &str) -> Option<Kernel> {
         "DynamicStitch" => stitch,
         "Pad" => |c| {
             let [x, widths] = c.operands()?;
-            let widths = margins(x, widths)?;
+            let widths = margins(x.rank(), widths)?;
             Ok(x.map(|x| widths.iter().zip(0..).fold(x, |x, (&[a, b], axis)| x.pad(axis, a, b))))
         },
+        "PadV2" => pad_with_value,
         "MirrorPad" => |c| {
             let [x, widths] = c.operands()?;
-            Ok(mirror(c, x.shape(), margins(x, widths)?)?(x))
+            Ok(mirror(c, x.shape(), margins(x.rank(), widths)?)?(x))
         },
         "MirrorPadGrad" => |c| {
             let [g, widths] = c.operands()?;
-            let widths = margins(g, widths)?;
+            let widths = margins(g.rank(), widths)?;
             let inner = g.shape().iter().zip(&widths).map(|(n, [a, b])| n.saturating_sub(a + b));
             let x = Tensor::filled(g.kind(), &Shape::from_iter(inner), 0.0);
             g.pulled_back(&x, mirror(c, x.shape(), widths)?)
@@ -151,9 +152,25 @@ fn stitch(call: &Call) -> Outcome<Tensor> {
     }))
 }
 
-/// The padding before and after each axis of `x`.
-fn margins(x: &Tensor, widths: &Tensor) -> Outcome<Vec<[usize; 2]>> {
-    ensure!(widths.shape() == [x.rank(), 2], "the paddings {widths} do not fit {x}");
+fn pad_with_value(call: &Call) -> Outcome<Tensor> {
+    let [x, widths, fill] = call.operands()?;
+    Any.check(&[x, fill])?;
+    ensure!(fill.rank() == 0, "it pads with one number, not {fill}");
+    let widths = margins(x.rank(), widths)?;
+    check_shape(&Shape::from_iter(x.shape().iter().zip(&widths).map(|(n, [a, b])| a + n + b)))?;
+    Ok(Tensor::merge(&[x, fill], |values| {
+        widths.iter().zip(0..).fold(values[0], |x, (&[before, after], axis)| {
+            let margin =
+                |n| (n > 0).then(|| values[1].broadcast(&replaced(&x.shape(), axis, &[n])));
+            let parts = [margin(before), Some(x), margin(after)].into_iter().flatten();
+            Value::concat(&Vec::from_iter(parts), axis)
+        })
+    }))
+}
+
+/// The padding before and after each of `count` axes.
+pub fn margins(count: usize, widths: &Tensor) -> Outcome<Vec<[usize; 2]>> {
+    ensure!(widths.shape() == [count, 2], "the paddings {widths} do not fit {count} axes");
     let length = |width| shape_of(&[width]).map(|shape| shape[0]);
     widths.integers()?.chunks(2).map(|pair| Ok([length(pair[0])?, length(pair[1])?])).collect()
 }

@@ -1,18 +1,21 @@
-//! Matrix products and Fourier transforms.
+//! Matrix products, Einstein sums and Fourier transforms.
 
 use super::Domain::Inexact;
 use super::Kernel::{self, One};
 use super::{Call, broadcast};
+use crate::array::{Array, Float, einsum};
 use crate::composite::Planes;
-use crate::ir::{Fourier, LONGEST_FOURIER, Value};
+use crate::ir::{DType, Fourier, LONGEST_FOURIER, Value};
 use crate::operator::tensorflow::number::Number;
 use crate::operator::tensorflow::problem::{Outcome, ensure};
 use crate::operator::tensorflow::tensor::{Tensor, check_shape};
+use crate::run::Leaf;
 
 pub fn find(op: &str) -> Option<Kernel> {
     Some(One(match op {
         "MatMul" => |c| product(c, ["transpose_a", "transpose_b"], |x| x.map(Value::adjoint)),
         "BatchMatMulV2" => |c| product(c, ["adj_x", "adj_y"], |x| x.map(Value::adjoint).conj()),
+        "Einsum" => einstein_sum,
         "FFT" => |c| fourier(c, 1, false),
         "FFT2D" => |c| fourier(c, 2, false),
         "FFT3D" => |c| fourier(c, 3, false),
@@ -40,6 +43,32 @@ fn product(call: &Call, flags: [&str; 2], turn: fn(Number) -> Number) -> Outcome
         let product = |a, b| Value::matmul(a, b, false);
         a.zip(b, product, |a, b| a.bilinear(b, product))
     }))
+}
+
+fn einstein_sum(call: &Call) -> Outcome<Tensor> {
+    Inexact.check(call.operands)?;
+    let formula = call.def.text("equation").unwrap_or_default();
+    match (call.operands, call.operands[0].kind().dtype) {
+        ([_] | [_, _], DType::F32) => Ok(contracted::<f32>(formula, call.operands)),
+        ([_] | [_, _], _) => Ok(contracted::<f64>(formula, call.operands)),
+        (operands, _) => Err(format!("it takes 1 or 2 operands, but has {}", operands.len())),
+    }
+}
+
+/// The `formula` of one operand or two, real or complex.
+fn contracted<E: Float>(formula: &str, operands: &[&Tensor]) -> Tensor {
+    let array = |part: &Leaf| Array::<E>::from_leaf(part.clone());
+    let [left, right] = operands else {
+        return operands[0].map_leaves(|x| einsum(formula, &array(x)).leaf().clone());
+    };
+    let term = |i: usize, j: usize| {
+        einsum::<E, _>(formula, (&array(&left.parts()[i]), &array(&right.parts()[j])))
+    };
+    let parts = match left.kind().is_complex {
+        true => vec![term(0, 0) - term(1, 1), term(0, 1) + term(1, 0)],
+        false => vec![term(0, 0)],
+    };
+    Tensor::from_parts(parts.iter().map(|part| part.leaf().clone()))
 }
 
 /// Over the last `count` axes. The inverse divides by the number of elements.

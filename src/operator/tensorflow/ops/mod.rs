@@ -4,10 +4,12 @@
 //! to one. A kernel checks its operands first, because a step on the wrong ones would panic.
 
 mod arrange;
+mod blocks;
 mod linear;
 mod normalize;
 mod pointwise;
 mod reduce;
+mod resize;
 mod shapes;
 mod slices;
 mod windows;
@@ -26,10 +28,12 @@ pub enum Kernel {
 pub fn find(op: &str) -> Option<Kernel> {
     let tables = [
         arrange::find,
+        blocks::find,
         linear::find,
         normalize::find,
         pointwise::find,
         reduce::find,
+        resize::find,
         shapes::find,
         slices::find,
         windows::find,

@@ -4,7 +4,7 @@ use super::Domain::{self, Any, Boolean, Float, Inexact, Numeric, Ordered};
 use super::Kernel::{self, One};
 use super::{Call, broadcast};
 use crate::array::divide;
-use crate::composite::{Holomorphic, Planes};
+use crate::composite::{Holomorphic, Planes, erfc};
 use crate::ir::{Binary, DType, Problem, Unary, Value};
 use crate::operator::tensorflow::number::Number::{self, Complex, Real};
 use crate::operator::tensorflow::problem::{Outcome, ensure};
@@ -60,6 +60,7 @@ fn elementary(op: &str) -> Option<Formula> {
         "Sin" => |c| c.numbers(Inexact, |[x]| x.either(Value::sin, Planes::sin)),
         "Cos" => |c| c.numbers(Inexact, |[x]| x.either(Value::cos, Planes::cos)),
         "Erf" => |c| c.reals(Float, |[x]| x.unary(Unary::Erf)),
+        "Erfc" => |c| c.reals(Float, |[x]| erfc(x)),
         "Pow" => |c| c.numbers(Numeric, |[a, b]| a.zip(b, power, Planes::pow)),
         "Sqrt" => |c| c.numbers(Inexact, |[x]| x.sqrt()),
         "SqrtGrad" => |c| c.numbers(Inexact, |[y, g]| chained(y.recip() * 0.5, g)),
@@ -103,6 +104,8 @@ fn activation(op: &str) -> Option<Formula> {
         }
         "LeakyRelu" => |c| c.reals(Float, |[x]| is_positive(x).select(x, x * c.leak())),
         "LeakyReluGrad" => |c| c.reals(Float, |[g, x]| is_positive(x).select(g, g * c.leak())),
+        "Softsign" => |c| c.reals(Float, |[x]| x / (1.0 + x.abs())),
+        "SoftsignGrad" => |c| c.reals(Float, |[g, x]| g / ((1.0 + x.abs()) * (1.0 + x.abs()))),
         "Elu" => |c| c.reals(Float, |[x]| x.less(0.0).select(decay(x), x)),
         "EluGrad" => |c| c.reals(Float, |[g, y]| y.less(0.0).select(g * (y + 1.0), g)),
         "Selu" => {

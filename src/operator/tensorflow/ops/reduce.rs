@@ -15,14 +15,23 @@ pub fn find(op: &str) -> Option<Kernel> {
         "Min" => |c| reduce(c, Ordered, |x, axes| x.map(|x| extreme(x, Reduction::Min, axes))),
         "Mean" => |c| reduce(c, Numeric, |x, axes| x.map(|x| mean(x, axes))),
         "Prod" => |c| reduce(c, Numeric, product),
-        "Softmax" => |c| {
-            let [x] = c.operands()?;
-            Float.check(&[x])?;
-            let last = x.axis(-1)?;
-            Ok(x.map(|x| x.softmax(last)))
+        "Softmax" => |c| along_last(c, |x, axis| x.softmax(axis)),
+        "LogSoftmax" => |c| {
+            along_last(c, |x, axis| {
+                // Large logits would otherwise round the logarithm away.
+                let gaps = x - x.stop_gradient(None).max(&[axis]).insert_axis(axis);
+                gaps - gaps.exp().sum(&[axis]).log().insert_axis(axis)
+            })
         },
         _ => return None,
     }))
+}
+
+fn along_last(call: &Call, f: for<'b> fn(Value<'b>, usize) -> Value<'b>) -> Outcome<Tensor> {
+    let [x] = call.operands()?;
+    Float.check(&[x])?;
+    let last = x.axis(-1)?;
+    Ok(x.map(|x| f(x, last)))
 }
 
 fn reduce(

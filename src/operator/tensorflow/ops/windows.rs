@@ -11,30 +11,38 @@ use crate::run::Leaf;
 
 pub fn find(op: &str) -> Option<Kernel> {
     Some(One(match op {
-        "Conv2D" | "Conv3D" => |c| {
+        "Conv2D" | "Conv3D" | "DepthwiseConv2dNative" => |c| {
             let [x, filter] = c.operands()?;
             Ok(Convolution::new(c, x, filter)?.of(x, filter))
         },
-        "Conv2DBackpropInput" | "Conv3DBackpropInputV2" => |c| {
-            let [sizes, filter, g] = c.operands()?;
-            let x = Tensor::filled(g.kind(), &input_shape(c, sizes, filter, g)?, 0.0);
-            let convolution = Convolution::new(c, &x, filter)?;
-            g.pulled_back(&x, |x| convolution.of(x, filter))
-        },
-        "Conv2DBackpropFilter" | "Conv3DBackpropFilterV2" => |c| {
+        "Conv2DBackpropInput" | "Conv3DBackpropInputV2" | "DepthwiseConv2dNativeBackpropInput" => {
+            |c| {
+                let [sizes, filter, g] = c.operands()?;
+                let x = Tensor::filled(g.kind(), &input_shape(c, sizes, filter, g)?, 0.0);
+                let convolution = Convolution::new(c, &x, filter)?;
+                g.pulled_back(&x, |x| convolution.of(x, filter))
+            }
+        }
+        "Conv2DBackpropFilter"
+        | "Conv3DBackpropFilterV2"
+        | "DepthwiseConv2dNativeBackpropFilter" => |c| {
             let [x, sizes, g] = c.operands()?;
             let filter = Tensor::filled(g.kind(), &sizes.as_shape()?, 0.0);
             let convolution = Convolution::new(c, x, &filter)?;
             g.pulled_back(&filter, |filter| convolution.of(x, filter))
         },
-        "MaxPool" => |c| c.operands().and_then(|[x]| Ok(Pool::new(c, x, true)?.of(x))),
-        "AvgPool" => |c| c.operands().and_then(|[x]| Ok(Pool::new(c, x, false)?.of(x))),
-        "MaxPoolGrad" => |c| {
+        "MaxPool" | "MaxPool3D" => {
+            |c| c.operands().and_then(|[x]| Ok(Pool::new(c, x, true)?.of(x)))
+        }
+        "AvgPool" | "AvgPool3D" => {
+            |c| c.operands().and_then(|[x]| Ok(Pool::new(c, x, false)?.of(x)))
+        }
+        "MaxPoolGrad" | "MaxPool3DGrad" => |c| {
             let [x, _, g] = c.operands()?;
             let pool = Pool::new(c, x, true)?;
             g.pulled_back(x, |x| pool.of(x))
         },
-        "AvgPoolGrad" => |c| {
+        "AvgPoolGrad" | "AvgPool3DGrad" => |c| {
             let [sizes, g] = c.operands()?;
             let x = Tensor::filled(g.kind(), &sizes.as_shape()?, 0.0);
             let pool = Pool::new(c, &x, false)?;
@@ -89,29 +97,34 @@ struct Convolution {
     sliding: Sliding,
     channel_axis: usize,
     groups: usize,
+    /// A depthwise filter of `[…, channels, copies]` acts as one of `[…, 1, channels · copies]`.
+    filter_shape: Shape,
 }
 
 impl Convolution {
     fn new(call: &Call, x: &Tensor, filter: &Tensor) -> Outcome<Self> {
         Float.check(&[x, filter])?;
         let channel_axis = call.channel_axis(x)?;
-        let fits = |taken: usize| x.shape()[channel_axis].checked_rem(taken) == Some(0);
-        ensure!(
-            filter.rank() == x.rank()
-                && fits(filter.shape()[x.rank() - 2])
-                && x.shape()[channel_axis] > 0,
-            "the filter {filter} does not fit {x}"
-        );
-        let groups = x.shape()[channel_axis] / filter.shape()[x.rank() - 2];
+        let (channels, mut filter_shape) = (x.shape()[channel_axis], Shape::from(filter.shape()));
+        let misfit = || format!("the filter {filter} does not fit {x}");
+        let [.., inputs, outputs] = &mut filter_shape[..] else { return Err(misfit()) };
+        if call.def.op.starts_with("Depthwise") {
+            ensure!(*inputs == channels, "{}", misfit());
+            (*inputs, *outputs) = (1, channels * *outputs);
+        }
+        let fits = filter.rank() == x.rank() && channels.checked_rem(*inputs) == Some(0);
+        ensure!(fits && channels > 0, "{}", misfit());
+        let groups = channels / *inputs;
         Ok(Self {
             sliding: sliding(call, x, &axes_but(x, channel_axis)[1..])?,
             channel_axis,
             groups,
+            filter_shape,
         })
     }
 
     fn of(&self, x: &Tensor, filter: &Tensor) -> Tensor {
-        let last = x.rank() - 1;
+        let (last, filter) = (x.rank() - 1, filter.reshape(&self.filter_shape));
         let y = x.map(|x| x.move_axis(self.channel_axis, last)).map_leaves(|x| match x.dtype() {
             DType::F32 => self.in_precision::<f32>(x, filter.re()),
             _ => self.in_precision::<f64>(x, filter.re()),
