@@ -32,15 +32,17 @@ pub(crate) fn symbol<U: Unit>() -> String {
 /// The shortest product of base units and at most one derived unit. Each exponent, here and in
 /// `halves`, is doubled.
 ///
-/// A derived unit never stands beside both metres and seconds, nor for those alone, so that an
-/// acceleration is not `N/kg`.
+/// Mechanical units that read well as they are stay so: `m/s²` and `kg·m/s`, not `N/kg` and `N·s`.
 pub(super) fn factors(halves: [i32; 7]) -> Vec<(&'static str, i32)> {
-    let is_kinematic = halves[0] == 0 && halves[3..].iter().all(|&n| n == 0);
+    let is_plain = halves[0] == 0 || halves.iter().all(|n| [-2, 0, 2].contains(n));
+    let is_plain = is_plain && halves[3..].iter().all(|&n| n == 0);
     let derived = [2, -2, 4].into_iter().flat_map(|power| DERIVED.map(|derived| (derived, power)));
-    let derived = derived.filter(|_| !is_kinematic).filter_map(|((own, symbol), power)| {
+    let derived = derived.filter(|_| !is_plain).filter_map(|((own, symbol), power)| {
         let rest: [i32; 7] = std::array::from_fn(|i| halves[i] - i32::from(own[i]) * power / 2);
+        // What is left over tells whether the derived unit is the right one.
         let is_mixed = rest[1] != 0 && rest[2] != 0 && rest[2] != 1;
-        (!is_mixed).then_some(((symbol, power), rest))
+        let is_short = rest.iter().filter(|&&n| n != 0).count() <= 2 && rest[2] <= 2;
+        (is_short && !is_mixed).then_some(((symbol, power), rest))
     });
     // Of equally short spellings, one with amperes to spare is the less usual: `N/m` and not `T·A`.
     let length = |((_, power), rest): &((&str, i32), [i32; 7])| {

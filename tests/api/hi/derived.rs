@@ -154,7 +154,7 @@ fn tangents_add_and_scale_by_any_quantity() {
     let rate: Rate<State, Second> = &t / (2.0 * S);
     let (_, _): (&Velocity, &Acceleration) = (&rate.position, &rate.velocity);
     let weighted = (2.0 * KG) * (KM * t);
-    assert_eq!(weighted.velocity.to_string(), "10000 kg·m²/s");
+    assert_eq!(weighted.velocity.to_string(), "10000 J·s");
     let mixed =
         (Array::scalar(1.0_f32) * M, vec![1.0 * S]).times(3.0 * KG).scale(Array::scalar(2.0_f32));
     assert_eq!(format!("{mixed:?}"), "(6 kg·m, [6 kg·s])");

@@ -185,7 +185,7 @@ fn a_derived_unit_prints_as_people_write_it() {
     prints(WATT / M / KELVIN, "W/(m·K)");
     prints(JOULE / KG / KELVIN, "J/(kg·K)");
     prints(JOULE * S, "J·s");
-    prints(PASCAL * S, "Pa·s");
+    prints(NEWTON * S, "kg·m/s");
     prints(NEWTON / M, "N/m");
     prints(OHM * M, "Ω·m");
     prints(AMPERE / VOLT / M, "S/m");
