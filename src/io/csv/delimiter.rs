@@ -62,10 +62,12 @@ fn merit(
     let is_regular = sample.rows(first).all(|row| row.cells.len() == length);
     let mut texts = typical.cells.iter().map(|cell| cell.trimmed());
     let is_plausible = if typical.onward.is_spaced() {
-        // One column of texts such as `run 7` is not a table.
+        // Texts such as `run 7`, below a plain name and with single spaces, are one column.
         let has_fraction = texts.any(|text| is_number(text) && text.contains('.'));
+        let is_bare = delimiter == ' ' && header.is_some_and(|at| !sample.lines[at].is_comment);
         let count = typical.count_values();
-        let is_table = fields > 0 || fits && (typical.values[0] || count > 1 || has_fraction);
+        let least = if is_bare && !typical.values[0] && !has_fraction { 2 } else { 1 };
+        let is_table = fields > 0 || fits && count >= least;
         cuts_most && !*is_delimited && (is_table || count == length && delimiter != GAPS)
     } else {
         // Runs of tabs may only line the columns up.

@@ -40,7 +40,7 @@ pub(super) fn find(sample: &Sample, fields: &[String], reader: &Reader) -> Optio
         let is_candidate = if line.is_comment {
             let is_last = next.is_some_and(|next| !next.is_comment);
             let is_known = named + count(&|own| own.has_known_unit(reader)) > 0 || has_units_row;
-            fits && (is_known || is_last && !headings.iter().any(Heading::is_prose))
+            fits && (is_known || is_last && !is_prose(line, &headings))
         } else {
             // A header of the wrong length is better than none, since reading on reports it.
             fits || empty_rows == 0
@@ -52,6 +52,13 @@ pub(super) fn find(sample: &Sample, fields: &[String], reader: &Reader) -> Optio
         is_names.then_some((rank, (at, named)))
     });
     ranks.max().map(|(_, best)| best).filter(|_| reader.columns.is_none())
+}
+
+/// Whether a comment reads as a sentence or a setting, and not as names.
+fn is_prose(line: &Line, headings: &[Heading]) -> bool {
+    let text = line.onward.rest.trim_start().split(['\n', '\r']).next().unwrap_or_default();
+    let is_wordy = headings.iter().any(|heading| heading.name.matches(' ').count() > 1);
+    text.contains(['=', ':']) || text.contains(", ") && is_wordy
 }
 
 /// Whether the line right below the one `at` some position has the units of the columns.

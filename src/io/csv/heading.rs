@@ -35,11 +35,6 @@ impl Heading {
         if is_plain(text) || joined.unit == self.unit { self } else { joined }
     }
 
-    /// Whether it reads as part of a sentence, in a comment.
-    pub fn is_prose(&self) -> bool {
-        self.name.matches(' ').count() > 2 || self.name.contains(['=', ':'])
-    }
-
     pub fn has_known_unit(&self, reader: &Reader) -> bool {
         let is_unit = |text: &String| text.parse::<RuntimeUnit>().is_ok();
         self.unit.as_ref().is_some_and(|text| is_unit(text) || reader.meaning(text).is_some())

@@ -41,9 +41,10 @@ pub(super) fn is_value(text: &str) -> bool {
 /// `text` without its separators of thousands, if they can be nothing else: as in `1,234.5`, `1.234,5`
 /// or `1,234,567`, or in `1,234` where the decimal `mark` is known to be a point.
 pub(super) fn ungrouped(text: &str, mark: Option<char>) -> Cow<'_, str> {
-    let is_separator = |c: &char| Some(*c) != mark && ",.'’\u{A0}\u{202F}\u{2009}".contains(*c);
-    let Some(separator) = text.chars().find(is_separator) else { return text.into() };
-    let whole = text.split(|c| ".,".contains(c) && c != separator).next().unwrap_or(text);
+    let is_separator = |&c: &char| matches!(c, ',' | '.' | '\'' | '’' | '\u{A0}' | '\u{202F}');
+    let found = text.chars().find(is_separator).filter(|&own| Some(own) != mark);
+    let Some(separator) = found else { return text.into() };
+    let whole = text.split(|c| matches!(c, '.' | ',') && c != separator).next().unwrap_or(text);
     let (first, groups) = whole.split_once(separator).unwrap_or_default();
     let is_certain = mark.is_some()
         || whole != text

@@ -56,11 +56,9 @@ pub(super) fn plan(header: &Header, needs: &[Need], reader: &Reader) -> Outcome<
             return Err(blame(format!("there is no field for it; {remedy}")));
         };
         let ((dtype, like), is_free) = (needed(&form), matches!(form, Form::Group));
-        let stated = match &heading.unit {
-            None => units.iter().rfind(|own| own.0 == Some(position)).map(|own| own.1),
-            Some(spelling) => reader.meaning(spelling),
-        };
-        let read = || heading.read_unit(like, among_capitals).map_err(|problem| problem + REMEDY);
+        let given = units.iter().rfind(|own| own.0 == Some(position)).map(|own| own.1);
+        let stated = heading.unit.as_ref().map_or(given, |spelling| reader.meaning(spelling));
+        let read = || heading.read_unit(like.or(given), among_capitals).map_err(|x| x + REMEDY);
         let mut unit = stated.cloned().map_or_else(read, Ok);
         let (mut values, mut witness) = (Values::Texts(Vec::new()), None);
         if matches!(form, Form::Texts) || is_free && texts.contains(&Some(position)) {

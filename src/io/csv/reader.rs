@@ -97,7 +97,7 @@ impl Reader {
         self
     }
 
-    /// The unit of a column, if its heading has none.
+    /// The unit of a column, if its heading has none. Otherwise it settles the kind of that one.
     pub fn unit(mut self, column: &str, unit: impl IntoUnit) -> Self {
         let unit = self.resolve(unit);
         self.units.push((column.into(), unit));

@@ -144,6 +144,9 @@ impl<'t> Rows<'t> {
             }
             cells.push(cell);
             rest = rest[length..].trim_start_matches(blanks);
+            if self.is_spaced() && rest.starts_with("# ") {
+                rest = rest.trim_start_matches(|c| c != '\n' && c != '\r');
+            }
             if rest.is_empty() || rest.starts_with(['\n', '\r']) {
                 break;
             }
@@ -158,9 +161,9 @@ impl<'t> Rows<'t> {
         let end = if self.is_spaced() { b'\t' } else { self.delimiter as u8 };
         let (mut depth, mut word) = (0, 0);
         let is_end = |(at, byte): (usize, u8)| {
-            depth += i32::from(b"([".contains(&byte)) - i32::from(b")]".contains(&byte));
+            depth += matches!(byte, b'(' | b'[') as i32 - matches!(byte, b')' | b']') as i32;
             if byte != b' ' || !self.is_spaced() || depth > 0 {
-                return [end, b'\n', b'\r'].contains(&byte);
+                return byte == end || byte == b'\n' || byte == b'\r';
             }
             let last = &text[std::mem::replace(&mut word, at + 1)..at];
             let next = text[at + 1..].split(char::is_whitespace).next().unwrap_or_default();

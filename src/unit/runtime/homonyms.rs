@@ -20,7 +20,7 @@ const ANYWHERE: [(&str, &str, Doubt); 7] = [
     ("C F", OFFSET, If("t temp")),
     ("M", "metres or millions", Unless("c conc molar kd ki km ic ec ionic")),
     ("D", "days or dioptres", Unless("p mu µ μ dipole moment")),
-    ("Ha", "hectares", Unless("e energ enthalp homo lumo gap")),
+    ("Ha Eh", "hectares or a redox potential", Unless("e energ enthalp homo lumo gap")),
     ("b", "bits or a label", Unless("xs σ sigma cross xsec")),
     ("mb", "millibars", Unless("xs σ dσ sigma dsigma cross xsec")),
     ("c", "°C or a label", Unless("v β beta speed velocit")),
@@ -57,25 +57,28 @@ const RARE_PREFIXES: [(&str, &str); 6] = [
     ("Q R Y Z E da a z y r q", ""),
 ];
 
-/// What else the unit `text` may mean beside the name of a `quantity`, which is in lower case.
+/// What else the unit `text` may mean beside the name of a `quantity`, whose words are in lower
+/// case, with `_` between them.
 pub(super) fn other_meaning(
     text: &str,
     quantity: &str,
     may_be_remark: bool,
 ) -> Option<&'static str> {
     let has = |list: &str, word: &str| list.split(' ').any(|own| own == word);
-    let is_about = |stems: &str| {
+    let is_about = |stems: &str, is_break: fn(char) -> bool| {
         let matches =
-            |word: &str, stem| word == stem || str::len(stem) > 2 && word.starts_with(stem);
-        let mut words = quantity.split(|c: char| !c.is_alphabetic());
+            |word: &str, stem: &str| word == stem || stem.len() > 2 && word.starts_with(stem);
+        let mut words =
+            quantity.split(is_break).map(|word| word.trim_end_matches(char::is_numeric));
         words.any(|word| stems.split_whitespace().any(|stem| matches(word, stem)))
     };
     let mut homonyms = ANYWHERE.iter().chain(IN_REMARKS.iter().filter(|_| may_be_remark));
     let found = homonyms.find(|(spellings, _, doubt)| {
         has(spellings, text)
             && match doubt {
-                Unless(stems) => !is_about(stems),
-                If(stems) => is_about(stems),
+                Unless(stems) => !is_about(stems, |c| !c.is_alphabetic()),
+                // `Q(t)` is not about `t`.
+                If(stems) => is_about(stems, |c| c == '_'),
             }
     });
     let is_abbreviation = names::prefixed(text).is_some_and(|(prefix, unit)| {

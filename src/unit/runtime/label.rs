@@ -82,8 +82,8 @@ fn cases(name: &str, kind_is_known: bool) -> Vec<String> {
     if lower.is_empty() || lower == "sqrt" {
         return vec![lower];
     }
-    // No table means the speed of light by a `C`, unless it is known to hold such a quantity.
-    if FALSE_FRIENDS.contains(&name) || name == "C" && !kind_is_known {
+    // Tables that `csv::write` made before `c` and `Eh` were units have these as they are.
+    if FALSE_FRIENDS.contains(&name) || ["C", "EH"].contains(&name) && !kind_is_known {
         return vec![name.into()];
     }
     let free = Some(lower.chars().count()).filter(|&count| count <= LONGEST_SYMBOL).unwrap_or(1);

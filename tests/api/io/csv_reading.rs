@@ -229,6 +229,11 @@ fn a_table_is_read_as_it_was_published() {
         ),
         ("sep=;\n1,5;2\n10;-4", unnamed),
         ("```csv\nx,y\n1.5,2\n10,-4\n```\n", named),
+        ("1.5 2 # first\n10 -4", unnamed),
+        ("# made in Bern, Switzerland\n1.5,2\n10,-4", unnamed),
+        ("# time of flight,y\n1,2", r#""time of flight": [1.0]; y: [2.0]"#),
+        ("id   n\na    1\nb    2", r#"id: ["a", "b"]; n: [1.0, 2.0]"#),
+        ("# id n\na 1\nb 2", r#"id: ["a", "b"]; n: [1.0, 2.0]"#),
         ("id z\na 0.5\nb 1.5", r#"id: ["a", "b"]; z: [0.5, 1.5]"#),
         ("my label\nrun 1\nrun 2", r#""my label": ["run 1", "run 2"]"#),
         ("Version,2\nid,note\na,b\nc,d", r#"id: ["a", "c"]; note: ["b", "d"]"#),
@@ -279,7 +284,7 @@ fn a_legacy_encoding_is_detected_or_stated() {
 #[test]
 fn a_word_in_brackets_is_a_unit_where_its_column_says_so() {
     let headings = "Time (min),Height (in),Force (N),Mass (g),Power (MW),p (hPa),L (pH),acid [pH],\
-                    Exposure (mAs),conc [M],NaCl (mM),CHARGE [C],σ (mb)";
+                    Exposure (mAs),conc [M],NaCl (mM),CHARGE [C],L1 [pH],σ (mb)";
     for heading in headings.split(',') {
         let table: Tree = Reader::new().parse(format!("{heading}\n1")).unwrap();
         let unit = table.arrays().next().unwrap().1.unit().to_string();
@@ -309,6 +314,7 @@ fn settings_decide_what_the_file_leaves_open() {
     );
     assert_eq!(read(new().text("ID"), "id\n007\nA1"), r#"id: ["007", "A1"]"#);
     assert_eq!(read(new().unit("x", KM).unit("y", KM), "x,y [m]\n1,2"), "x: [1.0] km; y: [2.0] m");
+    assert_eq!(read(new().unit("x", M), "X [KM],Q(t) [C]\n1,2"), r#""Q(t)": [2.0] C; X: [1.0] km"#);
     assert_eq!(read(new().alias("°C", ""), "T [°C]\n20"), "T: [20.0]");
     assert_eq!(read(new().ignore_other_columns(), ",x\n0,5"), "x: [5.0]");
     assert_eq!(
