@@ -63,7 +63,13 @@ fn is_prose(line: &Line, headings: &[Heading]) -> bool {
 
 /// Whether the line right below the one `at` some position has the units of the columns.
 fn has_units_row(sample: &Sample, at: usize, reader: &Reader) -> bool {
-    let Some(line) = sample.lines.get(at + 1) else { return false };
+    let [header, line, next, ..] = &sample.lines[at..] else { return false };
+    let width = extent(&header.cells);
+    let is_aligned = (extent(&line.cells)..=line.cells.len()).contains(&width);
+    let is_last = line.count_values() == 0 && (next.count_values() > 0 || next.is_comment);
+    if !(is_aligned && is_last && sample.fits(width)) || line.follows_empty_row() {
+        return false;
+    }
     let (mut units, mut has_labels, mut has_unknown) = (0, false, false);
     for (cell, &is_numeric) in line.cells.iter().zip(&sample.typical().values) {
         let heading = Heading::new("x").with_unit(cell.trimmed());
@@ -73,11 +79,7 @@ fn has_units_row(sample: &Sample, at: usize, reader: &Reader) -> bool {
         has_unknown |= !is_unit && heading.unit.is_some();
     }
     // `north,T` may be a row with a trace of rain, and `# t x` the names below a title.
-    let is_clear = units > usize::from(has_labels) && !(has_unknown && line.is_comment);
-    let width = extent(&sample.lines[at].cells);
-    let is_aligned = (extent(&line.cells)..=line.cells.len()).contains(&width);
-    let is_below = sample.fits(width) && !line.follows_empty_row();
-    is_clear && is_aligned && is_below && line.count_values() == 0
+    units > usize::from(has_labels) && !(has_unknown && line.is_comment)
 }
 
 /// The position of the first row of a table that has no header.
