@@ -133,7 +133,7 @@ pub mod __private {
 #[doc = include_str!("../docs/rules.md")]
 #[doc = include_str!("../docs/solvers.md")]
 #[doc = include_str!("../docs/stock-types.md")]
-#[doc = include_str!("../docs/tensorflow.md")]
+#[cfg_attr(feature = "tensorflow", doc = include_str!("../docs/tensorflow.md"))]
 #[doc = include_str!("../docs/transforms.md")]
 #[doc = include_str!("../docs/trees.md")]
 #[cfg_attr(feature = "plot", doc = include_str!("../docs/tutorial.md"))]

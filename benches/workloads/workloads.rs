@@ -1,13 +1,13 @@
 //! The eleven workloads, each the value and gradient of a scalar, written the obvious way.
 #![allow(clippy::reversed_empty_ranges, reason = "in a slice, a negative end counts from the back")]
 
-use crate::inputs::{Inputs, array};
+use super::inputs::{Inputs, array};
 use covector::{Along, Array, Float, Lower, Segments, Tree, iterate, jit, s};
 use covector::{segment_reduce, value_and_grad};
 use std::hint::black_box;
 use std::rc::Rc;
 
-type Maker = fn(Inputs) -> Workload;
+pub type Maker = fn(Inputs) -> Workload;
 
 pub const ALL: [(&str, Maker); 11] = [
     ("fold", |inputs| fold(Along::axis(0), inputs)),

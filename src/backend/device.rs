@@ -51,7 +51,7 @@ impl Device {
     /// If there is no such device.
     pub fn open(self) -> Result<String> {
         match self {
-            Self::Vulkan(index) => Ok(Gpu::get(index)?.name.clone()),
+            Self::Vulkan(index) => Ok(Gpu::get(index)?.name().into()),
             Self::Auto | Self::Cpu | Self::Reference => Ok(self.to_string()),
         }
     }

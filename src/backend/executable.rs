@@ -1,22 +1,19 @@
 //! A program, with what each back end has compiled it to.
 
+use super::placement::{Run, Spent};
 use super::vulkan::Gpu;
 use super::{Device, Storage, cpu, lock, reference, usage, vulkan};
 use crate::compile::check_environment;
 use crate::error::{Error, Result};
-use crate::ir::{DType, Data, Primitive, Program};
+use crate::ir::{DType, Data, Program};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, OnceLock};
-
-/// `auto` takes a GPU when a program's steps make this many elements each, on average. Below that,
-/// launching a kernel takes longer than running it on the CPU.
-const LARGE_STEP: usize = 1 << 18;
 
 pub(crate) struct Executable {
     program: Program,
     /// Whether its outputs replace its first inputs.
     in_place: bool,
-    is_large: bool,
+    spent: Spent,
     cpu: OnceLock<cpu::Compiled>,
     /// By the address of the device.
     vulkan: Mutex<FxHashMap<usize, Arc<vulkan::Compiled>>>,
@@ -24,9 +21,13 @@ pub(crate) struct Executable {
 
 impl Executable {
     pub fn new(program: Program, in_place: bool) -> Self {
-        let (elements, steps) = size(&program);
-        let is_large = elements >= LARGE_STEP as f64 * steps.max(1.0);
-        Self { program, in_place, is_large, cpu: OnceLock::new(), vulkan: Mutex::default() }
+        Self {
+            program,
+            in_place,
+            spent: Spent::default(),
+            cpu: OnceLock::new(),
+            vulkan: Mutex::default(),
+        }
     }
 
     /// The inputs are `targets`, one for each output if it runs in place, and then `others`.
@@ -43,12 +44,13 @@ impl Executable {
             Device::Cpu => self.for_cpu()?.run(targets, others),
             Device::Vulkan(index) => self.on_gpu(Gpu::get(index)?, targets, others),
             Device::Auto => {
-                let wanted = self.is_large || inputs(targets, others).any(|x| !x.is_on_host());
-                let gpu = wanted.then(Gpu::hardware).flatten();
+                let (program, on_cpu) = (&self.program, self.for_cpu()?.duration()?);
+                let run =
+                    Run { program, inputs: inputs(targets, others), on_cpu, spent: &self.spent };
+                let gpu = run.gpu(|gpu| self.for_gpu(gpu));
+                drop(run);
                 match gpu.map(|gpu| self.on_gpu(gpu, targets, others)) {
-                    None | Some(Err(Error::NoFloat64 { .. } | Error::NoInteger64 { .. })) => {
-                        self.for_cpu()?.run(targets, others)
-                    }
+                    None => self.for_cpu()?.run(targets, others),
                     // These may come midway. The other ranks would not start again, and an array
                     // that has been overwritten cannot.
                     Some(Err(Error::OutOfDeviceMemory { .. } | Error::Device { .. }))
@@ -129,31 +131,6 @@ impl Executable {
 fn inputs<'a>(
     targets: &'a [&mut Storage],
     others: &'a [Arc<Storage>],
-) -> impl Iterator<Item = &'a Storage> {
+) -> impl Iterator<Item = &'a Storage> + Clone {
     targets.iter().map(|target| &**target).chain(others.iter().map(Arc::as_ref))
-}
-
-/// The elements that a program's steps make, and the number of those steps, as loops run them.
-fn size(program: &Program) -> (f64, f64) {
-    let steps =
-        program.steps.iter().filter(|step| !step.primitive.is_view() && !step.inputs.is_empty());
-    steps.fold((0.0, 0.0), |(elements, count), step| match &step.primitive {
-        Primitive::Scan(scan) => {
-            let length = if scan.sweep.conditional { 1.0 } else { scan.sweep.length as f64 };
-            let body = size(&scan.body);
-            (elements + length * body.0, count + length * body.1)
-        }
-        call @ (Primitive::Call(_) | Primitive::Named(_)) => call
-            .programs()
-            .iter()
-            .map(|branch| size(branch))
-            .fold((elements, count), |(elements, count), branch| {
-                (elements + branch.0, count + branch.1)
-            }),
-        _ => {
-            let largest =
-                step.inputs.iter().chain(&step.outputs).map(|&var| program[var].len()).max();
-            (elements + largest.unwrap_or(0) as f64, count + 1.0)
-        }
-    })
 }

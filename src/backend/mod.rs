@@ -5,15 +5,19 @@ mod cpu;
 mod device;
 mod executable;
 mod fourier;
+mod placement;
 mod pool;
 mod profile;
 mod reference;
 mod storage;
 mod usage;
+#[cfg_attr(not(feature = "vulkan"), path = "no_vulkan.rs")]
 mod vulkan;
 
 pub use device::{Device, with_device};
 pub(crate) use executable::Executable;
+#[cfg(feature = "mpi")]
+pub(crate) use placement::set_rank_on_node;
 pub(crate) use pool::without_pooling;
 pub use profile::{KernelProfile, Profile, profile};
 pub use reference::find_nan;

@@ -4,6 +4,7 @@ use super::vulkan::{DeviceArray, Gpu};
 use super::{Device, lock, pool};
 use crate::error::Result;
 use crate::ir::Data;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// At least one copy exists; the other is made when first needed, and kept. Only a sole owner can
@@ -11,17 +12,19 @@ use std::sync::{Arc, Mutex, OnceLock};
 pub(crate) struct Storage {
     host: OnceLock<Data>,
     device: Mutex<Option<Arc<DeviceArray>>>,
+    /// How often `auto` has weighed sending it to a GPU.
+    uses: AtomicU32,
 }
 
 impl From<Data> for Storage {
     fn from(data: Data) -> Self {
-        Self { host: data.into(), device: Mutex::default() }
+        Self { host: data.into(), device: Mutex::default(), uses: 0.into() }
     }
 }
 
 impl From<Arc<DeviceArray>> for Storage {
     fn from(array: Arc<DeviceArray>) -> Self {
-        Self { host: OnceLock::new(), device: Mutex::new(Some(array)) }
+        Self { host: OnceLock::new(), device: Mutex::new(Some(array)), uses: 0.into() }
     }
 }
 
@@ -43,7 +46,7 @@ impl Storage {
     /// The elements, to be changed. The copy on a device would be stale, and is dropped.
     pub(super) fn host_mut(&mut self) -> Result<&mut Data> {
         self.host()?;
-        self.device = Mutex::default();
+        (self.device, self.uses) = Default::default();
         Ok(self.host.get_mut().expect("just fetched"))
     }
 
@@ -73,6 +76,11 @@ impl Storage {
             Device::Vulkan(index) => self.on_device().is_some_and(|array| array.is_on(index)),
             _ => self.is_on_host(),
         }
+    }
+
+    /// The number of runs that could have used it on a GPU, with this one.
+    pub(super) fn count_use(&self) -> u32 {
+        self.uses.fetch_add(1, Ordering::Relaxed).saturating_add(1)
     }
 
     pub(super) fn is_on_host(&self) -> bool {

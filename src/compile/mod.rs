@@ -39,6 +39,8 @@ pub(crate) use options::check_environment;
 pub(crate) use pipeline::{PIPELINE, compile};
 use place::Place;
 pub(crate) use place::Slot;
-pub(crate) use plan::{Executor, Launch, Lines, Location, MatMul, Plan, Scatter, Tiles, Work};
+pub(crate) use plan::{
+    Executor, Launch, Lines, Location, MatMul, Plan, Scatter, Speeds, Tiles, Work,
+};
 pub(crate) use target::Target;
 use threshold::Threshold;

@@ -7,6 +7,7 @@ mod host;
 mod primitive;
 mod rules;
 
+#[cfg(feature = "tensorflow")]
 pub(crate) use closures::custom_rules;
 pub use closures::{custom_jvp, custom_vjp};
 pub use differences::on_host_differenced;

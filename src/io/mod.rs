@@ -14,7 +14,7 @@ pub mod cfl;
 mod contents;
 pub mod csv;
 mod elements;
-mod file;
+pub(crate) mod file;
 pub mod npy;
 pub mod npz;
 mod numbers;
@@ -22,6 +22,3 @@ mod numpy;
 pub mod safetensors;
 
 pub use crate::hi::{predates_validation, validated};
-#[cfg(feature = "plot")]
-pub(crate) use file::Staged;
-pub(crate) use file::{Input, Refusal, suffixed};

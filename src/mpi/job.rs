@@ -40,6 +40,7 @@ pub fn run<T>(job: impl FnOnce(&World) -> Result<T, Box<dyn std::error::Error>>)
     NETWORK.get_or_init(|| &Transport);
     RUNNING.set(true);
 
+    crate::backend::set_rank_on_node(universe.world().split_shared(0).rank() as usize);
     let world = World::new(rank(), universe.world().size() as usize);
     let result = match catch_unwind(AssertUnwindSafe(|| checked(|| job(&world)))) {
         Ok(Ok(Ok(result))) => result,

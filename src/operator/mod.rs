@@ -20,6 +20,7 @@ mod gauss_newton;
 mod linearization;
 mod probe;
 mod slots;
+#[cfg(feature = "tensorflow")]
 pub mod tensorflow;
 
 pub use combinators::Dense;

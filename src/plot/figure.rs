@@ -3,7 +3,7 @@
 use super::draw::{Drawn, draw};
 use super::panel::Panel;
 use crate::error::Result;
-use crate::io::{Refusal, Staged};
+use crate::io::file::{Refusal, Staged};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use std::io::Write;

@@ -26,6 +26,7 @@ mod overload;
 mod plot;
 mod pose_graph;
 mod solve;
+#[cfg(feature = "tensorflow")]
 mod tensorflow;
 mod transform;
 mod types;

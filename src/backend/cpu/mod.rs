@@ -7,8 +7,17 @@ mod gemm;
 mod helpers;
 mod indexing;
 mod interpreter;
-#[cfg_attr(target_arch = "x86_64", path = "jit/mod.rs")]
-#[cfg_attr(not(target_arch = "x86_64"), path = "no_emitter.rs")]
+#[cfg_attr(
+    not(any(
+        target_arch = "x86_64",
+        all(
+            target_arch = "aarch64",
+            target_endian = "little",
+            any(target_os = "linux", target_os = "macos")
+        )
+    )),
+    path = "no_emitter.rs"
+)]
 mod jit;
 mod matmul;
 mod prepared;
@@ -18,14 +27,14 @@ mod threads;
 
 use super::allocation::{copied, probe};
 use super::{Storage, pool, profile, usage};
-use crate::compile::{Executor, Launch, Location, Plan, Slot, Target, Work, compile};
+use crate::compile::{Executor, Launch, Location, Plan, Slot, Speeds, Target, Work, compile};
 use crate::error::Result;
 use crate::ir::{DType, Data, Host, Primitive, Program, Step, Stored, with_element};
 use fourier::Planned;
 use prepared::Prepared;
 use settings::settings;
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(super) struct Compiled {
     plan: Plan,
@@ -34,6 +43,34 @@ pub(super) struct Compiled {
     /// If it runs in place, a bound on the memory that a routine takes for itself. That is tried
     /// first, since a refusal midway would leave the inputs half overwritten.
     routine_bytes: usize,
+    duration: OnceLock<f64>,
+}
+
+/// Those of a fast processor with so many `threads`, and with vectors of this size if it runs machine code.
+pub(super) fn speeds(threads: usize, vector_bytes: Option<usize>) -> Speeds {
+    /// The operations of one core in a second, and how many times fewer the interpreter does.
+    const CORE: f64 = 4e9;
+    const INTERPRETED: f64 = 10.0;
+    let (threads, core) =
+        (threads as f64, if vector_bytes.is_some() { CORE } else { CORE / INTERPRETED });
+    let double = threads * core * vector_bytes.unwrap_or(32) as f64 / 8.0;
+    let (memory, cached) = ((threads * 1.5e10).min(6e10), threads * 1e6);
+    Speeds {
+        launch: 2e-7,
+        wait: 0.0,
+        lane: core,
+        double,
+        single: 2.0 * double,
+        memory,
+        cached,
+        transfer: f64::INFINITY,
+    }
+}
+
+#[cfg(test)]
+thread_local! {
+    /// The processor that `auto` takes this machine to have, on this thread.
+    pub(super) static PRETENDED: std::cell::Cell<Option<Speeds>> = const { std::cell::Cell::new(None) };
 }
 
 /// No sort, scatter, Fourier transform or factorisation in `program` takes more scratch memory.
@@ -160,7 +197,22 @@ impl Compiled {
         let transforms = plan.transforms.iter().map(|(f, ty)| Planned::new(*f, ty));
         let transforms = transforms.collect::<Result<_>>()?;
         let routine_bytes = if in_place { routine_bytes(program) } else { 0 };
-        Ok(Self { kernels, transforms, plan, routine_bytes })
+        Ok(Self { kernels, transforms, plan, routine_bytes, duration: OnceLock::new() })
+    }
+
+    /// An estimate of the seconds that a run takes.
+    pub fn duration(&self) -> Result<f64> {
+        #[cfg(test)]
+        if let Some(speeds) = PRETENDED.get() {
+            return Ok(self.plan.duration(&speeds));
+        }
+        if let Some(&known) = self.duration.get() {
+            return Ok(known);
+        }
+        let settings = settings()?;
+        Ok(*self
+            .duration
+            .get_or_init(|| self.plan.duration(&speeds(settings.threads, settings.vector_bytes))))
     }
 
     /// The most memory that a run takes.

@@ -15,6 +15,12 @@ pub(super) fn compile(_: &[Kernel], _: &[Mapping]) -> Option<Vec<Option<Native>>
     None
 }
 
+impl Native {
+    pub fn inner_loop(&self) -> (usize, usize) {
+        match *self {}
+    }
+}
+
 impl Blocks for Native {
     fn count(&self) -> usize {
         match *self {}

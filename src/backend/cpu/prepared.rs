@@ -65,7 +65,16 @@ impl Prepared {
         let fuses = natives.is_some() || cfg!(any(target_feature = "fma", target_arch = "aarch64"));
         let mut natives = natives.into_iter().flatten();
         let prepare = |kernel: &Kernel| match natives.next().flatten() {
-            Some(native) => Self::new(kernel, native),
+            Some(native) => {
+                if settings.prints_loops {
+                    let ((instructions, lanes), work) =
+                        (native.inner_loop(), kernel.lane_count() * kernel.operations());
+                    eprintln!(
+                        "a kernel of {work} operations has an inner loop of {instructions} instructions for {lanes} lanes"
+                    );
+                }
+                Self::new(kernel, native)
+            }
             None => Self::new(kernel, Code::new(kernel, fuses)),
         };
         Ok(kernels.iter().map(prepare).collect())

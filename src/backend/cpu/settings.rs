@@ -11,10 +11,14 @@ pub(super) struct Settings {
     /// Whether the user named those, so that nothing else will do.
     pub is_required: bool,
     pub threads: usize,
+    /// Whether to tell the length of each emitted kernel's inner loop.
+    pub prints_loops: bool,
 }
 
 const EXECUTOR: &str = "COVECTOR_CPU";
 const THREADS: &str = "COVECTOR_THREADS";
+const LOOPS: &str = "COVECTOR_PRINT_LOOPS";
+const NEON_BYTES: usize = 16;
 const MOST_THREADS: usize = 1024;
 
 pub(super) fn settings() -> Result<Settings> {
@@ -29,9 +33,10 @@ fn read() -> Result<Settings> {
         "portable" => (None, false),
         "avx2" => (Some(32), true),
         "avx512" => (Some(64), true),
-        _ => return Err(wrong(EXECUTOR, "`auto`, `avx512`, `avx2` or `portable`")),
+        "neon" => (Some(NEON_BYTES), true),
+        _ => return Err(wrong(EXECUTOR, "`auto`, `avx512`, `avx2`, `neon` or `portable`")),
     };
-    if vector_bytes > available {
+    if vector_bytes > available || (vector_bytes == Some(NEON_BYTES) && vector_bytes != available) {
         return Err(wrong(EXECUTOR, "an instruction set that this processor has, or `auto`"));
     }
     let threads = match text(THREADS).as_str() {
@@ -39,7 +44,12 @@ fn read() -> Result<Settings> {
         count => (count.parse().ok().filter(|count| (1..=MOST_THREADS).contains(count)))
             .ok_or_else(|| wrong(THREADS, "a whole number from 1 to 1024"))?,
     };
-    Ok(Settings { vector_bytes, is_required, threads })
+    let prints_loops = match text(LOOPS).as_str() {
+        "" | "0" => false,
+        "1" => true,
+        _ => return Err(wrong(LOOPS, "0 or 1")),
+    };
+    Ok(Settings { vector_bytes, is_required, threads, prints_loops })
 }
 
 pub(super) fn no_executable_memory() -> Error {

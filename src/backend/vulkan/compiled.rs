@@ -14,7 +14,7 @@ use crate::ir::{DType, Host, Program, Stored};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// An array of up to this many elements lives in a frame during a run.
 const SMALL: usize = 4096;
@@ -35,6 +35,7 @@ pub(crate) struct Compiled {
     /// What its recordings are kept under, if it can have any. None is made of its first run.
     number: Option<u64>,
     has_run: AtomicBool,
+    duration: OnceLock<f64>,
 }
 
 /// What a shader is written from.
@@ -107,8 +108,19 @@ impl Compiled {
         });
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let number = plan.is_fixed().then(|| COUNT.fetch_add(1, Ordering::Relaxed));
-        let (prepared, has_run) = Default::default();
-        Self { gpu, plan, in_frame, frame_lengths, refusal, prepared, number, has_run }
+        let (prepared, has_run, duration) = Default::default();
+        Self { gpu, plan, in_frame, frame_lengths, refusal, prepared, number, has_run, duration }
+    }
+
+    /// An estimate of the seconds that a run takes. It is infinite if the device lacks a type.
+    pub fn duration(&self) -> f64 {
+        let estimate = || self.plan.duration(&self.gpu.speeds());
+        if self.refusal.is_some() { f64::INFINITY } else { *self.duration.get_or_init(estimate) }
+    }
+
+    /// How many shaders its first run compiles, roughly.
+    pub fn shaders(&self) -> usize {
+        self.plan.kernels.len().max(1)
     }
 
     /// The most memory that a run takes, if no input is on the device yet.

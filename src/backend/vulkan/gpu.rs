@@ -7,8 +7,10 @@ use super::pipeline::Pipelines;
 use super::replay::Recordings;
 use super::source::WORKGROUP;
 use super::stream::Channel;
+use super::trust::usual_speeds;
 use super::watchdog;
 use crate::backend::lock;
+use crate::compile::Speeds;
 use crate::error::{Error, Result};
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -32,6 +34,8 @@ pub(crate) struct Gpu {
     pub(super) pipelines: Pipelines,
     pub(super) recordings: Recordings,
     pub(super) channel: Mutex<Channel>,
+    /// The operations on `f64` in a second, once that has been measured.
+    pub(super) double_rate: OnceLock<f64>,
     /// Why the driver gave the device up, once it has.
     loss: OnceLock<String>,
     #[cfg(test)]
@@ -62,6 +66,9 @@ pub(super) struct Abilities {
     pub submission_work: u64,
     /// Whether the driver's own `f64` division is known to round correctly.
     pub exact_division: bool,
+    pub speeds: Speeds,
+    /// The time that the driver is taken to need for one shader.
+    pub shader_seconds: f64,
     /// Where to keep compiled shaders.
     pub cache: Option<PathBuf>,
 }
@@ -136,6 +143,8 @@ impl Abilities {
             submission_work: watchdog::submission_work(kind),
             exact_division: is_software
                 || properties.driver_id == Some(DriverId::NvidiaProprietary),
+            speeds: usual_speeds(kind),
+            shader_seconds: 0.04,
             cache: chosen_folder(is_software),
         })
     }
@@ -180,18 +189,8 @@ impl Gpu {
         Ok(open.entry(index).or_insert(Self::open(index, abilities)?))
     }
 
-    /// The best device that is not the CPU in disguise, unless it has been lost.
-    pub fn hardware() -> Option<&'static Self> {
-        Self::best_hardware().filter(|gpu| gpu.loss.get().is_none())
-    }
-
-    fn best_hardware() -> Option<&'static Self> {
-        #[cfg(test)]
-        if let Some(gpu) = super::stand_in::HARDWARE.get() {
-            return Some(gpu);
-        }
-        let is_hardware = devices().ok()?[0].properties().device_type != PhysicalDeviceType::Cpu;
-        is_hardware.then(|| Self::get(0).ok()).flatten()
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     pub(super) fn open(index: usize, abilities: Abilities) -> Result<&'static Self> {
@@ -233,6 +232,7 @@ impl Gpu {
             pool: Pool::new(allocator),
             recordings: Recordings::new(),
             channel: Mutex::new(channel),
+            double_rate: OnceLock::new(),
             loss: OnceLock::new(),
             #[cfg(test)]
             fault: Default::default(),

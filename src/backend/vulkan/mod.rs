@@ -21,6 +21,7 @@ mod stand_in;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod trust;
 mod watchdog;
 mod wgsl;
 

@@ -1,6 +1,7 @@
 //! The Vulkan back end on a device with smaller limits, or fewer features, than it really has.
 
 mod hardware;
+mod placement;
 
 use super::gpu::{Abilities, Team, full_subgroup_size};
 use super::instance::devices;

@@ -2,6 +2,7 @@
 
 mod buffer_reuse;
 mod bundling;
+mod duration;
 mod in_place;
 mod masking;
 mod print;
@@ -11,6 +12,7 @@ mod verify;
 
 pub(super) use buffer_reuse::reuse_buffers;
 pub(super) use bundling::bundle;
+pub(crate) use duration::Speeds;
 pub(super) use in_place::overwrite_inputs;
 pub(super) use masking::skip_masked_work;
 pub(super) use tiling::tile;

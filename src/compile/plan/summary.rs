@@ -6,47 +6,54 @@ use rustc_hash::FxHashMap;
 impl Plan {
     /// A description, and the bytes that it reads and writes on the host.
     pub fn summary(&self, launch: &Launch) -> (String, u64) {
-        let size = |operand: usize| self.slots[launch.places[operand].slot].dtype.bytes();
-        let (description, bytes) = match &launch.work {
-            Work::Kernel(kernel) => {
-                (describe(&self.kernels[*kernel]), traffic(&self.kernels[*kernel]))
+        let description = match &launch.work {
+            Work::Kernel(kernel) => describe(&self.kernels[*kernel]),
+            Work::Bundle(members) => {
+                format!("{} like {}", members.len(), describe(&self.kernels[members[0]]))
             }
-            Work::Bundle(members) => (
-                format!("{} like {}", members.len(), describe(&self.kernels[members[0]])),
-                members.iter().map(|&member| traffic(&self.kernels[member])).sum(),
-            ),
             Work::Tiles(Tiles { kernels, count, .. }) => {
-                let kernels = kernels.iter().map(|(kernel, _)| &self.kernels[*kernel]);
-                let mut each = Vec::from_iter(kernels.clone().map(describe));
+                let mut each = Vec::from_iter(
+                    kernels.iter().map(|(kernel, _)| describe(&self.kernels[*kernel])),
+                );
                 each.dedup();
-                let each = each.join("; ");
-                (format!("{count} tiles of {each}"), count * kernels.map(traffic).sum::<usize>())
+                format!("{count} tiles of {}", each.join("; "))
             }
             Work::MatMul(MatMul { batch, size: [rows, terms, columns], .. }) => {
-                let count: usize = batch.iter().product();
-                let elements = count * (rows * terms + terms * columns + rows * columns);
                 let (left, right) = ([&batch[..], &[*rows, *terms]].concat(), [terms, columns]);
-                (format!("product of {left:?} and {right:?}"), elements * size(0))
+                format!("product of {left:?} and {right:?}")
             }
-            &Work::Scatter(Scatter { lists, count, outer, length, inner }) => (
-                format!("scatter of {} into {length}", lists * count),
-                lists * (outer * (count + length) * inner * size(0) + count * size(1)),
-            ),
-            &Work::Argsort { rows, length } => {
-                (format!("sort of {:?}", [rows, length]), rows * length * (size(0) + size(1)))
+            Work::Scatter(Scatter { lists, count, length, .. }) => {
+                format!("scatter of {} into {length}", lists * count)
             }
+            Work::Argsort { rows, length } => format!("sort of {:?}", [rows, length]),
             Work::Fourier(transform) => {
                 let (fourier, ty) = &self.transforms[*transform];
-                (
-                    format!("Fourier transform of {:?} along {}", ty.shape, fourier.axis),
-                    4 * ty.bytes(),
-                )
+                format!("Fourier transform of {:?} along {}", ty.shape, fourier.axis)
             }
-            Work::Host(_, sizes) => {
-                ("host code".into(), sizes.iter().map(|slot| slot.len * slot.dtype.bytes()).sum())
-            }
+            Work::Host(..) => "host code".into(),
         };
-        (description, bytes as u64)
+        (description, self.bytes_moved(launch) as u64)
+    }
+
+    pub(super) fn bytes_moved(&self, launch: &Launch) -> usize {
+        let size = |operand: usize| self.slots[launch.places[operand].slot].dtype.bytes();
+        let of_kernels =
+            || launch.kernels().iter().map(|(kernel, _)| traffic(&self.kernels[*kernel])).sum();
+        match &launch.work {
+            Work::Kernel(_) | Work::Bundle(_) => of_kernels(),
+            Work::Tiles(tiles) => tiles.count * of_kernels(),
+            Work::MatMul(MatMul { batch, size: [rows, terms, columns], .. }) => {
+                batch.iter().product::<usize>()
+                    * (rows * terms + terms * columns + rows * columns)
+                    * size(0)
+            }
+            Work::Scatter(Scatter { lists, count, outer, length, inner }) => {
+                lists * (outer * (count + length) * inner * size(0) + count * size(1))
+            }
+            Work::Argsort { rows, length } => rows * length * (size(0) + size(1)),
+            Work::Fourier(transform) => 4 * self.transforms[*transform].1.bytes(),
+            Work::Host(_, sizes) => sizes.iter().map(|slot| slot.len * slot.dtype.bytes()).sum(),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use super::constant::Constant;
 use super::proto::{BundleEntryProto, BundleHeaderProto};
 use super::table;
 use crate::error::Result;
-use crate::io::{Input, Refusal, suffixed};
+use crate::io::file::{Input, Refusal, suffixed};
 use prost::Message;
 use rustc_hash::FxHashMap;
 use std::path::PathBuf;

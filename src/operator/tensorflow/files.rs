@@ -4,7 +4,7 @@ use super::checkpoint::Checkpoint;
 use super::mapping::{self, Mapping};
 use super::proto::{GraphDef, SavedModel};
 use crate::error::Result;
-use crate::io::{Input, Refusal, suffixed};
+use crate::io::file::{Input, Refusal, suffixed};
 use prost::Message;
 use std::path::{Path, PathBuf};
 

@@ -36,7 +36,7 @@ mod tensor;
 
 use super::Operator;
 use crate::error::{Result, Site, blaming, user_site};
-use crate::io::Refusal;
+use crate::io::file::Refusal;
 use crate::{Array, Complex, jit};
 use files::{DEFAULT_SIGNATURE, Files};
 use graph::Graph;

@@ -7,7 +7,7 @@ use super::problem::{Outcome, caught, ensure};
 use super::tensor::Tensor;
 use crate::custom::custom_rules;
 use crate::error::{or_fail, wrong_argument, wrong_shape};
-use crate::io::{Refusal, cfl::trimmed};
+use crate::io::{cfl::trimmed, file::Refusal};
 use crate::ir::Shape;
 use crate::operator::Operator;
 use crate::transform::vjp;

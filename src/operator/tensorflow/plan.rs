@@ -9,7 +9,7 @@ use super::problem::{Outcome, caught, ensure, quoted};
 use super::proto::NodeDef;
 use super::tensor::Tensor;
 use crate::error::Result;
-use crate::io::Refusal;
+use crate::io::file::Refusal;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 

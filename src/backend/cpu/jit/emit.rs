@@ -16,7 +16,7 @@ use super::listing::{
     Address, Condition, General, Home, Label, Line, Listing, Value, Word, bits_of,
 };
 use super::locals::{self, Storage};
-use super::registers::assemble;
+use super::registers::{Assembled, assemble};
 use crate::backend::cpu::prepared::LINE;
 use crate::compile::{Affine, Instruction, Kernel, Mapping, Op, Reg, Span, Table};
 use crate::ir::DType;
@@ -30,13 +30,15 @@ pub(super) struct Function {
     pub code: Vec<u8>,
     pub pool: Vec<u32>,
     pub frame_bytes: usize,
+    pub loop_instructions: usize,
 }
 
 pub(super) fn emit(kernel: &Kernel, layout: &Layout) -> Function {
     let mut emitter = Emitter::new(kernel, layout);
     emitter.function();
-    let (code, frame_bytes) = assemble(&emitter.listing, emitter.frame_bytes);
-    Function { code, pool: emitter.listing.pool, frame_bytes }
+    let Assembled { code, frame_bytes, loop_instructions } =
+        assemble(&emitter.listing, emitter.frame_bytes);
+    Function { code, pool: emitter.listing.pool, frame_bytes, loop_instructions }
 }
 
 struct Emitter<'k> {

@@ -46,15 +46,34 @@ pub(super) struct Elements {
     pub count: usize,
 }
 
-pub(super) trait Arithmetic {
-    /// Whether there are vector instructions for `op`, from arguments of one type to a result of another.
-    fn is_supported(op: &Op, from: DType, to: DType) -> bool;
+impl Elements {
+    pub fn at(&self, lane: usize) -> Address {
+        self.first.plus(lane as isize * self.stride * self.dtype.bytes() as isize)
+    }
 
+    pub fn is_one(&self) -> bool {
+        self.stride == 0 || self.count == 1
+    }
+
+    pub fn is_dense(&self) -> bool {
+        self.stride.abs() == 1 && self.dtype != DType::Bool
+    }
+
+    /// For dense elements, the lane of the one that is at this position in memory, and the other way round.
+    pub fn in_memory_order(&self, position: usize) -> usize {
+        if self.stride < 0 { self.count - 1 - position } else { position }
+    }
+}
+
+pub(super) trait Arithmetic {
     /// The selects that may each repeat a comparison, and still cost less than one mask.
     fn selects_per_test(&self) -> usize;
 
     /// `op` on arguments whose last has this type.
     fn operate(&mut self, op: &Op, dtype: DType, x: &[Value]) -> Value;
+
+    /// The bits of each element, moved left by `places`, or right if that is negative. Zeros come in.
+    fn shift(&mut self, dtype: DType, x: Value, places: i8) -> Value;
 
     /// A quotient, or a square root of one operand, that is the same in all lanes.
     fn divide_once(&mut self, dtype: DType, x: &[Value]) -> Value;
@@ -138,6 +157,9 @@ pub(super) trait Encoder {
     fn place(&mut self, label: Label);
 
     fn jump(&mut self, condition: Condition, to: Label);
+
+    /// How many there are so far.
+    fn instructions(&self) -> usize;
 
     fn finish(self) -> Vec<u8>;
 }

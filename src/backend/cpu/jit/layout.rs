@@ -1,6 +1,5 @@
 //! A kernel's [`Mapping`] as the emitter needs it: the lengths of its loops, its pointers and its prefetches.
 
-use super::isa::Arithmetic;
 use super::listing::Listing;
 use crate::backend::cpu::prepared::LINE;
 use crate::compile::{Access, Affine, Instruction, Kernel, Mapping, Op};

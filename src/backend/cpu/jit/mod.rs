@@ -4,19 +4,25 @@
 //! layout (pointers and loops) → emit (a listing) → registers → bytes
 //! ```
 //!
-//! Those stages know no instruction set. [`isa`] lists what they ask of one, and `x86` provides it.
+//! Those stages know no instruction set. [`isa`] lists what they ask of one, and `x86` or `aarch64` provides it.
 //! The code computes the same bits as the interpreter, which runs the few kernels that it cannot.
 #![allow(unsafe_code, reason = "it calls the code that it has written")]
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+mod composed;
 mod emit;
 mod frame;
 mod isa;
 mod layout;
+#[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "some kinds of operand are x86's"))]
 mod listing;
 mod locals;
+mod pages;
 mod registers;
 #[cfg(test)]
 mod tests;
+#[cfg(target_arch = "x86_64")]
 mod x86;
 
 pub(super) use host::widest_vector;
@@ -25,18 +31,21 @@ use super::prepared::{Addresses, Blocks, LINE};
 use crate::compile::{Kernel, Mapping, Op};
 use crate::error::{Error, Result};
 use crate::ir::Fault;
+#[cfg(target_arch = "aarch64")]
+use aarch64 as host;
 use frame::Aligned;
 use layout::Layout;
 use listing::Address;
-use memmap2::{Mmap, MmapMut};
+use pages::Pages;
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
+#[cfg(target_arch = "x86_64")]
 use x86 as host;
 
 /// A kernel in executable memory.
 pub(super) struct Native {
-    pages: Arc<Mmap>,
+    pages: Arc<Pages>,
     entry: usize,
     pool: Aligned,
     frame_bytes: usize,
@@ -44,6 +53,7 @@ pub(super) struct Native {
     /// Each check's position and fault.
     checks: Vec<(usize, Fault)>,
     block_work: usize,
+    loop_instructions: usize,
 }
 
 /// Each kernel, by its mapping. There are none if the system forbids executable memory, or the processor has
@@ -59,9 +69,7 @@ pub(super) fn compile(kernels: &[Kernel], mappings: &[Mapping]) -> Option<Vec<Op
         Some((code.len() - function.code.len(), function, layout))
     };
     let functions: Vec<_> = kernels.iter().zip(mappings).map(&mut emit).collect();
-    let mut pages = MmapMut::map_anon(code.len()).ok()?;
-    pages.copy_from_slice(&code);
-    let pages = Arc::new(pages.make_exec().ok()?);
+    let pages = Arc::new(Pages::new(&code)?);
     let natives =
         functions.into_iter().zip(kernels).zip(mappings).map(|((emitted, kernel), mapping)| {
             emitted.map(|(entry, function, layout)| Native {
@@ -70,6 +78,7 @@ pub(super) fn compile(kernels: &[Kernel], mappings: &[Mapping]) -> Option<Vec<Op
                 pool: Aligned::of(&function.pool),
                 frame_bytes: function.frame_bytes,
                 checks: checks(kernel),
+                loop_instructions: function.loop_instructions,
                 block_work: mapping.vectors * mapping.work,
                 layout,
             })
@@ -103,6 +112,7 @@ impl Blocks for Native {
 
     fn run(&self, addresses: Addresses, part: Range<usize>) -> Result<()> {
         let (layout, per_row) = (&self.layout, self.layout.blocks_and_tail());
+        pages::synchronise();
         FRAME.with_borrow_mut(|frame| {
             let frame = frame.at_least(self.frame_bytes);
             frame[word(frame::FAILED_AT)] = 0;
@@ -124,6 +134,12 @@ impl Blocks for Native {
 }
 
 impl Native {
+    /// The machine instructions of its longest innermost loop, or of all its code if it has no loop, and the lanes that one
+    /// trip round that takes.
+    pub fn inner_loop(&self) -> (usize, usize) {
+        (self.loop_instructions, self.layout.block_len().min(self.layout.row_len))
+    }
+
     /// The error of the instruction at `position`, in the first lane where it failed.
     fn failure(&self, position: usize, frame: &[u64]) -> Error {
         let Some((_, fault)) = self.checks.iter().find(|check| check.0 == position) else {
@@ -167,7 +183,7 @@ impl Native {
         // no element that these read, and the same one only with the same bits.
         unsafe {
             let entry =
-                std::mem::transmute::<*const u8, host::Entry>(self.pages[self.entry..].as_ptr());
+                std::mem::transmute::<*const u8, host::Entry>(self.pages.start().add(self.entry));
             entry(frame.as_mut_ptr(), self.pool.words().as_ptr());
         }
     }

@@ -10,9 +10,18 @@ use super::listing::{
 };
 use smallvec::SmallVec;
 
-/// Machine code, and the bytes of frame that it needs, of which the first `reserved` are not its to use.
-pub(super) fn assemble(listing: &Listing, reserved: usize) -> (Vec<u8>, usize) {
+pub(super) struct Assembled {
+    pub code: Vec<u8>,
+    pub frame_bytes: usize,
+    /// Those of the longest loop that holds no other, or of all the code if it has none.
+    pub loop_instructions: usize,
+}
+
+/// The first `reserved` bytes of the frame are not its to use.
+pub(super) fn assemble(listing: &Listing, reserved: usize) -> Assembled {
     let mut allocator = Allocator::new(listing, reserved);
+    // The labels since the end of the last loop, each with the instructions before it.
+    let (mut starts, mut longest) = (Vec::new(), None);
     for line in &listing.lines {
         match *line {
             Line::Instruction(opcode, ref args) => allocator.instruction(opcode, args.clone()),
@@ -20,10 +29,15 @@ pub(super) fn assemble(listing: &Listing, reserved: usize) -> (Vec<u8>, usize) {
             Line::Label(label) => {
                 allocator.forget_registers();
                 allocator.assembler.place(label);
+                starts.push((label.0, allocator.assembler.instructions()));
             }
             Line::Jump(condition, label) => {
                 allocator.forget_registers();
                 allocator.assembler.jump(condition, label);
+                if let Some(&(_, start)) = starts.iter().rfind(|(own, _)| *own == label.0) {
+                    longest = longest.max(Some(allocator.assembler.instructions() - start));
+                    starts.clear();
+                }
             }
             Line::Exit(label) => allocator.assembler.jump(Condition::NotZero, label),
             Line::Skip(label) => {
@@ -36,7 +50,12 @@ pub(super) fn assemble(listing: &Listing, reserved: usize) -> (Vec<u8>, usize) {
             }
         }
     }
-    (allocator.assembler.finish(), allocator.frame_bytes)
+    let loop_instructions = longest.unwrap_or(allocator.assembler.instructions());
+    Assembled {
+        code: allocator.assembler.finish(),
+        frame_bytes: allocator.frame_bytes,
+        loop_instructions,
+    }
 }
 
 #[derive(Default, Clone)]

@@ -3,7 +3,6 @@
 use super::super::Operands;
 use super::super::interpreter::Code;
 use super::super::prepared::Prepared;
-use super::isa::Arithmetic;
 use super::listing::Listing;
 use super::{compile, widest_vector};
 use crate::compile::{Access, Affine, Instruction, Kernel, Mapping, Op, Reg, Span, Target};
@@ -361,7 +360,9 @@ fn random_kernels_match_the_interpreter_at_every_tail_length() {
     // Two blocks of the widest kind, and then each tail.
     const LONGEST: usize = 3 * 64;
     let count = std::env::var("COVECTOR_PROGRAMS").map_or(3 * LONGEST, |n| n.parse().unwrap());
-    let widths: Vec<_> = [32, 64].into_iter().filter(|&w| Some(w) <= widest_vector()).collect();
+    let mut widths: Vec<_> =
+        [32, 64].into_iter().filter_map(|bytes| widest_vector().min(Some(bytes))).collect();
+    widths.dedup();
     let mut most_spilled = 0;
     for seed in 0..count {
         let (kernel, buffers) = random_kernel(seed as u64, 1 + seed * 67 % LONGEST);

@@ -1,30 +1,33 @@
-//! What only a hardware GPU meets, on a software device that passes for one: `auto`, the watchdog,
+//! What only a hardware GPU meets, on a software device that passes for one: the watchdog,
 //! failures midway, and division.
 
-use super::{assert_matches_reference, gpu_with, plan, running_sum};
+use super::placement::on_machine;
+use super::{assert_matches_reference, plan, running_sum};
+use crate::backend::cpu;
 use crate::backend::vulkan::gpu::{Abilities, Team};
 use crate::backend::vulkan::source::Signature;
-use crate::backend::vulkan::stand_in::{Failure, HARDWARE};
+use crate::backend::vulkan::stand_in::Failure;
 use crate::backend::vulkan::{Gpu, watchdog, wgsl};
+use crate::compile::Speeds;
 use crate::error::scoped;
 use crate::ir::{DType, Program, Type};
 use crate::{Array, Device, Key, Tree, checked, iterate, jit, measure, tree, with_device};
 use vulkano::device::physical::PhysicalDeviceType;
 
-/// Enough elements for `auto` to take a GPU.
+/// Enough elements for `auto` to take the GPU of these tests.
 const LARGE: usize = 1 << 18;
 
-/// Runs `test` under `auto`, on a machine whose GPU is the first device with its abilities changed.
+/// Runs `test` under `auto`, on a machine whose GPU is the first device with its abilities changed. Its processor is so slow
+/// that any large work goes to the GPU.
 fn with_hardware(change: impl FnOnce(&mut Abilities), test: impl FnOnce(&'static Gpu)) {
-    let as_hardware = |abilities: &mut Abilities| {
-        let device = &super::devices().unwrap()[0];
-        *abilities = Abilities::of(device, PhysicalDeviceType::IntegratedGpu).unwrap();
-        abilities.cache = None;
+    let change = |abilities: &mut Abilities| {
+        abilities.shader_seconds = 0.0;
         change(abilities);
     };
-    if let Some(gpu) = gpu_with(as_hardware) {
-        scoped(&HARDWARE, Some(gpu), || with_device(Device::Auto, || test(gpu)));
-    }
+    let slow = Speeds { single: 1e7, double: 1e7, ..cpu::speeds(1, None) };
+    on_machine(PhysicalDeviceType::IntegratedGpu, change, |gpu| {
+        scoped(&cpu::PRETENDED, Some(slow), || test(gpu))
+    });
 }
 
 /// Whether `f` ran on the GPU, and whether on the CPU.
@@ -35,20 +38,6 @@ fn places<T>(f: impl FnOnce() -> T) -> (T, [bool; 2]) {
 
 fn is_ramp(numbers: &[f64], slope: f64) -> bool {
     numbers.len() == LARGE && numbers.iter().zip(0..).all(|(&x, i)| x == slope * f64::from(i))
-}
-
-#[test]
-fn auto_takes_the_gpu_for_work_that_is_large_or_already_there() {
-    with_hardware(
-        |_| {},
-        |_| {
-            assert_eq!(places(|| <Array>::arange(100) * 2.0).1, [false, true]);
-            let (total, used) = places(|| (<Array>::arange(LARGE) * 2.0).sum());
-            assert_eq!(used, [true, false]);
-            let (total, used) = places(|| total + 1.0);
-            assert_eq!((total.item(), used), ((LARGE * (LARGE - 1) + 1) as f64, [true, false]));
-        },
-    );
 }
 
 #[test]

@@ -24,24 +24,13 @@ fn by_size<T>(dtype: DType, short: T, long: T) -> T {
 }
 
 impl Arithmetic for Listing {
-    fn is_supported(op: &Op, from: DType, to: DType) -> bool {
-        match op {
-            Op::Div | Op::ShiftLeft | Op::ShiftRight => from != I64,
-            // By way of `f64` it would round twice.
-            Op::Cast => (from, to) != (I64, F32),
-            _ => true,
-        }
-    }
-
     fn selects_per_test(&self) -> usize {
         if self.is_avx512() { 2 } else { 1 }
     }
 
     fn operate(&mut self, op: &Op, dtype: DType, x: &[Value]) -> Value {
         let pick = |short: Mnemonic, long: Mnemonic| by_size(dtype, short, long);
-        let (sign, fraction) = by_size(dtype, (1 << 31, 23), (1 << 63, 52));
-        // Adding `shifter` to a small number leaves its nearest integer in the lowest bits.
-        let (shifter, bias) = ((1_u64 << fraction) as f64, by_size(dtype, 127.0, 1023.0));
+        let sign = by_size(dtype, 1 << 31, 1 << 63);
         let mnemonic = match (op, dtype) {
             (Op::Add, F32 | F64) => pick(Vaddps, Vaddpd),
             (Op::Sub, F32 | F64) => pick(Vsubps, Vsubpd),
@@ -57,12 +46,7 @@ impl Arithmetic for Listing {
         };
         match op {
             _ if mnemonic != INVALID => self.binary(mnemonic, x[0], x[1]),
-            // The quotient of two `i32`s is never so near an integer that an `f64` rounds it to that.
-            Op::Div => {
-                let wide = [0, 1].map(|side| self.cast(I32, F64, x[side]));
-                let quotient = self.operate(op, F64, &wide);
-                self.cast(F64, I32, quotient)
-            }
+            Op::Div => self.divide_integers(x[0], x[1]),
             Op::Mul => self.multiply_longs(x[0], x[1]),
             Op::Copy => self.unary(Vmovups, x[0]),
             Op::Sqrt => self.unary(pick(Vsqrtps, Vsqrtpd), x[0]),
@@ -75,20 +59,7 @@ impl Arithmetic for Listing {
                 self.with_byte(pick(Vrndscaleps, Vrndscalepd), x[0], 8)
             }
             Op::Round => self.with_byte(pick(Vroundps, Vroundpd), x[0], 8),
-            Op::Pow2 => {
-                let biased = self.with_number(pick(Vaddps, Vaddpd), x[0], dtype, shifter + bias);
-                self.with_byte(pick(Vpslld, Vpsllq), biased, fraction)
-            }
-            Op::Exponent => {
-                let magnitude = self.operate(&Op::Abs, dtype, x);
-                let biased = self.with_byte(pick(Vpsrld, Vpsrlq), magnitude, fraction);
-                let shifted = self.with_number(Vorps, biased, dtype, shifter);
-                self.with_number(pick(Vsubps, Vsubpd), shifted, dtype, shifter + bias)
-            }
-            Op::Mantissa => {
-                let digits = self.with_bits(Vandps, x[0], dtype, (1 << fraction) - 1);
-                self.with_number(Vorps, digits, dtype, 1.0)
-            }
+            Op::Pow2 | Op::Exponent | Op::Mantissa => self.float_field(op, dtype, x[0]),
             Op::MulAbsorbing => self.unless_zero(pick(Vmulps, Vmulpd), dtype, x, x),
             Op::DivAbsorbing => self.unless_zero(pick(Vdivps, Vdivpd), dtype, x, &x[..1]),
             Op::CopySign if self.is_avx512() => {
@@ -116,6 +87,11 @@ impl Arithmetic for Listing {
                 self.mask(Test { comparison, dtype, operands: [x[0], x[1]] })
             }
         }
+    }
+
+    fn shift(&mut self, dtype: DType, x: Value, places: i8) -> Value {
+        let [short, long] = if places > 0 { [Vpslld, Vpsllq] } else { [Vpsrld, Vpsrlq] };
+        self.with_byte(by_size(dtype, short, long), x, places.unsigned_abs())
     }
 
     /// The divider takes longer over a wider vector.

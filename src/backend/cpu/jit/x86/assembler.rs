@@ -31,6 +31,7 @@ fn vector(number: usize, bytes: usize) -> Register {
 pub(crate) struct Assembler {
     encoder: Encoder,
     position: usize,
+    instructions: usize,
     has_avx512: bool,
     labels: FxHashMap<usize, usize>,
     /// Where each jump ends, and where it goes.
@@ -54,7 +55,7 @@ impl isa::Encoder for Assembler {
 
     fn new(bytes: usize) -> Self {
         let ((labels, jumps), has_avx512) = (Default::default(), bytes == AVX512_BYTES);
-        Self { encoder: Encoder::new(64), position: 0, has_avx512, labels, jumps }
+        Self { encoder: Encoder::new(64), position: 0, instructions: 0, has_avx512, labels, jumps }
     }
 
     fn commute(
@@ -107,6 +108,7 @@ impl isa::Encoder for Assembler {
             self.encoder.set_buffer(bytes);
         }
         self.position += length;
+        self.instructions += 1;
     }
 
     fn place(&mut self, label: Label) {
@@ -121,7 +123,12 @@ impl isa::Encoder for Assembler {
         let bytes = [0x0F, opcode, 0, 0, 0, 0];
         bytes.into_iter().for_each(|byte| self.encoder.write_u8(byte));
         self.position += bytes.len();
+        self.instructions += 1;
         self.jumps.push((self.position, to));
+    }
+
+    fn instructions(&self) -> usize {
+        self.instructions
     }
 
     fn finish(mut self) -> Vec<u8> {

@@ -10,25 +10,6 @@ use crate::ir::DType;
 use iced_x86::Mnemonic::*;
 use iced_x86::Register::{EAX, K1, RAX};
 
-impl Elements {
-    fn at(&self, lane: usize) -> Address {
-        self.first.plus(lane as isize * self.stride * self.dtype.bytes() as isize)
-    }
-
-    fn is_one(&self) -> bool {
-        self.stride == 0 || self.count == 1
-    }
-
-    fn is_dense(&self) -> bool {
-        self.stride.abs() == 1 && self.dtype != DType::Bool
-    }
-
-    /// For dense elements, the lane of the one that is at this position in memory, and the other way round.
-    fn in_memory_order(&self, position: usize) -> usize {
-        if self.stride < 0 { self.count - 1 - position } else { position }
-    }
-}
-
 impl Memory for Listing {
     fn load(&mut self, elements: Elements) -> Value {
         let Elements { dtype, first, stride, count } = elements;

@@ -1,0 +1,102 @@
+//! A rough estimate of how long a plan takes on a machine, by which a device is chosen for it.
+
+use super::{Launch, MatMul, Plan, Scatter, Task, Work};
+use crate::compile::Kernel;
+use crate::ir::DType;
+
+/// What a machine does in a second, and how many seconds it loses at each launch and each wait.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Speeds {
+    pub launch: f64,
+    /// For the host to learn that the work so far is done.
+    pub wait: f64,
+    /// The operations of one lane, one after another.
+    pub lane: f64,
+    /// The operations of all lanes together, on `f64` and on anything else.
+    pub double: f64,
+    pub single: f64,
+    /// Bytes that kernels read and write, beyond the first `cached` of each launch.
+    pub memory: f64,
+    pub cached: f64,
+    /// Bytes to and from the host.
+    pub transfer: f64,
+}
+
+/// The rounds that a conditional loop is taken to make.
+const ROUNDS: usize = 16;
+/// The operations of a routine for each comparison of a sort, each element of a scatter, and each element of a stage of a
+/// Fourier transform.
+const ROUTINE_OPERATIONS: f64 = 4.0;
+
+impl Speeds {
+    /// The seconds to move some arrays of so many `bytes` in all between the host and the machine.
+    pub fn moving(&self, bytes: f64) -> f64 {
+        if bytes > 0.0 { self.wait + bytes / self.transfer } else { 0.0 }
+    }
+
+    fn rate(&self, dtype: DType) -> f64 {
+        if dtype == DType::F64 { self.double } else { self.single }
+    }
+
+    /// A kernel is bound by its work in all, or by the depth of one lane.
+    fn computing(&self, kernel: &Kernel) -> f64 {
+        let counted = kernel.instructions.iter().zip(kernel.usual_repeats());
+        let lane_work: f64 = counted
+            .map(|(instruction, repeats)| repeats as f64 / self.rate(instruction.dtype))
+            .sum();
+        (lane_work * kernel.lane_count() as f64).max(kernel.operations() as f64 / self.lane)
+    }
+}
+
+impl Plan {
+    /// In seconds, with its inputs in place and its kernels compiled.
+    pub fn duration(&self, speeds: &Speeds) -> f64 {
+        speeds.wait + self.tasks_duration(&self.tasks, speeds)
+    }
+
+    fn tasks_duration(&self, tasks: &[Task], speeds: &Speeds) -> f64 {
+        let of_list = |tasks| self.tasks_duration(tasks, speeds);
+        let each = tasks.iter().map(|task| match task {
+            Task::Launch(launch) => speeds.launch + self.launch_duration(launch, speeds),
+            Task::Repeat { times, tasks, .. } => *times as f64 * of_list(tasks),
+            Task::While { times, tasks, .. } => {
+                ROUNDS.min(*times) as f64 * (speeds.wait + of_list(tasks))
+            }
+            Task::Choose { branches: [a, b], .. } => speeds.wait + of_list(a).max(of_list(b)),
+        });
+        each.sum()
+    }
+
+    fn launch_duration(&self, launch: &Launch, speeds: &Speeds) -> f64 {
+        let bytes = self.bytes_moved(launch) as f64;
+        let kernels = || {
+            launch.kernels().into_iter().map(|(kernel, _)| speeds.computing(&self.kernels[kernel]))
+        };
+        let in_turn = |elements: usize, stages: f64| {
+            elements as f64 * stages * ROUTINE_OPERATIONS / speeds.lane
+        };
+        let computing = match &launch.work {
+            Work::Kernel(_) | Work::Bundle(_) => kernels().fold(0.0, f64::max),
+            // What passes between them stays in a cache.
+            Work::Tiles(tiles) => return tiles.count as f64 * kernels().sum::<f64>(),
+            Work::MatMul(MatMul { batch, size, .. }) => {
+                let products: f64 = batch.iter().chain(size).map(|&length| length as f64).product();
+                products / speeds.rate(self.slots[launch.places[0].slot].dtype)
+            }
+            &Work::Scatter(Scatter { lists, count, outer, inner, .. }) => {
+                in_turn(lists * count * outer * inner, 1.0)
+            }
+            &Work::Argsort { rows, length } => {
+                in_turn(rows * length, (length.max(1) as f64).log2())
+            }
+            Work::Fourier(transform) => {
+                let (fourier, ty) = &self.transforms[*transform];
+                in_turn(ty.len(), (ty.shape[fourier.axis].max(1) as f64).log2())
+                    / ROUTINE_OPERATIONS
+            }
+            // The host's own time is the same whichever machine runs the rest.
+            Work::Host(..) => return speeds.moving(bytes),
+        };
+        computing.max((bytes - speeds.cached) / speeds.memory)
+    }
+}
