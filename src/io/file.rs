@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 /// The most bytes in a header or a mapping.
 const LONGEST_TEXT: u64 = 1 << 20;
 
-/// The most lines from which an encoding is guessed.
+/// The most words from which an encoding is guessed.
 const MOST_SNIFFED: usize = 10_000;
 
 /// Something that can be blamed for its contents.
@@ -42,13 +42,21 @@ pub(super) fn decoded<'b>(
 ) -> Result<Cow<'b, str>, String> {
     let encoding = stated.unwrap_or_else(|| {
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-        // The detector is slow, and learns nothing from a row of ASCII.
-        let lines = bytes.split_inclusive(|byte| b"\r\n".contains(byte));
-        for line in lines.filter(|line| !line.is_ascii()).take(MOST_SNIFFED) {
-            detector.feed(line, false);
+        // The detector is slow, and learns nothing from a word of ASCII.
+        let text = if bytes.is_ascii() { &[] } else { bytes };
+        let words = text.split_inclusive(|&byte| byte < b'@' || byte == b'[');
+        for word in words.filter(|word| !word.is_ascii()).take(MOST_SNIFFED) {
+            match *word {
+                // It is made for prose, and scores the two bytes of `µm`, `°C` or `‰]` as one Chinese
+                // character. Between a letter and a digit, such a sign pairs with nothing.
+                [sign @ (0xB0 | 0xB5), b'@'..0x80, ..] | [sign, b']', ..0x80] => {
+                    detector.feed(&[b'x', sign, b'0'], false)
+                }
+                _ => detector.feed(word, false),
+            };
         }
         detector.feed(&[], true);
-        // The hint is a country's domain. Without it, the `µs` of Windows-1252 is taken for Big5.
+        // The hint is a country's domain, which favours Windows-1252 where there is little to go by.
         detector.guess(Some(b"uk"), Utf8Detection::Allow)
     });
     match encoding.decode(bytes) {
