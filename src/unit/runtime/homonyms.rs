@@ -13,6 +13,8 @@ use Doubt::{If, Unless};
 const TIME: &str = "t dt time duration period elapsed age delay interval runtime lifetime rt";
 const LENGTH: &str = "x y z r a d h l w dist len height width depth thick diam radius size pos sep \
                       semi displace wavelength rain precip snow";
+const ELEMENTS: &str =
+    "potassium nitrogen vanadium tungsten carbon fluorine hydrogen sulfur sulphur";
 const OFFSET: &str = "°C or °F, which have an offset";
 
 /// The spellings, what else they may mean, and when. These are in doubt in any brackets.
@@ -27,7 +29,7 @@ const ANYWHERE: [(&str, &str, Doubt); 7] = [
 ];
 
 /// These are in doubt only where they may be a remark.
-const IN_REMARKS: [(&str, &str, Doubt); 16] = [
+const IN_REMARKS: [(&str, &str, Doubt); 21] = [
     ("t", "a function of time", Unless("m mass weight load")),
     ("C F", OFFSET, Unless("q c charge capacit")),
     ("pH", "an acidity", Unless("l induct")),
@@ -40,11 +42,31 @@ const IN_REMARKS: [(&str, &str, Doubt); 16] = [
     ("H", "high or horizontal", Unless("l induct")),
     ("S", "seconds or south", Unless("g conduct admitt")),
     ("G T", "a label", Unless("b bx by bz field magnet flux")),
-    ("g", "standard gravity", If("a ax ay az acc gravit vibrat shock")),
+    ("g mg", "standard gravity", If("a ax ay az acc gravit vibrat shock")),
+    ("ms-1 ms^-1 ms⁻¹ ms-2 ms^-2 ms⁻²", "metres and seconds", Unless("k rate freq decay γ λ")),
+    ("m", "minutes or millions", If("time duration elapsed age population revenue sales")),
+    ("A", "ångströms", If("wavelength lambda λ length dist radius spacing lattice thick")),
+    ("rad mrad krad", "a dose of radiation", If("dose")),
+    ("K N V W C F H S", "a chemical element", If(ELEMENTS)),
     ("N K", "a count", If("n count number sample population total")),
     ("N W", "a direction", If("lat lon")),
     ("MW", "a molecular weight", If("mass weight")),
 ];
+
+/// What a product with spaces in it may be instead, as `in cm`, `deg N`, `% RH` and `mg C/L` are.
+fn as_phrase(text: &str) -> Option<&'static str> {
+    let mut words = text.split_whitespace();
+    let (first, second) = (words.next()?, words.next()?.split('/').next()?);
+    let is_amount =
+        ["g", "t", "mol"].contains(&names::prefixed(first).map_or(first.into(), |x| x.1).as_str());
+    match (first, second) {
+        ("in", _) => Some("the unit that follows the word `in`"),
+        ("°" | "deg" | "degree" | "degrees", "N" | "S" | "W") => Some("a direction"),
+        ("%", _) | (_, "%") => Some("a percentage of something"),
+        (_, "C" | "N" | "S" | "H") if is_amount => Some("an amount of a chemical element"),
+        _ => None,
+    }
+}
 
 /// The prefixes that only some units have in common use. With another, as in `RH`, `PC` or `dT`, it is
 /// more likely an abbreviation. Those from kilo down to femto that are not listed go with any unit.
@@ -86,5 +108,11 @@ pub(super) fn other_meaning(
             RARE_PREFIXES.iter().filter(|(prefixes, _)| has(prefixes, prefix)).peekable();
         rare.peek().is_some() && !rare.any(|(_, units)| has(units, &unit))
     });
-    found.map(|found| found.1).or((may_be_remark && is_abbreviation).then_some("an abbreviation"))
+    // As in `C/min` or `J/g/C`.
+    let is_per_degree = may_be_remark
+        && (text.ends_with("/C") || ["C/s", "C/min", "C/h", "C/km", "C/W"].contains(&text))
+        && !is_about("e q i field charge current", |c| !c.is_alphabetic());
+    (found.map(|found| found.1).or_else(|| as_phrase(text)))
+        .or(is_per_degree.then_some(OFFSET))
+        .or((may_be_remark && is_abbreviation).then_some("an abbreviation"))
 }
