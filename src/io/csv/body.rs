@@ -79,9 +79,8 @@ fn is_row<'t>(
     // Where two files were joined, the header comes again.
     if header.rows.split_comment(text, cells) && extent(cells) == header.headings.len() {
         let pairs = || header.headings.iter().zip(Heading::all(cells));
-        let is_header = pairs().all(|(above, here)| loosely(&above.name) == loosely(&here.name));
-        let other =
-            pairs().position(|(above, here)| here.unit.is_some() && above.unit != here.unit);
+        let is_header = pairs().all(|(old, new)| loosely(&old.name) == loosely(&new.name));
+        let other = pairs().position(|(old, new)| new.unit.is_some() && old.unit != new.unit);
         if let Some(at) = other.filter(|_| is_header) {
             return Err(located(line, at, "the header is repeated here with another unit"));
         }

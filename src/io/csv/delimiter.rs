@@ -4,8 +4,8 @@ use super::Outcome;
 use super::header::{self, Header};
 use super::number::{is_number, is_numeric};
 use super::reader::Reader;
-use super::rows::{DELIMITERS, GAPS, Rows, extent};
-use super::sample::Sample;
+use super::rows::{Cell, DELIMITERS, GAPS, Rows, extent};
+use super::sample::{Line, Sample};
 use std::cmp::Reverse;
 
 /// The header as the best delimiter cuts it. The `fields` are the loose names that it should have.
@@ -13,7 +13,8 @@ pub(super) fn choose<'t>(text: &'t str, fields: &[String], reader: &Reader) -> O
     let mut rows = Rows { rest: text, line: 1, delimiter: ',' };
     // A header that the user replaces is passed over too, as is Excel's note of the delimiter.
     let start = reader.header_line.map(|line| line.saturating_add(reader.columns.iter().len()));
-    let has_note = text.strip_prefix("sep=").is_some_and(|rest| rest.starts_with(DELIMITERS));
+    let note = text.strip_prefix("sep=").and_then(|rest| rest.strip_prefix(DELIMITERS));
+    let has_note = note.is_some_and(|x| x.trim_start_matches(DELIMITERS).starts_with(['\n', '\r']));
     while !rows.rest.is_empty() && rows.line < start.unwrap_or(1 + usize::from(has_note)) {
         rows.skip_line()?;
     }
@@ -24,9 +25,9 @@ pub(super) fn choose<'t>(text: &'t str, fields: &[String], reader: &Reader) -> O
             Err(_) if !readings.is_empty() => continue,
             sample => sample.map_err(|problem| reader.header_line.map_or(problem, absent))?,
         };
-        let (found, named) = header::find(&sample, fields, reader).unzip();
-        let merit = merit(&sample, (found, named.unwrap_or(0)), reader, &mut is_delimited);
-        readings.extend(merit.map(|merit| (merit, delimiter, sample, found)));
+        let found = header::find(&sample, fields, reader);
+        let merit = merit(&sample, found, reader, &mut is_delimited);
+        readings.extend(merit.map(|merit| (merit, delimiter, sample, found.map(|[at, ..]| at))));
     }
     readings.sort_by(|a, b| b.0.cmp(&a.0));
     let (merit, delimiter, sample, found) = &readings[0];
@@ -47,10 +48,11 @@ pub(super) fn choose<'t>(text: &'t str, fields: &[String], reader: &Reader) -> O
 /// once an earlier one has shown that the file `is_delimited`.
 fn merit(
     sample: &Sample,
-    (header, fields): (Option<usize>, usize),
+    found: Option<[usize; 3]>,
     reader: &Reader,
     is_delimited: &mut bool,
 ) -> Option<impl Ord + use<>> {
+    let (header, [_, fields, units]) = (found.map(|[at, ..]| at), found.unwrap_or_default());
     let first = header.map_or(header::first_row(sample), |at| at + 1);
     let typical = sample.typical();
     let (length, delimiter) = (typical.cells.len(), typical.onward.delimiter);
@@ -60,19 +62,27 @@ fn merit(
     let cut = sample.rows(first).filter(|row| row.cells.len() > 1).count();
     let cuts_most = length > 1 && 2 * cut >= sample.rows(first).count() && !is_mark;
     let is_regular = sample.rows(first).all(|row| row.cells.len() == length);
-    let mut texts = typical.cells.iter().map(|cell| cell.trimmed());
+    let count = typical.count_values();
     let is_plausible = if typical.onward.is_spaced() {
-        // Texts such as `run 7`, below a plain name and with single spaces, are one column.
-        let has_fraction = texts.any(|text| is_number(text) && text.contains('.'));
-        let is_bare = delimiter == ' ' && header.is_some_and(|at| !sample.lines[at].is_comment);
-        let count = typical.count_values();
-        let least = if is_bare && !typical.values[0] && !has_fraction { 2 } else { 1 };
-        let is_table = fields > 0 || fits && count >= least;
-        cuts_most && !*is_delimited && (is_table || count == length && delimiter != GAPS)
+        let top = &sample.lines[header.unwrap_or(first)];
+        let is_aligned = fits && (top.is_comment || top.text().contains("  "));
+        let has_guard = sample.rows(0).any(|row| row.text().starts_with('\''));
+        let is_table = if is_aligned && !has_guard || !sample.rows(0).all(may_be_text) {
+            fields > 0 || fits && count > 0 || count == length && delimiter != GAPS
+        } else {
+            // It may be one column of texts such as `Python 3.12`, so this takes more evidence.
+            let is_alike = |row: &Line| row.values == typical.values;
+            let is_uniform = !has_guard && sample.rows(first).skip(units.min(1)).all(is_alike);
+            let is_first = sample.rows(0).all(|row| row.number >= top.number);
+            let is_clear = is_first && (fields > 0 || is_uniform && count + units > 1);
+            fits && (is_clear || fields > 1 || reader.columns.is_some())
+        };
+        cuts_most && !*is_delimited && is_table
     } else {
         // Runs of tabs may only line the columns up.
         let is_named = header.is_some() && (is_regular || delimiter != '\t');
-        let is_clean = is_regular && texts.all(|text| is_numeric(text) == is_number(text));
+        let is_one = |cell: &Cell| is_numeric(cell.trimmed()) == is_number(cell.trimmed());
+        let is_clean = is_regular && (delimiter == ';' || typical.cells.iter().all(is_one));
         *is_delimited |= cuts_most && fits && (is_named || is_clean);
         cuts_most || delimiter == ',' || delimiter == ';' && reader.decimal_mark == Some(',')
     };
@@ -84,6 +94,12 @@ fn merit(
     // Text has commas more often than other delimiters, and spaces more often still.
     let rarity = Reverse([',', GAPS, ' '].iter().position(|&own| own == delimiter));
     let rank =
-        (loose_quotes, fields, cuts_most, fits, is_regular, digits, header.is_some(), rarity);
+        (loose_quotes, fields, cuts_most, fits, is_regular, digits, found.map(|x| x[2]), rarity);
     (is_plausible || reader.delimiters.is_some()).then_some(rank)
+}
+
+/// Whether it is written as one cell of text is: in quotes, after a `'`, or with a letter first.
+fn may_be_text(row: &Line) -> bool {
+    let is_bare = row.text().starts_with(|c: char| c.is_alphabetic() || c == '\'');
+    is_bare && !row.text().contains(DELIMITERS) || row.cells.len() == 1 && row.cells[0].is_quoted
 }

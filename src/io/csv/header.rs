@@ -5,7 +5,7 @@ use super::heading::{Heading, loosely};
 use super::reader::Reader;
 use super::rows::{Rows, extent};
 use super::sample::{Line, Sample};
-use std::cmp::Reverse;
+use std::{cmp::Reverse, iter::zip};
 
 /// The names of the columns, and the rows that they name.
 pub(super) struct Header<'t> {
@@ -19,8 +19,8 @@ pub(super) struct Header<'t> {
     pub rows: Rows<'t>,
 }
 
-/// The position of the header, if there is one, and how many of the `fields` it names.
-pub(super) fn find(sample: &Sample, fields: &[String], reader: &Reader) -> Option<(usize, usize)> {
+/// The position of the header, if there is one, and how many `fields` and units it names.
+pub(super) fn find(sample: &Sample, fields: &[String], reader: &Reader) -> Option<[usize; 3]> {
     let (numbers, mut empty_rows) = (sample.first_numbers(), 0);
     let end = reader.header_line.map_or(numbers.unwrap_or(sample.lines.len()), |_| 1);
     let ranks = (0..end).rev().filter_map(|at| {
@@ -32,15 +32,18 @@ pub(super) fn find(sample: &Sample, fields: &[String], reader: &Reader) -> Optio
         let named = headings.iter().filter(|own| fields.contains(&loosely(&own.name))).count();
         // Any remark may have round brackets, so they do not put a comment before a row.
         let sure = named + count(&|own| own.has_known_unit(reader) && own.whole.ends_with(']'));
-        let has_units_row = has_units_row(sample, at, reader);
+        let has_units_row = units_row(sample, at, reader).is_some();
         let units = count(&|own| own.unit.is_some() || has_units_row);
         // A row of group names leaves columns out.
         let unnamed = columns().skip(line.cells[0].is_blank().into()).any(|x| x.0.name.is_empty());
         let fits = sample.fits(headings.len());
         let is_candidate = if line.is_comment {
             let is_last = next.is_some_and(|next| !next.is_comment);
-            let is_known = named + count(&|own| own.has_known_unit(reader)) > 0 || has_units_row;
-            fits && (is_known || is_last && !is_prose(line, &headings))
+            let is_known = count(&|own| own.has_known_unit(reader)) > 0 || has_units_row;
+            let has = |marks: &[&str]| marks.iter().any(|mark| line.text().contains(mark));
+            let is_wordy = headings.iter().any(|heading| heading.name.matches(' ').count() > 1);
+            let is_prose = has(&["=", ":"]) || has(&[", "]) && is_wordy;
+            fits && (named > 0 || is_known && !has(&[" = ", ": "]) || is_last && !is_prose)
         } else {
             // A header of the wrong length is better than none, since reading on reports it.
             fits || empty_rows == 0
@@ -49,37 +52,36 @@ pub(super) fn find(sample: &Sample, fields: &[String], reader: &Reader) -> Optio
         let order = if fits && !line.is_comment { end - at } else { at };
         let rank = (fits, sure, !line.is_comment, units, Reverse((unnamed, empty_rows)), order);
         let is_names = is_candidate && line.count_values() == 0 || reader.header_line.is_some();
-        is_names.then_some((rank, (at, named)))
+        is_names.then_some((rank, [at, named, units]))
     });
     ranks.max().map(|(_, best)| best).filter(|_| reader.columns.is_none())
 }
 
-/// Whether a comment reads as a sentence or a setting, and not as names.
-fn is_prose(line: &Line, headings: &[Heading]) -> bool {
-    let text = line.onward.rest.trim_start().split(['\n', '\r']).next().unwrap_or_default();
-    let is_wordy = headings.iter().any(|heading| heading.name.matches(' ').count() > 1);
-    text.contains(['=', ':']) || text.contains(", ") && is_wordy
-}
-
-/// Whether the line right below the one `at` some position has the units of the columns.
-fn has_units_row(sample: &Sample, at: usize, reader: &Reader) -> bool {
-    let [header, line, next, ..] = &sample.lines[at..] else { return false };
-    let width = extent(&header.cells);
-    let is_aligned = (extent(&line.cells)..=line.cells.len()).contains(&width);
+/// The unit of each column, if the line right below the one `at` some position has them.
+fn units_row<'t>(sample: &Sample<'t>, at: usize, reader: &Reader) -> Option<Vec<&'t str>> {
+    let [header, line, next, ..] = &sample.lines[at..] else { return None };
+    let (width, typical) = (extent(&header.cells), sample.typical());
+    // Spaces leave no empty cell below the name of a column of labels.
+    let is_indented = line.onward.is_spaced() && line.onward.rest.starts_with([' ', '\t', '#']);
+    let skips_labels = is_indented && line.cells.len() == typical.count_values();
+    let is_aligned = skips_labels || (extent(&line.cells)..=line.cells.len()).contains(&width);
     let is_last = line.count_values() == 0 && (next.count_values() > 0 || next.is_comment);
     if !(is_aligned && is_last && sample.fits(width)) || line.follows_empty_row() {
-        return false;
+        return None;
     }
+    let (mut cells, mut texts) = (line.cells.iter().map(|cell| cell.trimmed()), Vec::new());
     let (mut units, mut has_labels, mut has_unknown) = (0, false, false);
-    for (cell, &is_numeric) in line.cells.iter().zip(&sample.typical().values) {
-        let heading = Heading::new("x").with_unit(cell.trimmed());
-        let is_unit = cell.trimmed().starts_with(['[', '(']) || heading.has_known_unit(reader);
+    for &is_numeric in &typical.values {
+        let text = if skips_labels && !is_numeric { "" } else { cells.next().unwrap_or_default() };
+        let heading = Heading::new("x").with_unit(text);
+        let is_unit = text.starts_with(['[', '(']) || heading.has_known_unit(reader);
+        texts.push(text);
         units += usize::from(is_numeric && is_unit);
         has_labels |= !is_numeric && heading.unit.is_some();
         has_unknown |= !is_unit && heading.unit.is_some();
     }
     // `north,T` may be a row with a trace of rain, and `# t x` the names below a title.
-    units > usize::from(has_labels) && !(has_unknown && line.is_comment)
+    (units > usize::from(has_labels) && !(has_unknown && line.is_comment)).then_some(texts)
 }
 
 /// The position of the first row of a table that has no header.
@@ -122,9 +124,8 @@ impl<'t> Header<'t> {
         let mut rows = line.onward;
         if found.is_none() {
             headings = by_position(sample, at, reader)?;
-        } else if has_units_row(sample, at, reader) {
-            let pairs = headings.into_iter().zip(&sample.lines[at + 1].cells);
-            headings = pairs.map(|(heading, unit)| heading.with_unit(unit.trimmed())).collect();
+        } else if let Some(units) = units_row(sample, at, reader) {
+            headings = zip(headings, units).map(|(name, unit)| name.with_unit(unit)).collect();
             rows = sample.lines[at + 1].onward;
         }
         found.map(|_| rows.next(&mut Vec::new())).transpose()?;

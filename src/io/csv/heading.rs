@@ -67,8 +67,7 @@ pub(super) fn is_in_capitals(name: &str) -> bool {
 
 /// What is before the brackets at the end, which may have others in them, and what is within.
 fn split(heading: &str) -> Option<(&str, &str)> {
-    let (open, close) =
-        [('[', ']'), ('(', ')')].into_iter().find(|pair| heading.ends_with(pair.1))?;
+    let (open, close) = [('[', ']'), ('(', ')')].into_iter().find(|x| heading.ends_with(x.1))?;
     let mut depth = 0;
     let (start, _) = heading.char_indices().rev().find(|&(_, c)| {
         depth += i32::from(c == close) - i32::from(c == open);

@@ -23,7 +23,6 @@
 mod body;
 mod column;
 mod delimiter;
-mod fields;
 mod header;
 mod heading;
 mod number;

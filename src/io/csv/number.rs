@@ -5,16 +5,18 @@ use crate::io::file::excerpt;
 use std::borrow::Cow;
 
 pub(super) fn has_digit(text: &str) -> bool {
-    text.contains(|c: char| c.is_ascii_digit())
+    text.bytes().any(|byte| byte.is_ascii_digit())
 }
 
 /// `text` as Rust spells a number. A `D` is Fortran's exponent, but not in a label such as `3D5`.
 pub(super) fn respelled(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() && !text.contains([',', 'D', 'd']) || text.ends_with(',') {
+    if !text.bytes().any(|x| matches!(x, b',' | b'D' | b'd' | 0x80..)) || text.ends_with(',') {
         return text.into();
     }
-    let text = text.replace(',', ".").replace('−', "-");
-    if text.contains(['.', '+', '-']) { text.replace(['D', 'd'], "e").into() } else { text.into() }
+    let text = text.replace(',', ".");
+    let text = if text.is_ascii() { text } else { text.replace('−', "-") };
+    let is_fortran = text.contains(['D', 'd']) && text.contains(['.', '+', '-']);
+    if is_fortran { text.replace(['D', 'd'], "e").into() } else { text.into() }
 }
 
 /// With either mark. `NaN` and `inf` are numbers.
@@ -24,7 +26,7 @@ pub(super) fn parse(text: &str) -> Option<f64> {
 
 /// Whether it is one number, written with digits.
 pub(super) fn is_number(text: &str) -> bool {
-    has_digit(text) && parse(&ungrouped(text, None)).is_some()
+    has_digit(text) && parse(text).or_else(|| parse(&ungrouped(text, None))).is_some()
 }
 
 /// Whether it is meant for a number, even if it has spaces between its digits.
@@ -42,14 +44,15 @@ pub(super) fn is_value(text: &str) -> bool {
 /// or `1,234,567`, or in `1,234` where the decimal `mark` is known to be a point.
 pub(super) fn ungrouped(text: &str, mark: Option<char>) -> Cow<'_, str> {
     let is_separator = |&c: &char| matches!(c, ',' | '.' | '\'' | '’' | '\u{A0}' | '\u{202F}');
-    let found = text.chars().find(is_separator).filter(|&own| Some(own) != mark);
-    let Some(separator) = found else { return text.into() };
+    let mut found = text.chars().filter(is_separator);
+    let separator = found.next().filter(|&own| match mark {
+        None if matches!(own, '.' | ',') => found.any(|next| own == ',' || next == ','),
+        _ => Some(own) != mark,
+    });
+    let Some(separator) = separator else { return text.into() };
     let whole = text.split(|c| matches!(c, '.' | ',') && c != separator).next().unwrap_or(text);
     let (first, groups) = whole.split_once(separator).unwrap_or_default();
-    let is_certain = mark.is_some()
-        || whole != text
-        || separator != '.' && (separator != ',' || groups.contains(','));
-    let is_grouped = is_certain && groups.split(separator).all(|group| could_group(first, group));
+    let is_grouped = groups.split(separator).all(|group| could_group(first, group));
     if is_grouped { text.replace(separator, "").into() } else { text.into() }
 }
 
@@ -60,13 +63,15 @@ pub(super) fn float(text: &str) -> Result<f64, &'static str> {
         false => "is not a number",
     })?;
     let mantissa = || text.split(['e', 'E', 'd', 'D']).next().unwrap_or(text);
-    // Long integers count or label things, unless they are too long even for 64 bits.
-    let whole = || respelled(text).split('.').next().and_then(|whole| whole.parse::<i128>().ok());
-    let is_long = (2_f64.powi(53)..=2_f64.powi(64)).contains(&value.abs()) && mantissa() == text;
+    // Long integers count or label things. Beyond 64 bits, zeros at the end may stand for an exponent.
+    let whole = || text.trim_start_matches(['+', '-', '−', '0']).split(['.', ',']).next();
+    let is = |digits: String| whole() == Some(digits.trim_start_matches('-'));
+    let is_exact = || is(format!("{value:.0}")) || value.abs() > 2e19 && is(value.to_string());
+    let is_long = value.is_finite() && value.abs() >= 2_f64.powi(53) && mantissa() == text;
     if (value == 0.0 || value.is_infinite()) && mantissa().contains(|c| ('1'..='9').contains(&c)) {
         Err("is outside the range of f64")
-    } else if is_long && whole() != Some(value as i128) {
-        Err("has no exact f64; an i64 holds it if its column has no gap and no unit (see \
+    } else if is_long && !is_exact() {
+        Err("has no exact f64; an i64 may hold it if its column has no gap and no unit (see \
              `Reader::alias`), and `Reader::text` keeps its digits")
     } else {
         Ok(value)

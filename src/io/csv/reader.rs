@@ -53,11 +53,8 @@ impl Reader {
     #[track_caller]
     pub fn encoding(self, label: &str) -> Self {
         let encoding = Encoding::for_label(label.as_bytes());
-        Self { encoding, ..self }.require(
-            encoding.is_some(),
-            "encoding",
-            format!("knows no {label:?}"),
-        )
+        let problem = format!("knows no {label:?}");
+        Self { encoding, ..self }.require(encoding.is_some(), "encoding", problem)
     }
 
     /// The delimiter: a tab, an ASCII punctuation mark, or `' '` for runs of spaces and tabs.

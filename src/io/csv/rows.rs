@@ -38,10 +38,8 @@ impl<'t> Cell<'t> {
     /// Whether its quotes look like two cells of two rows, each of which is only a `"`.
     pub fn joins_rows(self, delimiter: char) -> bool {
         let ends = [delimiter, '\n', '\r'];
-        self.is_quoted
-            && self.inner.starts_with(ends)
-            && self.inner.ends_with(ends)
-            && self.inner.contains(['\n', '\r'])
+        let opens_at_end = self.is_quoted && self.inner.starts_with(ends);
+        opens_at_end && self.inner.ends_with(ends) && self.inner.contains(['\n', '\r'])
     }
 
     pub fn text(self) -> Cow<'t, str> {
@@ -82,8 +80,9 @@ impl<'t> Rows<'t> {
         while !self.rest.is_empty() {
             let line = self.line;
             let is_ruled = self.is_spaced() || self.delimiter == '|';
-            let (rule, after) = self.rest.split_at(self.span(|c| is_ruled && "-=+|: ".contains(c)));
-            let is_rule = rule.contains("---") || rule.contains("===");
+            let (rule, after) =
+                self.rest.split_at(self.span(|x| is_ruled && b"-=+|: ".contains(&x)));
+            let is_rule = rule.len() > 2 && (rule.contains("---") || rule.contains("==="));
             if is_rule && after.starts_with(['\n', '\r']) || self.rest.starts_with("```") {
                 self.skip_line()?;
             } else if self.rest.trim_start_matches(' ').starts_with('#') {
@@ -103,7 +102,7 @@ impl<'t> Rows<'t> {
     }
 
     pub fn skip_line(&mut self) -> Outcome<&'t str> {
-        let line = &self.rest[..self.span(|c| c != '\n' && c != '\r')];
+        let line = &self.rest[..self.span(|byte| byte != b'\n' && byte != b'\r')];
         self.end_row(line.len()).map(|()| line)
     }
 
@@ -158,12 +157,15 @@ impl<'t> Rows<'t> {
     }
 
     fn cell_length(&self, text: &str) -> usize {
-        let end = if self.is_spaced() { b'\t' } else { self.delimiter as u8 };
+        if !self.is_spaced() {
+            let is_end = |byte| byte == self.delimiter as u8 || byte == b'\n' || byte == b'\r';
+            return text.bytes().position(is_end).unwrap_or(text.len());
+        }
         let (mut depth, mut word) = (0, 0);
         let is_end = |(at, byte): (usize, u8)| {
             depth += matches!(byte, b'(' | b'[') as i32 - matches!(byte, b')' | b']') as i32;
-            if byte != b' ' || !self.is_spaced() || depth > 0 {
-                return byte == end || byte == b'\n' || byte == b'\r';
+            if byte != b' ' || depth > 0 {
+                return matches!(byte, b'\t' | b'\n' | b'\r');
             }
             let last = &text[std::mem::replace(&mut word, at + 1)..at];
             let next = text[at + 1..].split(char::is_whitespace).next().unwrap_or_default();
@@ -174,9 +176,9 @@ impl<'t> Rows<'t> {
         text.bytes().enumerate().position(is_end).unwrap_or(text.len())
     }
 
-    /// The length of the start of the row whose characters all pass a `test`.
-    fn span(&self, test: impl Fn(char) -> bool) -> usize {
-        self.window().find(|c| !test(c)).unwrap_or(self.window().len())
+    /// The length of the start of the row whose bytes all pass a `test`.
+    fn span(&self, test: impl Fn(u8) -> bool) -> usize {
+        self.window().bytes().take_while(|&byte| test(byte)).count()
     }
 
     /// As far as a row may reach, and a little more.
@@ -188,10 +190,10 @@ impl<'t> Rows<'t> {
         if length > LONGEST_ROW {
             return Err(format!("line {}: it is longer than the limit of 1 MiB", self.line));
         }
-        let rest = &self.rest[length..];
         // Python's csv module doubles the CR on Windows, unless its file was opened for that.
-        let ends = ["\r\r\n", "\r\n", "\r", "\n"];
-        self.rest = ends.into_iter().find_map(|end| rest.strip_prefix(end)).unwrap_or_default();
+        let feed = self.rest.as_bytes()[length..].iter().take(3).position(|&byte| byte != b'\r');
+        let feed = feed.filter(|at| self.rest.as_bytes()[length + at] == b'\n');
+        self.rest = self.rest.get(length + feed.unwrap_or(0) + 1..).unwrap_or_default();
         self.line += 1;
         Ok(())
     }

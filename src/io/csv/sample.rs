@@ -1,7 +1,7 @@
 //! The first lines of a file as one delimiter cuts them, and where the numbers start among them.
 
 use super::Outcome;
-use super::number;
+use super::number::is_value;
 use super::reader::Reader;
 use super::rows::{Cell, LONGEST_ROW, Row, Rows, extent};
 use std::collections::BTreeMap;
@@ -21,6 +21,11 @@ pub(super) struct Line<'t> {
 impl Line<'_> {
     pub fn count_values(&self) -> usize {
         self.values.iter().filter(|&&is_value| is_value).count()
+    }
+
+    /// As the file has it, without the spaces around it.
+    pub fn text(&self) -> &str {
+        self.onward.rest.trim_start().split(['\n', '\r']).next().unwrap_or_default().trim_end()
     }
 
     pub fn follows_empty_row(&self) -> bool {
@@ -45,17 +50,16 @@ impl<'t> Sample<'t> {
             && let (onward, Some((number, row))) = (rows, rows.next(&mut cells)?)
         {
             let is_comment = matches!(row, Row::Comment(_));
-            let is_value = |cell: &Cell| {
+            let has_value = |cell: &Cell| {
                 let is_missing = !cell.is_blank() && reader.is_missing(cell.trimmed());
-                reader.header_line != Some(number)
-                    && (is_missing || number::is_value(cell.trimmed()))
+                reader.header_line != Some(number) && (is_missing || is_value(cell.trimmed()))
             };
             match row {
                 Row::Misquoted(problem) => misquoted.push(problem),
                 Row::Comment(text) if !rows.split_comment(text, &mut cells) => {}
                 _ if extent(&cells) == 0 => {}
                 _ => {
-                    let values = cells.iter().map(is_value).collect();
+                    let values = cells.iter().map(has_value).collect();
                     lines.push(Line { number, cells: cells.clone(), values, is_comment, onward });
                 }
             }
@@ -82,9 +86,7 @@ impl<'t> Sample<'t> {
     pub fn first_numbers(&self) -> Option<usize> {
         let is_like = |line: &Line| {
             let mut pairs = line.values.iter().zip(&self.typical().values);
-            !line.is_comment
-                && self.fits(extent(&line.cells))
-                && pairs.all(|(own, usual)| own >= usual)
+            !line.is_comment && self.fits(extent(&line.cells)) && pairs.all(|(x, usual)| x >= usual)
         };
         self.lines.iter().position(is_like).filter(|_| self.typical().count_values() > 0)
     }

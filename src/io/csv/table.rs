@@ -2,9 +2,8 @@
 
 use super::body::for_each_row;
 use super::column::Values;
-use super::fields::required;
 use super::number::{Marks, is_numeric};
-use super::plan::{Column, needed, plan};
+use super::plan::{Column, needed, plan, required};
 use super::reader::Reader;
 use super::{Outcome, delimiter, located};
 use crate::backend::allocation::push;
@@ -36,8 +35,7 @@ pub(super) fn read(
     let (mut marks, mut lines) = (Marks::new(reader.decimal_mark, trusts_points), Vec::new());
     for_each_row(&header, reader, may_be_blank, |line, cells| {
         if let Some(&at) = unnamed.iter().find(|&&at| !cells[at].is_blank()) {
-            let problem =
-                "the header gives it no name; name it, or use `Reader::ignore_other_columns`";
+            let problem = "it has no name; give it one, or use `Reader::ignore_other_columns`";
             return Err(located(line, at, problem));
         }
         push(&mut lines, line as i64).map_err(|error| error.to_string())?;

@@ -12,8 +12,7 @@ const MONTHS: &str =
 fn needs_guard(text: &str) -> bool {
     let text = text.trim_start_matches('\'');
     let (word, rest) = text.split_at(text.find(|c: char| !c.is_alphabetic()).unwrap_or(text.len()));
-    let starts =
-        |month: &str| month.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+    let starts = |month: &str| month.starts_with(&word.to_ascii_lowercase());
     let is_date = word.len() >= 3 && has_digit(rest) && MONTHS.split(' ').any(starts);
     let is_value = number::flag(trim(text)).is_some() || number::parse(trim(text)).is_some();
     word.is_empty() || is_date || is_value || number::is_numeric(text)

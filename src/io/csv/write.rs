@@ -69,8 +69,7 @@ fn length(item: &Item) -> Outcome<usize> {
 
 /// The plainest that reads back as this name and this unit.
 fn heading(name: &str, item: &Item, among_capitals: bool) -> Result<String, &'static str> {
-    let unit =
-        if let Item::Numbers(numbers) = item { numbers.unit.clone() } else { Default::default() };
+    let unit = if let Item::Numbers(x) = item { x.unit.clone() } else { Default::default() };
     let (usual, base) = (unit.portable(), unit.in_base_units());
     let spellings = [
         (name.into(), &usual),

@@ -234,7 +234,13 @@ fn a_table_is_read_as_it_was_published() {
         ("# time of flight,y\n1,2", r#""time of flight": [1.0]; y: [2.0]"#),
         ("id   n\na    1\nb    2", r#"id: ["a", "b"]; n: [1.0, 2.0]"#),
         ("# id n\na 1\nb 2", r#"id: ["a", "b"]; n: [1.0, 2.0]"#),
-        ("id z\na 0.5\nb 1.5", r#"id: ["a", "b"]; z: [0.5, 1.5]"#),
+        ("id z [m]\na 0.5\nb 1.5", r#"id: ["a", "b"]; z: [0.5, 1.5] m"#),
+        ("id x y\na 1 2\nb 3 4", r#"id: ["a", "b"]; x: [1.0, 3.0]; y: [2.0, 4.0]"#),
+        ("id  x   y\n    km  s\na   1   2", r#"id: ["a"]; x: [1.0] km; y: [2.0] s"#),
+        ("# x y\n# [m/s] [K]\n1.5 2\n10 -4", with_units),
+        ("x y\n(m/s) (K)\n1.5 2\n10 -4", with_units),
+        ("# Note: heights (km)\n1.5 2\n10 -4", unnamed),
+        ("n\n100000000000000000000\n99999999999999991611392", "n: [1e20, 1e23]"),
         ("my label\nrun 1\nrun 2", r#""my label": ["run 1", "run 2"]"#),
         ("Version,2\nid,note\na,b\nc,d", r#"id: ["a", "c"]; note: ["b", "d"]"#),
         ("id\n3D5\n1d2", r#"id: ["3D5", "1d2"]"#),
@@ -243,6 +249,42 @@ fn a_table_is_read_as_it_was_published() {
     for (text, expected) in cases {
         assert_eq!(read(Reader::new(), text), expected, "{text:?}");
     }
+}
+
+/// Earlier releases wrote these with no quotes.
+#[test]
+fn one_column_of_text_is_not_cut_at_its_spaces() {
+    #[derive(Record)]
+    struct Places {
+        city: Vec<String>,
+    }
+    let columns = [
+        ["my tool", "Python 3.12", "Rust 1.95"],
+        ["group 1", "Well 3", "Well 4"],
+        ["a long note", "run 1 2", "no good run"],
+        ["a b c", "'1 2 3", "'4 5 6"],
+        ["a  b", "'1st  2", "next  3"],
+        ["city", "Paris 75", "Lyon 69"],
+        ["city", "Mexico City", "New York"],
+        ["city", "Zone 1 2", "Zone 3 4"],
+    ];
+    for lines in columns {
+        let (text, name) = (lines.join("\n") + "\n", lines[0]);
+        let expected = Vec::from_iter(lines[1..].iter().map(|line| line.trim_start_matches('\'')));
+        let table: Tree = Reader::new().parse(&text).unwrap();
+        assert_eq!(table.get::<Vec<String>>(name).unwrap(), expected);
+        if name == "city" {
+            assert_eq!(Reader::new().parse::<Places>(&text).unwrap().city, expected);
+        }
+    }
+    assert_eq!(read(Reader::new(), "sep=,x\na,1"), r#""sep=": ["a"]; x: [1.0]"#);
+
+    #[derive(Record)]
+    struct Cut {
+        id: Vec<String>,
+        z: Vec<f64>,
+    }
+    assert_eq!(Reader::new().parse::<Cut>("id z\na 0.5\nb 1.5").unwrap().z, [0.5, 1.5]);
 }
 
 #[test]
@@ -264,13 +306,17 @@ fn columns_are_named_by_position() {
 
 #[test]
 fn a_legacy_encoding_is_detected_or_stated() {
-    use encoding_rs::{SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
+    use encoding_rs::{BIG5, SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
     let tables = [
         (WINDOWS_1252, "t (µs),U (V)\n5,2\n"),
         (WINDOWS_1252, "Größe [µm];Fläche [m²]\n5;2\n"),
         (WINDOWS_1252, "angle (°),d (Å)\n5,2\n"),
+        (WINDOWS_1252, "d [µm],I [µA],T in °C\n5,2,1\n"),
+        (WINDOWS_1252, "A [µm²],a [Å],b [°],c [‰]\n5,2,1,3\n"),
+        (WINDOWS_1252, "size,x\n5 µm,1\n10 µm,2\n20 µm,3\n"),
         (WINDOWS_1252, "x [m],who\n1,José\n"),
         (WINDOWS_1251, "Время [s],Напряжение [V]\n5,2\n"),
+        (BIG5, "時間 [s],電壓 [V],測量結果\n5,2,1\n"),
         (SHIFT_JIS, "時間 [s],センサーの電圧 [V]\n5,2\n"),
     ];
     for (encoding, text) in tables {
@@ -284,7 +330,8 @@ fn a_legacy_encoding_is_detected_or_stated() {
 #[test]
 fn a_word_in_brackets_is_a_unit_where_its_column_says_so() {
     let headings = "Time (min),Height (in),Force (N),Mass (g),Power (MW),p (hPa),L (pH),acid [pH],\
-                    Exposure (mAs),conc [M],NaCl (mM),CHARGE [C],L1 [pH],σ (mb)";
+                    Exposure (mAs),conc [M],NaCl (mM),CHARGE [C],L1 [pH],σ (mb),\
+                    E (N/C),Rate (ms⁻¹),Torque (N·m),Length (m)";
     for heading in headings.split(',') {
         let table: Tree = Reader::new().parse(format!("{heading}\n1")).unwrap();
         let unit = table.arrays().next().unwrap().1.unit().to_string();
