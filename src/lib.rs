@@ -20,6 +20,9 @@
 //!   writes files. The modules `plot` and `mpi` come with the features of those names.
 //! - [`Device`] chooses where it all runs.
 
+// Shared code has parts that only these features use. The full build still finds what nothing uses.
+#![cfg_attr(not(all(feature = "vulkan", feature = "tensorflow")), allow(dead_code))]
+
 // The stock types and the macros name this crate as any other would.
 extern crate self as covector;
 

@@ -55,7 +55,13 @@ fn milliseconds<T>(f: impl FnOnce() -> T) -> (f64, T) {
 
 /// The median time of a call.
 fn median(calls: u32, mut call: impl FnMut()) -> f64 {
-    let mut sample = || milliseconds(|| (0..calls).for_each(|_| call())).0 / f64::from(calls);
+    let device = Device::current().expect("it has been opened");
+    let mut finished_call = || {
+        call();
+        device.wait().expect("the device works");
+    };
+    let mut sample =
+        || milliseconds(|| (0..calls).for_each(|_| finished_call())).0 / f64::from(calls);
     (0..WARM_UP).for_each(|_| _ = sample());
     let ((least, most, enough), mut samples) = (SAMPLES, Vec::new());
     while samples.len() < least || (samples.len() < most && samples.iter().sum::<f64>() < enough) {
@@ -98,12 +104,16 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             continue;
         }
         let Workload { mut call, primal, calls_per_sample } = make(inputs);
-        let (first_ms, results) = milliseconds(&mut call);
+        let (first_ms, results) =
+            milliseconds(|| Ok::<_, covector::Error>((call(), Device::current()?.wait()?).0));
+        let results = results?;
         let mut numbers = results.numbers();
         let (value, checksum) = (numbers.remove(0)[0], inputs.checksums(&numbers));
         drop((results, numbers));
         let median_ms = (!untimed).then(|| median(calls_per_sample, || drop(call())));
         let primal_ms = (!untimed).then(|| median(calls_per_sample, primal));
+        // The second call records the commands that later ones replay.
+        untimed.then(&mut call);
         let (usage, kernels) = (measure(&mut call).1, profile(call).1);
         if json {
             let record = serde_json::json!({
@@ -118,7 +128,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                 "value": value,
                 "checksum": checksum,
                 "dispatches": usage.dispatches,
+                "copies": usage.copies,
+                "barriers": usage.barriers,
                 "submissions": usage.submissions,
+                "replays": usage.replays,
                 "bytes_transferred": usage.bytes_uploaded + usage.bytes_downloaded,
                 "bytes_moved": kernels.kernels.iter().map(|own| own.bytes).sum::<u64>(),
                 "bytes_allocated": usage.bytes_allocated,

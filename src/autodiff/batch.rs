@@ -136,9 +136,9 @@ fn rule<'b>(
         | Primitive::Select
         | Primitive::Check(_)
         | Primitive::Argsort
+        | Primitive::Rotate { .. }
         | Primitive::Cast(_)
         | Primitive::StopGradient { .. } => builder.apply(primitive.clone(), &x),
-        Primitive::Rotate { .. } => unreachable!("only the compiler rotates"),
         // The product broadcasts a shared operand itself, without repeating it.
         Primitive::MatMul { absorbing } => operands[0].value.matmul(operands[1].value, *absorbing),
         Primitive::Solve(solve) => operands[0].value.solve(operands[1].value, *solve),

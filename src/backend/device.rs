@@ -55,6 +55,21 @@ impl Device {
             Self::Auto | Self::Cpu | Self::Reference => Ok(self.to_string()),
         }
     }
+
+    /// Waits until the device has done the work that has been started on it.
+    ///
+    /// A GPU may go on computing a result after the call that returned it. Reading the result waits by itself, so this is for
+    /// timing.
+    ///
+    /// # Errors
+    /// If there is no such device, or that work has failed.
+    pub fn wait(self) -> Result<()> {
+        match self {
+            Self::Vulkan(index) => Gpu::get(index)?.wait(),
+            Self::Auto => Gpu::for_auto(false).map_or(Ok(()), Gpu::wait),
+            Self::Cpu | Self::Reference => Ok(()),
+        }
+    }
 }
 
 /// Runs `f` with `device` in force on this thread.

@@ -40,6 +40,7 @@ absent!(Gpu {
     fn name() -> &str;
     fn speeds() -> Speeds;
     fn shader_seconds() -> f64;
+    fn wait() -> Result<()>;
     fn check_room(u64) -> Result<()>;
 });
 

@@ -87,7 +87,6 @@ pub(crate) fn set_rank_on_node(rank: usize) {
     RANK_ON_NODE.get_or_init(|| rank);
 }
 
-#[cfg_attr(not(feature = "vulkan"), expect(dead_code))]
 pub(super) fn rank_on_node() -> usize {
     RANK_ON_NODE.get().copied().unwrap_or(0)
 }

@@ -34,6 +34,10 @@ usage! {
     host_steps,
     /// Vulkan dispatches.
     dispatches,
+    /// Vulkan commands that copy, within the device or between it and the host.
+    copies,
+    /// Vulkan barriers, at each of which the device lets the commands before it end.
+    barriers,
     /// Vulkan submissions.
     submissions,
     /// Runs on Vulkan that submitted the commands of an earlier run again.

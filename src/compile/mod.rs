@@ -40,7 +40,7 @@ pub(crate) use pipeline::{PIPELINE, compile};
 use place::Place;
 pub(crate) use place::Slot;
 pub(crate) use plan::{
-    Executor, Launch, Lines, Location, MatMul, Plan, Scatter, Speeds, Tiles, Work,
+    Executor, Launch, Lines, Location, MatMul, Plan, RadixSort, Scatter, Speeds, Tiles, Work,
 };
 pub(crate) use target::Target;
 use threshold::Threshold;

@@ -35,6 +35,8 @@ pub(crate) struct Target<'a> {
     pub sort_routine: bool,
     pub scatter_routine: bool,
     pub fourier_routine: bool,
+    /// Whether it runs [`Work::RadixSort`](super::Work::RadixSort), which serves for long rows.
+    pub radix_sort: bool,
     /// Whether its routine for matrix products is fast even if one side is short.
     pub thin_products: bool,
     /// Whether a loop over few lanes is fast. If not, associative scans become parallel sweeps.
@@ -48,7 +50,7 @@ pub(crate) struct Target<'a> {
     pub aliasing: bool,
     /// Whether it runs [`Work::Tiles`](super::Work::Tiles), which keep arrays in a cache.
     pub tiles: bool,
-    /// Whether it runs [`Work::Bundle`](super::Work::Bundle), since each launch is costly.
+    /// Whether it runs [`Work::Bundle`](super::Work::Bundle) and [`Work::Merged`](super::Work::Merged), since each launch is costly.
     pub bundles: bool,
 }
 
@@ -70,6 +72,7 @@ impl Target<'_> {
         sort_routine: true,
         scatter_routine: true,
         fourier_routine: true,
+        radix_sort: false,
         thin_products: true,
         serial_loops: true,
         vectors: true,
@@ -96,6 +99,7 @@ impl Target<'_> {
         sort_routine: false,
         scatter_routine: false,
         fourier_routine: false,
+        radix_sort: true,
         thin_products: false,
         serial_loops: false,
         vectors: false,

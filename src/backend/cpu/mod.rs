@@ -170,12 +170,16 @@ impl Executor for Run<'_> {
         match launch.work {
             Work::Kernel(kernel) => kernels[kernel].run(operands)?,
             Work::Tiles(ref tiles) => prepared::run_tiles(kernels, tiles, operands)?,
-            Work::Bundle(_) => launch.kernels().into_iter().try_for_each(|(kernel, range)| {
-                kernels[kernel].run(Operands { buffers: operands.buffers, places: &places[range] })
-            })?,
+            Work::Bundle(_) | Work::Merged(_) => {
+                launch.kernels().into_iter().try_for_each(|(kernel, range)| {
+                    kernels[kernel]
+                        .run(Operands { buffers: operands.buffers, places: &places[range] })
+                })?
+            }
             Work::MatMul(ref product) => matmul::run(product, operands),
             Work::Scatter(ref scatter) => indexing::scatter(scatter, operands)?,
             Work::Argsort { rows, length } => indexing::argsort(rows, length, operands)?,
+            Work::RadixSort(_) => unreachable!("the CPU has its own routine to sort"),
             Work::Fourier(transform) => self.compiled.transforms[transform].run(operands)?,
             Work::Host(ref host, ref sizes) => operands.call(host, sizes)?,
         }

@@ -1,18 +1,17 @@
 //! A plan, laid out for one device, and one run of it.
 
-use super::gpu::Abilities;
-use super::memory::{MOST_ELEMENTS, element_bytes};
-use super::pipeline::Pipeline;
+use super::hazards::Hazards;
+use super::job::{Job, Prepared};
+use super::memory::element_bytes;
 use super::replay::Key;
 use super::source::Signature;
-use super::stream::{Bundle, Dispatch, Position, Stream};
-use super::{DeviceArray, Gpu, product, watchdog, wgsl};
+use super::stream::{Bundle, Position, Stream};
+use super::{DeviceArray, Gpu, watchdog};
 use crate::backend::{Storage, lock, profile, usage};
-use crate::compile::{Executor, Launch, Location, MatMul, Plan, Slot, Target, Work, compile};
+use crate::compile::{Executor, Launch, Location, Plan, Slot, Target, Work, compile};
 use crate::error::{Error, Result};
 use crate::ir::{DType, Host, Program, Stored};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -20,8 +19,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 const SMALL: usize = 4096;
 /// The table, a frame of each element type, and two further pieces of frames.
 const RESERVED_BINDINGS: usize = 1 + DType::ALL.len() + 2;
-/// lavapipe takes seconds to compile a few hundred loads and stores, and little time for this many.
-const MOST_ACCESSES: usize = 96;
+/// Small results share blocks of up to this many bytes, any of which stays whole while one of its arrays lives.
+const SHARED_BYTES: usize = 64 << 10;
 
 pub(crate) struct Compiled {
     gpu: &'static Gpu,
@@ -29,6 +28,8 @@ pub(crate) struct Compiled {
     /// For each small slot, where it starts in the frame of its type.
     in_frame: Vec<Option<usize>>,
     frame_lengths: [usize; DType::ALL.len()],
+    /// The small outputs that share each block.
+    neighbours: Vec<Vec<usize>>,
     /// Why the device cannot run it, if its types are the reason.
     refusal: Option<Error>,
     prepared: Mutex<FxHashMap<(Job, Signature), Arc<Prepared>>>,
@@ -36,38 +37,6 @@ pub(crate) struct Compiled {
     number: Option<u64>,
     has_run: AtomicBool,
     duration: OnceLock<f64>,
-}
-
-/// What a shader is written from.
-#[derive(PartialEq, Eq, Hash)]
-enum Job {
-    /// A kernel, or those of a bundle.
-    Kernels(SmallVec<[usize; 1]>),
-    Product(MatMul),
-}
-
-impl Job {
-    fn of(work: &Work) -> Self {
-        match work {
-            Work::Kernel(kernel) => Self::Kernels([*kernel].into()),
-            Work::Bundle(members) => Self::Kernels(members[..].into()),
-            Work::MatMul(product) => Self::Product(product.clone()),
-            _ => unreachable!("other routines were planned as kernels"),
-        }
-    }
-
-    fn members(&self) -> usize {
-        if let Self::Kernels(members) = self { members.len() } else { 1 }
-    }
-}
-
-/// A pipeline, and the columns of numbers in which its members differ.
-struct Prepared {
-    pipeline: Arc<Pipeline>,
-    columns: Vec<Vec<u32>>,
-    /// The most that any member has.
-    lanes: usize,
-    lane_work: u64,
 }
 
 impl Compiled {
@@ -80,7 +49,7 @@ impl Compiled {
         let target = Target {
             instructions: abilities.instructions,
             loop_instructions: abilities.loop_instructions,
-            accesses: MOST_ACCESSES,
+            accesses: abilities.accesses,
             trips: abilities.trips,
             lane_instructions: watchdog::lane_instructions(abilities.submission_work),
             bindings: abilities.bindings.saturating_sub(RESERVED_BINDINGS),
@@ -109,7 +78,19 @@ impl Compiled {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let number = plan.is_fixed().then(|| COUNT.fetch_add(1, Ordering::Relaxed));
         let (prepared, has_run, duration) = Default::default();
-        Self { gpu, plan, in_frame, frame_lengths, refusal, prepared, number, has_run, duration }
+        let neighbours = neighbours(&plan, SHARED_BYTES.min(abilities.piece_bytes));
+        Self {
+            gpu,
+            plan,
+            in_frame,
+            frame_lengths,
+            neighbours,
+            refusal,
+            prepared,
+            number,
+            has_run,
+            duration,
+        }
     }
 
     /// An estimate of the seconds that a run takes. It is infinite if the device lacks a type.
@@ -162,11 +143,16 @@ impl Compiled {
             } else if index < plan.inputs {
                 uploads.push((index, inputs[index].host()?));
             }
-            let stands_alone = self.in_frame[index].is_none() || outputs.contains(&index);
+            let stands_alone = self.in_frame[index].is_none() || index < plan.overwritten;
             arrays.push(match resident {
                 None if stands_alone => Some(DeviceArray::new(gpu, slot)?),
                 resident => resident,
             });
+        }
+        for outputs in &self.neighbours {
+            let slots = Vec::from_iter(outputs.iter().map(|&output| plan.slots[output]));
+            let parts = DeviceArray::side_by_side(gpu, &slots)?;
+            outputs.iter().zip(parts).for_each(|(&output, part)| arrays[output] = Some(part));
         }
         let position = |slot: usize| match self.in_frame[slot] {
             Some(start) => (&*frames[plan.slots[slot].dtype as usize], start),
@@ -179,27 +165,27 @@ impl Compiled {
         };
 
         let is_repeated = self.has_run.load(Ordering::Relaxed) && !profile::is_open();
-        let key = self.number.filter(|_| is_repeated).map(|number| {
-            let large = arrays.iter().zip(&self.in_frame).filter(|(_, start)| start.is_none());
-            let large = large.filter_map(|(array, _)| array.as_deref());
-            Key::new(number, frames.iter().map(Arc::as_ref).chain(large))
-        });
-        let recording = key.as_ref().and_then(|key| gpu.recordings.get(key));
-
         let starts: Vec<_> = (0..plan.slots.len()).map(position).collect();
         // A shader that the device refuses must not be met once some inputs have been overwritten.
         if plan.overwritten > 0 && !is_repeated && plan.is_fixed() {
-            plan.walk(&mut Compiling(Run { compiled: self, stream: None, starts: &starts }))?;
+            plan.walk(&mut Compiling(Run::new(self, None, &starts)))?;
         }
 
         let mut stream = Stream::new(gpu);
         uploads.iter().try_for_each(|&(slot, data)| stream.upload(data, position(slot)))?;
         framed(residents)
             .try_for_each(|(array, frame)| stream.copy((array, 0), frame, array.slot.len))?;
-        match &recording {
-            Some(recording) => stream.replay(recording)?,
+        let bank = stream.bank_number()?;
+        let key = self.number.filter(|_| is_repeated).map(|number| {
+            let large = arrays.iter().zip(&self.in_frame).filter(|(_, start)| start.is_none());
+            let large = large.filter_map(|(array, _)| array.as_deref());
+            Key::new(number, bank, frames.iter().map(Arc::as_ref).chain(large))
+        });
+        match key.as_ref().and_then(|key| gpu.recordings.get(key)) {
+            Some(recording) => stream.replay(&recording)?,
             None => stream = self.record(stream, &starts, key)?,
         }
+        stream.barrier()?;
         framed(outputs.clone().collect())
             .try_for_each(|(array, frame)| stream.copy(frame, (array, 0), array.slot.len))?;
         stream.submit()?;
@@ -226,7 +212,7 @@ impl Compiled {
         if key.is_some() {
             stream.start_keeping()?;
         }
-        let mut run = Run { compiled: self, stream: Some(stream), starts };
+        let mut run = Run::new(self, Some(stream), starts);
         profile::walk(&self.plan, &mut run)?;
         let mut stream = run.stream.take().unwrap_or_else(|| Stream::new(self.gpu));
         if let Some((key, recording)) = key.zip(stream.kept()?) {
@@ -251,67 +237,39 @@ impl Compiled {
                 signature.arrays.push((array.slot.dtype, array.pieces.len()));
             }
         }
-        Ok((self.prepare((job, signature))?, arrays))
-    }
-
-    fn launch<'a>(
-        &self,
-        stream: &mut Stream<'a>,
-        job: Job,
-        operands: &[Position<'a>],
-    ) -> Result<()> {
-        let (members, first) = (job.members(), &operands[..operands.len() / job.members()]);
-        let kernel =
-            if let Job::Kernels(all) = &job { Some(&self.plan.kernels[all[0]]) } else { None };
-        let (prepared, arrays) = self.bind(job, operands)?;
-        let bundle = (members > 1).then(|| {
-            let offsets = |i| operands[i..].iter().step_by(first.len()).map(|own| own.1 as u32);
-            let numbers = prepared.columns.iter().rev().flatten().copied();
-            Bundle {
-                members,
-                columns: numbers.chain((0..first.len()).rev().flat_map(offsets)).collect(),
-            }
-        });
-        let Prepared { ref pipeline, lanes, lane_work, .. } = *prepared;
-        let dispatch = Dispatch { pipeline: pipeline.clone(), lanes, lane_work, kernel, bundle };
-        stream.dispatch(&dispatch, &arrays, first.iter().map(|own| own.1))
-    }
-
-    fn prepare(&self, key: (Job, Signature)) -> Result<Arc<Prepared>> {
-        let mut known = lock(&self.prepared);
+        let (mut known, key) = (lock(&self.prepared), (job, signature));
         if let Some(prepared) = known.get(&key) {
-            return Ok(prepared.clone());
+            return Ok((prepared.clone(), arrays));
         }
-        let (gpu, &Abilities { piece_bytes, team, exact_division, .. }) =
-            (self.gpu, &self.gpu.abilities);
-        let (lanes, lane_work, (shader, columns)) = match &key.0 {
-            Job::Kernels(members) => {
-                let members = Vec::from_iter(members.iter().map(|&own| &self.plan.kernels[own]));
-                let lanes = members.iter().map(|own| own.lane_count()).max().unwrap_or(0);
-                let work = members.iter().map(|kernel| watchdog::kernel_work(kernel)).sum();
-                (lanes, work, wgsl::shader(&members, &key.1, piece_bytes, team, exact_division))
-            }
-            Job::Product(own) => {
-                let work = watchdog::product_work(own, key.1.arrays[0].0);
-                (
-                    product::invocations(own),
-                    work,
-                    (product::shader(own, &key.1, piece_bytes), Vec::new()),
-                )
-            }
-        };
-        if lanes > MOST_ELEMENTS {
-            return Err(gpu.error(format!("a kernel of {lanes} lanes passes the limit of 2³¹")));
-        }
-        if shader.bindings > gpu.abilities.bindings {
-            let (needed, most, bytes) =
-                (shader.bindings, gpu.abilities.bindings, gpu.abilities.piece_bytes);
-            return Err(gpu.error(format!("a kernel needs {needed} buffers of up to {bytes} bytes, and the device binds {most}")));
-        }
-        let prepared =
-            Prepared { pipeline: gpu.pipelines.get(gpu, shader)?, columns, lanes, lane_work };
-        Ok(known.entry(key).or_insert(Arc::new(prepared)).clone())
+        let prepared = Arc::new(key.0.prepare(self.gpu, &self.plan.kernels, &key.1)?);
+        known.insert(key, prepared.clone());
+        Ok((prepared, arrays))
     }
+}
+
+/// Groups the small outputs by type, with up to `most` bytes in each group.
+///
+/// Scalars keep to themselves, since a loop often keeps one from each run, such as a loss.
+fn neighbours(plan: &Plan, most: usize) -> Vec<Vec<usize>> {
+    let (mut groups, mut open) =
+        (Vec::<Vec<usize>>::new(), FxHashMap::<_, (usize, usize)>::default());
+    for output in
+        (plan.inputs..plan.inputs + plan.outputs).filter(|&output| plan.slots[output].len <= SMALL)
+    {
+        let Slot { dtype, len } = plan.slots[output];
+        let bytes = len * element_bytes(dtype);
+        match open.get_mut(&(dtype, len == 1)) {
+            Some((group, filled)) if *filled + bytes <= most => {
+                *filled += bytes;
+                groups[*group].push(output);
+            }
+            _ => {
+                open.insert((dtype, len == 1), (groups.len(), bytes));
+                groups.push(vec![output]);
+            }
+        }
+    }
+    groups
 }
 
 /// One run of a plan, and where each of its slots starts.
@@ -320,9 +278,14 @@ struct Run<'r, 'a> {
     /// There is none while the user's code runs, which may want the device too.
     stream: Option<Stream<'a>>,
     starts: &'r [Position<'a>],
+    hazards: Hazards,
 }
 
-impl<'a> Run<'_, 'a> {
+impl<'r, 'a> Run<'r, 'a> {
+    fn new(compiled: &'r Compiled, stream: Option<Stream<'a>>, starts: &'r [Position<'a>]) -> Self {
+        Self { compiled, stream, starts, hazards: Hazards::default() }
+    }
+
     fn position(&self, (slot, offset): Location) -> Position<'a> {
         (self.starts[slot].0, self.starts[slot].1 + offset)
     }
@@ -336,15 +299,43 @@ impl<'a> Run<'_, 'a> {
         let operands: Vec<_> = operands.iter().map(|&operand| self.position(operand)).collect();
         match &launch.work {
             Work::Host(..) => Ok(()),
-            work => self.compiled.bind(Job::of(work), &operands).map(drop),
+            _ => Job::all(launch, &operands)
+                .into_iter()
+                .try_for_each(|(job, _)| self.compiled.bind(job, &operands).map(drop)),
         }
+    }
+
+    /// Records a `job`, which reads these `words` after its offsets. Its operands are at these `locations` of the plan, and
+    /// these `positions` of the device.
+    fn dispatch(
+        &mut self,
+        job: Job,
+        words: &[u32],
+        locations: &[Location],
+        positions: &[Position<'a>],
+    ) -> Result<()> {
+        let (members, each) = (job.members(), positions.len() / job.members());
+        let (prepared, arrays) = self.compiled.bind(job, positions)?;
+        let offset = |position: &Position| position.1 as u32;
+        let bundle = (members > 1).then(|| {
+            let offsets = |i| positions[i..].iter().step_by(each).map(offset);
+            let numbers = prepared.columns.iter().rev().flatten().copied();
+            Bundle { members, columns: numbers.chain((0..each).rev().flat_map(offsets)).collect() }
+        });
+        let slots = locations.iter().map(|(slot, _)| *slot);
+        if self.hazards.conflict_with(slots.zip(prepared.writes.iter().copied().cycle())) {
+            self.stream().barrier()?;
+        }
+        let words =
+            Vec::from_iter(positions[..each].iter().map(offset).chain(words.iter().copied()));
+        self.stream().dispatch(&prepared.dispatch, bundle.as_ref(), &arrays, &words)
     }
 
     fn call(&mut self, host: &Host, sizes: &[Slot], places: &[Position<'a>]) -> Result<()> {
         let (operands, results) = places.split_at(places.len() - host.results.len());
         let download = |(&from, size): (_, &Slot)| self.stream().download(from, size.len);
         let operands = operands.iter().zip(sizes).map(download).collect::<Result<_>>()?;
-        self.stream().submit()?;
+        self.stream().finish()?;
         self.stream = None;
         usage::count(|usage| usage.host_steps += 1);
         for (data, &to) in (host.run)(operands)?.iter().zip(results) {
@@ -356,11 +347,12 @@ impl<'a> Run<'_, 'a> {
 
 impl Executor for Run<'_, '_> {
     fn launch(&mut self, launch: &Launch, operands: &[Location]) -> Result<()> {
-        let operands: Vec<_> = operands.iter().map(|&operand| self.position(operand)).collect();
-        match &launch.work {
-            Work::Host(host, sizes) => self.call(host, sizes, &operands),
-            work => self.compiled.launch(self.stream(), Job::of(work), &operands),
+        let positions: Vec<_> = operands.iter().map(|&operand| self.position(operand)).collect();
+        if let Work::Host(host, sizes) = &launch.work {
+            return self.call(host, sizes, &positions);
         }
+        let mut jobs = Job::all(launch, &positions).into_iter();
+        jobs.try_for_each(|(job, words)| self.dispatch(job, &words, operands, &positions))
     }
 
     fn prepare(&mut self, launch: &Launch, operands: &[Location]) -> Result<()> {
@@ -369,7 +361,7 @@ impl Executor for Run<'_, '_> {
     }
 
     fn wait(&mut self) -> Result<()> {
-        self.stream().submit()
+        self.stream().finish()
     }
 
     fn read(&mut self, flag: Location) -> Result<bool> {

@@ -1,12 +1,12 @@
 //! An open Vulkan device, and what it can do.
 
+use super::channel::Channel;
 use super::disk::chosen_folder;
 use super::instance::{compute_family, devices};
 use super::memory::Pool;
 use super::pipeline::Pipelines;
 use super::replay::Recordings;
 use super::source::WORKGROUP;
-use super::stream::Channel;
 use super::trust::usual_speeds;
 use super::watchdog;
 use crate::backend::lock;
@@ -57,8 +57,13 @@ pub(super) struct Abilities {
     /// Drivers take more than linear time to compile a long shader.
     pub instructions: usize,
     pub loop_instructions: usize,
-    /// Mesa 22 silently ends a shader's loops after 65,535 trips in all.
+    /// The loads and stores of a kernel. lavapipe takes seconds to compile a few hundred.
+    pub accesses: usize,
+    /// The trips round all the loops of a kernel. Mesa 22's lavapipe silently ends them after 65,535.
     pub trips: usize,
+    /// Whether the host waits for each submission. A software device has no time of its own to gain, and its threads must not
+    /// be running when the process exits.
+    pub is_synchronous: bool,
     /// Software drivers allocate until the process is killed, so covector keeps its own count.
     pub budget: u64,
     pub team: Team,
@@ -120,8 +125,9 @@ impl Abilities {
         let heaps = device.memory_properties().memory_heaps.iter();
         let local = heaps.filter(|heap| heap.flags.contains(MemoryHeapFlags::DEVICE_LOCAL));
         let heap = local.map(|heap| heap.size).max().unwrap_or(0);
-        // A software device's memory is the host's, though Mesa 22 always reports 2 GiB.
         let is_software = kind == PhysicalDeviceType::Cpu;
+        let is_lavapipe = properties.driver_id == Some(DriverId::MesaLLVMpipe);
+        // A software device's memory is the host's, though Mesa 22 always reports 2 GiB.
         let memory = is_software.then(host_memory).flatten().map_or(heap, |host| host / 2);
         Ok(Self {
             float64: features.shader_float64 && features.shader_int64,
@@ -135,7 +141,9 @@ impl Abilities {
             piece_bytes: 1 << properties.max_storage_buffer_range.min(1 << 30).ilog2(),
             instructions: 500,
             loop_instructions: 12_000,
-            trips: 1 << 14,
+            accesses: if is_lavapipe { 96 } else { 192 },
+            trips: if is_lavapipe { 1 << 14 } else { 1 << 24 },
+            is_synchronous: is_software,
             budget: chosen_budget()?.unwrap_or(memory / 10 * 9),
             team: full_subgroup_size(device)
                 .filter(|&size| size >= Team::LEAST)

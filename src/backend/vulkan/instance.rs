@@ -16,7 +16,7 @@ const VALIDATION_LAYER: &str = "VK_LAYER_KHRONOS_validation";
 
 struct Vulkan {
     devices: Vec<Arc<PhysicalDevice>>,
-    _messenger: Option<DebugUtilsMessenger>,
+    messenger: Option<DebugUtilsMessenger>,
 }
 
 static VULKAN: LazyLock<Result<Vulkan>> = LazyLock::new(load);
@@ -25,6 +25,10 @@ static COMPLAINTS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 /// The usable devices, the most capable first. There is at least one.
 pub(super) fn devices() -> Result<&'static [Arc<PhysicalDevice>]> {
     VULKAN.as_ref().map(|vulkan| vulkan.devices.as_slice()).map_err(Error::clone)
+}
+
+pub(super) fn is_validating() -> bool {
+    VULKAN.as_ref().is_ok_and(|vulkan| vulkan.messenger.is_some())
 }
 
 /// What the validation layer has reported since the last call.
@@ -81,7 +85,7 @@ fn load() -> Result<Vulkan> {
     if devices.is_empty() {
         return Err(absent("no device supports Vulkan 1.2 compute".into()));
     }
-    Ok(Vulkan { devices, _messenger: messenger })
+    Ok(Vulkan { devices, messenger })
 }
 
 fn wants_validation(library: &VulkanLibrary) -> Result<bool> {
@@ -99,11 +103,22 @@ fn wants_validation(library: &VulkanLibrary) -> Result<bool> {
     Err(Error::Environment { variable, value, expected })
 }
 
+/// The layer takes a shader to touch the whole of each buffer that it binds, so it sees a hazard between any two dispatches
+/// with no barrier: they share the table. [`Stream::barrier`](super::stream::Stream::barrier) tests those in another way.
+fn is_between_dispatches(message: &str) -> bool {
+    message.contains("SYNC-HAZARD")
+        && message.matches("vkCmdDispatch").count() >= 2
+        && !message.contains("vkCmdCopyBuffer")
+}
+
 #[expect(unsafe_code)]
 fn listener() -> DebugUtilsMessengerCreateInfo {
     // SAFETY: the callback must make no Vulkan call, and it only stores the message.
     let callback = unsafe {
-        DebugUtilsMessengerCallback::new(|_, _, data| lock(&COMPLAINTS).push(data.message.into()))
+        DebugUtilsMessengerCallback::new(|_, _, data| {
+            lock(&COMPLAINTS)
+                .extend((!is_between_dispatches(data.message)).then(|| data.message.into()))
+        })
     };
     DebugUtilsMessengerCreateInfo {
         message_severity: DebugUtilsMessageSeverity::ERROR | DebugUtilsMessageSeverity::WARNING,

@@ -42,6 +42,8 @@ pub(crate) struct DeviceArray {
     pub(super) slot: Slot,
     /// Each but the last holds `piece_bytes`. An empty array has none.
     pub(super) pieces: Vec<Block>,
+    /// The array whose block it is a part of, unless its pieces are its own.
+    whole: Option<Arc<Self>>,
     /// Whether a program failed while it was writing over this array.
     is_spoiled: AtomicBool,
 }
@@ -58,11 +60,39 @@ impl DeviceArray {
                 gpu.error(format!("an array of {} elements passes the limit of 2³¹", slot.len))
             );
         }
-        let mut array = Self { gpu, slot, pieces: Vec::new(), is_spoiled: false.into() };
+        let mut array =
+            Self { gpu, slot, pieces: Vec::new(), whole: None, is_spoiled: false.into() };
         for start in (0..bytes).step_by(piece) {
             array.pieces.push(gpu.pool.take(gpu, piece.min(bytes - start) as u64)?);
         }
         Ok(Arc::new(array))
+    }
+
+    /// Small arrays of these sizes and of one type, which lie one after another in one block.
+    ///
+    /// They can be copied all at once, but a kernel cannot bind them, since they are not aligned.
+    pub(super) fn side_by_side(gpu: &'static Gpu, slots: &[Slot]) -> Result<Vec<Arc<Self>>> {
+        let whole =
+            Self::new(gpu, Slot { len: slots.iter().map(|slot| slot.len).sum(), ..slots[0] })?;
+        if slots.len() == 1 {
+            return Ok(vec![whole]);
+        }
+        let mut start = 0;
+        let part = |&slot: &Slot| {
+            let bytes = (slot.len * element_bytes(slot.dtype)) as u64;
+            start += bytes;
+            let pieces = Vec::from_iter(
+                (bytes > 0).then(|| whole.pieces[0].clone().slice(start - bytes..start)),
+            );
+            Arc::new(Self {
+                gpu,
+                slot,
+                pieces,
+                whole: Some(whole.clone()),
+                is_spoiled: false.into(),
+            })
+        };
+        Ok(slots.iter().map(part).collect())
     }
 
     /// The bytes from `start` on, as far as they are in one piece.
@@ -111,6 +141,9 @@ impl DeviceArray {
 
 impl Drop for DeviceArray {
     fn drop(&mut self) {
+        if self.whole.is_some() {
+            return;
+        }
         let mut state = lock(&self.gpu.pool.state);
         for block in self.pieces.drain(..) {
             state.used -= block.len();
@@ -147,7 +180,11 @@ impl Pool {
             let budget = gpu.abilities.budget;
             let blocks = (LARGEST_SLAB.min(budget / 64) / size).clamp(1, 1024);
             if state.held - state.used > MOST_IDLE || state.held + blocks * size > budget {
+                // Commands that are running, or kept, hold on to their slabs.
+                drop(state);
+                gpu.wait()?;
                 gpu.recordings.clear();
+                state = lock(&self.state);
                 state.release_idle_slabs();
             }
             let slab = match state.held + blocks * size <= budget {
@@ -157,7 +194,11 @@ impl Pool {
             let slab = slab.ok_or_else(|| out_of_memory(gpu, bytes, &state))?;
             state.held += slab.len();
             let blocks = (0..blocks).map(|i| slab.clone().slice(i * size..(i + 1) * size));
-            state.idle.insert(size, blocks.map(|block| (whereabouts(&block), block)).collect());
+            state
+                .idle
+                .entry(size)
+                .or_default()
+                .extend(blocks.map(|block| (whereabouts(&block), block)));
         }
         state.used += size;
         Ok(state.idle.get_mut(&size).and_then(BTreeMap::pop_first).expect("just refilled").1)

@@ -1,18 +1,22 @@
 //! The Vulkan back end: kernel → WGSL → SPIR-V → vulkano.
 //!
-//! A run records the whole plan, loops included, and waits for it at the end. Small arrays share
+//! A run records the whole plan, loops included, and submits it. Small arrays share
 //! one *frame* for each element type, so that a kernel can reach any number of them through a few
 //! bindings and a table of offsets. Large arrays have bindings of their own.
 
+mod channel;
 mod columns;
 mod compiled;
 mod disk;
 mod division;
 mod gpu;
+mod hazards;
 mod instance;
+mod job;
 mod memory;
 mod pipeline;
 mod product;
+mod radix;
 mod replay;
 mod source;
 mod spirv;

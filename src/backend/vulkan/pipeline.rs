@@ -28,7 +28,6 @@ const CACHED_PIPELINES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 pub(super) struct Pipeline {
     pub compute: Arc<ComputePipeline>,
     /// As in its [`Shader`].
-    pub checks: Vec<usize>,
     pub constants: Vec<u32>,
 }
 
@@ -57,11 +56,7 @@ impl Pipelines {
             Entry::Vacant(place) => place.insert(new_layout(gpu, shader.bindings)?).clone(),
         };
         let compute = build(gpu, &shader, layout, self.disk.as_ref())?;
-        let pipeline = Arc::new(Pipeline {
-            compute,
-            checks: shader.checks.clone(),
-            constants: shader.constants.clone(),
-        });
+        let pipeline = Arc::new(Pipeline { compute, constants: shader.constants.clone() });
         lock(&self.known).put(shader, pipeline.clone());
         Ok(pipeline)
     }

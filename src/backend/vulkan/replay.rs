@@ -13,13 +13,17 @@ use std::sync::{Arc, Mutex};
 
 const KEPT: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
-/// The number of a compiled program, and where each block of its arrays is.
+/// The number of a compiled program, that of a bank, and where each block of its arrays is.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Key(u64, Vec<(u64, u64)>);
+pub(super) struct Key(u64, usize, Vec<(u64, u64)>);
 
 impl Key {
-    pub fn new<'a>(program: u64, arrays: impl Iterator<Item = &'a DeviceArray>) -> Self {
-        Self(program, arrays.flat_map(DeviceArray::blocks).collect())
+    pub fn new<'a>(
+        program: u64,
+        bank: usize,
+        arrays: impl Iterator<Item = &'a DeviceArray>,
+    ) -> Self {
+        Self(program, bank, arrays.flat_map(DeviceArray::blocks).collect())
     }
 }
 
@@ -34,8 +38,8 @@ impl Recordings {
         lock(&self.0).get(key).cloned()
     }
 
-    pub fn put(&self, key: Key, recording: Arc<Recording>) {
-        lock(&self.0).put(key, recording);
+    pub fn put(&self, key: Key, recording: Recording) {
+        lock(&self.0).put(key, Arc::new(recording));
     }
 
     /// They keep their slabs from being freed.

@@ -21,14 +21,25 @@ pub(super) struct Signature {
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Shader {
     pub text: String,
-    /// The instructions that are checks. Each has two words in the table, after the operands' offsets.
-    pub checks: Vec<usize>,
-    /// The words that it expects after those.
+    /// The words that it expects in the table, after the operands' offsets and two words for each check.
     pub constants: Vec<u32>,
     pub bindings: usize,
     pub float64: bool,
     /// The size of subgroup that it relies on, if it shuffles.
     pub subgroup_size: Option<usize>,
+}
+
+impl Shader {
+    /// One that is not written from a kernel, and that computes on numbers of this `dtype`.
+    pub fn of_routine(source: Source, bindings: usize, dtype: DType) -> Self {
+        Self {
+            text: source.text,
+            constants: Vec::new(),
+            bindings,
+            float64: dtype == DType::F64,
+            subgroup_size: None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -58,6 +69,18 @@ impl Source {
         self.open(head);
         body(self);
         self.close();
+    }
+
+    /// The entry point of a routine. Its `body` has the number of its workgroup under this `name`, and `local` within that.
+    pub fn main_by_workgroups(&mut self, name: &str, body: impl FnOnce(&mut Self)) {
+        self.line(format!("@compute @workgroup_size({WORKGROUP})"));
+        let head = "fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, \
+                    @builtin(local_invocation_index) local: u32)";
+        self.block(head, |w| {
+            w.line(format!("let {name} = launch.first / {WORKGROUP}u + id.x + id.y * grid.x;"));
+            w.line(format!("if {name} >= launch.lanes / {WORKGROUP}u {{ return; }}"));
+            body(w);
+        });
     }
 
     /// Begins a shader, and returns the number of its bindings. A dispatch runs the lanes from

@@ -17,9 +17,17 @@ pub(super) enum Failure {
     /// The run fails, and the device goes on.
     Passing,
     DeviceLost,
+    /// The same, but it only shows when the host waits.
+    LostLater,
 }
 
-/// What is to go wrong at the next wait, once the commands have run.
+#[derive(PartialEq)]
+pub(super) enum Moment {
+    Submission,
+    Wait,
+}
+
+/// What is to go wrong with the next commands, which run all the same.
 #[derive(Default)]
 pub(super) struct Fault(Mutex<Option<Failure>>);
 
@@ -28,11 +36,15 @@ impl Fault {
         *lock(&self.0) = Some(failure);
     }
 
-    pub fn strike(&self, gpu: &Gpu) -> Result<()> {
-        match lock(&self.0).take() {
+    pub fn strike(&self, gpu: &Gpu, moment: Moment) -> Result<()> {
+        match lock(&self.0)
+            .take_if(|failure| matches!(failure, Failure::LostLater) == (moment == Moment::Wait))
+        {
             None => Ok(()),
             Some(Failure::Passing) => Err(gpu.error("a test made it fail")),
-            Some(Failure::DeviceLost) => Err(gpu.lose(VulkanError::DeviceLost)),
+            Some(Failure::DeviceLost | Failure::LostLater) => {
+                Err(gpu.lose(VulkanError::DeviceLost))
+            }
         }
     }
 }

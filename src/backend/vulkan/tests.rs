@@ -1,12 +1,14 @@
 //! The Vulkan back end on a device with smaller limits, or fewer features, than it really has.
 
+mod commands;
 mod hardware;
 mod placement;
+mod routines;
 
 use super::gpu::{Abilities, Team, full_subgroup_size};
 use super::instance::devices;
 use super::source::{Shader, Signature};
-use super::wgsl::shader;
+use super::wgsl::{Part, shader};
 use super::{Compiled, Gpu, spirv};
 use crate::backend::{Storage, reference};
 use crate::compile::{Plan, Target, compile, simplify};
@@ -242,7 +244,15 @@ fn a_generated_shader() {
     let plan = plan(&Program::build(&types, |_, x| vec![(x[0] * x[1].flip(0)).sqrt().sum(&[1])]));
     let signature =
         Signature { arrays: vec![(DType::F64, 2), (DType::F64, 1)], operands: vec![1, 0, 1] };
-    let text = shader(&[&plan.kernels[0]], &signature, 2048, Team::Workgroup, true).0.text;
+    let text = shader(
+        &[Part { members: vec![&plan.kernels[0]], operands: 0..signature.operands.len() }],
+        &signature,
+        2048,
+        Team::Workgroup,
+        true,
+    )
+    .0
+    .text;
     insta::with_settings!({ snapshot_path => "../../../snapshots", prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!("shader_row_sums", text);
     });
@@ -277,8 +287,8 @@ fn pipelines_with_as_many_buffers_share_a_layout() {
     let Some(gpu) = gpu_with(|_| {}) else { return };
     let layouts = [1, 2].map(|size| {
         let text = format!("@compute @workgroup_size({size}) fn main() {{}}");
-        let (checks, constants, float64, subgroup_size) = Default::default();
-        let shader = Shader { text, checks, constants, bindings: 3, float64, subgroup_size };
+        let (constants, float64, subgroup_size) = Default::default();
+        let shader = Shader { text, constants, bindings: 3, float64, subgroup_size };
         gpu.pipelines.get(gpu, shader).unwrap().compute.layout().clone()
     });
     assert!(Arc::ptr_eq(&layouts[0], &layouts[1]));

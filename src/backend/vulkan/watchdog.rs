@@ -6,6 +6,7 @@
 //!
 //! The unit of work is one `f32` addition in one lane. The costs are rough, and err on the high side.
 
+use super::product;
 use super::source::WORKGROUP;
 use crate::compile::{Instruction, Kernel, MatMul, Op};
 use crate::ir::DType;
@@ -61,10 +62,15 @@ pub(super) fn kernel_work(kernel: &Kernel) -> u64 {
     kernel.instructions.iter().zip(kernel.repeats(usize::MAX)).map(cost).sum()
 }
 
-/// The work of one invocation, which has 16 entries and loads one element for each term.
+/// The work of one invocation, which has a square of entries, and loads a quarter of its side for each term.
 pub(super) fn product_work(product: &MatMul, dtype: DType) -> u64 {
-    let [_, terms, _] = product.size;
-    terms as u64 * (16 * arithmetic_cost(dtype) + ACCESS_COST)
+    let ([_, terms, _], vectors) = (product.size, product::vectors(product) as u64);
+    terms as u64 * vectors * (16 * vectors * arithmetic_cost(dtype) + ACCESS_COST)
+}
+
+/// The work of an invocation that reads and moves some `entries` of a radix sort.
+pub(super) fn sort_work(entries: usize) -> u64 {
+    entries as u64 * (2 * ACCESS_COST + 3 * GATHER_COST)
 }
 
 /// The work of a dispatch of so many `lanes`.

@@ -2,86 +2,177 @@
 //!
 //! The number of lanes, the number of trips and the operands' offsets are read at run time, so one
 //! shader serves many sizes. The members of a bundle each take a row of the grid, and read whatever
-//! they differ in from columns of the table: their offsets first.
+//! they differ in from columns of the table: their offsets first. The parts of a merged launch each take a range of the
+//! workgroups.
 
+use super::channel::{GUARD_FIRED, LOOP_CUT_SHORT, UNEXPECTED_SUBGROUP};
 use super::columns::Columns;
 use super::division;
 use super::gpu::Team;
 use super::memory::element_bytes;
 use super::source::{PUSHED_OFFSETS, Shader, Signature, Source, WORKGROUP};
 use super::source::{constant, from_words, words};
-use super::stream::{GUARD_FIRED, LOOP_CUT_SHORT, UNEXPECTED_SUBGROUP};
 use crate::compile::{Access, Affine, Instruction, Kernel, Op, Reg, Span, Table};
 use crate::ir::{DType, Literal};
 use std::ops::Range;
 
-/// The shader for a kernel or a bundle, and the columns that it reads after those of the offsets.
+/// A kernel or the members of a bundle, and which of a launch's operands are the first one's.
+pub(super) struct Part<'a> {
+    pub members: Vec<&'a Kernel>,
+    pub operands: Range<usize>,
+}
+
+impl Part<'_> {
+    /// The most that any member has.
+    fn lanes(&self) -> usize {
+        self.members.iter().map(|kernel| kernel.lane_count()).max().unwrap_or(0)
+    }
+}
+
+/// Those of a launch. Several parts each take whole workgroups.
+pub(super) fn lanes(parts: &[Part]) -> usize {
+    let multiple = if parts.len() > 1 { WORKGROUP } else { 1 };
+    parts.iter().map(|part| part.lanes().next_multiple_of(multiple)).sum()
+}
+
+/// For each operand, whether it is written.
+pub(super) fn writes(parts: &[Part]) -> Vec<bool> {
+    let mut writes = vec![false; parts.last().map_or(0, |part| part.operands.end)];
+    for Part { members, operands } in parts {
+        let stores = members[0].instructions.iter().filter(|instruction| instruction.op.writes());
+        stores
+            .filter_map(|store| store.op.access())
+            .for_each(|access| writes[operands.start + access.operand] = true);
+    }
+    writes
+}
+
+/// The shader for some `parts`, and the columns that a bundle reads after those of the offsets. Only a sole part may be a
+/// bundle, or have checks.
 pub(super) fn shader(
-    members: &[&Kernel],
+    parts: &[Part],
     signature: &Signature,
     piece_bytes: usize,
     team: Team,
     exact_division: bool,
 ) -> (Shader, Vec<Vec<u32>>) {
-    let kernel = members[0];
-    let mut last_use = vec![0; kernel.instructions.len()];
-    for (position, instruction) in kernel.instructions.iter().enumerate() {
-        instruction.reads().for_each(|reg| last_use[reg.index()] = position);
-    }
-    let is_check = |&position: &usize| matches!(kernel.instructions[position].op, Op::Check(_));
-    let checks = (0..kernel.instructions.len()).filter(is_check).collect();
-    let mut writer = Writer {
-        kernel,
-        columns: Columns::new(members, signature.operands.len()),
-        signature,
-        last_use,
-        checks,
-        team,
-        exact_division,
-        source: Source::default(),
-        tables: Vec::new(),
-    };
-    let float64 = kernel.instructions.iter().any(|instruction| instruction.dtype == DType::F64)
+    let kernels = || parts.iter().map(|part| part.members[0]);
+    let instructions = || kernels().flat_map(|kernel| &kernel.instructions);
+    let float64 = instructions().any(|instruction| instruction.dtype == DType::F64)
         || signature.arrays.iter().any(|(dtype, _)| *dtype == DType::F64);
-    let is_written = |array: usize| {
-        let mut ops = kernel.instructions.iter().map(|own| &own.op);
-        ops.any(|op| {
-            op.writes() && op.access().is_some_and(|at| signature.operands[at.operand] == array)
-        })
+    let writes = writes(parts);
+    let is_written = |array| {
+        signature.operands.iter().zip(&writes).any(|(&holder, &writes)| writes && holder == array)
     };
-    let bindings = writer.source.declare(signature, float64, &is_written, piece_bytes);
-    if team == Team::Workgroup {
-        writer.rings();
+    let (mut source, mut tables, mut columns) = (Source::default(), Vec::new(), Vec::new());
+    let bindings = source.declare(signature, float64, &is_written, piece_bytes);
+    // The memory through which a workgroup rotates values.
+    let is_rotated = |dtype: &DType| {
+        instructions().any(|it| matches!(it.op, Op::Rotate(_)) && it.dtype == *dtype)
+    };
+    for dtype in DType::ALL.into_iter().filter(is_rotated).filter(|_| team == Team::Workgroup) {
+        source.line(format!("var<workgroup> ring_{dtype}: array<{dtype}, {WORKGROUP}>;"));
     }
-    if !exact_division && division::divides_f64(kernel) {
-        writer.source.text += division::ROUTINE;
+    if !exact_division && kernels().any(division::divides_f64) {
+        source.text += division::ROUTINE;
     }
-    writer.main();
-    let constants = writer
-        .tables
-        .iter()
-        .flat_map(|table| table.iter().flat_map(|&entry| words(entry)))
-        .collect();
-    let Writer { source, checks, columns, .. } = writer;
-    let subgroup_size = (kernel.uses_subgroups() && team != Team::Workgroup).then(|| team.lanes());
-    let shader = Shader { text: source.text, checks, constants, bindings, float64, subgroup_size };
-    (shader, columns.finish())
+
+    let rotates = kernels().any(Kernel::uses_subgroups);
+    let subgroup_size = (rotates && team != Team::Workgroup).then(|| team.lanes());
+    source.line(format!("@compute @workgroup_size({WORKGROUP})"));
+    let mut head =
+        "fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) grid: vec3u"
+            .to_owned();
+    if rotates {
+        head += ", @builtin(local_invocation_index) local: u32";
+    }
+    if subgroup_size.is_some() {
+        head += ", @builtin(subgroup_id) subgroup: u32, @builtin(subgroup_size) size: u32";
+        head += ", @builtin(subgroup_invocation_id) member: u32, @builtin(num_subgroups) subgroups: u32";
+    }
+    source.open(head + ")");
+    let (invocation, mut start) =
+        (format!("launch.first + id.x + id.y * grid.x * {WORKGROUP}u"), 0);
+    if parts.len() > 1 {
+        source.line(format!("let invocation = {invocation};"));
+        source.line("if invocation >= launch.lanes { return; }");
+    }
+    for part in parts {
+        let mut writer =
+            Writer::new(part, signature, team, exact_division, &mut source, &mut tables);
+        if parts.len() > 1 {
+            let (end, trips) =
+                (start + part.lanes().next_multiple_of(WORKGROUP), part.members[0].trips);
+            writer.block(format!("if invocation >= {start}u && invocation < {end}u"), |w| {
+                w.body(
+                    &format!("invocation - {start}u"),
+                    &format!("{}u", part.lanes()),
+                    &format!("{trips}u + launch.zero"),
+                )
+            });
+            start = end;
+        } else if writer.columns.is_bundle() {
+            let count = writer.columns.number(|kernel| kernel.lane_count() as isize);
+            let trips = writer.columns.number(|kernel| kernel.trips as isize);
+            writer.body("launch.first + id.x", &count, &trips);
+            columns = writer.columns.finish();
+        } else {
+            writer.body(&invocation, "launch.lanes", "launch.trips");
+        }
+    }
+    source.close();
+    let constants =
+        tables.iter().flat_map(|table| table.iter().flat_map(|&entry| words(entry))).collect();
+    (Shader { text: source.text, constants, bindings, float64, subgroup_size }, columns)
 }
 
+/// Writes the code of one part.
 struct Writer<'a> {
     kernel: &'a Kernel,
+    operands: Range<usize>,
     columns: Columns<'a>,
     signature: &'a Signature,
     last_use: Vec<usize>,
+    /// The instructions that are checks. Each has two words in the table, after the operands' offsets.
     checks: Vec<usize>,
     team: Team,
     /// Whether the driver's own `f64` division will do.
     exact_division: bool,
-    source: Source,
-    tables: Vec<Table>,
+    source: &'a mut Source,
+    tables: &'a mut Vec<Table>,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    fn new(
+        Part { members, operands }: &'a Part,
+        signature: &'a Signature,
+        team: Team,
+        exact_division: bool,
+        source: &'a mut Source,
+        tables: &'a mut Vec<Table>,
+    ) -> Self {
+        let (kernel, columns, operands) =
+            (members[0], Columns::new(members, operands.len()), operands.clone());
+        let mut last_use = vec![0; kernel.instructions.len()];
+        for (position, instruction) in kernel.instructions.iter().enumerate() {
+            instruction.reads().for_each(|reg| last_use[reg.index()] = position);
+        }
+        let is_check = |&position: &usize| matches!(kernel.instructions[position].op, Op::Check(_));
+        let checks = (0..kernel.instructions.len()).filter(is_check).collect();
+        Self {
+            kernel,
+            operands,
+            columns,
+            signature,
+            last_use,
+            checks,
+            team,
+            exact_division,
+            source,
+            tables,
+        }
+    }
+
     fn line(&mut self, line: impl AsRef<str>) {
         self.source.line(line);
     }
@@ -90,17 +181,6 @@ impl Writer<'_> {
         self.source.open(head);
         body(self);
         self.source.close();
-    }
-
-    /// Declares the memory through which a workgroup rotates values.
-    fn rings(&mut self) {
-        let rotated = |dtype: &DType| {
-            let mut instructions = self.kernel.instructions.iter();
-            instructions.any(|own| matches!(own.op, Op::Rotate(_)) && own.dtype == *dtype)
-        };
-        for dtype in Vec::from_iter(DType::ALL.into_iter().filter(rotated)) {
-            self.line(format!("var<workgroup> ring_{dtype}: array<{dtype}, {WORKGROUP}>;"));
-        }
     }
 
     /// Finds the invocation's lane. Those of a team must all get to each rotation, so a team that has no
@@ -140,72 +220,51 @@ impl Writer<'_> {
         }
     }
 
-    fn main(&mut self) {
+    /// The code for one `lane` among a `count` of them, whose loop makes these `trips`.
+    fn body(&mut self, lane: &str, count: &str, trips: &str) {
         let Kernel { lanes, body, instructions, .. } = self.kernel;
-        self.line(format!("@compute @workgroup_size({WORKGROUP})"));
-        let mut head = "fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) grid: vec3u".to_owned();
-        if self.kernel.uses_subgroups() {
-            head += ", @builtin(local_invocation_index) local: u32";
+        self.lane(lane, count);
+        for axis in 0..lanes.len() {
+            let inner =
+                |kernel: &Kernel| kernel.lanes[axis + 1..].iter().product::<usize>() as isize;
+            let mut position = String::from("lane");
+            if axis + 1 < lanes.len() {
+                position += &format!(" / {}", self.columns.number(inner));
+            }
+            if axis > 0 {
+                position +=
+                    &format!(" % {}", self.columns.number(|kernel| kernel.lanes[axis] as isize));
+            }
+            self.line(format!("let i{axis} = {position};"));
         }
-        if self.kernel.uses_subgroups() && self.team != Team::Workgroup {
-            head += ", @builtin(subgroup_id) subgroup: u32, @builtin(subgroup_size) size: u32";
-            head += ", @builtin(subgroup_invocation_id) member: u32, @builtin(num_subgroups) subgroups: u32";
-        }
-        self.block(head + ")", |w| {
-            let (lane, count, trips) = match w.columns.is_bundle() {
-                true => (
-                    "launch.first + id.x".into(),
-                    w.columns.number(|own| own.lane_count() as isize),
-                    w.columns.number(|own| own.trips as isize),
-                ),
-                false => (
-                    format!("launch.first + id.x + id.y * grid.x * {WORKGROUP}u"),
-                    "launch.lanes".into(),
-                    "launch.trips".into(),
-                ),
+        for operand in self.operands.clone() {
+            let offset = match operand {
+                _ if self.columns.is_bundle() => Columns::entry(operand),
+                ..PUSHED_OFFSETS => format!("launch.o{operand}"),
+                _ => format!("table[launch.table + {operand}u]"),
             };
-            w.lane(&lane, &count);
-            for axis in 0..lanes.len() {
-                let inner = |own: &Kernel| own.lanes[axis + 1..].iter().product::<usize>() as isize;
-                let mut position = String::from("lane");
-                if axis + 1 < lanes.len() {
-                    position += &format!(" / {}", w.columns.number(inner));
-                }
-                if axis > 0 {
-                    position += &format!(" % {}", w.columns.number(|own| own.lanes[axis] as isize));
-                }
-                w.line(format!("let i{axis} = {position};"));
+            self.line(format!("let o{} = {offset};", operand - self.operands.start));
+        }
+        // Named, since naga would evaluate an operation on literals by its own rules.
+        for (position, instruction) in instructions.iter().enumerate() {
+            if let Op::Constant(literal) = instruction.op {
+                self.line(format!("let v{position} = {};", constant(literal)));
             }
-            for operand in 0..w.signature.operands.len() {
-                let offset = match operand {
-                    _ if w.columns.is_bundle() => Columns::entry(operand),
-                    ..PUSHED_OFFSETS => format!("launch.o{operand}"),
-                    _ => format!("table[launch.table + {operand}u]"),
-                };
-                w.line(format!("let o{operand} = {offset};"));
+        }
+        self.section(0..body.start);
+        if !body.is_empty() {
+            for position in body.clone().filter(|&position| instructions[position].op == Op::Carry)
+            {
+                self.line(format!("var c{position} = {};", name(instructions[position].args[0])));
             }
-            // Named, since naga would evaluate an operation on literals by its own rules.
-            for (position, instruction) in instructions.iter().enumerate() {
-                if let Op::Constant(literal) = instruction.op {
-                    w.line(format!("let v{position} = {};", constant(literal)));
-                }
-            }
-            w.section(0..body.start);
-            if !body.is_empty() {
-                for position in
-                    body.clone().filter(|&position| instructions[position].op == Op::Carry)
-                {
-                    w.line(format!("var c{position} = {};", name(instructions[position].args[0])));
-                }
-                w.line("var trip = 0u;");
-                w.block(format!("for (; trip < {trips}; trip++)"), |w| w.section(body.clone()));
-                let stops = body.clone().find(|&own| matches!(instructions[own].op, Op::Stop(_)));
-                let more =
-                    stops.map_or(String::new(), |stop| format!(" && {} < 0", w.position(stop)));
-                w.line(format!("if trip != {trips}{more} {{ table[0] = {LOOP_CUT_SHORT}u; }}"));
-            }
-            w.section(body.end..instructions.len());
-        });
+            self.line("var trip = 0u;");
+            self.block(format!("for (; trip < {trips}; trip++)"), |w| w.section(body.clone()));
+            let stops = body.clone().find(|&at| matches!(instructions[at].op, Op::Stop(_)));
+            let more =
+                stops.map_or(String::new(), |stop| format!(" && {} < 0", self.position(stop)));
+            self.line(format!("if trip != {trips}{more} {{ table[0] = {LOOP_CUT_SHORT}u; }}"));
+        }
+        self.section(body.end..instructions.len());
     }
 
     /// Guarded instructions go in an `if`, and what is used after it is declared before it.
@@ -387,7 +446,7 @@ impl Writer<'_> {
 
     fn load(&self, position: usize, access: &Access, dtype: DType, further: &str) -> String {
         let at = format!("o{}{}{further}", access.operand, self.index(position));
-        let element = self.signature.load(access.operand, &at);
+        let element = self.signature.load(self.operands.start + access.operand, &at);
         if dtype == DType::Bool { element + " != 0u" } else { element }
     }
 
@@ -401,7 +460,7 @@ impl Writer<'_> {
     ) {
         let value = if dtype == DType::Bool { format!("u32({value})") } else { value.into() };
         let at = format!("o{}{}{further}", access.operand, self.index(position));
-        let statement = self.signature.store(access.operand, &at, &value);
+        let statement = self.signature.store(self.operands.start + access.operand, &at, &value);
         let ignored = (0..self.kernel.lanes.len()).filter(|&axis| access.index.stride(axis) == 0);
         match ignored.map(|axis| format!("i{axis} == 0u")).collect::<Vec<_>>().join(" && ").as_str()
         {

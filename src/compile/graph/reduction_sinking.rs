@@ -6,15 +6,21 @@
 //! ```
 //!
 //! `L` is linear and the same on every step. This is how the gradient of a parameter that an ensemble
-//! shares comes out, and without the sum the whole loop fits one kernel.
+//! shares comes out, and without the sum the whole loop fits one kernel. Where launches are costly, a loop over small arrays gains
+//! in any case, since each step is spared those that finish the sum.
 //!
 //! The same is done for padding in place of the sum. That is how the gradient of a captured array comes
 //! out if the loop slices it, and each step then costs only the slice.
 
+use super::{simplify, throughout};
 use crate::compile::schedule::lanes::Lanes;
+use crate::compile::{Target, Threshold};
 use crate::ir::{
     Binary, Builder, Loop, Primitive, Program, Reduction, Scan, Step, Unary, Value, Var, kept,
 };
+
+/// On a GPU, updating totals of up to this many elements takes less time than the launches that finish a sum.
+const SMALL_TOTALS: Threshold = Threshold { usual: 1 << 17, small: 64 };
 
 /// What is taken out of the loop, with whatever linear steps follow it.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,16 +30,19 @@ enum Sunk {
     Padding,
 }
 
-/// `None` if no loop gains lanes by it.
-pub(crate) fn sink_reductions(program: &Program) -> Option<Program> {
-    sink(program, Sunk::Sums)
+/// `None` if no loop gains by it.
+pub(crate) fn sink_reductions(program: &Program, target: &Target) -> Option<Program> {
+    let cheap = if target.bundles { SMALL_TOTALS.get() } else { 0 };
+    throughout(program, &|program| sink(program, Sunk::Sums, cheap))
+        .map(|sunk| simplify(&sunk.pruned()))
 }
 
 pub(crate) fn sink_padding(program: &Program) -> Option<Program> {
-    sink(program, Sunk::Padding)
+    sink(program, Sunk::Padding, usize::MAX)
 }
 
-fn sink(program: &Program, sunk: Sunk) -> Option<Program> {
+/// Totals of fewer elements than `cheap` are kept whether or not the loop gains lanes.
+fn sink(program: &Program, sunk: Sunk, cheap: usize) -> Option<Program> {
     let mut steps = program.steps.iter();
     steps.find(
         |step| matches!(&step.primitive, Primitive::Scan(scan) if Totals::of(scan, sunk).is_some()),
@@ -43,7 +52,7 @@ fn sink(program: &Program, sunk: Sunk) -> Option<Program> {
         program.rewrite(builder, inputs, |step, x| {
             let results = match &step.primitive {
                 Primitive::Scan(scan) => {
-                    Totals::of(scan, sunk).and_then(|totals| totals.apply(builder, x))
+                    Totals::of(scan, sunk).and_then(|totals| totals.apply(builder, x, cheap))
                 }
                 _ => None,
             };
@@ -182,8 +191,13 @@ impl<'s> Totals<'s> {
         })
     }
 
-    /// The results of the loop, unless sums are sunk and it would have no more lanes than before.
-    fn apply<'b>(&self, builder: &'b Builder, operands: &[Value<'b>]) -> Option<Vec<Value<'b>>> {
+    /// The results of the loop, unless its totals are not `cheap` and it would have no more lanes than before.
+    fn apply<'b>(
+        &self,
+        builder: &'b Builder,
+        operands: &[Value<'b>],
+        cheap: usize,
+    ) -> Option<Vec<Value<'b>>> {
         let (scan, body, n) = (self.scan, &*self.scan.body, self.scan.carries);
         let (carries, streams, captured) = scan.split(operands);
         let zeros = self.terms.iter().map(|&term| builder.full(&body[term], 0.0));
@@ -204,9 +218,13 @@ impl<'s> Totals<'s> {
             next
         });
         let lanes = |scan: &Scan| Lanes::of(scan).map_or(0, |lanes| lanes.len());
-        if self.sunk == Sunk::Sums
-            && !Lanes::of(&widened).is_some_and(|new| new.len() > lanes(scan) && new.are_light())
-        {
+        let gains_lanes =
+            || Lanes::of(&widened).is_some_and(|new| new.len() > lanes(scan) && new.are_light());
+        let is_cheap = self.terms.iter().map(|&term| body[term].len()).sum::<usize>() < cheap;
+        // A loop that is one kernel has no launches to spare.
+        let is_launched =
+            self.sunk == Sunk::Padding || Lanes::of(scan).is_none_or(|lanes| !lanes.are_light());
+        if !(is_cheap && is_launched || gains_lanes()) {
             return None;
         }
 

@@ -2,6 +2,7 @@
 //!
 //! Each launch joins the first bundle of its *form* that comes after everything it must wait for.
 
+use super::dependences::Dependences;
 use super::{Launch, Place, Plan, Task};
 use crate::compile::{Affine, Kernel, Slot, Target, Work};
 use crate::ir::DType;
@@ -45,22 +46,17 @@ impl Bundler<'_> {
     /// Says whether any launches were joined.
     fn list(&self, tasks: &mut Vec<Task>) -> bool {
         let (count, mut has_joined) = (tasks.len(), false);
-        // For each slot, the first position that comes after its writers, and after its readers.
-        let mut after: FxHashMap<usize, [usize; 2]> = FxHashMap::default();
+        let mut dependences = Dependences::default();
         let mut open: FxHashMap<_, Vec<usize>> = FxHashMap::default();
         for mut task in std::mem::take(tasks) {
             task.parts().2.into_iter().for_each(|inner| has_joined |= self.list(inner));
             let uses = task.uses(self.kernels);
-            // Launches that write one slot write different parts of it.
-            let wait = |&(slot, writes): &(usize, bool)| {
-                after.get(&slot).map_or(0, |after| after[usize::from(writes)])
-            };
             let mut position = tasks.len();
             if let Task::Launch(Launch { work: Work::Kernel(kernel), places, .. }) = &task
                 && self.kernels[*kernel].lane_count() <= MOST_LANES
             {
                 let bundles = open.entry((self.forms[*kernel], self.bindings(places))).or_default();
-                let earliest = uses.iter().map(wait).max().unwrap_or(0);
+                let earliest = dependences.earliest(&uses);
                 let first = bundles.partition_point(|&position| position < earliest);
                 match bundles.get(first) {
                     Some(&bundle) => {
@@ -72,10 +68,7 @@ impl Bundler<'_> {
                     None => bundles.push(position),
                 }
             }
-            for (slot, writes) in uses {
-                let after = &mut after.entry(slot).or_default()[usize::from(!writes)];
-                *after = (position + 1).max(*after);
-            }
+            dependences.record(&uses, position);
             tasks.extend((position == tasks.len()).then_some(task));
         }
         has_joined || tasks.len() < count

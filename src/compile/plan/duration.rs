@@ -76,7 +76,7 @@ impl Plan {
             elements as f64 * stages * ROUTINE_OPERATIONS / speeds.lane
         };
         let computing = match &launch.work {
-            Work::Kernel(_) | Work::Bundle(_) => kernels().fold(0.0, f64::max),
+            Work::Kernel(_) | Work::Bundle(_) | Work::Merged(_) => kernels().fold(0.0, f64::max),
             // What passes between them stays in a cache.
             Work::Tiles(tiles) => return tiles.count as f64 * kernels().sum::<f64>(),
             Work::MatMul(MatMul { batch, size, .. }) => {
@@ -88,6 +88,11 @@ impl Plan {
             }
             &Work::Argsort { rows, length } => {
                 in_turn(rows * length, (length.max(1) as f64).log2())
+            }
+            // It has three launches for each byte of a key, and its writes are scattered.
+            Work::RadixSort(_) => {
+                let passes = self.slots[launch.places[0].slot].dtype.bytes() as f64;
+                3.0 * passes * speeds.launch + ROUTINE_OPERATIONS * bytes / speeds.memory
             }
             Work::Fourier(transform) => {
                 let (fourier, ty) = &self.transforms[*transform];

@@ -2,9 +2,11 @@
 
 mod buffer_reuse;
 mod bundling;
+mod dependences;
 mod duration;
 mod in_place;
 mod masking;
+mod merging;
 mod print;
 mod summary;
 mod tiling;
@@ -15,6 +17,7 @@ pub(super) use bundling::bundle;
 pub(crate) use duration::Speeds;
 pub(super) use in_place::overwrite_inputs;
 pub(super) use masking::skip_masked_work;
+pub(super) use merging::merge;
 pub(super) use tiling::tile;
 
 use super::{Affine, Kernel, Mapping, Op, Place, Slot};
@@ -84,6 +87,8 @@ pub(crate) enum Work {
     Kernel(usize),
     /// Independent kernels that differ only in sizes and strides. Each one's operands come in turn.
     Bundle(Vec<usize>),
+    /// Independent kernels of any form, each with its operands among those of the launch.
+    Merged(Vec<(usize, Range<usize>)>),
     Tiles(Tiles),
     MatMul(MatMul),
     Scatter(Scatter),
@@ -92,6 +97,7 @@ pub(crate) enum Work {
         rows: usize,
         length: usize,
     },
+    RadixSort(RadixSort),
     /// A position in [`Plan::transforms`]. It reads two planes, and writes two more.
     Fourier(usize),
     /// Its operands, then its results, which have these sizes.
@@ -123,6 +129,32 @@ pub(crate) struct Scatter {
     pub outer: usize,
     pub length: usize,
     pub inner: usize,
+}
+
+/// Does what [`Work::Argsort`] does, with further operands for its [scratch space](Self::scratch).
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct RadixSort {
+    pub rows: usize,
+    pub length: usize,
+}
+
+impl RadixSort {
+    /// The values of a digit, which is one byte of a key.
+    pub const DIGITS: usize = 256;
+    /// The keys whose digits are counted together.
+    pub const TILE: usize = 2048;
+
+    /// Those of one row.
+    pub fn tiles(self) -> usize {
+        self.length.div_ceil(Self::TILE)
+    }
+
+    /// The lengths of its arrays of `i32`: a second order; 32 bits of the keys, in each order; the count of each digit in each
+    /// tile, and in each row; and a flag for each byte of a key, with one more.
+    pub fn scratch(self) -> [usize; 6] {
+        let (keys, digits) = (self.rows * self.length, self.rows * Self::DIGITS);
+        [keys, keys, keys, digits * self.tiles(), digits, size_of::<u64>() + 1]
+    }
 }
 
 /// Multiplies operand 0 by operand 1 into operand 2, which is row-major.
@@ -157,7 +189,7 @@ impl Launch {
                     .map(|(&kernel, i)| (kernel, i * each..(i + 1) * each))
                     .collect()
             }
-            Work::Tiles(tiles) => tiles.kernels.clone(),
+            Work::Merged(kernels) | Work::Tiles(Tiles { kernels, .. }) => kernels.clone(),
             _ => Vec::new(),
         }
     }

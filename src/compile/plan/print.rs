@@ -86,6 +86,7 @@ impl Printer<'_, '_> {
         match &launch.work {
             Work::Kernel(_) => writeln!(f, "{indent}{calls}"),
             Work::Bundle(_) => writeln!(f, "{indent}bundle of {calls}"),
+            Work::Merged(_) => writeln!(f, "{indent}side by side {calls}"),
             Work::Tiles(tiles) => writeln!(f, "{indent}{} tiles of {calls}", tiles.count),
             _ => {
                 writeln!(f, "{indent}{} ({})", self.plan.summary(launch).0, listed(&launch.places))

@@ -1,6 +1,6 @@
 //! What a launch does, in words and in bytes.
 
-use crate::compile::{Kernel, Launch, MatMul, Op, Plan, Scatter, Tiles, Work};
+use crate::compile::{Kernel, Launch, MatMul, Op, Plan, RadixSort, Scatter, Tiles, Work};
 use rustc_hash::FxHashMap;
 
 impl Plan {
@@ -10,6 +10,10 @@ impl Plan {
             Work::Kernel(kernel) => describe(&self.kernels[*kernel]),
             Work::Bundle(members) => {
                 format!("{} like {}", members.len(), describe(&self.kernels[members[0]]))
+            }
+            Work::Merged(parts) => {
+                Vec::from_iter(parts.iter().map(|(kernel, _)| describe(&self.kernels[*kernel])))
+                    .join(" beside ")
             }
             Work::Tiles(Tiles { kernels, count, .. }) => {
                 let mut each = Vec::from_iter(
@@ -25,7 +29,9 @@ impl Plan {
             Work::Scatter(Scatter { lists, count, length, .. }) => {
                 format!("scatter of {} into {length}", lists * count)
             }
-            Work::Argsort { rows, length } => format!("sort of {:?}", [rows, length]),
+            Work::Argsort { rows, length } | Work::RadixSort(RadixSort { rows, length }) => {
+                format!("sort of {:?}", [rows, length])
+            }
             Work::Fourier(transform) => {
                 let (fourier, ty) = &self.transforms[*transform];
                 format!("Fourier transform of {:?} along {}", ty.shape, fourier.axis)
@@ -40,7 +46,7 @@ impl Plan {
         let of_kernels =
             || launch.kernels().iter().map(|(kernel, _)| traffic(&self.kernels[*kernel])).sum();
         match &launch.work {
-            Work::Kernel(_) | Work::Bundle(_) => of_kernels(),
+            Work::Kernel(_) | Work::Bundle(_) | Work::Merged(_) => of_kernels(),
             Work::Tiles(tiles) => tiles.count * of_kernels(),
             Work::MatMul(MatMul { batch, size: [rows, terms, columns], .. }) => {
                 batch.iter().product::<usize>()
@@ -51,6 +57,8 @@ impl Plan {
                 lists * (outer * (count + length) * inner * size(0) + count * size(1))
             }
             Work::Argsort { rows, length } => rows * length * (size(0) + size(1)),
+            // A pass for each byte, if none is skipped, reads a position and a word twice and writes them once.
+            Work::RadixSort(RadixSort { rows, length }) => rows * length * size(0) * 6 * size(1),
             Work::Fourier(transform) => 4 * self.transforms[*transform].1.bytes(),
             Work::Host(_, sizes) => sizes.iter().map(|slot| slot.len * slot.dtype.bytes()).sum(),
         }

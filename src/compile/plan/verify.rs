@@ -90,7 +90,9 @@ impl Verifier<'_> {
         // The type, the number of elements, and whether it is written, for each operand of a routine.
         let operands = match &launch.work {
             Work::Kernel(_) => return self.kernels(launch, None),
-            Work::Bundle(_) if self.target.bundles => return self.kernels(launch, None),
+            Work::Bundle(_) | Work::Merged(_) if self.target.bundles => {
+                return self.kernels(launch, None);
+            }
             Work::Tiles(tiles) if self.target.tiles => return self.kernels(launch, Some(tiles)),
             Work::MatMul(product) => return self.product(product, places, dtype()),
             &Work::Scatter(Scatter { lists, count, outer, length, inner })
@@ -102,6 +104,13 @@ impl Verifier<'_> {
             }
             Work::Argsort { rows, length } if self.target.sort_routine => {
                 vec![(dtype(), rows * length, false), (DType::I32, rows * length, true)]
+            }
+            Work::RadixSort(sort) if self.target.radix_sort => {
+                let written = [sort.rows * sort.length].into_iter().chain(sort.scratch());
+                [(dtype(), sort.rows * sort.length, false)]
+                    .into_iter()
+                    .chain(written.map(|len| (DType::I32, len, true)))
+                    .collect()
             }
             Work::Fourier(transform) if self.target.fourier_routine => {
                 let ty = &plan.transforms[*transform].1;

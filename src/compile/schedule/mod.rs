@@ -23,8 +23,10 @@ use super::kernel::builder::{Code, KernelBuilder};
 use super::kernel::lower::Elements;
 use super::ownership::overwritten;
 use super::plan::{Launch, Lines, Task, lines};
-use super::{Affine, Instruction, Kernel, MatMul, Place, Plan, Scatter, Slot, Target, Work};
-use crate::ir::{Call, Fourier, Indexing, Primitive, Program, Shape, Step, Type, Var};
+use super::{
+    Affine, Instruction, Kernel, MatMul, Place, Plan, RadixSort, Scatter, Slot, Target, Work,
+};
+use crate::ir::{Call, DType, Fourier, Indexing, Primitive, Program, Shape, Step, Type, Var};
 use group::reduced;
 use loops::Strided;
 use rustc_hash::FxHashMap;
@@ -170,7 +172,7 @@ impl Planner<'_> {
             Strided { place, layout: index.shifted(-index.offset) }
         };
         let arrays: Vec<_> = arrays.iter().map(locate).collect();
-        let places: Vec<_> = arrays.iter().map(|array| array.place.clone()).collect();
+        let mut places: Vec<_> = arrays.iter().map(|array| array.place.clone()).collect();
         let (inputs, outputs) = places.split_at(step.inputs.len());
         let shape = |operand: usize| &buffers.program[step.inputs[operand]].shape;
         let work = match step.primitive {
@@ -203,7 +205,16 @@ impl Planner<'_> {
             }),
             Primitive::Argsort => {
                 let (&length, rows) = shape(0).split_last().expect("an axis to sort");
-                Work::Argsort { rows: rows.iter().product(), length }
+                let rows = rows.iter().product();
+                if self.target.radix_sort {
+                    let sort = RadixSort { rows, length };
+                    places.extend(
+                        sort.scratch().map(|len| self.allocate(&Type::new(DType::I32, &[len]))),
+                    );
+                    Work::RadixSort(sort)
+                } else {
+                    Work::Argsort { rows, length }
+                }
             }
             Primitive::Fourier(fourier) => {
                 let transform = (fourier, buffers.program[step.inputs[0]].clone());

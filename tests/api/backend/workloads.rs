@@ -97,8 +97,16 @@ fn a_wrong_setting_is_named() {
 fn what_each_costs_on_vulkan() {
     let Some(device) = vulkan() else { return };
     let all = run(&[("COVECTOR_DEVICE", &device.to_string())]);
-    let columns = ["dispatches", "submissions", "bytes_moved", "bytes_transferred"];
-    let row = |name: &str, cells: [String; 4]| {
+    let columns = [
+        "dispatches",
+        "copies",
+        "barriers",
+        "submissions",
+        "replays",
+        "bytes_moved",
+        "bytes_transferred",
+    ];
+    let row = |name: &str, cells: [String; 7]| {
         format!("{name:12}{}\n", cells.map(|cell| format!("{cell:>18}")).concat())
     };
     let counts =

@@ -7,6 +7,7 @@ use crate::backend::cpu;
 use crate::backend::vulkan::gpu::{Abilities, Team};
 use crate::backend::vulkan::source::Signature;
 use crate::backend::vulkan::stand_in::Failure;
+use crate::backend::vulkan::wgsl::Part;
 use crate::backend::vulkan::{Gpu, watchdog, wgsl};
 use crate::compile::Speeds;
 use crate::error::scoped;
@@ -15,11 +16,11 @@ use crate::{Array, Device, Key, Tree, checked, iterate, jit, measure, tree, with
 use vulkano::device::physical::PhysicalDeviceType;
 
 /// Enough elements for `auto` to take the GPU of these tests.
-const LARGE: usize = 1 << 18;
+pub(super) const LARGE: usize = 1 << 18;
 
 /// Runs `test` under `auto`, on a machine whose GPU is the first device with its abilities changed. Its processor is so slow
 /// that any large work goes to the GPU.
-fn with_hardware(change: impl FnOnce(&mut Abilities), test: impl FnOnce(&'static Gpu)) {
+pub(super) fn with_hardware(change: impl FnOnce(&mut Abilities), test: impl FnOnce(&'static Gpu)) {
     let change = |abilities: &mut Abilities| {
         abilities.shader_seconds = 0.0;
         change(abilities);
@@ -36,7 +37,7 @@ fn places<T>(f: impl FnOnce() -> T) -> (T, [bool; 2]) {
     (result, [usage.dispatches > 0, usage.cpu_kernels > 0])
 }
 
-fn is_ramp(numbers: &[f64], slope: f64) -> bool {
+pub(super) fn is_ramp(numbers: &[f64], slope: f64) -> bool {
     numbers.len() == LARGE && numbers.iter().zip(0..).all(|(&x, i)| x == slope * f64::from(i))
 }
 
@@ -201,7 +202,15 @@ fn division_on_hardware_has_the_bits_of_the_cpu() {
     let plan =
         plan(&Program::build(&[Type::new(DType::F64, &[9])], |_, x| vec![3.0 / x[0] / 49.0]));
     let signature = Signature { arrays: vec![(DType::F64, 1)], operands: vec![0, 0] };
-    let text = wgsl::shader(&[&plan.kernels[0]], &signature, 2048, Team::Workgroup, false).0.text;
+    let text = wgsl::shader(
+        &[Part { members: vec![&plan.kernels[0]], operands: 0..signature.operands.len() }],
+        &signature,
+        2048,
+        Team::Workgroup,
+        false,
+    )
+    .0
+    .text;
     let main = text.split_once("fn main").unwrap().1;
     assert!(main.matches("divide(").count() == 2 && !main.contains(" / "), "{main}");
 }

@@ -31,6 +31,8 @@ pub(super) fn on_machine(
     if let Some(gpu) = gpu_with(as_hardware) {
         let under_auto = || with_device(Device::Auto, || test(gpu));
         scoped(&PRETENDED, Some(speeds(4, Some(32))), || scoped(&HARDWARE, Some(gpu), under_auto));
+        // The software driver must be idle when the process exits.
+        _ = gpu.wait();
     }
 }
 
@@ -45,8 +47,15 @@ fn pair_sum(x: &Array<f32>) -> Array<f32> {
 
 #[test]
 fn each_workload_is_placed() {
-    for (kind, expected) in [(DiscreteGpu, &["mlp"][..]), (IntegratedGpu, &[])] {
-        on_machine(kind, with_shaders_compiled, |_| {
+    // A rate of `f64` is given for a GPU that has been found fast at it.
+    let machines = [
+        (DiscreteGpu, None, &["mlp"][..]),
+        (DiscreteGpu, Some(1e12), &["cumprod", "nbody", "pendulum", "mlp"]),
+        (IntegratedGpu, None, &[]),
+    ];
+    for (kind, double_rate, expected) in machines {
+        on_machine(kind, with_shaders_compiled, |gpu| {
+            double_rate.into_iter().for_each(|rate| gpu.double_rate.set(rate).unwrap());
             let takes_gpu = |make: workloads::Maker| {
                 let mut call = make(inputs::Inputs { scale: 1, seed: 0 }).call;
                 (0..8).any(|_| measure(&mut call).1.dispatches > 0)

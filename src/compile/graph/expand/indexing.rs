@@ -2,14 +2,16 @@
 
 use super::recurrence::Total;
 use crate::compile::{Target, Threshold};
-use crate::composite::{merge_sort, search_sorted};
-use crate::ir::{Combine, Indexing, Loop, Shape, Type, Value};
+use crate::composite::search_sorted;
+use crate::ir::{Combine, Indexing, Loop, Type, Value};
 
 /// Along an axis of up to this length, choosing by selects costs less than going through memory.
 const SHORT_AXIS: Threshold = Threshold { usual: 8, small: 2 };
 /// A parallel scatter compares each index with each position, if either are as few as this.
 const FEW: Threshold = Threshold { usual: 32, small: 2 };
 const FEW_PAIRS: Threshold = Threshold { usual: 1 << 16, small: 12 };
+/// From this length a row has several keys for each value of a digit, which repays a radix sort.
+const LONG_SORT: Threshold = Threshold { usual: 1024, small: 9 };
 
 pub(super) fn gather<'b>(at: Indexing, table: Value<'b>, indices: Value<'b>) -> Value<'b> {
     let gathered = table.gather(at, indices);
@@ -126,22 +128,11 @@ pub(super) fn parallel_update<'b>(at: Indexing, combine: Combine, x: &[Value<'b>
     x[0].unless(at.aligned(is_named, x[0].rank()), x[1].gather(at, within_list))
 }
 
-pub(super) fn is_short_sort(keys: &Type) -> bool {
-    keys.shape[keys.shape.len() - 1] <= SHORT_AXIS.get()
-}
-
-/// Segment ids and the indices of a scatter are often in order already, which is quick to see.
-pub(super) fn argsort(keys: Value) -> Value {
-    let (last, length) = (keys.rank() - 1, keys.shape()[keys.rank() - 1]);
-    if keys.dtype().is_float() || length <= FEW.get() {
-        return merge_sort(keys);
+/// Whether to sort by kernels that merge, and not by a routine of the target.
+pub(super) fn is_merge_sort(keys: &Type, target: &Target) -> bool {
+    let length = keys.shape[keys.shape.len() - 1];
+    match target.radix_sort {
+        true => length < LONG_SORT.get() || keys.len() == 0,
+        false => !target.sort_routine || length <= SHORT_AXIS.get(),
     }
-    let falls = keys.narrow(last, 1, length - 1).less(keys.narrow(last, 0, length - 1));
-    keys.builder.call(&[falls.any(&(0..=last).collect::<Shape>())], &[keys], |number, _, keys| {
-        vec![if number == 0 {
-            merge_sort(keys[0])
-        } else {
-            keys[0].positions(last).broadcast(&keys[0].shape())
-        }]
-    })[0]
 }

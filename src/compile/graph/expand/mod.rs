@@ -12,7 +12,7 @@ mod subgroups;
 
 use super::simplify;
 use crate::compile::{Target, Threshold};
-use crate::composite::linalg_in_steps;
+use crate::composite::{linalg_in_steps, merge_sort};
 use crate::ir::{Builder, Call, Decomposition, Primitive, Program, Scan, Type, Value};
 use crate::routines::on_host;
 
@@ -93,8 +93,13 @@ impl Expander<'_> {
             Primitive::Associative(ref sweep) if target.serial_loops => {
                 builder.nested(&types, |b, x| sweep.in_order(b, x))
             }
-            Primitive::Associative(ref sweep) => builder
-                .nested(&types, |b, x| subgroups::in_parallel(b, sweep, x, target.subgroup_size)),
+            Primitive::Associative(ref sweep) => {
+                let size = target.subgroup_size;
+                let by_rows = subgroups::along_last_axis(builder, sweep, x, size);
+                by_rows.unwrap_or_else(|| {
+                    builder.nested(&types, |b, x| subgroups::in_parallel(b, sweep, x, size))
+                })
+            }
             Primitive::Recurrence(linear) if target.serial_loops => {
                 builder.nested(&types, |b, x| linear.in_order(b, x))
             }
@@ -116,8 +121,8 @@ impl Expander<'_> {
             Primitive::Update(at, combine) if !indexing::is_serial_update(&types[2], target) => {
                 builder.nested(&types, |_, x| vec![indexing::parallel_update(at, combine, x)])
             }
-            Primitive::Argsort if !target.sort_routine || indexing::is_short_sort(&types[0]) => {
-                builder.nested(&types, |_, x| vec![indexing::argsort(x[0])])
+            Primitive::Argsort if indexing::is_merge_sort(&types[0], target) => {
+                builder.nested(&types, |_, x| vec![merge_sort(x[0])])
             }
             Primitive::Fourier(fourier) if !target.fourier_routine => {
                 builder.nested(&types, |_, x| fourier::by_stages(fourier, [x[0], x[1]]))
