@@ -12,7 +12,7 @@ use crate::error::{blaming, user_site, wrong_shape};
 use crate::hi::Argument;
 use crate::hi::Floats;
 use crate::ir::{DType, Loop, Sweep, Value};
-use crate::run::{Leaf, apply};
+use crate::run::{Leaf, apply, is_overloading};
 use crate::transform::stop_gradient;
 use crate::unit::{One, Unit};
 use std::sync::Arc;
@@ -122,16 +122,19 @@ impl<E: Float, U: Unit> Bracket<E, U> {
         });
         let [root, status, steps, width, is_bracketed] =
             std::array::from_fn(|i| results[i].clone());
-        let (status, equation) =
-            (Stops::from_codes(status), |x: &Array<E, U>| function.call(x.leaf()));
+        let (status, root) = (Stops::from_codes(status), Array::<E, U>::from_leaf(root));
         let extras = [status.converged().leaf().clone()];
-        let parameters = with_derivatives(
-            call,
-            &equation,
-            &Array::from_leaf(root),
-            Arc::new(over_slope),
-            &extras,
-        );
+        let parameters = if is_overloading() {
+            // The step to the root has no unit, so it is a share of the range, which may have one.
+            let range = stop_gradient(&(&self.ends[1] - &self.ends[0])).retyped::<One>();
+            let point = |share: &Array<E>| root.retyped::<One>() + share * &range;
+            let equation = |share: &Array<E>| function.call(point(share).leaf());
+            let (none, inverse) = (Array::zeros([]), Arc::new(over_slope));
+            point(&with_derivatives(call, &equation, &none, inverse, &extras)).retyped()
+        } else {
+            let equation = |x: &Array<E, U>| function.call(x.leaf());
+            with_derivatives(call, &equation, &root, Arc::new(over_slope), &extras)
+        };
         let value = without_derivative(
             call,
             "its last bracket",
@@ -195,9 +198,7 @@ impl<'b> Samples<'b> {
 
     /// The shortest step that is worth taking.
     fn resolution(self, tolerance: Value<'b>) -> Value<'b> {
-        let dtype = tolerance.dtype();
-        let least = if dtype == DType::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
-        (dtype.epsilon() * self.best().x.abs()).maximum(0.5 * tolerance).maximum(least)
+        (tolerance.dtype().epsilon() * self.best().x.abs()).maximum(0.5 * tolerance)
     }
 
     fn is_narrow(self, tolerance: Value<'b>) -> Value<'b> {
@@ -228,6 +229,17 @@ impl<'b> Samples<'b> {
     }
 }
 
+/// A `tolerance` above zero, so that the search for a root at zero ends.
+fn positive<'b>(tolerance: Value<'b>, [from, to]: [Value<'b>; 2]) -> Value<'b> {
+    let is_single = tolerance.dtype() == DType::F32;
+    let least = if is_single { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+    // `overload` may give the ends a unit, which a plain number would lack.
+    match is_overloading() {
+        true => tolerance.maximum(least.sqrt() * (to - from).abs()),
+        false => tolerance.maximum(2.0 * least),
+    }
+}
+
 /// The best point, its status, the number of steps, the last width, and whether the signs at the `ends` differ.
 fn chandrupatla<'b>(
     function: &ScalarFunction,
@@ -235,7 +247,7 @@ fn chandrupatla<'b>(
     tolerance: Value<'b>,
     captured: &[Value<'b>],
 ) -> [Value<'b>; 5] {
-    let builder = tolerance.builder;
+    let (builder, tolerance) = (tolerance.builder, positive(tolerance, ends));
     let [from, to] = ends.map(|x| Sample { x, y: function.inline(x, captured)[0] });
     let first = Samples { newest: from, opposite: to, dropped: from };
     let carries = &first.carries(builder.index(0), tolerance);

@@ -14,7 +14,7 @@ use crate::integrate::surfaces::{
 use crate::integrate::trajectory::void_unless;
 use crate::integrate::vector::{Vector, any, finite_or, flag, worst_ratio, zip};
 use crate::ir::{Sweep, Value};
-use crate::run::{Leaf, apply, is_overloading};
+use crate::run::{Leaf, apply};
 
 /// A hidden jump must be higher than this many rounding errors of the integrand.
 const ROUNDINGS: f64 = 64.0;
@@ -26,6 +26,7 @@ pub(super) struct Jumps {
     /// The arrays of the [`Crossings`] of switches that may move, and of the [`Hidden`] jumps, if there can be any.
     crossings: Vec<Leaf>,
     hidden: Vec<Leaf>,
+    with_units: bool,
 }
 
 bundle! {
@@ -55,7 +56,9 @@ impl Jumps {
         let (switches, room) = (Switches::find(&function.program, 0), settings.max_intervals);
         let parameters = [&[false], &function.is_parameter[..]].concat();
         let range = [&settings.ends.0[..], &settings.scale.0].concat();
-        let mut jumps = Self { switches, range, crossings: Vec::new(), hidden: Vec::new() };
+        let with_units = settings.with_units;
+        let mut jumps =
+            Self { switches, range, crossings: Vec::new(), hidden: Vec::new(), with_units };
         if jumps.switches.as_ref().is_some_and(|switches| switches.depend_on(&parameters)) {
             jumps.crossings = apply(jumps.range.iter().chain(&function.captured), |_, x| {
                 jumps.integrand(function, &x.to_vec().detached()).crossings(room).values()
@@ -65,13 +68,11 @@ impl Jumps {
             jumps.hidden = apply(jumps.range.iter().chain(&function.captured), |builder, x| {
                 let x = x.to_vec().detached();
                 let nudges = x[3..].iter().zip(&function.is_parameter).enumerate().map(
-                    |(i, (&x, &moves))| {
-                        nudge(x, moves.then(|| flag(builder, true)), i, is_overloading())
-                    },
+                    |(i, (&x, &moves))| nudge(x, moves.then(|| flag(builder, true)), i, with_units),
                 );
                 let bisection =
                     Bisection { integrand: jumps.integrand(function, &x), max_intervals: room };
-                bisection.hidden(settings.relative, &Vec::from_iter(nudges)).values()
+                bisection.hidden(settings.relative, &Vec::from_iter(nudges), with_units).values()
             });
         }
         (jumps.crossings.len() + jumps.hidden.len() > 0).then_some(jumps)
@@ -108,7 +109,12 @@ impl Jumps {
             if let &[is_explained, before, past, lag, is_large] = hidden {
                 let rows = Hidden { is_explained, sides: (before, past), lag, is_large };
                 let (_, rows) = scan(builder, sweep(lag), &none, &rows, |none, jump| {
-                    (none, zeros_unless(!jump.lag.equal(0.0), || integrand.across_hidden(&jump)))
+                    (
+                        none,
+                        zeros_unless(!jump.lag.equal(0.0), || {
+                            integrand.across_hidden(&jump, self.with_units)
+                        }),
+                    )
                 });
                 parts.push(rows);
             }
@@ -203,11 +209,11 @@ impl<'b> Integrand<'_, 'b> {
     }
 
     /// The shift and the heights of one.
-    fn across_hidden(&self, jump: &Hidden<'b>) -> Vector<'b> {
+    fn across_hidden(&self, jump: &Hidden<'b>, with_units: bool) -> Vector<'b> {
         let modes = self.modes(jump.sides.0);
         let f = |inputs: &[Value<'b>]| self.of_inputs(inputs, &modes);
         let [here, there] = [jump.sides.0, jump.sides.1].map(|x| [&[x], self.captured].concat());
-        let shore = Shore { f: &f, here, there, with_units: is_overloading() };
+        let shore = Shore { f: &f, here, there, with_units };
         [vec![shore.delay(jump.lag, jump.is_large)], shore.height()].concat()
     }
 
@@ -219,7 +225,7 @@ impl<'b> Integrand<'_, 'b> {
 
 impl<'b> Bisection<'_, 'b> {
     /// Bisection closes in on each jump that matters, so an interval seldom has a second, and that is left unexplained.
-    fn hidden(&self, relative: f64, nudges: &[Value<'b>]) -> Hidden<'b> {
+    fn hidden(&self, relative: f64, nudges: &[Value<'b>], with_units: bool) -> Hidden<'b> {
         let (integrand, Range { from, to, scale }) = (self.integrand, self.integrand.range);
         let (builder, absolute) =
             (from.builder, self.zeros(&[]).iter().map(|zero| zero.value).collect());
@@ -256,7 +262,7 @@ impl<'b> Bisection<'_, 'b> {
                     [jump.before, jump.past].map(|x| [&[x], integrand.captured].concat());
                 let heading =
                     [vec![span], nudges.to_vec().each(&mut |x| x.full_like(0.0))].concat();
-                Shore { f: &f, here, there, with_units: is_overloading() }.lag(
+                Shore { f: &f, here, there, with_units }.lag(
                     &heading,
                     &[&[span.full_like(0.0)], nudges].concat(),
                     &size,

@@ -15,7 +15,7 @@ use crate::hi::{
     Argument, Floats, Linear, Scaled, converted, flatten, map_leaves, same_structure, scaled,
 };
 use crate::ir::{DType, Problem, Type, broadcast_shapes};
-use crate::run::{Leaf, apply};
+use crate::run::{Leaf, apply, is_overloading};
 use crate::transform::stop_gradient;
 use crate::unit::{One, Unit, halves};
 use covector::Lower;
@@ -218,6 +218,7 @@ impl<E: Float, U: Unit> Quadrature<E, U> {
             absolute: stop_gradient(&absolute),
             relative: self.relative.unwrap_or(width.epsilon().sqrt()),
             max_intervals: self.max_intervals,
+            with_units: is_overloading(),
         };
         let estimate = blaming(user_site(), || integrate(integrand, settings));
         Integral {
@@ -236,7 +237,9 @@ impl<E: Float, U: Unit> Quadrature<E, U> {
         let [from, to] =
             ends.each_ref().map(|end| end.is_finite().select::<E, _, _>(end.abs(), 0.0));
         let scale = from.maximum(to);
-        if halves::<U>() == halves::<One>() {
+        // `overload` may give a unit to any end that is no constant.
+        let may_gain_unit = is_overloading() && ends.iter().any(|end| !end.leaf().is_constant());
+        if halves::<U>() == halves::<One>() && !may_gain_unit {
             return scale.maximum(1.0);
         }
         let is_missing = scale.equal(0.0) & !(ends[0].is_finite() & ends[1].is_finite());

@@ -15,6 +15,7 @@ use crate::array::Array;
 use crate::custom::{Definition, ScalarFunction};
 use crate::hi::{Cotangent, Floats, Linear, Tangent};
 use crate::integrate::surfaces::Switches;
+use crate::integrate::vector::zip;
 use crate::ir::{Binary, Shape, Type, Value};
 use crate::run::{Leaf, apply};
 use crate::transform::{jvp, stop_gradient, vjp};
@@ -33,6 +34,9 @@ pub(super) struct Settings {
     pub relative: f64,
     #[hi(static)]
     pub max_intervals: usize,
+    /// Whether `overload` will replay it, so that its steps must suit any units.
+    #[hi(static)]
+    pub with_units: bool,
 }
 
 /// Only its value has a derivative.
@@ -60,7 +64,7 @@ pub(super) fn no_tolerances(integrand: &ScalarFunction) -> Floats {
 }
 
 fn body((integrand, settings): &Problem) -> Estimate {
-    let Settings { ends, scale, absolute, relative, max_intervals } = settings;
+    let Settings { ends, scale, absolute, relative, max_intervals, .. } = settings;
     let switches = Switches::find(&integrand.program, 0);
     let operands = [&ends.0, &scale.0, &absolute.0, &integrand.captured].into_iter().flatten();
     let results = apply(operands, |_, x| {
@@ -153,8 +157,10 @@ fn backward(
 /// A slope whose terms cancel is all rounding error, and never converges. So an error also passes if it is within
 /// [`NOISE_ROUNDINGS`] of `sizes`, which are what the integral would be if the integrand were proportional to each parameter.
 fn derivative(slope: impl FnOnce(&Leaf) -> Floats, settings: &Settings, sizes: &Floats) -> Floats {
-    let (integrand, ()) =
-        ScalarFunction::new(NAME, settings.ends.0[0].dtype(), |x| (slope(&x).0, ()));
+    let (integrand, ()) = ScalarFunction::new(NAME, settings.ends.0[0].dtype(), |x| {
+        let slopes = slope(&x);
+        (if settings.with_units { in_units(&x, &slopes, sizes, settings) } else { slopes.0 }, ())
+    });
     let [ends, scale] = [&settings.ends, &settings.scale].map(|x| Floats(x.0.clone()));
     let absolute = no_tolerances(&integrand);
     let Estimate { value, error, magnitude, .. } =
@@ -169,6 +175,17 @@ fn derivative(slope: impl FnOnce(&Leaf) -> Floats, settings: &Settings, sizes: &
         };
         (0..count).map(checked).collect()
     }))
+}
+
+/// The `slopes` at a `point`, in the units that give their integrals those of the `sizes`. A slope that is zero throughout
+/// has none of its own, so each is joined to a branch that has the unit, and that only a point of NaN would take.
+fn in_units(point: &Leaf, slopes: &Floats, sizes: &Floats, settings: &Settings) -> Vec<Leaf> {
+    apply([point, &settings.scale.0[0]].into_iter().chain(&slopes.0).chain(&sizes.0), |_, x| {
+        let (slopes, sizes) = x[2..].split_at(slopes.0.len());
+        zip(slopes, sizes, |slope, size| {
+            slope.unless(x[0].is_nan(), (size / x[1].cast(size.dtype())).stop_gradient(None))
+        })
+    })
 }
 
 /// `spread(Σ term(a, b), c)` for each array `c` of `targets`, where the sum is over all numbers of the `pair`.

@@ -2,6 +2,8 @@
 
 use crate::harness::{assert_near, check, failure, numbers, on_every_device};
 use covector::integrate::{Quadrature, quad};
+use covector::solve::Bracket;
+use covector::types::Unitful;
 use covector::units::*;
 use covector::*;
 use std::f64::consts::{FRAC_PI_2, PI};
@@ -255,5 +257,32 @@ fn an_integral_is_split_at_its_switches() {
         // The pieces cancel.
         let odd = over(-1.0, 1.0).integrate(|x| x.sign() / (0.01 + x * x));
         assert!(odd.converged.item() && odd.value.item().abs() < 1e-13, "{odd:?}");
+    });
+}
+
+#[test]
+fn plain_integrals_and_roots_take_their_units_from_overload() {
+    type Pair = (Array, Array);
+    type Formula = fn(&Pair) -> Array;
+    let lengths: (Unitful, Unitful) = ("130 cm".parse().unwrap(), "3 m".parse().unwrap());
+    let check = |found: Unitful, (expected, unit): (f64, &str)| {
+        near(&found.value_in(unit).unwrap(), &[expected], unit);
+    };
+    // Only the jump moves, so the integrand's own slope is a zero without a unit.
+    let area = |(edge, end): &Pair| quad(|x| x.less(edge).select(x, 0.0), 0.0, end);
+    let tail = |(depth, from): &Pair| quad(|x| ((from - x) / depth).exp(), from, INFINITY);
+    let root = |(a, b): &Pair| Bracket::new(0.0, b).solve(|x| x * x * x - a * a * a / 8.0);
+    super::on_cpu(|| {
+        let cases: [(Formula, _, _); 3] = [
+            (area, (0.845, "m^2"), (1.3, "m")),
+            (tail, (1.3, "m"), (1.0, "m/m")),
+            (root, (0.65, "m"), (0.5, "m/m")),
+        ];
+        for (f, value, slope) in cases {
+            let outside = |x: &(Unitful, Unitful)| -> Unitful { overload(f, x) };
+            check(outside(&lengths), value);
+            check(grad(outside, &lengths).0, slope);
+            check(overload(|x: &Pair| grad(f, x).0, &lengths), slope);
+        }
     });
 }
