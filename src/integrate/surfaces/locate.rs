@@ -17,10 +17,14 @@ const NODES: [f64; 4] = [0.0, 0.309_017, 0.682_328, 1.0];
 const CURVATURE_MARGIN: f64 = 2.0;
 const NARROWING: f64 = 0.25;
 const WIDENING: f64 = 2.0;
-/// After this many windows in one step, bounds are taken to be too wide to tell anything, and only samples count.
-const MOST_BOUNDED_WINDOWS: usize = 512;
-/// After this many, a level is taken for noise, and only its sign counts.
-const MOST_CAREFUL_WINDOWS: usize = 1024;
+/// Bounds are *loose* if they are this many times wider than the level's distance from its surface. They are so at a
+/// tall spike, but also throughout for a level whose terms cancel, and then no window is narrow enough.
+const LOOSENESS: f64 = 1000.0;
+/// A window is *futile* if loose bounds alone narrow it, or if it is in doubt but cannot be narrowed. After this many in one
+/// step, loose bounds are ignored. Other windows are not counted, so a level may oscillate any number of times.
+const MOST_LOOSE_WINDOWS: f64 = 256.0;
+/// After this many, the levels are taken for noise, and only their signs count.
+const MOST_FUTILE_WINDOWS: f64 = 512.0;
 /// Enough doublings or halvings to get between a rounding error of a step and the whole of it.
 const MOST_DOUBLINGS: usize = 64;
 /// A level grazes its surface within this many times the least change in it that bisection can see.
@@ -35,7 +39,8 @@ bundle! {
         pub is_found: Value<'b>,
         /// The length of the next window, without a sign.
         pub window: Value<'b>,
-        windows: Value<'b>,
+        /// The number of [futile](MOST_LOOSE_WINDOWS) windows so far.
+        futile: Value<'b>,
     }
 }
 
@@ -62,12 +67,11 @@ impl<'b> Locator<'_, 'b> {
     /// Searches the step if that is `wanted`, starting with a window of this length.
     pub fn first_crossing(&self, wanted: Value<'b>, window: Value<'b>) -> Search<'b> {
         let (builder, start) = (self.start.builder, self.start);
-        let (is_found, windows) = (flag(builder, false), builder.index(0));
-        let first = Search { clear: start, past: start, is_found, window, windows };
+        let (is_found, futile) = (flag(builder, false), builder.index(0));
+        let first = Search { clear: start, past: start, is_found, window, futile };
         let goes_on =
             |search: &Search<'b>| wanted & !search.is_found & !search.clear.equal(self.end);
-        let most = Some(MOST_CAREFUL_WINDOWS + MOST_DOUBLINGS);
-        let search = repeat_while(builder, most, &first, goes_on, |search| self.march(&search));
+        let search = repeat_while(builder, None, &first, goes_on, |search| self.march(&search));
 
         let middle = |&(clear, past): &(Value<'b>, Value<'b>)| clear + 0.5 * (past - clear);
         let finest = start.dtype().epsilon() * (self.end - start).abs();
@@ -108,7 +112,13 @@ impl<'b> Locator<'_, 'b> {
     ///
     /// There are none if it keeps off its surface, or runs one way only, or is too slow to get there and back. A level
     /// that is linear in the time and the state is as smooth as the path, and needs no bounds.
-    fn may_spike(&self, (from, to): (Value<'b>, Value<'b>), ends: [&Sample<'b>; 2]) -> Value<'b> {
+    ///
+    /// The first result tells of bounds that are not [loose](LOOSENESS), and the second of all.
+    fn may_spike(
+        &self,
+        (from, to): (Value<'b>, Value<'b>),
+        ends: [&Sample<'b>; 2],
+    ) -> [Value<'b>; 2] {
         let (builder, point) = (from.builder, (from, (self.path)(from)).detached());
         let arguments = point.values();
         let levels = record(builder, &arguments, || (self.surfaces)(point.0, &point.1).distances);
@@ -137,7 +147,12 @@ impl<'b> Locator<'_, 'b> {
             let may_jump = distance.may_jump.unwrap_or(flag(builder, false));
             Some(reaches & (may_jump | !(is_monotonic | is_slow)))
         };
-        any(builder, (0..distances.len()).filter_map(doubt))
+        let doubts = (0..distances.len()).filter_map(|i| {
+            let (doubt, Bounds { low, high, .. }) = (doubt(i)?, distances[i]?);
+            Some((doubt & (high - low).less(LOOSENESS * (first[i].abs() + last[i].abs())), doubt))
+        });
+        let (tight, all): (Vec<_>, Vec<_>) = doubts.unzip();
+        [any(builder, tight), any(builder, all)]
     }
 
     /// Looks at one window, and either narrows it, finds a crossing in it, or moves on.
@@ -151,21 +166,23 @@ impl<'b> Locator<'_, 'b> {
 
         let doubts = (0..samples[0].distances.len())
             .map(|surface| may_dip(samples.each_ref().map(|sample| sample.distances[surface])));
-        let may_spike = self.may_spike((from, to), [&samples[0], &samples[3]])
-            & search.windows.less(MOST_BOUNDED_WINDOWS as f64);
-        let is_careful = narrowest.less(window) & search.windows.less(MOST_CAREFUL_WINDOWS as f64);
-        let narrows = is_careful & (may_spike | any(from.builder, doubts));
+        let [by_tight, by_any] = self.may_spike((from, to), [&samples[0], &samples[3]]);
+        let has_reason = by_tight | any(from.builder, doubts);
+        let is_in_doubt = (has_reason | (by_any & search.futile.less(MOST_LOOSE_WINDOWS)))
+            & search.futile.less(MOST_FUTILE_WINDOWS);
+        let narrows = is_in_doubt & narrowest.less(window);
 
-        let windows = search.windows + 1.0;
+        let is_futile = is_in_doubt & !(narrows & has_reason);
+        let futile = search.futile + is_futile.cast(search.futile.dtype());
         let wider = window.maximum(WIDENING * window.minimum(left));
-        let mut next = Search { clear: to, window: wider, windows, ..search.clone() };
+        let mut next = Search { clear: to, window: wider, futile, ..search.clone() };
         for node in (1..NODES.len()).rev() {
             let (clear, past) = (times[node - 1], times[node]);
-            let found = Search { clear, past, is_found: !search.is_found, window, windows };
+            let found = Search { clear, past, is_found: !search.is_found, window, futile };
             next = next.replaced_if(samples[node].has_crossed, &found);
         }
         let narrower = NARROWING * window.minimum(left);
-        next.replaced_if(narrows, &Search { window: narrower, windows, ..search.clone() })
+        next.replaced_if(narrows, &Search { window: narrower, futile, ..search.clone() })
     }
 }
 
