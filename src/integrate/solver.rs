@@ -142,7 +142,7 @@ impl<M: Method, V: Linear, E: Float, T: Unit> Solver<M, V, E, T> {
         Self { max_steps: i32::try_from(steps).unwrap_or(i32::MAX), ..self }
     }
 
-    /// A bound on the length of a step, for an equation with a smooth pulse that a step could pass over.
+    /// A bound on the length of a step, for a narrow pulse that the solver does not find by itself, such as one in a spline.
     ///
     /// # Panics
     /// Unless it is a scalar above 0.

@@ -3,7 +3,7 @@
 use super::adaptive::{Equation, Function, Trigger};
 use super::event::Event;
 use super::space::Space;
-use super::surfaces::{Switches, hides_jumps};
+use super::surfaces::{Pulses, Switches, hides_jumps};
 use crate::array::{Array, Float};
 use crate::error::{blaming, user_site, wrong_shape};
 use crate::hi::{Floats, HiType, Layout, Linear, Lower, Rate};
@@ -78,6 +78,7 @@ pub(super) fn trace_equation<X: HiType, E: Float, T: Unit>(
         hides_jumps: locates_switches
             && hides_jumps(&rate.program, switches.as_ref(), 1 + layout.types.len()),
         switches,
+        pulses: Pulses::find(&rate.program, layout.types.len()),
         rate,
         retract: tracer.trace(&(state(), step()), |(x, step)| arrays_of(&space.moved(x, step))),
         local: tracer.trace(&(state(), state()), |(x, y)| flatten(&x.local(y)).1),

@@ -114,6 +114,14 @@ pub(super) struct Verdict<'b> {
     pub rests: Value<'b>,
 }
 
+impl<'b> Verdict<'b> {
+    /// Rejects the step where it `is_too_long`, whatever its error. The next try is then far shorter.
+    pub fn reject_if(&mut self, is_too_long: Value<'b>) {
+        self.error = self.error.unless(is_too_long, f64::INFINITY);
+        self.is_accepted = self.is_accepted & !is_too_long;
+    }
+}
+
 impl<'b> Controller<'b> {
     pub fn new(legs: &Leg<'b>, longest: Value<'b>, error_order: u8) -> Self {
         let range = finite_or(legs.span, legs.span.full_like(0.0)).abs().sum(&[0]);

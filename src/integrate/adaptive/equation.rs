@@ -1,7 +1,7 @@
 //! A differential equation as programs, with the types and units of its state set aside.
 
 use crate::integrate::bundle::{Bundle, bundle};
-use crate::integrate::surfaces::{Reading, Switches};
+use crate::integrate::surfaces::{Pulses, Reading, Switches};
 use crate::integrate::vector::{Vector, zip};
 use crate::ir::{Builder, Program, Type, Value};
 
@@ -23,6 +23,7 @@ pub(in crate::integrate) struct Equation {
     pub switches: Option<Switches>,
     /// Whether it may also jump while those are held.
     pub hides_jumps: bool,
+    pub pulses: Option<Pulses>,
     /// `(state, step) → state`.
     pub retract: Function,
     /// `(origin, state) → step`.
@@ -51,6 +52,11 @@ impl Equation {
     /// Whether there is anything to locate.
     pub fn is_hybrid(&self) -> bool {
         self.switches.is_some() || !self.events.is_empty()
+    }
+
+    /// Whether a solution can be caught on a surface. A continuous rate never points at one from both sides.
+    pub fn may_chatter(&self) -> bool {
+        self.switches.as_ref().is_some_and(|all| !all.is_continuous) || !self.events.is_empty()
     }
 }
 
@@ -104,6 +110,18 @@ impl<'b> System<'_, 'b> {
     /// The modes that the rate's switches have by themselves.
     pub fn own_modes(self, time: Value<'b>, state: &[Value<'b>]) -> Vec<Value<'b>> {
         self.read(time, state, &|_, own| own).modes.detached()
+    }
+
+    /// Whether a step from this `state` may pass over a smooth pulse, unless the rate has none.
+    pub fn skips_pulse(
+        self,
+        times: (Value<'b>, Value<'b>),
+        state: &State<'b>,
+    ) -> Option<Value<'b>> {
+        let Equation { rate, pulses, .. } = self.equation;
+        pulses.as_ref().map(|pulses| {
+            pulses.are_skipped(times.detached().into(), &self.operands(rate, &[state]).detached())
+        })
     }
 
     pub fn event_levels(self, time: Value<'b>, state: &[Value<'b>]) -> Vec<Value<'b>> {

@@ -8,7 +8,8 @@ use super::step::{Progress, Stepper, code_of};
 use crate::integrate::Status;
 use crate::integrate::bundle::{Bundle, branch, bundle};
 use crate::integrate::surfaces::{Locator, Sample};
-use crate::integrate::vector::{any, flag, worst_ratio};
+use crate::integrate::tangents::slope_at;
+use crate::integrate::vector::{any, flag, scaled, worst_ratio, zip};
 use crate::ir::{DType, Value};
 
 /// The first window in which crossings are sought, as a share of the first step.
@@ -17,6 +18,11 @@ const FIRST_WINDOW: f64 = 1.0 / 256.0;
 const MOST_IDLE_CROSSINGS: usize = 16;
 /// A step of up to this many times the shortest length gets nowhere, whatever it does to the state.
 const IDLE_LENGTH: f64 = 16.0;
+/// After this many crossings that get nowhere, each further one shortens the next step by [`IDLE_SHRINKING`].
+const DOUBTFUL_CROSSINGS: f64 = 2.0;
+const IDLE_SHRINKING: f64 = 0.1;
+/// At a crossing, the interpolant's slope may miss the rate by this many tolerances over the length of the step.
+const LARGEST_DEFECT: f64 = 100.0;
 
 bundle! {
     pub(super) struct Hybrid<'b> {
@@ -57,6 +63,15 @@ impl<'b> Hybrid<'b> {
         Self { modes, window: FIRST_WINDOW * step, idle, log: log.collect() }
     }
 
+    /// A bound on the step that follows the one from `before`, which was `tried` at some length and `taken` to a shorter.
+    ///
+    /// A stiff state can stay nearer to a surface than the tolerance, as a diode's does while it conducts. The
+    /// interpolant of a long step then crosses at once, although the solution does not. Shorter steps tell that from chatter.
+    pub fn longest_step(&self, before: &Self, [tried, taken]: [Value<'b>; 2]) -> Value<'b> {
+        let is_doubtful = before.idle.maximum(DOUBTFUL_CROSSINGS).less(self.idle);
+        (IDLE_SHRINKING * tried).maximum(IDLE_LENGTH * taken).unless(!is_doubtful, f64::INFINITY)
+    }
+
     /// The log, with the event that has fired, if any.
     fn logged(&self, crossed: &Crossed<'b>) -> Vec<Log<'b>> {
         let entry = |(log, &fired): (&Log<'b>, &Value<'b>)| {
@@ -92,14 +107,15 @@ impl<'b> Modes<'b> {
 }
 
 impl<'b> Stepper<'_, 'b> {
-    /// Moves `next` back from the end of a step that `is_accurate` to its first crossing. Returns whether it has one.
+    /// Moves `next` back from the end of a step that `is_accurate` to its first crossing. Returns whether it has one,
+    /// and whether that [is vague](Self::is_vague).
     pub fn cut_at_crossing(
         &self,
         next: &mut Progress<'b>,
         (interpolant, tangents): (&Interpolant<'b>, Option<&Interpolant<'b>>),
         (proposal, leg): (&Proposal<'b>, &Leg<'b>),
         is_accurate: Value<'b>,
-    ) -> Value<'b> {
+    ) -> (Value<'b>, Value<'b>) {
         let Self { system, is_differentiated, .. } = *self;
         let hybrid = next.hybrid.take().expect("the equation is hybrid");
         let (modes, end, shortest) = (&hybrid.modes, proposal.end.detached(), proposal.shortest);
@@ -124,20 +140,21 @@ impl<'b> Stepper<'_, 'b> {
             time: search.past,
             is_differentiated,
         };
-        let ((crossed, tangent), (log, (grazes, leaps))) = branch(
+        let ((crossed, tangent), (log, ((grazes, leaps), is_vague))) = branch(
             crosses,
             || {
                 let given = tangents.map(|tangents| (interpolant, tangents));
                 let (crossed, tangents) = self.probed(given, || crossing.cross());
                 let log = hybrid.logged(&crossed);
                 let flags = (locator.grazes(&search), crossing.leaps_unseen(&crossed.fired));
-                ((crossed, tangents.map(|tangents| tangents.state)), (log, flags))
+                let is_vague = self.is_vague(fixed, modes, search.clear);
+                ((crossed, tangents.map(|tangents| tangents.state)), (log, (flags, is_vague)))
             },
             || {
                 let tangent = next.probes.as_ref().map(|probes| probes.tangent.clone());
                 (
                     (Crossed::nothing(next.time, &next.state, modes), tangent),
-                    (hybrid.log.clone(), (crosses, crosses)),
+                    (hybrid.log.clone(), ((crosses, crosses), crosses)),
                 )
             },
         );
@@ -161,10 +178,39 @@ impl<'b> Stepper<'_, 'b> {
             modes.switches.iter().chain(&modes.armed).map(|mode| mode.ty().len()).sum();
         let chatters = !idle.at_most((MOST_IDLE_CROSSINGS + 2 * surfaces) as f64);
         let is_running = next.code.equal(code_of(Status::Finished));
-        next.code = next.code.unless(chatters & is_running, code_of(Status::Chatter));
+        if system.equation.may_chatter() {
+            next.code = next.code.unless(chatters & is_running, code_of(Status::Chatter));
+        }
         next.hybrid =
             Some(Hybrid { modes: crossed.modes.detached(), window: search.window, idle, log });
-        crosses
+        (crosses, is_vague)
+    }
+
+    /// Whether the interpolant is too inaccurate at this `time` to place a crossing there.
+    ///
+    /// A stiff rate turns an error that is within the tolerance into a large one in the slope. That is harmless while
+    /// the stiffness damps it, but a switch that the state decides may end the stiffness.
+    fn is_vague(
+        &self,
+        (system, interpolant): (System<'_, 'b>, &Interpolant<'b>),
+        modes: &Modes<'b>,
+        time: Value<'b>,
+    ) -> Value<'b> {
+        let (origin, is_explicit) =
+            (&interpolant.origin, self.settings.method.stability_limit().is_some());
+        let state = [vec![false], vec![true; origin.len()]].concat();
+        if is_explicit
+            || !system.equation.switches.as_ref().is_some_and(|all| all.depend_on(&state))
+        {
+            return flag(system.builder, false);
+        }
+        let change = interpolant.change_at(time);
+        let rate = system.rate_in_chart(time, (origin, &change), &modes.switches);
+        let defect = zip(&slope_at(time, |time| interpolant.change_at(time)), &rate, |a, b| a - b);
+        let sizes = system.greater_sizes(origin, &system.moved(origin, &change));
+        let (drift, allowance) =
+            (scaled(&defect, interpolant.length), self.tolerance.allowance(&sizes));
+        (-worst_ratio(system.builder, &time.ty(), &drift, &allowance)).less(-LARGEST_DEFECT)
     }
 
     /// Whether a step that ends at this time gets nowhere: it is as short as rounding allows, or the step limit

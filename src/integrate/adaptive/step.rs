@@ -89,6 +89,9 @@ impl<'b> Stepper<'_, 'b> {
         let given = now.probes.as_ref().map(|probes| (&now.state, &probes.tangent));
         let (mut tried, tangents) = self.probed(given, || self.trial(system, now, proposal.end));
         let (mut verdict, probes) = self.judge(now, (&tried, tangents.as_ref()), &proposal, leg);
+        if let Some(skips) = system.skips_pulse((now.time, proposal.end), &now.state) {
+            verdict.reject_if(skips & !proposal.is_shortest);
+        }
         let can_start =
             all_finite(builder, &[&now.state[..], &tried.first_slope, &[leg.span]].concat());
         if self.is_differentiated {
@@ -106,7 +109,7 @@ impl<'b> Stepper<'_, 'b> {
         };
         let interpolants = (&tried.interpolant, tangents.as_ref().map(|x| &x.interpolant));
         if now.hybrid.is_some() {
-            let crosses = self.cut_at_crossing(
+            let (crosses, is_vague) = self.cut_at_crossing(
                 &mut next,
                 interpolants,
                 (&proposal, leg),
@@ -114,6 +117,7 @@ impl<'b> Stepper<'_, 'b> {
             );
             verdict.is_finite = verdict.is_finite & (!tried.is_euler | crosses);
             verdict.is_accepted = verdict.is_accepted & verdict.is_finite;
+            verdict.reject_if(is_vague & !tried.is_euler & !proposal.is_shortest);
         }
         let mut is_unexplained = flag(builder, false);
         if let Some(watch) = &self.watch {
@@ -125,8 +129,7 @@ impl<'b> Stepper<'_, 'b> {
                 (&proposal, leg),
                 verdict.is_accepted,
             );
-            verdict.error = verdict.error.unless(sighting.is_too_long, f64::INFINITY);
-            verdict.is_accepted = verdict.is_accepted & !sighting.is_too_long;
+            verdict.reject_if(sighting.is_too_long);
             is_unexplained = sighting.is_unexplained;
         }
         next.probes.iter_mut().for_each(|probes| probes.tangent = finite(&probes.tangent));
@@ -134,6 +137,10 @@ impl<'b> Stepper<'_, 'b> {
         let Verdict { is_accepted, is_finite, .. } = verdict;
         let mut next = now.replaced_if(is_accepted, &next);
         next.length = self.controller.next_length(&proposal, &verdict);
+        if let (Some(before), Some(after)) = (&now.hybrid, &next.hybrid) {
+            let lengths = [proposal.end, next.time].map(|end| (end - now.time).detached().abs());
+            next.length = next.length.minimum(after.longest_step(before, lengths));
+        }
         next.steps = now.steps + is_accepted.cast(DType::I32);
         next.rejected = now.rejected + (!is_accepted).cast(DType::I32);
         next.last = tried.interpolant;

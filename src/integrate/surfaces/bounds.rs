@@ -176,7 +176,7 @@ impl<'b> Bounds<'b> {
         Self::between(x, x)
     }
 
-    fn between(low: Value<'b>, high: Value<'b>) -> Self {
+    pub fn between(low: Value<'b>, high: Value<'b>) -> Self {
         Self { low, high, may_jump: None }
     }
 

@@ -6,16 +6,19 @@
 //! | finding where a path first crosses one | `locate`, with `bounds` |
 //! | how that crossing moves | `delay` |
 //! | the same for jumps that cannot be held, such as those in a loop | `hidden`, with `decisions` |
+//! | finding smooth pulses, which have no surface | `pulses` |
 
 mod bounds;
 mod decisions;
 mod delay;
 mod hidden;
 mod locate;
+mod pulses;
 mod ranks;
 mod switches;
 
 pub(super) use delay::{delay_of_root, first_of};
 pub(super) use hidden::{Jump, Shore, hides_jumps, nudge};
 pub(super) use locate::{Locator, Sample};
+pub(super) use pulses::Pulses;
 pub(super) use switches::{Reading, Switches};

@@ -24,6 +24,8 @@ pub(in crate::integrate) struct Switches {
     pub(super) program: Program,
     /// The kind of each switch, by its result.
     kinds: FxHashMap<Var, Kind>,
+    /// Whether all are kinks, at which only the rate's slope jumps.
+    pub is_continuous: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,7 +85,7 @@ impl Switches {
         // the error control nothing, and the divisor of `v / |v|`.
         let mut is_read = vec![false; program.types.len()];
         let (mut is_in_level, mut kinds) = (is_read.clone(), FxHashMap::default());
-        let mut is_divisor = is_read.clone();
+        let (mut is_divisor, mut is_continuous) = (is_read.clone(), true);
         program.outputs.iter().for_each(|var| is_read[var.index()] = true);
         for step in program.steps.iter().rev() {
             let has = |flags: &[bool]| step.outputs.iter().any(|var| flags[var.index()]);
@@ -108,6 +110,7 @@ impl Switches {
                     || is_abrupt(kind))
             {
                 kinds.insert(result, kind);
+                is_continuous &= kind.is_kink() && !(kind == Kind::Abs && has(&is_divisor));
                 bends_level = true;
             }
             match &step.primitive {
@@ -123,7 +126,7 @@ impl Switches {
                 is_in_level[var.index()] |= bends_level;
             }
         }
-        (!kinds.is_empty()).then_some(Self { program, kinds })
+        (!kinds.is_empty()).then_some(Self { program, kinds, is_continuous })
     }
 
     /// Whether any of them may move with the inputs that are flagged.

@@ -2,7 +2,7 @@
 
 use super::on_cpu;
 use crate::harness::{assert_near, compiled_devices, failure};
-use covector::integrate::{CubicSpline, DormandPrince, Event, Rodas, Status, Trajectory};
+use covector::integrate::{CubicSpline, DormandPrince, Event, Rodas, Status, Trajectory, quad};
 use covector::*;
 use std::f64::consts::PI;
 
@@ -271,4 +271,93 @@ fn a_level_may_be_a_narrow_bump() {
         let found = with_device(device, || value_and_slope(stopped, 0.5));
         assert_near(&found, &[37.3 - 0.01 * half, 0.01 / half], 1e-10, "an event");
     }
+}
+
+/// The level never gets near its surface but at the bump, and its bounds tell that only of windows shorter than a period.
+#[test]
+fn a_bump_is_found_after_thousands_of_oscillations() {
+    let is_open = |t: &Array| {
+        let ripple = (1e3 * t).sin().square() + (1e3 * t).cos().square();
+        let bump = 1.0 / (1.0 + ((t - 7.3) / 1e-5).square());
+        (ripple + bump).greater(1.5).cast::<f64>()
+    };
+    // A solver would look for a pulse in the time, so here the state keeps the time.
+    let pair = |x: f64, y: f64| (Array::scalar(x), Array::scalar(y));
+    let rate = |_: &Array, (clock, _): &(Array, Array)| (Array::scalar(1.0), is_open(clock));
+    let (solver, times) = (DormandPrince::new(&pair(1e-12, 1e-12)), Array::from([0.0, 10.0]));
+    for device in compiled_devices() {
+        let widths = with_device(device, || {
+            [solver.solve(rate, &pair(0.0, 0.0), &times).end.1, quad(is_open, 0.0, 10.0)]
+                .map(|x| x.item() / 1e-5)
+        });
+        assert_near(&widths, &[2.0, 2.0], 1e-8, "a solver and `quad`");
+    }
+}
+
+/// No window is narrow enough for the bounds on such a level.
+#[test]
+fn a_level_may_cancel_to_nothing() {
+    let level = |t: &Array| t.sin().square() + t.cos().square() - 1.0;
+    on_cpu(|| {
+        let end = from_zero(|t, _| 1.0 + level(t).greater(1e-12).cast::<f64>(), 1e3).end.item();
+        assert_near(&[end], &[1e3], 1e-12, "the end");
+    });
+}
+
+/// While an ideal diode conducts, the voltage across it is below the tolerance.
+#[test]
+fn a_stiff_clamp_neither_chatters_nor_opens_late() {
+    let (turning, lifetime) = (100.0 * PI, 0.1);
+    let opens = PI - (turning * lifetime).atan();
+    let ideal = 10.0 * opens.sin() * ((opens / turning - 0.015) / lifetime).exp();
+    on_cpu(|| {
+        for (time_constant, tolerance) in [(1e-7, 1e-4), (1e-7, 1e-8), (1e-9, 1e-6), (1e-9, 1e-8)] {
+            let rate = |t: &Array, v: &Array| {
+                (10.0 * (turning * t).sin() - v).maximum(0.0) / time_constant - v / lifetime
+            };
+            let solver = Rodas::new(&Array::scalar(0.1 * tolerance)).relative_tolerance(tolerance);
+            let end = solver.solve(rate, 0.0, &Array::from([0.0, 0.095])).end;
+            assert_near(&end.to_vec(), &[ideal], tolerance, "the capacitor's voltage");
+        }
+    });
+}
+
+/// Each is on a ramp that lets the steps grow.
+#[test]
+fn no_smooth_pulse_is_missed() {
+    type Case = (fn(&Array) -> Array, f64);
+    let cases: [Case; 5] = [
+        (|x| (-x.square()).exp(), PI.sqrt()),
+        (|x| (x + 5.0).tanh() - (x - 5.0).tanh(), 20.0),
+        (|x| x.cosh().powi::<-2>(), 2.0),
+        (|x| x.sigmoid() * (-x).sigmoid(), 1.0),
+        (|x| 1.0 / (1.0 + x.square()).square(), 0.5 * PI),
+    ];
+    let area = |pulse: fn(&Array) -> Array, width: &Array| {
+        from_zero(|t, _| 1.0 + 1e3 * pulse(&((t - 37.3) / width)), 100.0).end - 100.0
+    };
+    on_cpu(|| {
+        for (pulse, expected) in cases {
+            let [value, slope] = value_and_slope(|width| area(pulse, width), 1e-3);
+            let plain = area(pulse, &Array::scalar(1e-3)).item();
+            assert_near(&[plain, value, 1e-3 * slope], &[expected; 3], 1e-6, "the area");
+        }
+    });
+    for device in compiled_devices() {
+        let found = with_device(device, || area(cases[0].0, &Array::scalar(1e-3)).item());
+        assert_near(&[found], &[cases[0].1], 1e-6, "on a device");
+    }
+}
+
+/// Shockley's diode conducts for a twentieth of each period. The value is that of SciPy's Radau.
+#[test]
+fn a_rectifier_meets_every_crest() {
+    let rate = |t: &Array, v: &Array| {
+        1e-8 * ((10.0 * (100.0 * PI * t).sin() - v) / 0.025).expm1() - v / 0.1
+    };
+    let (absolute, times) = (Array::scalar(1e-10), Array::from([0.0, 0.095]));
+    on_cpu(|| {
+        let end = Rodas::new(&absolute).solve(rate, 0.0, &times).end.to_vec();
+        assert_near(&end, &[8.542_195_68], 1e-7, "the capacitor's voltage");
+    });
 }
