@@ -65,7 +65,7 @@ fn fit(world: &mpi::World, options: &Options) -> Result<(), Box<dyn Error>> {
     let residuals = |guess: &Pendulum| vmap(|release| guess.swing(release), &releases) - &readings;
     let start = Pendulum { length: 0.9 * M, friction: 0.3 * HERTZ, drag: Array::scalar(0.0) };
     let solver = LeastSquares::new().across(world);
-    let fit = solver.fit_with_sigma(residuals, &Array::scalar(NOISE), &start)?;
+    let fit = solver.fit_with_sigma(residuals, Array::scalar(NOISE), &start)?;
     if !fit.report.converged() {
         return Err(fit.report.to_string().into());
     }

@@ -59,9 +59,9 @@ fn advance(cart: &Cart, push: &Acceleration) -> Cart {
 /// The logarithm of each measurement's likelihood, given those before it, up to a constant.
 fn log_likelihoods(noise: &Noise, measured: &Length) -> Array {
     let (origin, still) = (at_rest().zero_tangent(), Acceleration::zeros([]));
-    let drift = jacfwd(|cart| advance(cart, &still), &at_rest());
+    let drift = jacfwd(|cart| advance(cart, &still), at_rest());
     let kick = jacfwd(|push| advance(&at_rest(), push), &still);
-    let sensor = jacfwd(|cart: &Cart| cart.position.clone(), &at_rest());
+    let sensor = jacfwd(|cart: &Cart| cart.position.clone(), at_rest());
     let spread = &kick * LinearMap::from_deviations(&noise.push) * kick.transpose();
     let expected = |covariance: &Covariance<Cart>| {
         &sensor * covariance * sensor.transpose() + LinearMap::from_deviations(&noise.sensor)
@@ -77,7 +77,7 @@ fn log_likelihoods(noise: &Noise, measured: &Length) -> Array {
         precision: drift.transpose() * &trust * &sensor * &drift,
     };
     // The identity of `join`. With it, each result is for a cart that started at rest.
-    let zero_slope = grad(|_| Array::scalar(0.0), &at_rest());
+    let zero_slope = grad(|_| Array::scalar(0.0), at_rest());
     let nothing = Stretch {
         transition: LinearMap::identity(&origin),
         covariance: LinearMap::from_deviations(&origin),
@@ -101,7 +101,7 @@ fn main() {
     let truth = Noise { push: 0.3 * M / S / S, sensor: 2.0 * M };
     let [pushes, errors] = Key::new(1).split().map(|key: Key| key.normal::<f64>([MEASUREMENTS]));
     let measured =
-        scan(advance, &at_rest(), &(pushes * &truth.push)).position + errors * &truth.sensor;
+        scan(advance, at_rest(), &(pushes * &truth.push)).position + errors * &truth.sensor;
 
     // Fisher's scoring: the slopes of the single terms give the curvature of their sum.
     let improve = jit(|noise: &Noise| {

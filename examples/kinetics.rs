@@ -43,7 +43,7 @@ fn tolerance() -> <Mixture as HiType>::Tangent {
 
 /// A row for each of the `times` but the first, with the concentrations of A, B and C.
 fn measured(logarithms: &Array, times: &Time) -> Concentration {
-    let solution = Rodas::new(&tolerance()).solve(|_, x| reactions(logarithms, x), &start(), times);
+    let solution = Rodas::new(tolerance()).solve(|_, x| reactions(logarithms, x), &start(), times);
     let Mixture { a, b, c } = solution.states;
     stack(1, [a, b, c]).slice_axis(0, 1..)
 }
@@ -65,7 +65,7 @@ fn main() -> covector::Result<()> {
         return Ok(());
     }
 
-    let explicit = DormandPrince::new(&tolerance()).max_steps(5000);
+    let explicit = DormandPrince::new(tolerance()).max_steps(5000);
     let report = explicit.solve(|_, x| reactions(&truth, x), &start(), &whole).report;
     println!(
         "DormandPrince finished: {}; found it stiff: {}",
@@ -80,7 +80,7 @@ fn main() -> covector::Result<()> {
     let data = measured(&truth, &times) * (1.0 + errors);
 
     let residuals = |logarithms: &Array| (measured(logarithms, &times) / &data).log();
-    let fit = LeastSquares::new().fit(residuals, &Array::from([0.1, 1e7, 3e3]).log())?;
+    let fit = LeastSquares::new().fit(residuals, Array::from([0.1, 1e7, 3e3]).log())?;
     println!("the fit with Rodas converged: {}", fit.report.converged());
     let (constants, shares) = (fit.parameters.exp().to_vec(), fit.standard_errors.to_vec());
     for (i, unit) in ["1/s", "m³/(mol·s)", "m³/(mol·s)"].iter().enumerate() {

@@ -80,8 +80,7 @@ fn candidates(known: &System, table: &Table) -> covector::Result<Vec<(Angle, Sys
     let mut found = Vec::new();
     for longitude in (0..24).map(|sector| f64::from(sector) * 15.0 * DEG) {
         let (residuals, jacobian) = linear_model(&longitude);
-        let fit =
-            least_squares(|step| residuals.add(&jacobian.apply(step)), &start.zero_tangent())?;
+        let fit = least_squares(|step| residuals.add(&jacobian.apply(step)), start.zero_tangent())?;
         let (known, mass) = start.retract(&fit.parameters);
         if mass.greater(0.0 * KG).item() {
             let system = known.with_newcomer(&mass, &longitude);

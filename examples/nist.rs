@@ -29,7 +29,7 @@ struct Options {
 
 fn fit(dataset: &Dataset, start: &[f64]) -> covector::Result<Fit<Array>> {
     let residuals = |b: &Array| dataset.model.at(b) - dataset.response.at(b);
-    least_squares(residuals, &Array::from(start.to_vec()))
+    least_squares(residuals, Array::from(start.to_vec()))
 }
 
 /// The number of leading digits in which all of `found` agree with what is `certified`.

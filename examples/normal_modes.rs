@@ -50,7 +50,7 @@ fn kinetic(masses: &Mass, momenta: &Momenta) -> Energy {
         let shape = shape_of(atoms);
         momenta.bonds.matmul(shape.bonds) + &momenta.angle * shape.angle
     };
-    0.5 * (grad(action, &equilibrium()).square().sum_axis(1) / masses).sum()
+    0.5 * (grad(action, equilibrium()).square().sum_axis(1) / masses).sum()
 }
 
 /// The wavenumber and the shape of each mode.

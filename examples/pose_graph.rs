@@ -97,7 +97,7 @@ fn banked_loop() -> Graph {
         translation: (Array::from([2.5, 0.0, 0.0]) * M).broadcast([LEGS, 3]),
     };
     let follow = |motions: &Pose| {
-        let path = scan(|pose, motion| pose * motion, &Pose::identity(), motions);
+        let path = scan(|pose, motion| pose * motion, Pose::identity(), motions);
         Pose::concat(0, [&Pose::stack(0, [&Pose::identity()]), &path])
     };
     let ends = |ranges: [std::ops::Range<usize>; 2]| {

@@ -12,7 +12,7 @@ fn fall_time([height, gravity, terminal_speed]: &[Array; 3]) -> Array {
     // Newton's method, from the time in a vacuum.
     let is_off = |time: &Array| (fallen(time) - height).abs().greater(1e-12 * height);
     let improve = |time: &Array| time - (fallen(time) - height) / grad(fallen, time);
-    while_loop(is_off, improve, &(2.0 * height / gravity).sqrt())
+    while_loop(is_off, improve, (2.0 * height / gravity).sqrt())
 }
 
 fn main() -> Result<()> {

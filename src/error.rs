@@ -326,8 +326,12 @@ pub(crate) fn wrong_shape(
     shapes: &[&[usize]],
     problem: impl Into<String>,
 ) -> ! {
-    let shapes = shapes.iter().map(|shape| shape.to_vec()).collect();
-    fail(Error::Shape { operation, shapes, problem: problem.into(), at: Location::caller() })
+    #[track_caller]
+    fn raise(operation: &'static str, shapes: &[&[usize]], problem: String) -> ! {
+        let shapes = shapes.iter().map(|shape| shape.to_vec()).collect();
+        fail(Error::Shape { operation, shapes, problem, at: Location::caller() })
+    }
+    raise(operation, shapes, problem.into())
 }
 
 #[cold]

@@ -73,10 +73,7 @@ fn a_gradient_does_not_keep_the_outputs_unit() {
         assert_eq!(grad(|t: &Time| t.powi::<3>(), &(2.0 * S)).to_string(), "12 s²");
         assert_eq!(gradients(|[t]| t.powi::<3>(), ["2 s"]), ["12 s²"]);
         assert_eq!(gradients(|[t]| t.pow(3.0), ["2 s"]), ["12 s²"]);
-        assert_eq!(
-            grad(|x| (x * x).value_in("m²").unwrap(), &quantity("3 m")).to_string(),
-            "6 m⁻¹"
-        );
+        assert_eq!(grad(|x| (x * x).value_in("m²").unwrap(), quantity("3 m")).to_string(), "6 m⁻¹");
     });
 }
 
@@ -132,7 +129,7 @@ fn a_fit_does_not_depend_on_the_unit() {
     let model = |[a, b, c]: &[Array; 3]| a / 1e14 * (-1e3 * b * &time).exp() + c;
     let truth = [5e14, 4e-4, 0.25].map(Array::scalar);
     let fit =
-        solve::least_squares(|x| model(x) - model(&truth), &[4e14, 1e-3, 0.0].map(Array::scalar))
+        solve::least_squares(|x| model(x) - model(&truth), [4e14, 1e-3, 0.0].map(Array::scalar))
             .unwrap();
     assert!(fit.report.converged());
     check(&stack(0, fit.parameters.iter().zip(&truth).map(|(got, truth)| got / truth)), &[1.0; 3]);
@@ -186,10 +183,10 @@ fn the_exponential_map_is_smooth_at_zero() {
     let (f, second) = alignment();
     let turned = |v: &Array| f(&Rotation::from_vector(v));
     on_every_device(|| {
-        check(&hessian(&f, &Rotation::identity()).0.0, &second);
-        check(&jacrev(|v| grad(turned, v), &Array::zeros([3])), &second);
+        check(&hessian(&f, Rotation::identity()).0.0, &second);
+        check(&jacrev(|v| grad(turned, v), Array::zeros([3])), &second);
     });
-    check_grads(|v| hessian(turned, v), &Array::zeros([3])).unwrap();
+    check_grads(|v| hessian(turned, v), Array::zeros([3])).unwrap();
 }
 
 #[test]

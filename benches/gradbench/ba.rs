@@ -69,7 +69,7 @@ impl Scene {
     fn jacobian(&self) -> (Array<i32>, Array<i32>, Array) {
         let block = |seen: &Observation| {
             let error = |parameters: &_| reprojection_error(parameters, &seen.feature);
-            let (camera, point, weight) = jacrev(error, &self.parameters(seen)).into_blocks();
+            let (camera, point, weight) = jacrev(error, self.parameters(seen)).into_blocks();
             concat(1, [camera, point, weight.insert_axis(1)])
         };
         let blocks = vmap(block, &self.observations);

@@ -21,7 +21,7 @@ fn determinant(matrix: &Array) -> Array {
     let minors = if size <= LARGEST_AT_ONCE {
         vmap(minor, &others)
     } else {
-        scan_map(|(), columns| ((), minor(columns)), &(), &others).1
+        scan_map(|(), columns| ((), minor(columns)), (), &others).1
     };
     let signs: Array = (0..size).map(|j| if j % 2 == 0 { 1.0 } else { -1.0 }).collect();
     (signs * matrix.index_axis(0, 0) * minors).sum()

@@ -8,7 +8,7 @@ use serde_json::Value;
 fn misfit(coefficients: &Array, points: usize) -> Array {
     let t = <Array>::arange(points) * 2.0 / (points as f64 - 1.0) - 1.0;
     let horner = |sum: &Array, coefficient: &Array| sum * &t + coefficient;
-    let polynomial = Along::axis(0).reversed().fold(horner, &t.zeros_like(), coefficients);
+    let polynomial = Along::axis(0).reversed().fold(horner, t.zeros_like(), coefficients);
     0.5 * (t.sign() - polynomial).square().sum()
 }
 

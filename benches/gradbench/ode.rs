@@ -17,7 +17,7 @@ fn solve(x: &Array, steps: usize) -> Array {
         let k4 = rate(&(y + h * &k3));
         (y + h / 6.0 * (k1 + 2.0 * k2 + 2.0 * k3 + k4), ())
     };
-    iterate(step, &x.zeros_like(), steps).0
+    iterate(step, x.zeros_like(), steps).0
 }
 
 pub fn evaluate(request: &mut Request) -> Result<Value> {

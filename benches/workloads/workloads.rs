@@ -74,7 +74,7 @@ fn fold(along: Along, inputs: Inputs) -> Workload {
 fn chaos(along: Along, inputs: Inputs) -> Workload {
     let rates = inputs.uniform(0, 3.875, 4.0, &[1_000_000 * inputs.scale]);
     let step = |c: &Array, rate: &Array| rate * c * (1.0 - c);
-    let last = Rc::new(on(rates, move |rates| along.fold(step, &Array::scalar(0.25), rates)));
+    let last = Rc::new(on(rates, move |rates| along.fold(step, Array::scalar(0.25), rates)));
     let primal = last.clone();
     Workload {
         call: Box::new(move || Box::new(last())),
@@ -93,7 +93,7 @@ fn cumprod(inputs: Inputs) -> Workload {
 fn recurrence(inputs: Inputs) -> Workload {
     let shape = [250 * inputs.scale, 4000];
     let loss = move |ab: &(Array, Array), (): &()| {
-        let h = Along::axis(1).scan(|h: &Array, (a, b)| a * h + b, &Array::zeros([shape[0]]), ab);
+        let h = Along::axis(1).scan(|h: &Array, (a, b)| a * h + b, Array::zeros([shape[0]]), ab);
         h.square().sum()
     };
     workload!(

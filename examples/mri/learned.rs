@@ -15,7 +15,7 @@ const WEIGHT: f64 = 0.1;
 
 fn reconstruct(denoiser: &Operator<Image, Image>, scan: &Scan) -> Image {
     let round = |image: &Image| (scan.solve(WEIGHT, &denoiser(image)), ());
-    iterate(round, &sense::reconstruct(scan), ROUNDS).0
+    iterate(round, sense::reconstruct(scan), ROUNDS).0
 }
 
 pub fn run(kspace: &Path, coils: &Path, out: &Path, model: &Path) -> Result<Vec<Real>> {

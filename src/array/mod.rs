@@ -105,11 +105,14 @@ impl<E: Element, U: Unit> Array<E, U> {
     #[track_caller]
     pub(crate) fn from_leaf(leaf: Leaf) -> Self {
         let () = U::CHECK;
-        assert_eq!(
-            leaf.dtype(),
-            E::DTYPE,
-            "`raise` must take leaves in the order that `lower` gave them"
-        );
+        fn check(leaf: &Leaf, dtype: crate::ir::DType) {
+            assert_eq!(
+                leaf.dtype(),
+                dtype,
+                "`raise` must take leaves in the order that `lower` gave them"
+            );
+        }
+        check(&leaf, E::DTYPE);
         Self { leaf, marker: PhantomData }
     }
 

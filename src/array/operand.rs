@@ -39,13 +39,17 @@ pub trait IntoLeaf {
 
 impl<E: Element, U: Unit> IntoLeaf for Array<E, U> {
     fn to_leaf(&self, dtype: DType) -> Leaf {
-        if dtype == E::DTYPE {
-            return self.leaf.clone();
+        #[track_caller]
+        fn cast(leaf: &Leaf, dtype: DType, halves_of_unit: [i8; 7]) -> Leaf {
+            if dtype == leaf.dtype() {
+                return leaf.clone();
+            }
+            if dtype == DType::F32 && halves_of_unit != halves::<One>() {
+                check_range(leaf, &|value| value);
+            }
+            apply_one([leaf], |[x]| x.checked_cast("cast", dtype))
         }
-        if dtype == DType::F32 && halves::<U>() != halves::<One>() {
-            check_range(&self.leaf, &|value| value);
-        }
-        apply_one([&self.leaf], |[x]| x.checked_cast("cast", dtype))
+        cast(&self.leaf, dtype, halves::<U>())
     }
 }
 

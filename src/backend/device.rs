@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Device {
-    /// A hardware GPU for large work that it supports, and the CPU otherwise.
+    /// The CPU, or a hardware GPU for each program that is estimated to be faster there.
     #[default]
     Auto,
     /// Fused kernels on the CPU.

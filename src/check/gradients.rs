@@ -153,7 +153,7 @@ impl<'a, X: HiType, Y: HiType> Probe<'a, X, Y> {
     fn path(&self, tangent: &X::Tangent) -> Option<Path> {
         let change = |step: &X::Tangent| self.y.local(&(self.f)(&self.x.retract(step)));
         Path::new(self.dtype, |step| {
-            let (changes, slopes) = checked(|| jvp(change, &tangent.scale(step), tangent)).ok()?;
+            let (changes, slopes) = checked(|| jvp(change, tangent.scale(step), tangent)).ok()?;
             Some([numbers(&changes, self.at).concat(), numbers(&slopes, self.at).concat()])
         })
     }

@@ -287,7 +287,7 @@ impl<'a, X: HiType> Probe<'a, X> {
         );
         compare("`vmap`", map_leaves(&vmap(|(row, _)| once(row), &rows), |rows| rows.row(1)))?;
         let rows = (map_leaves(&step, |x| x.insert_axis(0)), <Array>::zeros([1]));
-        compare("`fold`", fold(|x, (step, _)| x.retract(step), &start(), &rows))?;
+        compare("`fold`", fold(|x, (step, _)| x.retract(step), start(), &rows))?;
         compare("`cond`", cond(&Array::scalar(false), start, || self.x.retract(&step)))?;
         let advance = |(x, _): &(X, Array<bool>)| (x.retract(&step), Array::scalar(false));
         compare(

@@ -22,7 +22,7 @@ pub(super) struct Signature<X: Lower, Y: Lower> {
 impl<X: HiType, Y: HiType> Signature<X, Y> {
     pub fn forward(&self, rule: impl FnOnce(&X, &Y, &X::Tangent) -> Y::Tangent) -> Closure {
         self.traced(&self.x.types, |x, y, change| {
-            let dx = jvp(|moved| x.local(&moved.within(x)), &Floats::of(x), &change).1;
+            let dx = jvp(|moved| x.local(&moved.within(x)), Floats::of(x), &change).1;
             let (dy, origin) = (rule(x, y, &dx), y.zero_tangent());
             let dy = self.conformed("a tangent of its result", &dy, &origin);
             jvp(|step| Floats::of(&y.retract(step)), &origin, &dy).1
@@ -31,8 +31,8 @@ impl<X: HiType, Y: HiType> Signature<X, Y> {
 
     pub fn backward(&self, rule: impl FnOnce(&X, &Y, &Cotangent<Y>) -> Cotangent<X>) -> Closure {
         self.traced(&self.y.types, |x, y, slopes| {
-            let gy = vjp(|step| Floats::of(&y.retract(step)), &y.zero_tangent()).1.pull(&slopes);
-            let (origin, pullback) = vjp(|moved| x.local(&moved.within(x)), &Floats::of(x));
+            let gy = vjp(|step| Floats::of(&y.retract(step)), y.zero_tangent()).1.pull(&slopes);
+            let (origin, pullback) = vjp(|moved| x.local(&moved.within(x)), Floats::of(x));
             let like = origin.dual(&<Array>::zeros([]));
             pullback.pull(&self.conformed("a cotangent of its argument", &rule(x, y, &gy), &like))
         })

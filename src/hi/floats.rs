@@ -11,14 +11,21 @@ pub(crate) struct Floats(pub Vec<Leaf>);
 
 impl Floats {
     pub fn of(value: &impl Lower) -> Self {
-        let (_, leaves) = flatten(value);
-        Self(kept(&leaves, &are_floats(&leaves)))
+        Self::among(&flatten(value).1)
+    }
+
+    fn among(leaves: &[Leaf]) -> Self {
+        Self(kept(leaves, &are_floats(leaves)))
     }
 
     /// `value`, with these in place of its own.
     pub fn within<T: Lower>(&self, value: &T) -> T {
         let (layout, leaves) = flatten(value);
-        layout.raise(merged(&are_floats(&leaves), &mut self.0.iter().cloned(), &leaves))
+        layout.raise(self.in_place_of(&leaves))
+    }
+
+    fn in_place_of(&self, leaves: &[Leaf]) -> Vec<Leaf> {
+        merged(&are_floats(leaves), &mut self.0.iter().cloned(), leaves)
     }
 
     #[track_caller]

@@ -1,4 +1,7 @@
 //! A value's structure without its numbers.
+//!
+//! Users' crates compile each generic function here again for each type. So those only call `lower` and `raise`, and leave the rest
+//! to functions that are not generic.
 
 use super::structure::same_shape;
 use super::{HiType, Linear, Lower, same_layout, same_structure};
@@ -19,7 +22,44 @@ pub struct Layout<M> {
 pub(crate) fn flatten<T: Lower>(value: &T) -> (Layout<T::Meta>, Vec<Leaf>) {
     let mut leaves = Vec::new();
     let meta = value.lower(&mut leaves);
-    (Layout { meta, types: leaves.iter().map(|leaf| leaf.ty().clone()).collect() }, leaves)
+    (Layout { meta, types: types_of(&leaves) }, leaves)
+}
+
+fn types_of(leaves: &[Leaf]) -> Vec<Type> {
+    leaves.iter().map(|leaf| leaf.ty().clone()).collect()
+}
+
+fn zeros(types: &[Type]) -> Vec<Leaf> {
+    types.iter().map(|ty| Leaf::filled(ty, 0.0)).collect()
+}
+
+fn filled_with(types: &[Type], numbers: &mut dyn Iterator<Item = f64>) -> Vec<Leaf> {
+    let array = |ty: &Type| {
+        Leaf::from_data(&ty.shape, Data::from_f64s(ty.dtype, (&mut *numbers).take(ty.len())))
+    };
+    types.iter().map(array).collect()
+}
+
+#[track_caller]
+fn same_shapes(operation: &'static str, left: &[Type], right: &[Type]) {
+    same_structure(operation, "array count", &left.len(), &right.len());
+    for (left, right) in left.iter().zip(right) {
+        same_shape(operation, left, right);
+    }
+}
+
+/// The result of `convert`, unless it fails. A difference of keys is an error of the `operation`.
+#[track_caller]
+fn try_to_convert(operation: &'static str, convert: &dyn Fn() -> Vec<Leaf>) -> Option<Vec<Leaf>> {
+    let site = user_site();
+    match checked(|| blaming(site, convert)) {
+        Ok(leaves) => Some(leaves),
+        Err(Error::Keys { keys, problem, at, .. }) => {
+            fail(Error::Keys { operation, keys, problem, at })
+        }
+        Err(Error::AtKey { key, cause, .. }) => fail(Error::AtKey { operation, key, cause }),
+        Err(_) => None,
+    }
 }
 
 impl<M: PartialEq + Debug> Layout<M> {
@@ -29,12 +69,12 @@ impl<M: PartialEq + Debug> Layout<M> {
     }
 
     pub(crate) fn zeros<T: Lower<Meta = M>>(&self) -> T {
-        self.raise(self.types.iter().map(|ty| Leaf::filled(ty, 0.0)))
+        self.raise(zeros(&self.types))
     }
 
     /// The layout of this structure around arrays of other types, which its metadata may follow.
     pub(crate) fn with_types<T: Lower<Meta = M>>(&self, types: Vec<Type>) -> Self {
-        flatten(&self.raise::<T>(types.iter().map(|ty| Leaf::filled(ty, 0.0)))).0
+        flatten(&self.raise::<T>(zeros(&types))).0
     }
 
     /// This structure around `numbers`, which fill one array after another.
@@ -42,10 +82,7 @@ impl<M: PartialEq + Debug> Layout<M> {
         &self,
         numbers: impl IntoIterator<Item = f64>,
     ) -> T {
-        let mut numbers = numbers.into_iter();
-        self.raise(self.types.iter().map(|ty| {
-            Leaf::from_data(&ty.shape, Data::from_f64s(ty.dtype, numbers.by_ref().take(ty.len())))
-        }))
+        self.raise(filled_with(&self.types, &mut numbers.into_iter()))
     }
 
     /// The number of elements in all arrays.
@@ -74,19 +111,11 @@ impl<M: PartialEq + Debug> Layout<M> {
         value: &T,
     ) -> Vec<Leaf> {
         let (own, leaves) = flatten(value);
-        if own.meta != self.meta {
-            let site = user_site();
-            let convert = || self.leaves_of(operation, &self.zeros::<T>().retract(value));
-            match checked(|| blaming(site, convert)) {
-                Ok(leaves) => return leaves,
-                Err(Error::Keys { keys, problem, at, .. }) => {
-                    fail(Error::Keys { operation, keys, problem, at })
-                }
-                Err(Error::AtKey { key, cause, .. }) => {
-                    fail(Error::AtKey { operation, key, cause })
-                }
-                Err(_) => {}
-            }
+        let convert = || self.leaves_of(operation, &self.zeros::<T>().retract(value));
+        if own.meta != self.meta
+            && let Some(leaves) = try_to_convert(operation, &convert)
+        {
+            return leaves;
         }
         same_layout::<T>(operation, "a value with", self, &own);
         self.expect(operation, &own);
@@ -96,17 +125,19 @@ impl<M: PartialEq + Debug> Layout<M> {
     #[track_caller]
     pub(crate) fn expect(&self, operation: &'static str, other: &Self) {
         same_structure(operation, "structure", &self.meta, &other.meta);
-        same_structure(operation, "array count", &self.types.len(), &other.types.len());
-        for (own, other) in self.types.iter().zip(&other.types) {
-            same_shape(operation, own, other);
-        }
+        same_shapes(operation, &self.types, &other.types);
     }
 }
 
 /// The elements of each array of `value`.
 pub(crate) fn numbers(value: &impl Lower, at: Site) -> Vec<Vec<f64>> {
-    let read = |leaf: &Leaf| or_fail(leaf.read(Purpose::Compute, at, widened).flatten());
-    flatten(value).1.iter().map(read).collect()
+    fn read(leaves: &[Leaf], at: Site) -> Vec<Vec<f64>> {
+        leaves
+            .iter()
+            .map(|leaf| or_fail(leaf.read(Purpose::Compute, at, widened).flatten()))
+            .collect()
+    }
+    read(&flatten(value).1, at)
 }
 
 /// How far each number of the tangent moves as all the floats of `x` shrink by a `share`, over that
@@ -138,8 +169,12 @@ pub(crate) fn tangent_layout<X: HiType>(x: &X) -> Layout<<X::Tangent as Lower>::
 /// `value`, with `f` applied to each of its arrays.
 #[track_caller]
 pub(crate) fn map_leaves<T: Lower>(value: &T, f: impl for<'b> Fn(Value<'b>) -> Value<'b>) -> T {
+    #[track_caller]
+    fn map(leaves: &[Leaf], f: &dyn for<'b> Fn(Value<'b>) -> Value<'b>) -> Vec<Leaf> {
+        apply(leaves, |_, values| values.iter().copied().map(f).collect())
+    }
     let (layout, leaves) = flatten(value);
-    layout.raise(apply(&leaves, |_, values| values.iter().copied().map(f).collect()))
+    layout.raise(map(&leaves, &f))
 }
 
 /// Each array, and the number of elements before it.

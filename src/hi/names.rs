@@ -12,13 +12,12 @@ use std::fmt::{self, Debug, Display, Write};
 /// One path for each array of `value`, in the order of [`Lower::lower`]: `planet.mass`,
 /// `orbits[2].radius`, or `0` in a tuple. That of a bare array is empty.
 pub(crate) fn leaf_names<T: Lower>(value: &T) -> Vec<String> {
-    Labels::of(value).arrays.into_iter().map(|(place, _)| place.name).collect()
+    Labels::of(value).into_names()
 }
 
 /// For a message: the name of the array at a `position`, if it says more than that position.
 pub(crate) fn name_of(value: &impl Lower, position: usize) -> Option<String> {
-    let name = leaf_names(value).into_iter().nth(position)?;
-    name.contains(char::is_alphabetic).then(|| format!("`{name}`"))
+    Labels::of(value).name_at(position)
 }
 
 /// The name of a field or a key, in quotes unless it is plain.
@@ -52,6 +51,15 @@ impl Labels {
         let mut labels = Self::default();
         value.label_leaves(&mut labels);
         labels
+    }
+
+    fn into_names(self) -> Vec<String> {
+        self.arrays.into_iter().map(|(place, _)| place.name).collect()
+    }
+
+    fn name_at(self, position: usize) -> Option<String> {
+        let name = &self.arrays.get(position)?.0.name;
+        name.contains(char::is_alphabetic).then(|| format!("`{name}`"))
     }
 
     /// Runs `label` for a field, or for a key.
@@ -118,7 +126,12 @@ impl Labels {
     pub(super) fn opaque<T: Lower>(&mut self, value: &T) {
         let mut leaves = Vec::new();
         let meta = scoped(&LISTENING, true, || value.lower(&mut leaves));
-        let mut units = vec![RuntimeUnit::default(); leaves.len()];
+        self.overheard(leaves.len(), &meta, (size_of::<T::Meta>() > 0).then_some(&meta));
+    }
+
+    /// Labels a `count` of arrays that have just been lowered, and their `meta` if there is any `text` to it.
+    fn overheard(&mut self, count: usize, meta: &dyn Any, text: Option<&dyn Debug>) {
+        let mut units = vec![RuntimeUnit::default(); count];
         for (position, unit) in HEARD.take() {
             units.get_mut(position).into_iter().for_each(|own| own.clone_from(&unit));
         }
@@ -127,9 +140,9 @@ impl Labels {
             units => (units.iter().enumerate())
                 .for_each(|(i, unit)| self.item(&i, &|labels| labels.array(unit.clone()))),
         }
-        let is_told = (&meta as &dyn Any).downcast_ref().is_some_and(|unit| units.contains(unit));
-        if size_of::<T::Meta>() > 0 && !is_told {
-            self.field("lower-meta", &|labels| labels.fixed(&meta));
+        let is_told = meta.downcast_ref().is_some_and(|unit| units.contains(unit));
+        if let Some(text) = text.filter(|_| !is_told) {
+            self.field("lower-meta", &|labels| labels.fixed(text));
         }
     }
 }

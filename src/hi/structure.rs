@@ -48,7 +48,7 @@ pub(crate) fn same_layout<T: Lower>(
         name_difference(
             operation,
             aspect,
-            [left, right].map(|layout| Labels::of(&layout.zeros::<T>())),
+            [Labels::of(&left.zeros::<T>()), Labels::of(&right.zeros::<T>())],
         );
         same_structure(operation, aspect, &left.meta, &right.meta);
     }
@@ -103,21 +103,25 @@ pub fn same_structure<T: PartialEq + Debug>(
     left: &T,
     right: &T,
 ) {
-    const LONGEST: usize = 300;
     if left != right {
-        let texts = [left, right].map(|side| format!("{side:?}"));
-        let same = texts[0].bytes().zip(texts[1].bytes()).take_while(|(a, b)| a == b).count();
-        // Of a long text, the part around the first difference is kept.
-        let [left, right] = texts.map(|text| {
-            let start = if same < LONGEST * 2 / 3 { 0 } else { same - LONGEST / 2 };
-            let [start, end] = [start, start + LONGEST].map(|at| text.floor_char_boundary(at));
-            let [before, after] =
-                [start > 0, end < text.len()].map(|cut| if cut { "…" } else { "" });
-            format!("{aspect} {before}{}{after}", &text[start..end])
-        });
-        let right = right + &place();
-        fail(Error::Structure { operation, left, right, at: Location::caller() });
+        other_structure(operation, aspect, [left, right]);
     }
+}
+
+#[track_caller]
+fn other_structure(operation: &'static str, aspect: &str, sides: [&dyn Debug; 2]) -> ! {
+    const LONGEST: usize = 300;
+    let texts = sides.map(|side| format!("{side:?}"));
+    let same = texts[0].bytes().zip(texts[1].bytes()).take_while(|(a, b)| a == b).count();
+    // Of a long text, the part around the first difference is kept.
+    let [left, right] = texts.map(|text| {
+        let start = if same < LONGEST * 2 / 3 { 0 } else { same - LONGEST / 2 };
+        let [start, end] = [start, start + LONGEST].map(|at| text.floor_char_boundary(at));
+        let [before, after] = [start > 0, end < text.len()].map(|cut| if cut { "…" } else { "" });
+        format!("{aspect} {before}{}{after}", &text[start..end])
+    });
+    let right = right + &place();
+    fail(Error::Structure { operation, left, right, at: Location::caller() })
 }
 
 /// Fails because two values of an enum, or a value and a step, are of these variants.

@@ -1,7 +1,7 @@
 //! The typed face of the adaptive solvers: their settings, and the calls that solve.
 
 use super::adaptive::{
-    self, DORMAND_PRINCE, Operands, Output, POWERS, Problem, RODAS_5P, Settings,
+    self, DORMAND_PRINCE, Equation, Operands, Output, POWERS, Problem, RODAS_5P, Settings,
 };
 use super::dense::DenseSolution;
 use super::event::{Event, EventTrajectory, Occurrences};
@@ -281,25 +281,44 @@ impl<M: Method, V: Linear, E: Float, T: Unit> Solver<M, V, E, T> {
         output: Output,
     ) -> std::vec::IntoIter<Leaf> {
         check_times(M::NAME, times);
-        let (space, (layout, arrays)) = (Space::of(M::NAME, start), flatten(start));
+        let (space, arrays) = (Space::of(M::NAME, start), flatten(start).1);
         let absolute = absolute_tolerance(M::NAME, &space.tangent, &self.absolute);
         let (equation, parameters) =
             trace_equation((M::NAME, &space), rate, start, events, self.locates_switches);
 
-        // A state without numbers has no Jacobian to factor.
-        let method = if space.tangent.len() == 0 { &DORMAND_PRINCE } else { M::TABLEAU.0 };
-        let mut sparsity = None;
-        if method.stability_limit().is_none() {
-            let arguments = [vec![times.leaf().ty().row()], layout.types].concat();
-            let known = parameters.iter().map(|leaf| (leaf.ty().clone(), known_of(leaf)));
-            sparsity = adaptive::sparsity(&equation, &arguments, known);
-        }
         let (times, longest) = (times.leaf().clone(), self.longest_step.leaf().clone());
-        let operands = Operands { times, longest, start: arrays, absolute, sparsity, parameters };
+        let operands =
+            Operands { times, longest, start: arrays, absolute, sparsity: None, parameters };
         let Self { relative, max_steps, .. } = *self;
-        let settings = Settings { name: M::NAME, method, relative, max_steps };
-        Problem::solve(equation, settings, output, &operands).into_iter()
+        solve(
+            equation,
+            Settings { name: M::NAME, method: M::TABLEAU.0, relative, max_steps },
+            output,
+            operands,
+        )
+        .into_iter()
     }
+}
+
+/// Finds the pattern of the Jacobian if the method needs one, and runs it.
+#[track_caller]
+fn solve(
+    equation: Equation,
+    mut settings: Settings,
+    output: Output,
+    mut operands: Operands<Leaf>,
+) -> Vec<Leaf> {
+    // A state without numbers has no Jacobian to factor.
+    if equation.tangent.iter().all(|ty| ty.len() == 0) {
+        settings.method = &DORMAND_PRINCE;
+    }
+    if settings.method.stability_limit().is_none() {
+        let state = operands.start.iter().map(|leaf| leaf.ty().clone());
+        let arguments = Vec::from_iter([operands.times.ty().row()].into_iter().chain(state));
+        let known = operands.parameters.iter().map(|leaf| (leaf.ty().clone(), known_of(leaf)));
+        operands.sparsity = adaptive::sparsity(&equation, &arguments, known);
+    }
+    Problem::solve(equation, settings, output, &operands)
 }
 
 fn next<A: Lower<Meta = ()>>(results: &mut impl Iterator<Item = Leaf>) -> A {

@@ -3,7 +3,7 @@
 use crate::array::Array;
 use crate::hi::{flatten, without_tangent};
 use crate::ir::{Binary, Builder, DType, Shape, Type, Value};
-use crate::run::{apply, apply_one};
+use crate::run::{Leaf, apply, apply_one};
 use covector::Lower;
 use std::fmt::{self, Display, Formatter};
 
@@ -177,28 +177,34 @@ impl<X: Lower> Run<X> {
     pub fn trajectory(self, start: &X) -> Trajectory<X> {
         let Self { later: (later, codes), end, report } = self;
         let ((layout, start), (_, others)) = (flatten(start), flatten(&(later, end)));
-        let operands = [codes.leaf()].into_iter().chain(&start).chain(&others);
-        let mut results = apply(operands, |builder, values| {
-            let (start, others) = values[1..].split_at(start.len());
-            let (later, end) = others.split_at(start.len());
-            let rows = start.iter().zip(later);
-            let rows = Vec::from_iter(rows.map(|(x, &y)| Value::concat(&[x.insert_axis(0), y], 0)));
-
-            let (codes, count) = (values[0].pad(0, 1, 0), values[0].shape()[0] + 1);
-            let unnoticed = is_sound(codes) & !are_finite(builder, &rows, &[count]);
-            let codes = codes.unless(unnoticed, f64::from(Status::NotFinite.code()));
-            let reached = (!is_sound(codes)).first_true(0);
-            let code = codes.take(0, reached.minimum(count as f64 - 1.0));
-
-            let rows = rows.iter().map(|&x| void_unless(builder.iota(count).less(reached), x));
-            let end = end.iter().map(|&x| void_unless(is_sound(code), x));
-            rows.chain(end).chain([code]).collect()
-        })
-        .into_iter();
+        let mut results = joined(codes.leaf(), &start, &others).into_iter();
         let (states, end) = (layout.raise(&mut results), layout.raise(&mut results));
         let (code, is_stiff) = (Lower::raise(&(), &mut results), report.is_stiff());
         Trajectory { states, end, report: TrajectoryReport { code, ..report }.stiff_if(&is_stiff) }
     }
+}
+
+/// The states at all times, then the last state and the status, with NaN for what was not reached. The `others` are the
+/// later states and then the last, and the `codes` tell how each of those was reached.
+#[track_caller]
+fn joined(codes: &Leaf, start: &[Leaf], others: &[Leaf]) -> Vec<Leaf> {
+    let operands = [codes].into_iter().chain(start).chain(others);
+    apply(operands, |builder, values| {
+        let (start, others) = values[1..].split_at(start.len());
+        let (later, end) = others.split_at(start.len());
+        let rows = start.iter().zip(later);
+        let rows = Vec::from_iter(rows.map(|(x, &y)| Value::concat(&[x.insert_axis(0), y], 0)));
+
+        let (codes, count) = (values[0].pad(0, 1, 0), values[0].shape()[0] + 1);
+        let unnoticed = is_sound(codes) & !are_finite(builder, &rows, &[count]);
+        let codes = codes.unless(unnoticed, f64::from(Status::NotFinite.code()));
+        let reached = (!is_sound(codes)).first_true(0);
+        let code = codes.take(0, reached.minimum(count as f64 - 1.0));
+
+        let rows = rows.iter().map(|&x| void_unless(builder.iota(count).less(reached), x));
+        let end = end.iter().map(|&x| void_unless(is_sound(code), x));
+        rows.chain(end).chain([code]).collect()
+    })
 }
 
 /// Whether all floats of the `arrays` are finite, for each position of their `leading` axes.

@@ -128,7 +128,7 @@ impl Function {
 
     /// Runs on inputs that are not traced.
     pub fn call<'a>(&self, inputs: impl IntoIterator<Item = &'a Leaf>) -> Result<Vec<Leaf>> {
-        let results = self.call_over(&mut [], inputs);
+        let results = self.call_over(&mut [], &mut inputs.into_iter());
         if let (Err(error), true) = (&results, self.communicates) {
             network().abandon(error);
         }
@@ -136,12 +136,12 @@ impl Function {
     }
 
     /// The same, with `targets` before the inputs if it runs in place.
-    pub(super) fn call_over<'a>(
+    pub(super) fn call_over(
         &self,
         targets: &mut [&mut Storage],
-        inputs: impl IntoIterator<Item = &'a Leaf>,
+        inputs: &mut dyn Iterator<Item = &Leaf>,
     ) -> Result<Vec<Leaf>> {
-        let mut arrays = inputs.into_iter().map(Leaf::storage).collect::<Result<Vec<_>>>()?;
+        let mut arrays = inputs.map(Leaf::storage).collect::<Result<Vec<_>>>()?;
         if let Some(executable) = &self.executable {
             let results = executable.run(Device::current()?, targets, &arrays)?;
             arrays.extend(results.into_iter().map(Arc::new));

@@ -229,7 +229,7 @@ impl Renewal<'_> {
         let mut arrays: Vec<_> = self.arrays.iter_mut().map(|leaf| Some(&mut **leaf)).collect();
         let mut arrays = order.iter().map(|&array| arrays[array].take().expect("listed once"));
         let targets = arrays.by_ref().take(batch.outputs.len()).filter_map(Leaf::sole_storage);
-        function.call_over(&mut targets.collect::<Vec<_>>(), arrays.map(|leaf| &*leaf))?;
+        function.call_over(&mut targets.collect::<Vec<_>>(), &mut arrays.map(|leaf| &*leaf))?;
         for output in batch.outputs {
             results[output] = Some(self.arrays[heir(output)].clone());
         }

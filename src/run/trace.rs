@@ -218,7 +218,8 @@ type Step<'f, const N: usize> = Box<dyn for<'b> FnOnce([Value<'b>; N]) -> Value<
 
 #[track_caller]
 fn apply_one_boxed<const N: usize>(operands: [&Leaf; N], f: Step<N>) -> Leaf {
-    apply(operands, |_, values| vec![f(std::array::from_fn(|i| values[i]))]).remove(0)
+    apply(operands, |_, values| vec![f(*values.first_chunk().expect("one for each operand"))])
+        .remove(0)
 }
 
 impl Trace {

@@ -79,6 +79,10 @@ pub(super) fn masked(step: &Floats, mask: &[Leaf]) -> Floats {
 /// The same value with arrays that are not traced, for a method that iterates on the host.
 pub(super) fn concrete<T: Lower>(operation: &'static str, at: Site, value: &T) -> T {
     let (layout, leaves) = flatten(value);
+    layout.raise(concrete_leaves(operation, at, &leaves))
+}
+
+fn concrete_leaves(operation: &'static str, at: Site, leaves: &[Leaf]) -> Vec<Leaf> {
     let read = |leaf: &Leaf| {
         if !leaf.is_traced() {
             return leaf.clone();
@@ -95,16 +99,21 @@ pub(super) fn concrete<T: Lower>(operation: &'static str, at: Site, value: &T) -
         );
         refuse(operation, at, problem)
     };
-    layout.raise(leaves.iter().map(read))
+    leaves.iter().map(read).collect()
 }
 
 /// The names of the `chosen` numbers of a vector. An array that is chosen whole is named once.
 pub(super) fn names<T: Linear>(vector: &T, chosen: &[bool]) -> Vec<String> {
-    let mut names = Vec::new();
-    if !chosen.contains(&true) {
-        return names;
+    if chosen.contains(&true) {
+        chosen_names(&flatten(vector).0.types, leaf_names(vector), chosen)
+    } else {
+        Vec::new()
     }
-    for ((start, ty), name) in with_starts(&flatten(vector).0.types).zip(leaf_names(vector)) {
+}
+
+fn chosen_names(types: &[Type], arrays: Vec<String>, chosen: &[bool]) -> Vec<String> {
+    let mut names = Vec::new();
+    for ((start, ty), name) in with_starts(types).zip(arrays) {
         let name = parameter_name(name);
         let positions = Vec::from_iter((0..ty.len()).filter(|i| chosen[start + i]));
         if positions.len() == ty.len() && !positions.is_empty() {

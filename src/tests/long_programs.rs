@@ -16,7 +16,7 @@ fn repeated(x: &Array, count: usize, step: impl Fn(&Array) -> Array) -> Array {
 }
 
 fn running_sums(x: &Array) -> Array {
-    scan(|sum: &Array, row: &Array| sum + row, &x.index_axis(0, 0).zeros_like(), x)
+    scan(|sum: &Array, row: &Array| sum + row, x.index_axis(0, 0).zeros_like(), x)
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn appending_and_prepending() {
 fn a_derivative_that_falls_back_to_its_exact_form() {
     on_a_small_stack(|| {
         let f = |x: &Array| repeated(&x.sqrt(), LENGTH / 4, |y| -y.abs().flip(0)).index_axis(0, 0);
-        assert_eq!(grad(f, &Array::from([4.0, 0.0])).to_vec(), [-0.25, 0.0]);
+        assert_eq!(grad(f, Array::from([4.0, 0.0])).to_vec(), [-0.25, 0.0]);
     });
 }
 
@@ -44,7 +44,7 @@ fn a_derivative_that_falls_back_to_its_exact_form() {
 fn the_gradient_of_appending() {
     on_a_small_stack(|| {
         let f = |x: &Array| repeated(x, LENGTH / 2, |all| concat(0, [all, x])).square().sum();
-        assert_eq!(grad(f, &Array::from([0.5])).item(), (LENGTH / 2 + 1) as f64);
+        assert_eq!(grad(f, Array::from([0.5])).item(), (LENGTH / 2 + 1) as f64);
     });
 }
 
@@ -106,7 +106,7 @@ fn loops_and_branches_one_after_another() {
 fn reading_a_traced_value_at_the_end_of_a_chain() {
     on_a_small_stack(|| {
         let scaled = |x: &Array| x * repeated(&Array::scalar(0.0), LENGTH, |y| y + 1.0).item();
-        assert_eq!(grad(scaled, &Array::scalar(1.0)).item(), LENGTH as f64);
+        assert_eq!(grad(scaled, Array::scalar(1.0)).item(), LENGTH as f64);
     });
 }
 

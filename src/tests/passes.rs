@@ -90,7 +90,7 @@ cases! {
     };
     expansion: "expansion", CPU, [[5]], |x| vec![x[0].cumsum(0)];
     reduction_sinking: "reduction-sinking", CPU, [[3, 2], []], |x| {
-        vec![fold(|total: &Array, row: &Array| total + (row.sum() + &x[1]), &Array::scalar(0.0), &x[0])]
+        vec![fold(|total: &Array, row: &Array| total + (row.sum() + &x[1]), Array::scalar(0.0), &x[0])]
     };
     unrolling: "unrolling", CPU, [[3]], |x| {
         vec![iterate(|power: &Array| (power * &x[0], power.sum()), &x[0], 4).1]

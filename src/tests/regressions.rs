@@ -8,11 +8,7 @@ fn a_loop_adds_a_captured_term_on_every_step() {
     on_every_device(|| {
         let (rows, c) = (Array::from([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]), Array::scalar(100.0));
         let total = |c: &Array, term: fn(Array, &Array) -> Array| {
-            fold(
-                |total: &Array, row: &Array| total + term(row.sum(), c),
-                &Array::scalar(0.0),
-                &rows,
-            )
+            fold(|total: &Array, row: &Array| total + term(row.sum(), c), Array::scalar(0.0), &rows)
         };
         assert_eq!(total(&c, |sum, _| sum + 100.0).item(), 321.0);
         assert_eq!(total(&c, |sum, c| c - sum * 2.0).item(), 258.0);
@@ -27,7 +23,7 @@ fn a_loop_adds_a_captured_term_on_every_step() {
 fn the_rows_of_a_loop_of_one_step_are_both_returned_and_used() {
     on_every_device(|| {
         let each = |x: &Array| {
-            let levels = scan(|level: &Array, x: &Array| level * 0.5 + x, &Array::scalar(0.0), x);
+            let levels = scan(|level: &Array, x: &Array| level * 0.5 + x, Array::scalar(0.0), x);
             (levels.sum() * 2.0, levels)
         };
         let (doubled, levels) = vmap(each, &Array::from([[2.0]]));

@@ -60,10 +60,47 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
     /// A program from a tangent and the captured values, to the outputs and the output's tangent.
     #[track_caller]
     pub fn derivative(&self, mode: Mode) -> Program {
-        let program = prepare_kinks(&self.program, self.step.types.len(), is_overloading());
+        self.untyped().derivative(mode)
+    }
+
+    /// Columns or rows of the Jacobian, along a new leading axis.
+    ///
+    /// In forward mode they are the derivatives of each array of the output, by these `numbers` of
+    /// the input. In reverse they are the gradients of these numbers of the output.
+    #[track_caller]
+    pub fn stacks(&self, mode: Mode, numbers: Range<usize>) -> Vec<Leaf> {
+        self.untyped().stacks(mode, numbers)
+    }
+
+    fn untyped(&self) -> Untyped<'_> {
+        let Self { program, captured, step, outputs, change } = self;
+        Untyped {
+            program,
+            captured,
+            step: &step.types,
+            outputs: outputs.types.len(),
+            change: &change.types,
+        }
+    }
+}
+
+/// A [`Chart`] without its types, so that users' crates need not compile its methods.
+struct Untyped<'a> {
+    program: &'a Program,
+    captured: &'a [Leaf],
+    step: &'a [Type],
+    /// The number of their arrays.
+    outputs: usize,
+    change: &'a [Type],
+}
+
+impl Untyped<'_> {
+    #[track_caller]
+    fn derivative(&self, mode: Mode) -> Program {
+        let program = prepare_kinks(self.program, self.step.len(), is_overloading());
         let derivative =
             Program::build(&self.program.types_of(&self.program.inputs), |builder, inputs| {
-                let (tangent, captured) = inputs.split_at(self.step.types.len());
+                let (tangent, captured) = inputs.split_at(self.step.len());
                 // Adding −0 changes no number, not even the sign of a zero.
                 // In the other modes the values are computed before any tangent is known.
                 let directions = usize::from(mode == Mode::Forward);
@@ -75,7 +112,7 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
                 tangents.resize(values.len(), Tangent::ZERO);
 
                 let (values, tangents) = autodiff::jvp(builder, &program, &values, &tangents, mode);
-                let count = self.outputs.types.len();
+                let count = self.outputs;
                 let has_slopes = builder.steps().iter().any(|step| applies_slopes(&step.primitive));
                 let changes =
                     tangents[count..].iter().zip(&values[count..]).map(|(&tangent, &change)| {
@@ -93,26 +130,16 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
         derivative
     }
 
-    /// Columns or rows of the Jacobian, along a new leading axis.
-    ///
-    /// In forward mode they are the derivatives of each array of the output, by these `numbers` of
-    /// the input. In reverse they are the gradients of these numbers of the output.
     #[track_caller]
-    pub fn stacks(&self, mode: Mode, numbers: Range<usize>) -> Vec<Leaf> {
+    fn stacks(&self, mode: Mode, numbers: Range<usize>) -> Vec<Leaf> {
         let derivative = self.derivative(mode);
         if mode == Mode::Reverse {
-            return self.over_basis(
-                &self.change.types,
-                numbers,
-                &|builder, cotangent, captured| {
-                    pull_back(builder, &derivative, captured, cotangent).1
-                },
-            );
+            return self.over_basis(self.change, numbers, &|builder, cotangent, captured| {
+                pull_back(builder, &derivative, captured, cotangent).1
+            });
         }
-        self.over_basis(&self.step.types, numbers, &|builder, tangent, captured| {
-            derivative
-                .inline(builder, &[tangent, captured].concat())
-                .split_off(self.outputs.types.len())
+        self.over_basis(self.step, numbers, &|builder, tangent, captured| {
+            derivative.inline(builder, &[tangent, captured].concat()).split_off(self.outputs)
         })
     }
 
@@ -127,7 +154,7 @@ impl<X: HiType, Y: HiType, A: Lower> Chart<X, Y, A> {
         });
         let size = numbers.len();
         check_indexed("jacobian", &[size], size);
-        apply(&self.captured, |builder, captured| {
+        apply(self.captured, |builder, captured| {
             let positions = builder.iota(size);
             let part = |(start, ty): (usize, &Type)| {
                 if !numbers.contains(&start) {

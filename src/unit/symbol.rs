@@ -25,8 +25,11 @@ const DERIVED: [([i8; 7], &str); 12] = [
 
 /// `J`, `m/s²`, `W/(m·K)` or `m⁻¹`; nothing for a plain number.
 pub(crate) fn symbol<U: Unit>() -> String {
-    let factors = factors(halves::<U>().map(Into::into)).into_iter();
-    spell(factors.map(|(symbol, halves)| (symbol, Rational64::new(halves.into(), 2))))
+    fn of_halves(halves: [i8; 7]) -> String {
+        let factors = factors(halves.map(Into::into)).into_iter();
+        spell(factors.map(|(symbol, halves)| (symbol, Rational64::new(halves.into(), 2))))
+    }
+    of_halves(halves::<U>())
 }
 
 /// The shortest product of base units and at most one derived unit. Each exponent, here and in

@@ -15,18 +15,18 @@ fn right_derivatives_pass_at_any_scale() {
         |(mass, radius): &(Mass, Length)| ((mass * constants::G / radius).sqrt(), radius.clone());
     assert_eq!(check_grads(orbit, &(1.0 * SOLAR_MASS, Array::from([1e-9, 1e12]) * M)), Ok(()));
     let x = Array::from([0.0, 0.3, 1e6]);
-    assert_eq!(check_grads(|x: &Array| x.sin() + 1e9, &x.slice(s![..2])), Ok(()));
+    assert_eq!(check_grads(|x: &Array| x.sin() + 1e9, x.slice(s![..2])), Ok(()));
     assert_eq!(check_grads(|x: &Array| grad(|x| x.sin().prod() + x.cos().sum(), x), &x), Ok(()));
     assert_eq!(check_grads(|x: &Array| x.cast::<f32>().tanh().cast::<f64>(), &x), Ok(()));
-    assert_eq!(check_grads(|x: &Array| x.softmax(0).sum(), &x.slice(s![..2])), Ok(()));
-    assert_eq!(check_grads(|x: &Array| x.powi::<5>(), &Array::scalar(0.0)), Ok(()));
+    assert_eq!(check_grads(|x: &Array| x.softmax(0).sum(), x.slice(s![..2])), Ok(()));
+    assert_eq!(check_grads(|x: &Array| x.powi::<5>(), Array::scalar(0.0)), Ok(()));
     let m = Array::from([[2.0, 0.3], [-0.7, 1.1]]);
     assert_eq!(check_grads(|m: &Array| (m.matmul(m.inverse()), (m - m.mean()).sum()), &m), Ok(()));
-    assert_eq!(check_grads(|x: &Array| 1.0 - x.cos(), &Array::scalar(1e-6)), Ok(()));
+    assert_eq!(check_grads(|x: &Array| 1.0 - x.cos(), Array::scalar(1e-6)), Ok(()));
     assert_eq!(check_grads(|m: &Array| m.greater(0.0).select(m, f64::NEG_INFINITY), &m), Ok(()));
     // The first steps leave the domain.
     assert_eq!(
-        check_grads(|x: &Array| (x - 0.999).reshape([1, 1]).cholesky(), &Array::scalar(1.0)),
+        check_grads(|x: &Array| (x - 0.999).reshape([1, 1]).cholesky(), Array::scalar(1.0)),
         Ok(())
     );
 }
@@ -40,20 +40,19 @@ fn a_small_mistake_is_found_beside_a_large_term() {
         message.contains("along array 1 of the input, element 0 of array 0 of the output"),
         "{message}"
     );
-    assert!(check_grads(|x: &Array<f32>| misleading(x, 1.02).exp(), &Array::scalar(1.0)).is_err());
+    assert!(check_grads(|x: &Array<f32>| misleading(x, 1.02).exp(), Array::scalar(1.0)).is_err());
     let line = |x: &Array| misleading(&(-(x - 656.3).square()).exp(), 0.0) + 0.01 * x;
-    assert!(check_grads(line, &Array::scalar(656.8)).is_err());
+    assert!(check_grads(line, Array::scalar(656.8)).is_err());
     for offset in [0.0, 1e6 + 1.0] {
         assert!(
-            check_grads(|x: &Array| misleading(x, 0.0) + 1e6 - offset, &Array::scalar(1.0))
-                .is_err()
+            check_grads(|x: &Array| misleading(x, 0.0) + 1e6 - offset, Array::scalar(1.0)).is_err()
         );
     }
 }
 
 #[test]
 fn a_reverse_mode_that_is_not_the_adjoint_is_found() {
-    let message = check_grads(lopsided, &Array::from([5.0, 1.0])).unwrap_err().to_string();
+    let message = check_grads(lopsided, Array::from([5.0, 1.0])).unwrap_err().to_string();
     assert!(message.contains("in reverse mode"), "{message}");
 }
 
@@ -91,7 +90,7 @@ fn kinks_near_the_point_pass_right_derivatives_and_fail_wrong_ones() {
     }
     // This one is wrong at the point alone.
     let patched = |x: &Array| x.equal(1.0).select(1.0, x);
-    assert!(check_grads(patched, &Array::scalar(1.0)).is_err());
+    assert!(check_grads(patched, Array::scalar(1.0)).is_err());
 }
 
 #[track_caller]
@@ -113,7 +112,7 @@ fn the_first_nan_is_traced_to_its_line_and_pass() {
         assert_blames(|| root(&x), forward, root_line);
         assert_blames(|| same(&x), forward, same_line);
         assert_blames(
-            || grad(|x| fold(|c, x| c * root(x), &Array::scalar(1.0), x), &x),
+            || grad(|x| fold(|c, x| c * root(x), Array::scalar(1.0), x), &x),
             forward,
             root_line,
         );
@@ -141,7 +140,7 @@ fn the_first_nan_is_traced_to_its_line_and_pass() {
 #[test]
 fn a_nan_that_was_given_or_discarded_is_not_reported() {
     let guarded = |x: &Array| x.greater(0.0).select(x.log(), 0.0).sum();
-    assert_eq!(find_nan(|| grad(guarded, &Array::from([-1.0, 2.0])).to_vec()), Ok(vec![0.0, 0.5]));
+    assert_eq!(find_nan(|| grad(guarded, Array::from([-1.0, 2.0])).to_vec()), Ok(vec![0.0, 0.5]));
     let missing = Array::from([f64::NAN, 1.0]);
     assert_eq!(
         find_nan(|| (missing.exp().sum() * missing.cast::<f32>().cast::<f64>()).is_nan().to_vec()),

@@ -62,7 +62,7 @@ fn a_wrong_shape_names_the_operation_the_shapes_and_the_line() {
         scan_map(|c, x| (c + x, ()), one, a);
         iterate(|c| (c.clone(), c.clone()), b, usize::MAX);
         scan_map(|c, ()| (c.clone(), ()), one, &());
-        iterate(|_| (vec![], ()), &vec![one.clone()], 2);
+        iterate(|_| (vec![], ()), vec![one.clone()], 2);
         fold1(|c, x| c + x, none);
         Along::axis(2).fold1(|c, x| c + x, a);
         Along::axis(0).exclusive().fold1(|c, x| c + x, a);
@@ -104,7 +104,7 @@ fn wrong_data_are_the_same_error_on_every_device() {
             x.take(0, &Array::scalar(1_i64 << 32));
             x.scatter_add(0, &Array::scalar(5), 1.0);
             grad(|x| x.take(0, &Array::scalar(3)), x);
-            fold(|c, i| c + x.take(0, i), &x.sum(), &Array::<i32>::arange(4));
+            fold(|c, i| c + x.take(0, i), x.sum(), &Array::<i32>::arange(4));
             segment_reduce(|a, b| a + b, None, x, &lengths([1, 1]));
             segment_scan(|a, b| a * b, None, x, &lengths([2, 2]));
             segment_scan(|a, b| a * b, None, x, &lengths([4, -1]));

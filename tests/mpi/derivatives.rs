@@ -109,7 +109,7 @@ fn branches_and_rules_obey_the_laws() {
         let own = |x: &Array| if world.rank() == 1 { Array::ones([2]) } else { x.clone() };
         let ruled =
             |x: &Array| custom_vjp(|x| world.sum(x), |_, _, g| 10.0 * world.sum(g), &own(x));
-        let slope = grad(|x| ruled(x).sum(), &<Array>::ones([2]));
+        let slope = grad(|x| ruled(x).sum(), <Array>::ones([2]));
         check(&slope, &[if world.rank() == 1 { 0.0 } else { 30.0 }; 2]);
     });
 }
@@ -157,19 +157,19 @@ fn an_equation_may_couple_the_ranks() {
         let end = |k: &Array| rk4(|_, x| k * (world.sum(x) / 3.0 - x), &start, &times, 50).end;
         on_mixed_devices(world, || {
             let spread = |k: &Array| world.data_parallel(|k| (end(k) - 1.0).square(), k);
-            let (value, slope) = value_and_grad(spread, &Array::scalar(0.5));
+            let (value, slope) = value_and_grad(spread, Array::scalar(0.5));
             let exact = 2.0 * (-1_f64).exp();
             assert_near(&[value.item(), slope.item()], &[exact, -2.0 * exact], 1e-9, "the spread");
         });
 
-        let solver = DormandPrince::new(&Array::scalar(1e-11)).relative_tolerance(1e-11);
+        let solver = DormandPrince::new(Array::scalar(1e-11)).relative_tolerance(1e-11);
         let decayed = |k: &Array| {
             let rate = |_: &Array, x: &Array| {
                 world.data_parallel(|(k, x)| -k * x * &start, &(k.clone(), x.clone()))
             };
             solver.solve(rate, &Array::scalar(1.0), &times).end
         };
-        let slope = grad(decayed, &Array::scalar(0.5));
+        let slope = grad(decayed, Array::scalar(0.5));
         assert_near(&slope.to_vec(), &[-3.0 * (-1.5_f64).exp()], 1e-9, "with a shared state");
     });
 }
@@ -178,7 +178,7 @@ fn an_equation_may_couple_the_ranks() {
 #[test]
 fn an_equation_that_communicates_has_derivatives_within_its_tolerance() {
     passes(2, |world| {
-        let solver = DormandPrince::new(&Array::scalar(1e-9));
+        let solver = DormandPrince::new(Array::scalar(1e-9));
         let shares = <Array>::ones([world.rank() + 1]) / 3.0;
         let end = |p: &Array| {
             let rate = |t: &Array, _: &Array| {
@@ -187,7 +187,7 @@ fn an_equation_that_communicates_has_derivatives_within_its_tolerance() {
             };
             solver.solve(rate, &Array::scalar(0.0), &Array::from([0.0, 0.1])).end
         };
-        let slopes = grad(end, &Array::from([0.0, 0.03])).to_vec();
+        let slopes = grad(end, Array::from([0.0, 0.03])).to_vec();
         assert_near(&slopes, &[20_f64.sin() / 200.0, -1.0], 1e-8, "by the force and the time");
     });
 }

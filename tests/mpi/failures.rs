@@ -78,7 +78,7 @@ fn calls_that_differ_are_named() {
         &["rank 2 is in `sum`", "rank 0 is in the transpose of the derivative of `sum`"],
         |world| {
             let total = |x: &Array| world.sum(x);
-            _ = if world.rank() == 2 { total(&total(&one())) } else { grad(total, &one()) };
+            _ = if world.rank() == 2 { total(&total(&one())) } else { grad(total, one()) };
             Ok(())
         },
     );
@@ -98,7 +98,7 @@ fn what_all_ranks_must_share_is_compared() {
     });
     ends(&["`while_loop` failed on rank 1", "each row of the `vmap` must choose"], |world| {
         let limits = Array::from([if world.rank() == 1 { 2.0 } else { 5.0 }, 20.0]);
-        vmap(|limit| while_loop(|x| x.less(limit), |x| world.sum(x), &one()), &limits);
+        vmap(|limit| while_loop(|x| x.less(limit), |x| world.sum(x), one()), &limits);
         Ok(())
     });
 }
@@ -108,7 +108,7 @@ fn what_all_ranks_must_share_is_compared() {
 fn solvers_that_communicate_must_keep_in_step() {
     ends(&["`DormandPrince` failed", "every rank must take the same steps", file!()], |world| {
         let (start, times) = (Array::scalar(world.rank() as f64), Array::from([0.0, 1.0]));
-        let solver = integrate::DormandPrince::new(&Array::scalar(1e-9));
+        let solver = integrate::DormandPrince::new(Array::scalar(1e-9));
         solver.solve(|_, x| world.sum(x) - 9.0 * x, &start, &times);
         Ok(())
     });

@@ -47,7 +47,7 @@ fn a_step_that_fails_on_one_rank_is_shortened_on_all() {
             0 => x.abs().sqrt(),
             _ => x.reshape([1, 1]).cholesky().sum(),
         };
-        let fit = LeastSquares::new().across(world).fit(|x| root(x) - 0.1, &Array::scalar(1.0));
+        let fit = LeastSquares::new().across(world).fit(|x| root(x) - 0.1, Array::scalar(1.0));
         assert_near(&fit.unwrap().parameters.to_vec(), &[0.01], 1e-12, "the square");
     });
 }
@@ -69,7 +69,7 @@ fn a_fit_that_cannot_start_on_one_rank_ends_the_job() {
     ends(&["rank 2 failed", "needs each σ to be positive"], |world| {
         let (own, sigma) = (residuals(share(world.rank())), 2.0 - world.rank() as f64);
         let solver = LeastSquares::new().across(world);
-        solver.fit_with_sigma(own, &Array::scalar(sigma), &Array::from([1.0, 1.0]))?;
+        solver.fit_with_sigma(own, Array::scalar(sigma), Array::from([1.0, 1.0]))?;
         Ok(())
     });
     ends(&["needs the same start and the same settings on every rank"], |world| {
@@ -113,7 +113,7 @@ fn a_fit_that_fails_on_one_rank_fails_on_all_and_leaves_them_in_step() {
         let fits = [10.0, 20.0].map(|seen| {
             let sigma = Array::scalar(f64::from(seen > 10.0 || world.rank() == 0));
             let solver = LeastSquares::new().across(world);
-            solver.fit_with_sigma(|x: &Array| x - seen, &sigma, &Array::scalar(0.0))
+            solver.fit_with_sigma(|x: &Array| x - seen, &sigma, Array::scalar(0.0))
         });
         let [first, second] = fits.map(|fit| fit.map(|fit| fit.parameters.item()));
         assert!(first.unwrap_err().to_string().contains("needs each σ to be positive"));

@@ -145,7 +145,7 @@ fn what_would_run_an_exchange_on_one_rank_alone_is_refused() {
                 "`grad` cannot read an array that comes from other ranks",
             ),
             (failure(|| jit(returns_nothing)(&x)), "to take and return some array"),
-            (failure(|| grad(|()| world.sum(&x), &())), "to take and return some array"),
+            (failure(|| grad(|()| world.sum(&x), ())), "to take and return some array"),
             (std::thread::scope(|scope| scope.spawn(elsewhere).join().unwrap()), "only the thread"),
             (failure(overloaded), "`overload` has no rule for `mpi_sum`"),
             (failure(|| mpi::run(|_| Ok(()))), "MPI can be started only once"),

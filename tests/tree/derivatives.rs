@@ -41,7 +41,7 @@ fn a_gradient_has_the_inputs_keys_and_inverted_units() {
         check(&Metric::from_scales(&scales).step(&gradient)["wind.velocity"], &[3.0; 24], "m/s");
         assert_eq!(jvp(loss, &point, &point).1.item(), 2.0 * 506.0 + 3.0 * 276.0);
     });
-    fails(|| grad(|t: &Tree| t["pressure"].argmax(), &grid()), &["an array of i64"]);
+    fails(|| grad(|t: &Tree| t["pressure"].argmax(), grid()), &["an array of i64"]);
     check_hitype(&(grid() + grid().max())).unwrap();
 }
 
@@ -70,7 +70,7 @@ fn a_tree_of_losses_pulls_back_by_key_or_with_ones() {
         let gradient = vjp(lengths, &x).1.pull_ones();
         check(&gradient["a"], &[1.0], "");
         check(&gradient["b"], &[5.0], "m/s");
-        fails(|| vjp(Tree::clone, &grid()).1.pull_ones(), &["`pressure` is f64[3, 4] Pa"]);
+        fails(|| vjp(Tree::clone, grid()).1.pull_ones(), &["`pressure` is f64[3, 4] Pa"]);
     });
 }
 
@@ -102,7 +102,7 @@ fn a_block_has_the_outputs_shape_then_the_inputs_and_their_quotient() {
 fn trees_and_typed_values_mix_in_a_jacobian() {
     let spread = jacfwd(|x: &Length| tree! { "area": x.square() }, &(3.0 * M));
     assert_eq!(spread["area"].to_string(), "6 m");
-    let gathered = jacrev(|t: &Tree| t.get::<Pressure>("pressure").unwrap().sum_axis(1), &grid());
+    let gathered = jacrev(|t: &Tree| t.get::<Pressure>("pressure").unwrap().sum_axis(1), grid());
     assert_eq!(
         (gathered["wind.velocity"].shape(), gathered.batch_shape()),
         (&[3, 3, 4, 2][..], &[3, 3, 4][..])

@@ -155,7 +155,7 @@ fn under_a_transform_the_same_calls_are_differentiated() {
             t.replace_with(|t| t.slice(s![..1]));
             t.combined().sum()
         };
-        check(&grad(loss, &grid()).index(0)["pressure"], &[0.0, 2.0, 4.0, 0.0], "Pa");
+        check(&grad(loss, grid()).index(0)["pressure"], &[0.0, 2.0, 4.0, 0.0], "Pa");
     });
 }
 

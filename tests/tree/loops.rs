@@ -53,7 +53,7 @@ fn an_array_in_the_body_aligns_with_the_batch_under_any_transform() {
     let weighted = |rows: &Tree| Along::axis(1).fold1(|sum, x| sum + x * &weights, rows);
     on_every_device(|| {
         check(&jit(weighted)(&rows())["y"], &[2.0, 4.0, 64.0, 75.0], "");
-        let slopes = grad(|rows| weighted(rows)["x"].sum(), &rows());
+        let slopes = grad(|rows| weighted(rows)["x"].sum(), rows());
         check(&slopes["x"], &[1.0, 1.0, 1.0, 10.0], "");
         let copies = rows().repeat([2]).reshape([2, 2]);
         assert_eq!(vmap(weighted, &copies).batch_shape(), [2, 2]);

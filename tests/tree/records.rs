@@ -81,7 +81,7 @@ fn a_batched_struct_has_a_trees_arithmetic_and_batch_operations() {
 
         let loss = |cells: &Cell| (cells * &weights).index(0).pressure.sum();
         check(
-            &grad(loss, &Cell::from_tree(&grid).unwrap()).pressure.sum_axis(0).into(),
+            &grad(loss, Cell::from_tree(&grid).unwrap()).pressure.sum_axis(0).into(),
             &weights.to_vec(),
             "",
         );

@@ -35,7 +35,7 @@ fn operations_and_their_scratch_space() {
         // This length is a prime.
         &|| Complex::new(&d, &d).fft([0]).re().clone(),
         &|| on_host(|x| x.sum(), &e, &Array::<f32>::zeros([])),
-        &|| scan(|sum, x| sum + x, &Array::<f32>::zeros([]), &e),
+        &|| scan(|sum, x| sum + x, Array::<f32>::zeros([]), &e),
     ];
     for device in [Device::Cpu, Device::Reference] {
         for operation in operations {

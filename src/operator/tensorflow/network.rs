@@ -84,7 +84,7 @@ impl Network {
             Derivative::Backward(backward) => custom_rules(
                 "tensorflow",
                 |x: &Vec<Signal>| self.outputs(x),
-                |x, y, step| vjp(|g| self.adjoint(backward, x, g), &zeros_like(y)).1.pull(step),
+                |x, y, step| vjp(|g| self.adjoint(backward, x, g), zeros_like(y)).1.pull(step),
                 |x, _, cotangents| self.adjoint(backward, x, cotangents),
                 inputs,
             ),

@@ -163,7 +163,7 @@ impl Tensor {
     pub fn pulled_back(&self, point: &Self, f: impl Fn(&Self) -> Self) -> Outcome<Self> {
         let floats = |tensor: &Self| Floats(tensor.0.to_vec());
         ensure!(self.kind().dtype.is_float(), "it cannot take a gradient of {}", self.kind());
-        let (y, pullback) = vjp(|x| floats(&f(&Self::from_parts(x.0.clone()))), &floats(point));
+        let (y, pullback) = vjp(|x| floats(&f(&Self::from_parts(x.0.clone()))), floats(point));
         let y = Self::from_parts(y.0);
         ensure!(
             (y.kind(), y.shape()) == (self.kind(), self.shape()),

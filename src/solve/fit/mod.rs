@@ -350,9 +350,12 @@ impl<'a, X: HiType, U: Unit> LeastSquares<'a, X, U> {
 
 /// The name, the type and the unit of each array, since equal numbers mean something else under others.
 fn labels<X: HiType>(x: &X) -> String {
-    let arrays = Labels::of(x).arrays.into_iter().zip(flatten(x).0.types);
-    Vec::from_iter(arrays.map(|((place, unit), ty)| format!("{} {ty} {unit}", place.name)))
-        .join(";")
+    fn joined(labels: Labels, types: Vec<crate::ir::Type>) -> String {
+        let arrays = labels.arrays.into_iter().zip(types);
+        Vec::from_iter(arrays.map(|((place, unit), ty)| format!("{} {ty} {unit}", place.name)))
+            .join(";")
+    }
+    joined(Labels::of(x), flatten(x).0.types)
 }
 
 impl<X: HiType> LeastSquares<'_, X> {

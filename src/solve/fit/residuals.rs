@@ -116,9 +116,7 @@ impl Request<'_> {
             // A zero among the fixed parameters is a zero of the data.
             match free {
                 [] => jvp(f, &x, &tangent).1.0,
-                _ => {
-                    jvp(|step| f(&x.retract(&masked(step, free))), &x.zero_tangent(), &tangent).1.0
-                }
+                _ => jvp(|step| f(&x.retract(&masked(step, free))), x.zero_tangent(), &tangent).1.0,
             }
         });
         let parts = whiteners.iter().flat_map(|(_, whitener)| whitener.parts.clone()).collect();
@@ -165,7 +163,7 @@ impl Residuals {
                 unpacked(builder.iota(self.rows()).equal(number[0]), &self.values.outputs())
             });
             let data = Floats(data.to_vec());
-            vjp(|x| self.at(x, &data), &like.with(point.to_vec())).1.pull(&Floats(seed)).0
+            vjp(|x| self.at(x, &data), like.with(point.to_vec())).1.pull(&Floats(seed)).0
         };
         let types = [self.values.inputs(), vec![Type::new(DType::I32, &[])]].concat();
         let traced =

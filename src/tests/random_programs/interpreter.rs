@@ -343,7 +343,7 @@ impl<E: Float> Scope<E> {
                                 |s: &Array<E>| {
                                     (s.put(axis, i, squashed(&s.take(axis, &wrapped))), ())
                                 },
-                                &added(),
+                                added(),
                                 3,
                             )
                             .0
@@ -378,7 +378,7 @@ impl<E: Float> Scope<E> {
                     };
                     next(state, &entry, length) + entry
                 };
-                fold(advance, &conformed(b, &row), &positions)
+                fold(advance, conformed(b, &row), &positions)
             }
             // Loops that end at different steps, some of them in a branch, and some with a table of their own.
             Op::Ensemble => {

@@ -72,9 +72,13 @@ impl From<Atom> for RuntimeUnit {
 impl RuntimeUnit {
     /// The coherent SI unit `U`, spelled as an array prints it.
     pub fn of<U: Unit>() -> Self {
+        Self::of_halves(halves::<U>())
+    }
+
+    fn of_halves(halves: [i8; 7]) -> Self {
         let known = |symbol| Self::from(names::find(symbol).expect("an SI symbol"));
         let times = |unit: Self, (symbol, halves)| &unit * &known(symbol).pow(halves, 2);
-        factors(halves::<U>().map(Into::into)).into_iter().fold(Self::default(), times)
+        factors(halves.map(Into::into)).into_iter().fold(Self::default(), times)
     }
 
     /// Lets `name` stand for `unit` from now on, on every thread, also after an SI prefix.

@@ -94,7 +94,7 @@ fn searching_and_interpolating() {
 
         let heights = Array::from([10.0, 20.0, 0.0, 6.0]) * M;
         check(&at.interp(&knots, &heights), &[10.0, 10.0, 15.0, 0.0, 6.0, 6.0, f64::NAN]);
-        let speeds: Velocity = grad(|at| at.interp(&knots, &heights).sum(), &at.slice(s![..6]));
+        let speeds: Velocity = grad(|at| at.interp(&knots, &heights).sum(), at.slice(s![..6]));
         check(&speeds, &[0.0, 10.0, 10.0, 3.0, 3.0, 0.0]);
         check(
             &at.slice(s![..3]).interp(&knots.slice(s![..1]), &heights.slice(s![..1])),

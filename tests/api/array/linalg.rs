@@ -93,7 +93,7 @@ fn determinants_do_not_overflow_on_the_way() {
         check(&(Array::from([1e200, 1e200, 1e-200]).diag().det() / 1e200), &[1.0]);
         let large = Array::from([[3.0_f32, 3.0], [3.0, 3.125]]) * 2_f64.powi(63);
         assert_eq!(large.det().item(), 0.375 * 2_f32.powi(126));
-        assert!(grad(|a| a.slogdet().1, &<Array>::ones([3, 3])).is_nan().all().item());
+        assert!(grad(|a| a.slogdet().1, <Array>::ones([3, 3])).is_nan().all().item());
         let (sign, logarithm) =
             stack(0, [a.abs().maximum(Array::eye(4) * 1e200), a.clone(), a.zeros_like()]).slogdet();
         check(&sign, &[1.0, -1.0, 0.0]);

@@ -175,7 +175,7 @@ fn a_shared_matrix_has_one_gradient_for_the_whole_batch() {
 fn a_norm_neither_overflows_nor_vanishes() {
     on_every_device(|| {
         for size in [1e-300, 1e-150, 1.0, 1e150, 1e300] {
-            let (norm, slope) = value_and_grad(Array::norm, &Array::from([3.0 * size, 4.0 * size]));
+            let (norm, slope) = value_and_grad(Array::norm, Array::from([3.0 * size, 4.0 * size]));
             check(&concat(0, [norm.flatten() / size, slope]), &[5.0, 0.6, 0.8]);
         }
         let sizes = Array::from([1e-36_f32, 1e-20, 1e-14, 1e15, 1e20, 1e37]);

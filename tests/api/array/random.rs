@@ -58,7 +58,7 @@ fn no_transform_repeats_the_noise() {
     let split: Vec<_> = key.split::<3>().iter().map(|key| jitted(key).item()).collect();
     assert_eq!(vmap(draw, &key.split_stacked(3)).to_vec(), split);
     let folded =
-        scan_map(|(), i| ((), draw(&key.fold_in(i))), &(), &Array::<i32>::arange(3)).1.to_vec();
+        scan_map(|(), i| ((), draw(&key.fold_in(i))), (), &Array::<i32>::arange(3)).1.to_vec();
     assert_eq!(folded, [0_i64, 1, 2].map(|i| draw(&key.fold_in(i)).item()));
 
     let mut all =

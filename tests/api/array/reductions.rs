@@ -61,7 +61,7 @@ fn exponentials_take_their_limits() {
         check(&grad(|x| x.softplus().sum(), &far), &[0.0, 0.0, 1.0, 1.0]);
         check(&grad(|x| x.sigmoid().sum(), &far), &[0.0; 4]);
         // The slope keeps its digits where the value has rounded to 1.
-        check(&(grad(Array::sigmoid, &Array::scalar(50.0)) * 50_f64.exp()), &[1.0]);
+        check(&(grad(Array::sigmoid, Array::scalar(50.0)) * 50_f64.exp()), &[1.0]);
     });
 }
 

@@ -227,8 +227,8 @@ fn seeded_gradients_and_batches_agree_with_the_convolution() {
             check(&(gradient * &second[i]).sum(), &numbers(&form(&mixed(1 << i, &second))));
         }
         let bits = 1 + case % 7;
-        let batch = vmap(|row| grad(form, &mixed(bits, row)), &pairs);
-        for (got, expected) in batch.iter().zip(grad(form, &mixed(bits, &second))) {
+        let batch = vmap(|row| grad(form, mixed(bits, row)), &pairs);
+        for (got, expected) in batch.iter().zip(grad(form, mixed(bits, &second))) {
             check(&got.index_axis(0, 1), &numbers(&expected));
         }
     }

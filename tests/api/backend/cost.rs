@@ -210,7 +210,7 @@ fn the_gradient_of_a_polynomial_at_many_points_reads_them_once_for_several_coeff
     let (points, coefficients) = (random.array(&[n], -1.0, 1.0), random.array(&[43], -1.0, 1.0));
     for along in [Along::axis(0), Along::axis(0).reversed()] {
         let horner = |sum: &Array, coefficient: &Array| sum * &points + coefficient;
-        let misfit = |c: &Array| along.fold(horner, &points.zeros_like(), c).square().sum();
+        let misfit = |c: &Array| along.fold(horner, points.zeros_like(), c).square().sum();
         check_against_reference(|| vec![grad(misfit, &coefficients)]);
         let profile = with_device(Device::Cpu, || profile(|| grad(misfit, &coefficients))).1;
         let bytes: u64 = profile.kernels.iter().map(|kernel| kernel.bytes).sum();

@@ -160,7 +160,7 @@ fn a_loop_takes_in_the_steps_around_it() {
     check_gradient(|x| fold1(|c, x| 0.9 * c + (c * x).tanh() + x, &x[0]), &x);
     let from_the_end = Along::axis(0).reversed();
     check_gradient(
-        |x| from_the_end.scan(|h: &Array, a| 0.5 * h * a + 1.0, &x[1].mean(), &x[0]) * &x[1],
+        |x| from_the_end.scan(|h: &Array, a| 0.5 * h * a + 1.0, x[1].mean(), &x[0]) * &x[1],
         &x,
     );
 }
@@ -170,9 +170,9 @@ fn a_sum_that_a_loop_takes_in_stays_accurate() {
     let n = 1 << 20;
     with_device(Device::Cpu, || {
         let singles =
-            jit(|x: &Array<f32>| scan(|_: &Array<f32>, x| x.clone(), &Array::zeros([]), x).sum());
+            jit(|x: &Array<f32>| scan(|_: &Array<f32>, x| x.clone(), Array::zeros([]), x).sum());
         assert_eq!(singles(&(Array::ones([n]) * 0.1)).item(), 0.1 * n as f32);
-        let doubles = jit(|x: &Array| scan(|_: &Array, x| x.clone(), &Array::zeros([]), x).sum());
+        let doubles = jit(|x: &Array| scan(|_: &Array, x| x.clone(), Array::zeros([]), x).sum());
         assert_eq!(doubles(&(Array::ones([n]) * 0.1)).item(), 0.1 * n as f64);
         assert_eq!(doubles(&(Array::ones([n]) * f64::INFINITY)).item(), f64::INFINITY);
     });
@@ -246,7 +246,7 @@ fn a_stacked_carry_may_come_from_a_routine_or_fill_an_outer_carry() {
 #[test]
 fn a_large_loop_of_one_step_beside_another_short_axis() {
     let once = |x: &Arrays| {
-        let rows = Along::axis(1).scan(|h: &Array, a| h * a + 1.0, &x[0].index_axis(1, 0), &x[0]);
+        let rows = Along::axis(1).scan(|h: &Array, a| h * a + 1.0, x[0].index_axis(1, 0), &x[0]);
         rows.reshape([1, 40_000]).sin().sum_axis(0)
     };
     check_gradient(once, &arrays(&[&[1, 1, 40_000]]));
@@ -268,5 +268,5 @@ fn the_jacobian_of_a_sum_of_peaks_is_a_matrix_product() {
     );
     // An infinite slope of one peak must not spread to the columns of the others.
     let roots = |p: &Array| (p * x[1].abs()).sqrt().sum_axis(1);
-    check_against_reference(|| vec![jacfwd(roots, &Array::arange(40)).into_blocks()]);
+    check_against_reference(|| vec![jacfwd(roots, Array::arange(40)).into_blocks()]);
 }

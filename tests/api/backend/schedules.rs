@@ -97,7 +97,7 @@ fn costly_sides_of_selects_are_right_wherever_they_are_skipped() {
     check_against_reference(|| {
         let (total, slopes) = value_and_grad(|x| piecewise(x).sum(), &x);
         let carried =
-            scan(|carry: &Array, x| piecewise(&(0.1 * carry + x)), &Array::scalar(0.0), &x);
+            scan(|carry: &Array, x| piecewise(&(0.1 * carry + x)), Array::scalar(0.0), &x);
         vec![total, slopes, carried]
     });
 }

@@ -66,7 +66,7 @@ fn filling_a_histogram() {
     assert_gradient_costs_rows(&[3000], |x| {
         fold(
             |sums: &Array, i: &Array<i32>| sums.scatter_add(0, i, x.take(0, i).sin()),
-            &x.zeros_like(),
+            x.zeros_like(),
             &positions(),
         )
     });
@@ -141,7 +141,7 @@ fn reading_a_captured_table_in_an_inner_loop() {
         let inner = |state: &Array, list: &Array<i32>| {
             fold(|state, i| mixed(state, &table.take(0, i)), state, list)
         };
-        fold(inner, &Array::zeros([64]), &positions().reshape([20, 5]))
+        fold(inner, Array::zeros([64]), &positions().reshape([20, 5]))
     });
 }
 
@@ -151,7 +151,7 @@ fn interpolating_in_a_loop() {
     assert_gradient_costs_rows(&[3000], |values| {
         iterate(
             |x: &Array| (0.9 * x + 1e-3 * x.interp(&knots, values), ()),
-            &Array::scalar(1.3),
+            Array::scalar(1.3),
             STEPS,
         )
         .0

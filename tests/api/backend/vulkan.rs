@@ -82,7 +82,7 @@ fn a_large_product_never_stores_its_terms() {
 fn the_longest_kernel_compiles_on_a_small_stack() {
     let work = || {
         let step = |x: &Array| ((0..5900).fold(x.clone(), |y, _| y * x + x), ());
-        let ((end, ()), usage) = measure(|| iterate(step, &Array::scalar(-1.0), 100));
+        let ((end, ()), usage) = measure(|| iterate(step, Array::scalar(-1.0), 100));
         assert_eq!((end.item(), usage.dispatches), (-1.0, 3));
     };
     if let Some(device) = vulkan() {

@@ -111,6 +111,15 @@ fn what_each_costs_on_vulkan() {
     };
     let counts =
         |own: &Value| row(own["workload"].as_str().unwrap(), columns.map(|c| own[c].to_string()));
+    let count = |name: &str, columns: &[&str]| -> u64 {
+        let record = all.iter().find(|record| record["workload"] == name).unwrap();
+        columns.iter().map(|&column| record[column].as_u64().unwrap()).sum()
+    };
+    assert!(
+        count("tree", &["dispatches", "copies", "barriers"]) < 20
+            && count("heat", &["dispatches"]) < 130
+    );
+    assert_eq!(count("segmented", &["replays"]), 1);
     // Other drivers have other limits.
     if device.open().unwrap().contains("llvmpipe") {
         snapshot(

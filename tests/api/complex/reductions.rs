@@ -42,7 +42,7 @@ fn products_of_several_axes_of_nothing_and_of_zeros() {
     check(&none.norm(), &[0.0]);
     check(&(list(&[c(3e300, 0.0), c(0.0, 4e300)]).norm() / 1e300), &[5.0]);
 
-    let slopes = grad(|z| z.prod().re().clone(), &list(&[c(1.0, 2.0), c(0.0, 0.0), c(0.0, 3.0)]));
+    let slopes = grad(|z| z.prod().re().clone(), list(&[c(1.0, 2.0), c(0.0, 0.0), c(0.0, 3.0)]));
     assert_close(&slopes, &[c(0.0, 0.0), c(-6.0, -3.0), c(0.0, 0.0)], 0.0, "at a zero");
 }
 

@@ -21,11 +21,11 @@ fn the_branch_that_is_not_taken_neither_fails_nor_contributes() {
             &vmap(|xs| vmap(guarded, xs), &Array::from([[5.0, 6.0], [1.0, 9.0]])),
             &[-5.0, -6.0, 20.0, -9.0],
         );
-        check(&scan_map(|(), x| ((), guarded(x)), &(), &Array::from([9.0, 1.0])).1, &[-9.0, 20.0]);
+        check(&scan_map(|(), x| ((), guarded(x)), (), &Array::from([9.0, 1.0])).1, &[-9.0, 20.0]);
 
         let floored = |x: &Array| cond(&x.greater(0.0), || x.clone(), || x.zeros_like()).sqrt();
-        check(&grad(floored, &Array::scalar(-1.0)), &[0.0]);
-        check(&jvp(floored, &Array::scalar(-1.0), &Array::scalar(1.0)).1, &[0.0]);
+        check(&grad(floored, Array::scalar(-1.0)), &[0.0]);
+        check(&jvp(floored, Array::scalar(-1.0), &Array::scalar(1.0)).1, &[0.0]);
     });
 }
 
@@ -71,7 +71,7 @@ fn a_loop_that_never_runs_raises_no_error() {
         let never = |x: &Array| {
             while_loop(|x| x.less(0.0), |x| x + <Array>::zeros([2, 2]).inverse().sum(), x)
         };
-        check(&grad(never, &Array::scalar(1.0)), &[1.0]);
+        check(&grad(never, Array::scalar(1.0)), &[1.0]);
     });
 }
 

@@ -99,7 +99,7 @@ fn a_carry_of_eight_numbers_and_its_gradient_agree() {
     let xs = rows(600);
     let step = |h: &Array, x: &Array| h + 0.01 * (h.roll(0, 1) * x - h * h * h);
     agrees(Along::axis(0).reversed(), |along| {
-        let loss = |xs: &Array| along.fold(step, &Array::linspace(0.1, 0.8, 8), xs).square().sum();
+        let loss = |xs: &Array| along.fold(step, Array::linspace(0.1, 0.8, 8), xs).square().sum();
         <[_; 2]>::from(value_and_grad(loss, &xs)).into()
     });
 }
@@ -109,7 +109,7 @@ fn a_tiny_carry_keeps_its_relative_accuracy() {
     // It falls to 10⁻⁴⁵, and then grows until it levels off.
     let rates = concat(0, [Array::full([1000], 0.9), Array::full([1100], 1.11)]);
     let grow = |c: &Array, rate: &Array| rate * c / (1.0 + c * c);
-    agrees(Along::axis(0), |along| vec![along.scan(grow, &Array::scalar(0.5), &rates).log()]);
+    agrees(Along::axis(0), |along| vec![along.scan(grow, Array::scalar(0.5), &rates).log()]);
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn changes_near_the_rounding_error_still_add_up() {
     let is_due = Array::from(Vec::from_iter((0..LENGTH).map(|i| i % 16 == 0)));
     let xs = is_due.cast::<f64>() * (4.0 * f64::EPSILON);
     agrees(Along::axis(0), |along| {
-        vec![(along.fold(|c, x| c + x, &Array::scalar(1.0), &xs) - 1.0) / f64::EPSILON]
+        vec![(along.fold(|c, x| c + x, Array::scalar(1.0), &xs) - 1.0) / f64::EPSILON]
     });
 }
 
@@ -142,8 +142,8 @@ fn what_cannot_be_guessed_runs_in_order() {
     let catch_up = |c: &Array, x: &Array| while_loop(|c: &Array| !c.equal(x), |c| c - 1.0, c) - 1.0;
     let by = |along: Along| {
         let (c, i) = along.fold(counted, &(Array::scalar(0.0), Array::scalar(0)), &xs);
-        let h = along.fold(wide, &Array::linspace(0.0, 1.0, 9), &xs);
-        let caught = along.fold(catch_up, &Array::scalar(0.5), &(0.5 - Array::arange(600)));
+        let h = along.fold(wide, Array::linspace(0.0, 1.0, 9), &xs);
+        let caught = along.fold(catch_up, Array::scalar(0.5), &(0.5 - Array::arange(600)));
         (c.item(), i.item(), h.to_vec(), caught.item())
     };
     with_device(Device::Cpu, || assert_eq!(by(Along::axis(0).in_parallel()), by(Along::axis(0))));
@@ -193,8 +193,8 @@ fn a_guessed_start_raises_no_error() {
     };
     agrees(Along::axis(0), |along| {
         vec![
-            along.fold(follow, &Array::scalar(-1.0), &xs),
-            along.scan(follow, &Array::scalar(-1.0), &xs),
+            along.fold(follow, Array::scalar(-1.0), &xs),
+            along.scan(follow, Array::scalar(-1.0), &xs),
         ]
     });
 }

@@ -61,7 +61,7 @@ fn long_loops_are_not_cut_short() {
     for device in compiled_devices() {
         for n in [16_383, 16_384, 16_385, 32_768, 49_153, 1_000_000] {
             let running =
-                |xs: &Array| scan_map(|sum, x| (sum + x, sum.clone()), &Array::scalar(0.0), xs);
+                |xs: &Array| scan_map(|sum, x| (sum + x, sum.clone()), Array::scalar(0.0), xs);
             with_device(device, || {
                 let ((total, before), ones) = (running(&Array::ones([n])), <Array>::ones([n]));
                 assert_eq!(
@@ -151,7 +151,7 @@ fn composed_slopes_keep_their_exponent() {
         .collect();
     let scaled = |x: &Array| fold(|c, a| c * a, x, &slopes);
     on_every_device(|| {
-        let (_, pullback) = vjp(scaled, &Array::scalar(0.0));
+        let (_, pullback) = vjp(scaled, Array::scalar(0.0));
         assert_eq!(pullback.pull(&Array::scalar(2_f64.powi(800))).item(), 2_f64.powi(800));
     });
 }
@@ -170,16 +170,16 @@ fn a_loop_is_no_more_nan_than_its_steps_written_out() {
             let before = |k: &Array| {
                 Along::axis(0).exclusive().scan(
                     |a, x| a.flip(0) * x * k,
-                    &<Array>::ones([size]),
+                    <Array>::ones([size]),
                     &xs,
                 )
             };
-            check(&grad(|k| before(k).sum(), &Array::scalar(2.0)), &[17.0 * size as f64]);
+            check(&grad(|k| before(k).sum(), Array::scalar(2.0)), &[17.0 * size as f64]);
         }
         let first = |x: &Array| {
             reduce(|a: &(Array, Array), b| (&a.0 + &b.0, &a.1 + &b.1), None, &(x.clone(), x.sqrt()))
                 .0
         };
-        check(&grad(first, &Array::from([0.0, 1.0])), &[1.0, 1.0]);
+        check(&grad(first, Array::from([0.0, 1.0])), &[1.0, 1.0]);
     });
 }

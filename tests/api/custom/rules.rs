@@ -153,15 +153,15 @@ fn a_linear_rule_may_loop_branch_solve_and_call_its_own_primitive() {
 
     let smooth = |x: &Array| {
         let tail = cond(&x.sum().less(0.0), || x.cumsum(0), || x.take(0, &Array::from([1, 1, 0])));
-        scan(|c, x| 0.5 * c + x, &Array::scalar(0.0), &tail).exp()
+        scan(|c, x| 0.5 * c + x, Array::scalar(0.0), &tail).exp()
     };
     let f =
         |x: &Array| custom_jvp(|x| smooth(&stop_gradient(x)), |x, _, dx| jvp(smooth, x, dx).1, x);
-    check_grads(f, &Array::from([0.3, 0.1, 0.7])).unwrap();
+    check_grads(f, Array::from([0.3, 0.1, 0.7])).unwrap();
     let f = |x: &Array| {
         custom_vjp(|x| smooth(&stop_gradient(x)), |x, _, g| vjp(smooth, x).1.pull(g), x)
     };
-    check_grads(f, &Array::from([-0.3, 0.1, -0.7])).unwrap();
+    check_grads(f, Array::from([-0.3, 0.1, -0.7])).unwrap();
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn zeros_and_untaken_branches_stay_clear_of_a_rules_nans() {
 
     let root = |x: &Array| custom_vjp(Array::sqrt, |_, y, g| 0.5 / y * g, x);
     let guarded = |x: &Array| x.greater(0.0).select(root(x), 0.0).sum();
-    check(&grad(guarded, &Array::from([-1.0, 0.0, 4.0])), &[0.0, 0.0, 0.25]);
+    check(&grad(guarded, Array::from([-1.0, 0.0, 4.0])), &[0.0, 0.0, 0.25]);
 }
 
 #[test]
@@ -340,7 +340,7 @@ fn the_macros_take_types_from_other_macros_and_any_names() {
         Plain,
         Dual,
     }
-    check(&grad(|x| labelled(&x.0, "abc"), &Step(Array::scalar(1.0))).0, &[3.0]);
+    check(&grad(|x| labelled(&x.0, "abc"), Step(Array::scalar(1.0))).0, &[3.0]);
     assert_eq!(
         check_hitype(&[Line::Tangent(Array::scalar(1.0)), Line::Meta, Line::Plain, Line::Dual]),
         Ok(())

@@ -43,11 +43,11 @@ fn energy(Spring(_, k, gain, m): &Spring, s: &State) -> Energy {
 #[test]
 fn a_gradient_has_a_unit_for_each_field() {
     on_every_device(|| {
-        let gradient: StateParts<Force, Momentum> = grad(|s| energy(&spring(1.0), s), &state());
+        let gradient: StateParts<Force, Momentum> = grad(|s| energy(&spring(1.0), s), state());
         assert_eq!(format!("{gradient:?}"), "StateParts { position: 12 N, velocity: 10 kg·m/s }");
-        let gradient = grad(|spring| energy(spring, &state()), &spring(2.0));
+        let gradient = grad(|spring| energy(spring, &state()), spring(2.0));
         assert_eq!(format!("{gradient:?}"), "SpringParts(9 m², 25 m²/s²)");
-        let change: Energy = jvp(|s| energy(&spring(1.0), s), &state(), &state().into()).1;
+        let change: Energy = jvp(|s| energy(&spring(1.0), s), state(), &state().into()).1;
         check(&change, &[86.0]);
     });
 }
@@ -56,7 +56,7 @@ fn a_gradient_has_a_unit_for_each_field() {
 fn each_block_of_a_jacobian_or_hessian_has_its_unit() {
     let drift = |s: &State| State { position: &s.position + &s.velocity * (0.5 * S), ..s.clone() };
     on_every_device(|| {
-        for jacobian in [jacfwd(drift, &state()), jacrev(drift, &state())] {
+        for jacobian in [jacfwd(drift, state()), jacrev(drift, state())] {
             let _: &Jacobian<State, State> = &jacobian;
             assert_eq!(
                 format!("{:?}", jacobian.position),
@@ -68,14 +68,14 @@ fn each_block_of_a_jacobian_or_hessian_has_its_unit() {
             );
             check(&jacobian.apply(&state().into()).position, &[5.5]);
         }
-        let h: Hessian<State, Energy> = hessian(|s| energy(&spring(1.0), s), &state());
+        let h: Hessian<State, Energy> = hessian(|s| energy(&spring(1.0), s), state());
         let (stiffness, mass): (&Stiffness, &Mass) = (&h.position.position, &h.velocity.velocity);
         assert_eq!(
             [numbers(stiffness), numbers(mass), numbers(&h.position.velocity)],
             [[4.0], [2.0], [0.0]]
         );
         let product: StateParts<Force, Momentum> =
-            hvp(|s| energy(&spring(1.0), s), &state(), &state().into());
+            hvp(|s| energy(&spring(1.0), s), state(), &state().into());
         assert_eq!(format!("{product:?}"), format!("{:?}", h.apply(&state().into())));
     });
 }
@@ -109,7 +109,7 @@ fn a_linear_map_is_built_by_field() {
 
 #[test]
 fn pullbacks_serve_a_loss_of_any_unit() {
-    let (_, pullback) = vjp(|s: &State| s.position.square(), &state());
+    let (_, pullback) = vjp(|s: &State| s.position.square(), state());
     let gradient: StateParts<Force, Momentum> =
         pullback.pull_for(&Energy::zeros([]), &(2.0 * JOULE / (M * M)));
     check(&gradient.position, &[12.0]);
@@ -219,7 +219,7 @@ fn values_of_different_structure_are_never_zipped() {
             "the static field `2` = 1.0 and the static field `2` = 2.0",
         ),
         (
-            failure(|| jvp(|m| m["a"].clone(), &map("a"), &map("b"))),
+            failure(|| jvp(|m| m["a"].clone(), map("a"), &map("b"))),
             "a value with `a` and a value with no `a`",
         ),
         (failure(|| vec![(x.clone(),)].add(&vec![(Array::zeros([2]),)])), "shapes [] and [2]"),

@@ -35,7 +35,7 @@ fn check_step(got: &Tangent<State>, expected: [f64; 3]) {
 fn maps_compose_add_transpose_and_solve() {
     on_every_device(|| {
         let (f, step): (_, Tangent<State>) =
-            (jacfwd(drift, &state([0.0; 2], 0.0)), state([1.0, 2.0], 4.0).into());
+            (jacfwd(drift, state([0.0; 2], 0.0)), state([1.0, 2.0], 4.0).into());
         check_step(&f.apply(&step), [9.0, 14.0, -1.0]);
         check_step(&(&f * &f).apply(&step), [7.0, 11.0, 24.0]);
         check_step(&(2.0 * &f - LinearMap::identity(&step) + -&f).apply(&step), [8.0, 12.0, -5.0]);

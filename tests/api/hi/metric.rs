@@ -19,9 +19,9 @@ fn state() -> State {
 fn pairing_a_gradient_with_a_step_gives_the_directional_derivative() {
     let step = (Array::from([0.5, -1.0]) * M, types::LogRatio(Array::scalar(2.0)), ());
     on_every_device(|| {
-        let (loss, gradient) = value_and_grad(energy, &state());
+        let (loss, gradient) = value_and_grad(energy, state());
         check(&pair_for(&loss, &gradient, &step), &[21.0]);
-        check(&jvp(energy, &state(), &step).1, &[21.0]);
+        check(&jvp(energy, state(), &step).1, &[21.0]);
     });
     let message = failure(|| pair(&<Array>::ones([3]), &<Array>::ones([1])));
     assert!(message.starts_with("`pair` needs values of one structure"), "{message}");
@@ -47,7 +47,7 @@ fn units_known_at_run_time_are_converted_or_refused() {
 
 #[test]
 fn each_metric_turns_a_gradient_into_a_step_and_back() {
-    let gradient = grad(energy, &state());
+    let gradient = grad(energy, state());
     let scales = (2.0 * M, types::LogRatio(Array::scalar(0.5)), ());
     on_every_device(|| {
         let metric = Metric::from_scales_for(&(4.0 * JOULE), &scales);

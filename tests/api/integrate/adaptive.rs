@@ -7,7 +7,7 @@ use covector::units::*;
 use covector::*;
 
 fn solver(tolerance: f64) -> DormandPrince<Array> {
-    DormandPrince::new(&Array::scalar(tolerance)).relative_tolerance(tolerance)
+    DormandPrince::new(Array::scalar(tolerance)).relative_tolerance(tolerance)
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn derivatives_hold_at_an_equilibrium() {
         solver.solve(rate, &(angle.clone(), Array::scalar(0.0)), &Array::from([0.0, 10.0])).end.0
     };
     on_cpu(|| {
-        let slope = jvp(swing, &Array::scalar(0.0), &Array::scalar(1.0)).1;
+        let slope = jvp(swing, Array::scalar(0.0), &Array::scalar(1.0)).1;
         assert_near(&slope.to_vec(), &[10_f64.cos()], 1e-9, "the response");
     });
 }
@@ -176,7 +176,7 @@ fn wrong_settings_are_named() {
     let (x, times) = (Array::from([1.0, 2.0]), Array::from([0.0, 1.0]));
     let within = |absolute: Array| DormandPrince::new(&absolute).solve(|_, x| -x, &x, &times).end;
     let of_list = || {
-        let solver = DormandPrince::new(&vec![Array::scalar(1.0)]);
+        let solver = DormandPrince::new(vec![Array::scalar(1.0)]);
         solver.solve(|_, x| x.clone(), &vec![x.clone(); 2], &times)
     };
     for (message, expected) in [
@@ -202,7 +202,7 @@ fn a_state_at_rest_has_the_derivatives_of_a_nudged_one() {
     let end = |x: &Array| solver.solve(spring, &(x.clone(), zero.clone()), &times).end.0;
     assert_near(&[grad(end, &zero).item()], &[1000_f64.cos()], 1e-6, "a spring");
 
-    let solver = DormandPrince::new(&Array::from(1e-10));
+    let solver = DormandPrince::new(Array::from(1e-10));
     let end = |level: &Array| solver.solve(|_, x| level - x, &zero, &times).end;
     assert_near(&[grad(end, &zero).item()], &[1.0], 1e-9, "a relaxation");
 }

@@ -11,7 +11,7 @@ use std::f64::consts::{FRAC_PI_2, PI};
 const INFINITY: f64 = f64::INFINITY;
 
 fn over(from: f64, to: f64) -> Quadrature {
-    Quadrature::new(&Array::scalar(from), &Array::scalar(to))
+    Quadrature::new(Array::scalar(from), Array::scalar(to))
 }
 
 fn near(found: &Array, expected: &[f64], what: &str) {
@@ -134,8 +134,8 @@ fn a_derivative_has_its_own_error_control() {
         // The slope is nothing but rounding error.
         let constant =
             |a: &Array| quad(|x| (a * x).exp() * (-a * x).exp() / (a + x) * (a + x), &zero, &one);
-        check(&grad(constant, &Array::scalar(0.7)), &[0.0]);
-        check(&jvp(constant, &Array::scalar(0.7), &one).1, &[0.0]);
+        check(&grad(constant, Array::scalar(0.7)), &[0.0]);
+        check(&jvp(constant, Array::scalar(0.7), &one).1, &[0.0]);
     });
 }
 
@@ -161,7 +161,7 @@ fn what_does_not_converge_says_so() {
 
         let few = over(0.0, 1.0).max_intervals(3);
         assert!(failure(|| few.integrate(Array::log).converged_value()).contains("did not reach"));
-        let rough = few.integrate_within(Array::log, &Array::scalar(0.01));
+        let rough = few.integrate_within(Array::log, Array::scalar(0.01));
         assert!((rough.converged_value().item() + 1.0).abs() < 0.01);
     });
 }
@@ -174,7 +174,7 @@ fn bad_input_is_named() {
         assert!(failure(|| over(0.0, f64::NAN)).contains("is NaN"));
         assert!(failure(|| over(0.0, 1.0).relative(-1.0)).contains("relative tolerance"));
         assert!(failure(|| over(0.0, 1.0).max_intervals(1)).contains("intervals, not 1"));
-        assert!(failure(|| over(0.0, 1.0).scale(&Array::scalar(0.0))).contains("above zero"));
+        assert!(failure(|| over(0.0, 1.0).scale(Array::scalar(0.0))).contains("above zero"));
         assert!(
             failure(|| over(0.0, 1.0).integrate_within(Array::exp, &pair)).contains("broadcast")
         );
@@ -205,7 +205,7 @@ fn the_derivative_includes_that_a_jump_moves() {
     ];
     super::on_cpu(|| {
         for (f, [from, to], expected) in cases {
-            let integral = |p: &Array| quad(|x| f(p, x), &Array::scalar(from), &Array::scalar(to));
+            let integral = |p: &Array| quad(|x| f(p, x), Array::scalar(from), Array::scalar(to));
             let (slope, curvature) = jvp(|p| grad(integral, p), &p, &Array::scalar(1.0));
             let forward = jvp(integral, &p, &Array::scalar(1.0)).1.item();
             assert_near(
@@ -247,7 +247,7 @@ fn an_integral_is_split_at_its_switches() {
         let table =
             |ys: &Array| over(0.0, 1.0).integrate(|x| x.interp(&knots, ys)).converged_value();
         let weights = [vec![0.5], vec![1.0; 498], vec![0.5]].concat();
-        near(&(grad(table, &knots.sin()) * 499.0), &weights, "a table");
+        near(&(grad(table, knots.sin()) * 499.0), &weights, "a table");
 
         // The level rounds far more coarsely than the variable does.
         let edge =

@@ -7,7 +7,7 @@ use covector::types::{Rotation, RotationVector};
 use covector::*;
 
 fn solver() -> DormandPrince<Array> {
-    DormandPrince::new(&Array::scalar(1e-9)).relative_tolerance(1e-9)
+    DormandPrince::new(Array::scalar(1e-9)).relative_tolerance(1e-9)
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn a_large_state_is_interpolated_too() {
 fn a_stiff_component_is_accurate_between_the_steps() {
     let times = Array::linspace(0.0, 10.0, 1001);
     on_cpu(|| {
-        let solver = Rodas::new(&Array::scalar(1e-7));
+        let solver = Rodas::new(Array::scalar(1e-7));
         let solution =
             solver.solve(|t, x| t.cos() + 1e8 * (t.sin() - x), &Array::scalar(0.0), &times);
         assert_near(&solution.states.to_vec(), &times.sin().to_vec(), 3e-7, "the states");
@@ -72,7 +72,7 @@ fn a_dense_solution_is_read_and_differentiated_at_any_time() {
 
         let short = solve(&k, -100.0);
         assert_eq!((short.report.status(), short.report.steps.item()), (Status::StepLimit, 64));
-        let states = short.at(&Array::from([-1.0, -99.0])).to_vec();
+        let states = short.at(Array::from([-1.0, -99.0])).to_vec();
         assert_near(&states, &[0.7_f64.exp(), f64::NAN], 1e-8, "as far as it got");
     });
 }
@@ -83,7 +83,7 @@ fn an_interpolated_rotation_is_a_rotation() {
     let rate =
         |t: &Array, _: &Rotation| RotationVector(Rotation::from_vector(&(-t * &b)).apply(&a) + &b);
     on_cpu(|| {
-        let solver = Rodas::new(&RotationVector(Array::scalar(1e-10)));
+        let solver = Rodas::new(RotationVector(Array::scalar(1e-10)));
         let solution = solver.solve_dense(
             rate,
             &Rotation::identity(),
@@ -92,7 +92,7 @@ fn an_interpolated_rotation_is_a_rotation() {
             100,
         );
         let exact = Rotation::from_vector(&a) * Rotation::from_vector(&b);
-        let error = exact.local(&solution.at(&Array::scalar(1.0))).0.norm().item();
+        let error = exact.local(&solution.at(Array::scalar(1.0))).0.norm().item();
         assert!(error < 1e-8, "{error} after {}", solution.report);
     });
 }
@@ -105,7 +105,7 @@ fn wrong_arguments_are_named() {
         for (message, expected) in [
             (failure(|| solve(&pair, 9)), "the times must be scalars"),
             (failure(|| solve(&one, 0)), "needs room for 1 to"),
-            (failure(|| solve(&one, 9).at(&Array::ones([2, 2]))), "must be a scalar or a vector"),
+            (failure(|| solve(&one, 9).at(Array::ones([2, 2]))), "must be a scalar or a vector"),
             (failure(|| vmap(|to| solve(to, 9), &pair).at(&one)), "read each inside `vmap`"),
         ] {
             assert!(message.contains(expected) && message.contains(file!()), "{message}");
@@ -127,11 +127,11 @@ fn a_dense_solution_may_have_events() {
             32,
             &events,
         );
-        let states = run.at(&Array::from([0.5, 2.25, 2.6]));
+        let states = run.at(Array::from([0.5, 2.25, 2.6]));
         concat(0, [states, run.events[0].times.clone(), run.end_time.reshape([1])])
     };
     on_cpu(|| {
-        let (values, slopes) = jvp(read, &Array::scalar(1.0), &Array::scalar(1.0));
+        let (values, slopes) = jvp(read, Array::scalar(1.0), &Array::scalar(1.0));
         assert_near(&values.to_vec(), &[0.5, 0.25, f64::NAN, 1.0, 2.0, 2.5], 1e-12, "the values");
         assert_near(&slopes.to_vec(), &[0.5, 2.25, f64::NAN, -1.0, -2.0, 0.0], 1e-12, "the slopes");
     });

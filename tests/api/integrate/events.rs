@@ -130,7 +130,7 @@ fn a_stiff_solver_takes_events_too() {
         solver.solve_with_events(|_, (x, _)| (-x, ()), &start, &times, &[dose]).end
     };
     on_cpu(|| {
-        let ((left, doses), slope) = value_and_grad_aux(end, &Array::scalar(0.5));
+        let ((left, doses), slope) = value_and_grad_aux(end, Array::scalar(0.5));
         assert_near(&[left.item(), slope.item()], &[(-1.5_f64).exp(); 2], 1e-8, "what is left");
         assert_eq!(doses.item(), 1);
     });
@@ -139,7 +139,7 @@ fn a_stiff_solver_takes_events_too() {
 #[test]
 fn wrong_events_are_named() {
     let (x, times) = (Array::from([1.0, 2.0]), Array::from([0.0, 1.0]));
-    let solver = DormandPrince::new(&Array::scalar(1e-9));
+    let solver = DormandPrince::new(Array::scalar(1e-9));
     let with =
         |event: Event<Array>| failure(|| solver.solve_with_events(|_, x| -x, &x, &times, &[event]));
     for (message, expected) in [
@@ -156,13 +156,13 @@ fn plain(
     event: Event<Array, f64, One>,
     until: f64,
 ) -> EventTrajectory<Array, f64, One> {
-    let (solver, times) = (DormandPrince::new(&Array::scalar(1e-10)), Array::from([0.0, until]));
+    let (solver, times) = (DormandPrince::new(Array::scalar(1e-10)), Array::from([0.0, until]));
     solver.solve_with_events(rate, &Array::scalar(0.0), &times, &[event])
 }
 
 #[track_caller]
 fn check_at_one(f: impl Fn(&Array) -> Array, expected: [f64; 2]) {
-    let (value, slope) = jvp(f, &Array::scalar(1.0), &Array::scalar(1.0));
+    let (value, slope) = jvp(f, Array::scalar(1.0), &Array::scalar(1.0));
     assert_near(&[value.item(), slope.item()], &expected, 1e-7, "the value and its slope");
 }
 

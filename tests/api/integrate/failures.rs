@@ -8,7 +8,7 @@ use covector::*;
 const NAN: f64 = f64::NAN;
 
 fn solver() -> DormandPrince<Array> {
-    DormandPrince::new(&Array::scalar(1e-10)).relative_tolerance(1e-10)
+    DormandPrince::new(Array::scalar(1e-10)).relative_tolerance(1e-10)
 }
 
 /// `x = x₀ / (1 − k·x₀·t)`, which for `k = 1` blows up before the last time if `x₀` is over 1/2.
@@ -78,7 +78,7 @@ fn a_failed_lane_spoils_no_other_gradient() {
 fn the_states_before_a_failure_keep_their_derivatives() {
     on_cpu(|| {
         let early = |k: &Array| adaptive(k, &Array::scalar(1.0)).states.slice(s![1]);
-        assert_near(&grad(early, &Array::scalar(1.0)).to_vec(), &[2.0], 1e-8, "at t = 1/2");
+        assert_near(&grad(early, Array::scalar(1.0)).to_vec(), &[2.0], 1e-8, "at t = 1/2");
     });
 }
 
@@ -101,7 +101,7 @@ fn a_stiff_equation_reaches_the_step_limit_and_has_no_derivative() {
 fn a_step_that_meets_a_nan_is_shortened_and_leaves_no_trace() {
     // x = exp(−k·t). The first steps overshoot to where the root is NaN.
     let solve = |k: &Array| {
-        let solver = DormandPrince::new(&Array::scalar(1e-300)).relative_tolerance(1e-10);
+        let solver = DormandPrince::new(Array::scalar(1e-300)).relative_tolerance(1e-10);
         let times = Array::from([0.0, 1.0, 600.0]) / 1e3;
         let rate = |t: &Array, x: &Array| t.less(2e-3).select(-k * x.sqrt().square(), 0.0);
         solver.solve(rate, &Array::scalar(1.0), &times)

@@ -115,7 +115,7 @@ fn a_step_is_no_more_work_than_one_written_by_hand() {
     let start = |x: &Array| (x.clone(), x.flip(0));
     let by_hand = |step: &dyn Fn(&State) -> State| {
         let cross = |x: &State| (iterate(|x| (step(x), ()), x, 20).0, x.0.clone());
-        innermost(|x| iterate(cross, &start(x), 4).1)
+        innermost(|x| iterate(cross, start(x), 4).1)
     };
     let by_rk4 = innermost(|x| rk4(|_, x| rate(x), &start(x), &times, 20).states.0);
     let by_leapfrog = innermost(|x| leapfrog(|_, x| pull(x), &start(x), &times, 20).states.0);

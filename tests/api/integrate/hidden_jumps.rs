@@ -14,21 +14,21 @@ fn number(x: f64) -> Array {
 }
 
 fn from_zero(rate: impl Fn(&Array, &Array) -> Array) -> Trajectory<Array> {
-    DormandPrince::new(&number(1e-10)).solve(rate, &number(0.0), &Array::from([0.0, 2.0]))
+    DormandPrince::new(number(1e-10)).solve(rate, &number(0.0), &Array::from([0.0, 2.0]))
 }
 
 fn slope(f: impl FnOnce(&Array) -> Array, x: f64) -> f64 {
-    jvp(f, &number(x), &number(1.0)).1.item()
+    jvp(f, number(x), &number(1.0)).1.item()
 }
 
 fn by_search(x: &Array, p: &Array) -> Array {
-    while_loop(|n| (p * (1.0 + 9.0 * n)).less(x), |n| n + 1.0, &number(-1.0))
+    while_loop(|n| (p * (1.0 + 9.0 * n)).less(x), |n| n + 1.0, number(-1.0))
 }
 
 fn by_long_loop(x: &Array, p: &Array) -> Array {
     fold(
         |sum, k| sum + (p * k).less(x).cast::<f64>(),
-        &number(0.0),
+        number(0.0),
         &Array::linspace(991.0, 1.0, 100),
     )
 }
@@ -67,7 +67,7 @@ fn the_derivative_includes_that_they_move() {
     let end = |is_past: Threshold, p: &Array| from_zero(|_, x| 1.0 + 2.0 * is_past(x, p)).end;
     on_cpu(|| {
         for (case, is_past) in THRESHOLDS.into_iter().enumerate() {
-            let area = |p: &Array| quad(|x| x * is_past(x, p), &number(0.0), &number(2.0));
+            let area = |p: &Array| quad(|x| x * is_past(x, p), number(0.0), number(2.0));
             let slopes = [slope(|p| end(is_past, p), 0.7), slope(area, 0.7)];
             assert_near(&slopes, &[-2.0, -0.7], 1e-7, &format!("case {case}"));
         }
@@ -75,7 +75,7 @@ fn the_derivative_includes_that_they_move() {
             |p: &Array| from_zero(|t, _| by_search(t, p) + 2.0 * by_search(t, &(p + 1e-9))).end;
         assert_near(&[slope(close, 0.7)], &[-3.0], 1e-7, "two within one step");
 
-        let area = |p: &Array| quad(|x| x * by_search(x, p), &number(0.0), &number(2.0));
+        let area = |p: &Array| quad(|x| x * by_search(x, p), number(0.0), number(2.0));
         let both = vmap(|p| grad(|p| end(by_search, p) + area(p), p), &Array::from([0.7, 1.3]));
         assert_near(&both.to_vec(), &[-2.7, -3.3], 1e-7, "in reverse");
     });
@@ -87,7 +87,7 @@ fn the_derivative_includes_that_they_move() {
 
 #[test]
 fn a_stiff_equation_has_that_derivative_too() {
-    let solver = Rodas::new(&number(1e-9));
+    let solver = Rodas::new(number(1e-9));
     let end = |p: &Array| {
         let rate = |t: &Array, x: &Array| {
             stack(0, [1e5 * (by_search(t, p) - x.slice(s![0])), x.slice(s![0])])
@@ -121,7 +121,7 @@ fn one_that_cannot_be_followed_is_a_failure_only_if_it_moves() {
         };
         assert_eq!(status(&twins, &Array::from([0.7, 0.7])).0, Status::HiddenJump);
 
-        let area = |f: &dyn Fn(&Array) -> Array| quad(f, &number(0.0), &number(2.0));
+        let area = |f: &dyn Fn(&Array) -> Array| quad(f, number(0.0), number(2.0));
         let slopes = [
             slope(|p| area(&|x| on_the_host(x, p)), 0.7),
             slope(|p| area(&|x| p * on_the_host(x, &fixed)), 0.7),
@@ -130,7 +130,7 @@ fn one_that_cannot_be_followed_is_a_failure_only_if_it_moves() {
 
         let stopped = |p: &Array| {
             let (solver, leap) =
-                (DormandPrince::new(&number(1e-9)), Event::rising(|t, _| by_search(t, p) - 0.5));
+                (DormandPrince::new(number(1e-9)), Event::rising(|t, _| by_search(t, p) - 0.5));
             solver
                 .solve_with_events(
                     |_, _| number(1.0),
@@ -150,12 +150,12 @@ fn an_iteration_inside_the_rate_is_no_jump() {
     type Root = fn(&Array) -> Array;
     let roots: [Root; 2] = [
         |a| while_loop(|x| (x * x - a).abs().greater(1e-7), |x| 0.5 * (x + a / x), a),
-        |a| Bracket::new(&number(0.0), &number(9.0)).solve(|x| x * x - a),
+        |a| Bracket::new(number(0.0), number(9.0)).solve(|x| x * x - a),
     ];
     on_cpu(|| {
         for root in roots {
             let end = |p: &Array| from_zero(|t, _| root(&(p + t))).end;
-            let area = |p: &Array| quad(|t| root(&(p + t)), &number(0.0), &number(2.0));
+            let area = |p: &Array| quad(|t| root(&(p + t)), number(0.0), number(2.0));
             assert_near(
                 &[slope(end, 2.0), slope(area, 2.0)],
                 &[2.0 - 2_f64.sqrt(); 2],

@@ -10,7 +10,7 @@ fn zero() -> Array {
 }
 
 fn solver() -> DormandPrince<Array> {
-    DormandPrince::new(&Array::scalar(1e-9))
+    DormandPrince::new(Array::scalar(1e-9))
 }
 
 fn pair_solver() -> DormandPrince<(Array, Array)> {
@@ -26,14 +26,14 @@ fn a_part_that_rests_has_its_derivative_at_any_scale() {
     };
     let exact = (-1_f64).exp() / 9.9;
     on_cpu(|| {
-        let reverse = jit(|coupling: &Array| grad(|k| product(coupling, k), &zero()) / coupling);
+        let reverse = jit(|coupling: &Array| grad(|k| product(coupling, k), zero()) / coupling);
         for coupling in [1.0, 1e-20, 1e20] {
             assert_near(&reverse(&Array::scalar(coupling)).to_vec(), &[exact], 1e-9, "in reverse");
         }
     });
     for device in compiled_devices() {
         let each = |k: &Array| vmap(|coupling| product(coupling, k), &Array::from([1.0, 0.5]));
-        let (_, slopes) = with_device(device, || jvp(each, &zero(), &Array::scalar(1.0)));
+        let (_, slopes) = with_device(device, || jvp(each, zero(), &Array::scalar(1.0)));
         assert_near(&slopes.to_vec(), &[exact, exact / 2.0], 1e-9, "forwards, through `vmap`");
     }
 }
@@ -65,12 +65,12 @@ fn derivatives_hold_where_stability_limits_the_step() {
             let (r1, r2, r3) = (0.04 * k * a, 3e7 * b.square(), 1e4 * b * c);
             stack(0, [&r3 - &r1, &r1 - &r2 - &r3, r2])
         };
-        let solver = DormandPrince::new(&Array::scalar(1e-8)).relative_tolerance(1e-4);
+        let solver = DormandPrince::new(Array::scalar(1e-8)).relative_tolerance(1e-4);
         let solution = solver.solve(rate, &Array::from([1.0, 0.0, 0.0]), &Array::from([0.0, 40.0]));
         (solution.end.slice(s![0]), solution.report)
     };
     on_cpu(|| {
-        let ((_, report), slope) = value_and_grad_aux(remaining, &Array::scalar(1.0));
+        let ((_, report), slope) = value_and_grad_aux(remaining, Array::scalar(1.0));
         assert_near(&slope.to_vec(), &[-0.169_902], 1e-5, "by ln k₁");
         assert!(
             report.to_string().ends_with("finished; the equation is stiff, so use `Rodas`"),
@@ -90,7 +90,7 @@ fn what_is_not_differentiated_has_no_say() {
             };
             pair_solver().solve(rate, &(Array::scalar(1.0), zero()), &times).end.0
         };
-        let (_, slope) = jvp(end, &Array::from([2.0, 0.0]), &Array::from([1.0, 0.0]));
+        let (_, slope) = jvp(end, Array::from([2.0, 0.0]), &Array::from([1.0, 0.0]));
         assert_near(&slope.to_vec(), &[-(-2_f64).exp()], 1e-8, "beside infinite slopes");
 
         // Following a nudge to the second number would take millions of steps.
@@ -99,7 +99,7 @@ fn what_is_not_differentiated_has_no_say() {
             let solution = solver().solve(rate, &stack(0, [x, &zero()]), &times);
             (solution.end.slice(s![0]), solution.report.steps)
         };
-        let ((_, steps), slope) = value_and_grad_aux(end, &Array::scalar(1.0));
+        let ((_, steps), slope) = value_and_grad_aux(end, Array::scalar(1.0));
         assert_near(&slope.to_vec(), &[(-1_f64).exp()], 1e-8, "beside a fast part at rest");
         assert!(steps.item() < 30, "{steps}");
     });
@@ -133,8 +133,8 @@ fn an_outer_derivative_counts_too() {
         pair_solver().solve(spring, &(x.clone(), zero()), &Array::from([0.0, 1.0])).end.0
     };
     on_cpu(|| {
-        let by_k = |x: &Array| jvp(|k| end(k, x), &Array::scalar(500.0), &Array::scalar(1.0)).1;
-        let (_, mixed) = jvp(by_k, &zero(), &Array::scalar(1.0));
+        let by_k = |x: &Array| jvp(|k| end(k, x), Array::scalar(500.0), &Array::scalar(1.0)).1;
+        let (_, mixed) = jvp(by_k, zero(), &Array::scalar(1.0));
         assert_near(&mixed.to_vec(), &[-500_f64.sin()], 1e-5, "by both");
     });
 }
@@ -151,7 +151,7 @@ fn an_infinite_slope_does_not_hide_the_other_directions() {
         solver().solve(rate, start, &times).end.slice(s![1])
     };
     assert_near(
-        &[jvp(drained, &Array::zeros([2]), &second(2)).1.item()],
+        &[jvp(drained, Array::zeros([2]), &second(2)).1.item()],
         &[0.0],
         1e-7,
         "by the start",
@@ -161,7 +161,7 @@ fn an_infinite_slope_does_not_hide_the_other_directions() {
             |t: &Array, _: &Array| p.slice(s![0]).sqrt() + p.slice(s![1]) * (500.0 * t).cos();
         solver().solve(rate, &zero(), &times).end
     };
-    let slope = jvp(forced, &Array::zeros([6]), &second(6)).1.item();
+    let slope = jvp(forced, Array::zeros([6]), &second(6)).1.item();
     assert_near(&[slope], &[5000_f64.sin() / 500.0], 1e-7, "by one of six parameters");
 }
 
@@ -177,10 +177,10 @@ fn second_derivatives_have_their_own_error_control() {
         // It has been traced for no derivative first.
         let squared = jit(|p: &Array| end(p.square(), p));
         assert_near(&squared(&zero()).to_vec(), &[1.0], 1e-12, "the value");
-        assert_near(&grad(|p| grad(&squared, p), &zero()).to_vec(), &[2.0 * exact], 1e-7, "by one");
+        assert_near(&grad(|p| grad(&squared, p), zero()).to_vec(), &[2.0 * exact], 1e-7, "by one");
 
         let mixed = |p: &Array| end(p.slice(s![0]) * p.slice(s![1]), &zero());
-        let found = jacfwd(|p| jacfwd(mixed, p), &Array::zeros([2]));
+        let found = jacfwd(|p| jacfwd(mixed, p), Array::zeros([2]));
         assert_near(&found.to_vec(), &[0.0, exact, exact, 0.0], 1e-7, "by two");
     });
 }

@@ -34,7 +34,7 @@ fn a_natural_spline_has_no_curvature_at_its_ends() {
     on_cpu(|| {
         // On its first piece this one is 3x/2 − x³/2.
         let tent = CubicSpline::natural(&<Array>::arange(3), &Array::from([0.0, 1.0, 0.0]));
-        check(&tent.at(&Array::from([0.5, 1.0, 1.5])), &[0.6875, 1.0, 0.6875]);
+        check(&tent.at(Array::from([0.5, 1.0, 1.5])), &[0.6875, 1.0, 0.6875]);
 
         let knots = Array::from([0.0, 0.3, 1.0, 2.5, 3.0]);
         let spline = CubicSpline::natural(&knots, &knots.exp());
@@ -78,8 +78,8 @@ fn it_differentiates_by_its_knots_and_values() {
         check(&grad(on_cubic, &knots), &[0.0; 5]);
         // Through four points it is Lagrange's polynomial.
         let weights = grad(
-            |y| CubicSpline::new(&<Array>::arange(4), y).at(&Array::scalar(1.5)),
-            &<Array>::ones([4]),
+            |y| CubicSpline::new(&<Array>::arange(4), y).at(Array::scalar(1.5)),
+            <Array>::ones([4]),
         );
         check(&weights, &[-0.0625, 0.5625, 0.5625, -0.0625]);
     });
@@ -90,14 +90,14 @@ fn it_differentiates_by_its_knots_and_values() {
         check_grads(area, &(knots.clone(), cubic(&knots), 2.4 * S)).unwrap();
         let rows = Array::from([[0.0, 1.0, 4.0], [1.0, 2.0, 3.0]]);
         let splines = vmap(|y| CubicSpline::new(&<Array>::arange(3), y), &rows);
-        check(&vmap(|spline| spline.at(&Array::scalar(0.5)), &splines), &[0.25, 1.5]);
+        check(&vmap(|spline| spline.at(Array::scalar(0.5)), &splines), &[0.25, 1.5]);
     });
 }
 
 #[test]
 fn wrong_arguments_are_named() {
     let through = |knots: &[f64]| {
-        CubicSpline::new(&Array::from(knots.to_vec()), &<Array>::ones([3])).at(&Array::scalar(0.0))
+        CubicSpline::new(&Array::from(knots.to_vec()), &<Array>::ones([3])).at(Array::scalar(0.0))
     };
     let (x, one) = (<Array>::arange(3), Array::scalar(1.0));
     for (message, expected) in [
@@ -116,7 +116,7 @@ fn wrong_arguments_are_named() {
 fn the_integral_of_either_tail_keeps_its_digits() {
     let x = <Array>::linspace(-60.0, 60.0, 1201);
     let spline = CubicSpline::new(&x, &(-x.abs()).exp());
-    let tails = spline.integral(&Array::from([-50.0, 40.0]), &Array::from([-40.0, 50.0]));
+    let tails = spline.integral(Array::from([-50.0, 40.0]), Array::from([-40.0, 50.0]));
     let exact = (-40_f64).exp() - (-50_f64).exp();
     assert_near(&(tails / exact).to_vec(), &[1.0; 2], 1e-6, "the tails");
 }

@@ -20,7 +20,7 @@ fn rotations_keep_the_order_of_the_method() {
         let [coarse, fine] = [16, 32].map(|steps| error(rk4(rate, &start, &times, steps).end));
         assert_near(&[(coarse / fine).log2()], &[4.0], 0.01, "the order");
 
-        let solver = DormandPrince::new(&RotationVector(Array::scalar(1e-10)));
+        let solver = DormandPrince::new(RotationVector(Array::scalar(1e-10)));
         let solution = solver.solve(rate, &start, &times);
         assert!(solution.report.steps.item() < 60 && error(solution.end) < 1e-9);
     });
@@ -66,7 +66,7 @@ fn units_that_are_known_at_run_time_are_converted() {
     let (start, times) = (quantity("2 km"), Array::from([0.0, 1.0]) * HOUR);
     let rate = |_: &Time, x: &Unitful| (x / quantity("1 h")).to("m/min").unwrap();
     on_cpu(|| {
-        let adaptive = DormandPrince::new(&quantity("1e-6 mm")).relative_tolerance(0.0);
+        let adaptive = DormandPrince::new(quantity("1e-6 mm")).relative_tolerance(0.0);
         for end in [rk4(rate, &start, &times, 500).end, adaptive.solve(rate, &start, &times).end] {
             assert_eq!(format!("{end:.10}"), "5.4365636569 km");
         }
@@ -167,7 +167,7 @@ fn compared(op: &Operation, a: &Bare, b: &Bare) -> Array<bool> {
 
 #[test]
 fn a_derivative_names_the_rule_that_its_probes_lack() {
-    let (solver, times) = (DormandPrince::new(&Array::scalar(1e-9)), Array::from([0.0, 1.0]));
+    let (solver, times) = (DormandPrince::new(Array::scalar(1e-9)), Array::from([0.0, 1.0]));
     let end = |x: &Array| {
         let end: Bare =
             overload(|x: &Array| solver.solve(|_, x| x.sin(), x, &times).end, &Bare(x.clone()));
@@ -187,7 +187,7 @@ fn a_tree_gains_a_batch_axis_of_times() {
     let (start, times) =
         (tree(Array::from([1.0, 2.0]), Array::scalar(3.0)), Array::from([0.0, 1.0, 2.0]));
     on_cpu(|| {
-        let solver = DormandPrince::new(&tree(Array::scalar(1e-10), Array::scalar(1e-10)));
+        let solver = DormandPrince::new(tree(Array::scalar(1e-10), Array::scalar(1e-10)));
         let states = solver.solve(|_, x| x.scale(-1.0), &start, &times).states;
         assert_eq!(states.batch_shape(), [3]);
         assert_eq!(format!("{:.6}", states["v"]), "[3.000000, 1.103638, 0.406006]");

@@ -59,7 +59,7 @@ fn gradients_agree_with_scipys() {
             let rows = expected(problem.name);
             let exact =
                 Vec::from_iter(rows[1..].iter().map(|row| loss(&Array::from(row.clone())).item()));
-            let gradient = grad(|point| loss(&problem.end(point, 1e-6)), &Array::zeros([3]));
+            let gradient = grad(|point| loss(&problem.end(point, 1e-6)), Array::zeros([3]));
             assert!(error(&gradient.to_vec(), &exact) < 1e-5, "{}: {gradient}", problem.name);
         });
     }
@@ -76,7 +76,7 @@ fn a_large_system_is_sparse() {
             .map(|by| (Array::<i32>::arange(CELLS) + by).remainder(CELLS as i32));
         let rate =
             |_: &Array, x: &Array| 1e7 * k * (x.take(0, &left) - 2.0 * x + x.take(0, &right));
-        let solver = Rodas::new(&Array::scalar(1e-6)).relative_tolerance(1e-6);
+        let solver = Rodas::new(Array::scalar(1e-6)).relative_tolerance(1e-6);
         solver.solve(rate, &wave, &Array::from([0.0, 1.0])).end.slice(s![0])
     };
     on_cpu(|| {
@@ -119,7 +119,7 @@ fn it_takes_mixed_units_and_precisions_on_every_device() {
 
 #[test]
 fn a_step_that_fails_is_shortened() {
-    let (solver, one) = (Rodas::new(&Array::scalar(1e-10)), Array::scalar(1.0));
+    let (solver, one) = (Rodas::new(Array::scalar(1e-10)), Array::scalar(1.0));
     on_cpu(|| {
         // The first step is 1/256 of the range, which makes its matrix singular.
         let times = Array::from([0.0, 256.0 / 0.211_937_563_194_290_14]);
@@ -142,7 +142,7 @@ fn a_step_that_fails_is_shortened() {
 #[test]
 fn an_explicit_run_says_that_it_has_met_stiffness() {
     let solve = |k: &Array| {
-        let solver = DormandPrince::new(&Array::scalar(1e-6)).max_steps(2000);
+        let solver = DormandPrince::new(Array::scalar(1e-6)).max_steps(2000);
         solver
             .solve(|t, x| k * (t.cos() - x), &Array::scalar(1.0), &Array::from([0.0, 100.0]))
             .report
@@ -154,7 +154,7 @@ fn an_explicit_run_says_that_it_has_met_stiffness() {
         assert!(reports.to_string().ends_with("step limit; the equation is stiff, so use `Rodas`"));
 
         // Accuracy alone makes this one take many steps.
-        let solver = DormandPrince::new(&Array::scalar(1e-9)).max_steps(2000);
+        let solver = DormandPrince::new(Array::scalar(1e-9)).max_steps(2000);
         let report = solver
             .solve(|t, x| (1e4 * t).cos() - x, &Array::scalar(0.0), &Array::from([0.0, 9.0]))
             .report;
@@ -165,7 +165,7 @@ fn an_explicit_run_says_that_it_has_met_stiffness() {
 #[test]
 fn a_rate_without_a_derivative_is_an_error() {
     let rate = |_: &Array, x: &Array| on_host(|x| x.mapv(f64::sin), x, x);
-    let solver = Rodas::new(&Array::scalar(1e-9));
+    let solver = Rodas::new(Array::scalar(1e-9));
     let message = failure(|| solver.solve(rate, &Array::scalar(1.0), &Array::from([0.0, 1.0])));
     assert!(message.contains("runs code that has no derivative"), "{message}");
 }

@@ -7,7 +7,7 @@ use covector::*;
 use std::f64::consts::PI;
 
 fn solver() -> DormandPrince<Array> {
-    DormandPrince::new(&Array::scalar(1e-10)).relative_tolerance(1e-10)
+    DormandPrince::new(Array::scalar(1e-10)).relative_tolerance(1e-10)
 }
 
 fn from_zero(rate: impl Fn(&Array, &Array) -> Array, until: f64) -> Trajectory<Array> {
@@ -16,7 +16,7 @@ fn from_zero(rate: impl Fn(&Array, &Array) -> Array, until: f64) -> Trajectory<A
 
 /// The value and the derivative, in forward mode.
 fn value_and_slope(f: impl FnOnce(&Array) -> Array, x: f64) -> [f64; 2] {
-    let (value, slope) = jvp(f, &Array::scalar(x), &Array::scalar(1.0));
+    let (value, slope) = jvp(f, Array::scalar(x), &Array::scalar(1.0));
     [value.item(), slope.item()]
 }
 
@@ -74,7 +74,7 @@ fn switches_at_one_instant_have_their_own_derivatives() {
         (end * Array::from([1.0, 2.0, 3.0])).sum()
     };
     on_cpu(|| {
-        assert_near(&grad(ends, &Array::ones([3])).to_vec(), &[1.0, 2.0, 3.0], 1e-12, "by each")
+        assert_near(&grad(ends, Array::ones([3])).to_vec(), &[1.0, 2.0, 3.0], 1e-12, "by each")
     });
 }
 
@@ -95,7 +95,7 @@ fn no_short_pulse_is_missed() {
                     || Array::scalar(0.0),
                 )
             };
-            fold(dose, &Array::scalar(0.0), &stack(0, [at, &(at + 0.5)]))
+            fold(dose, Array::scalar(0.0), &stack(0, [at, &(at + 0.5)]))
         },
     ];
     on_cpu(|| {
@@ -160,7 +160,7 @@ fn a_branch_may_be_undefined_past_its_surface() {
 fn a_root_may_start_at_a_surface() {
     let level = |weir: &Array| {
         let rate = |_: &Array, x: &Array| 1.0 - x.less(weir).select(0.0, 2.0 * (x - weir).sqrt());
-        let solver = DormandPrince::new(&Array::scalar(1e-7)).relative_tolerance(1e-7);
+        let solver = DormandPrince::new(Array::scalar(1e-7)).relative_tolerance(1e-7);
         solver.solve(rate, &Array::scalar(0.0), &Array::from([0.0, 30.0])).end
     };
     on_cpu(|| assert_near(&value_and_slope(level, 1.0), &[1.25, 1.0], 1e-6, "the level"));
@@ -284,7 +284,7 @@ fn a_bump_is_found_after_thousands_of_oscillations() {
     // A solver would look for a pulse in the time, so here the state keeps the time.
     let pair = |x: f64, y: f64| (Array::scalar(x), Array::scalar(y));
     let rate = |_: &Array, (clock, _): &(Array, Array)| (Array::scalar(1.0), is_open(clock));
-    let (solver, times) = (DormandPrince::new(&pair(1e-12, 1e-12)), Array::from([0.0, 10.0]));
+    let (solver, times) = (DormandPrince::new(pair(1e-12, 1e-12)), Array::from([0.0, 10.0]));
     for device in compiled_devices() {
         let widths = with_device(device, || {
             [solver.solve(rate, &pair(0.0, 0.0), &times).end.1, quad(is_open, 0.0, 10.0)]
@@ -315,7 +315,7 @@ fn a_stiff_clamp_neither_chatters_nor_opens_late() {
             let rate = |t: &Array, v: &Array| {
                 (10.0 * (turning * t).sin() - v).maximum(0.0) / time_constant - v / lifetime
             };
-            let solver = Rodas::new(&Array::scalar(0.1 * tolerance)).relative_tolerance(tolerance);
+            let solver = Rodas::new(Array::scalar(0.1 * tolerance)).relative_tolerance(tolerance);
             let end = solver.solve(rate, 0.0, &Array::from([0.0, 0.095])).end;
             assert_near(&end.to_vec(), &[ideal], tolerance, "the capacitor's voltage");
         }

@@ -44,7 +44,7 @@ fn stock_types_refuse_what_they_could_never_hold() {
         );
         let report = rk4(|_: &Array, x: &Array| x.clone(), &pair, &pair, 1).report;
         assert_refused(forged(path, &report, 0, Array::scalar(4)), "a", "status is unknown");
-        let state = Adam::new(&Array::scalar(1.0)).init(&pair);
+        let state = Adam::new(Array::scalar(1.0)).init(&pair);
         assert_refused(forged(path, &state, 3, Array::scalar(-1)), "a", "count of steps");
     });
 }
@@ -118,6 +118,6 @@ fn every_reader_calls_a_users_hook_and_no_transform_does() {
         assert_refused(forged(path, &shares, 0, Array::from([0.0, 1.0])), "a", "above 0");
         safetensors::write(path, &shares).unwrap();
         let loss = |x: &Array| (x * safetensors::read_like(path, &shares).unwrap().0.value()).sum();
-        check(&grad(loss, &<Array>::ones([2])), &[0.25, 0.75]);
+        check(&grad(loss, <Array>::ones([2])), &[0.25, 0.75]);
     });
 }

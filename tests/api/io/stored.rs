@@ -114,7 +114,7 @@ fn the_state_of_solvers_and_derived_types_open() {
     let path = read("trajectory", &rk4(|_: &Array, x: &Array| x.clone(), &zero, &pair, 1));
     check(&path.states, &[1.0, 7.0]);
     assert_eq!(path.report.status(), Status::Finished);
-    check(&read("adam", &Adam::new(&Array::scalar(1.0)).init(&pair)).parameters, &[1.0, 2.0]);
+    check(&read("adam", &Adam::new(Array::scalar(1.0)).init(&pair)).parameters, &[1.0, 2.0]);
     let like = (Key::new(0), Segments::from_ids(&Array::from([0, 0, 0]), 2));
     let (key, segments) = read("key_and_segments", &like);
     check(&key.uniform::<f64>([2]), &Key::new(7).uniform([2]).to_vec());

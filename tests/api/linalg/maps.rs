@@ -16,17 +16,14 @@ fn rest() -> Cart {
 }
 
 fn stiffness() -> Hessian<Cart, Energy> {
-    hessian(
-        |c: &Cart| 3.0 * NEWTON / M * c.position.square() - 2.0 * JOULE * c.angle.cos(),
-        &rest(),
-    )
+    hessian(|c: &Cart| 3.0 * NEWTON / M * c.position.square() - 2.0 * JOULE * c.angle.cos(), rest())
 }
 
 fn modes(cart: &Mass) -> (Array<f64, Product<Hertz, Hertz>>, Tangent<Cart>) {
     let kinetic = |v: &Rate<Cart, Second>| {
         0.5 * cart * v.position.square() + 0.5 * KG * (&v.position + 1.0 * M * &v.angle).square()
     };
-    stiffness().normal_modes(&hessian(kinetic, &rest().zero_tangent().over(S)))
+    stiffness().normal_modes(&hessian(kinetic, rest().zero_tangent().over(S)))
 }
 
 #[test]
@@ -45,10 +42,10 @@ fn normal_modes_are_tangents_with_squared_frequencies() {
 #[test]
 fn eigenvalues_have_the_unit_of_one_map_over_the_other() {
     let distance = |c: &Cart| 0.5 * c.position.square() + (2.0 * M * &c.angle).square();
-    let (values, _) = stiffness().eigh(&hessian(distance, &rest()), NEWTON_PER_METRE);
+    let (values, _) = stiffness().eigh(&hessian(distance, rest()), NEWTON_PER_METRE);
     let forces: Force = values * M;
     check(&forces, &[0.25, 6.0]);
-    let flat = hessian(|c: &Cart| c.position.square(), &rest());
+    let flat = hessian(|c: &Cart| c.position.square(), rest());
     assert!(
         failure(|| stiffness().eigh(&flat, NEWTON_PER_METRE)).contains("not positive definite")
     );
@@ -62,7 +59,7 @@ fn covariance() -> Covariance<Cart> {
         position: 2.0 * NM * w.slice(s![0]),
         angle: 3.0 * w.slice(s![0]) + 4.0 * w.slice(s![1]),
     };
-    let root = jacfwd(mix, &Array::zeros([2]));
+    let root = jacfwd(mix, Array::zeros([2]));
     &root * root.transpose()
 }
 

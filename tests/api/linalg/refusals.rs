@@ -27,7 +27,7 @@ fn singular_matrices_whose_pivots_look_sound_are_refused() {
     });
     let noise = Covariance::<Array>::from_covariances(chain.clone(), &Array::ones([3]));
     let fit =
-        LeastSquares::new().fit_with_covariance(|x: &Array| x - 1.0, &noise, &Array::zeros([3]));
+        LeastSquares::new().fit_with_covariance(|x: &Array| x - 1.0, &noise, Array::zeros([3]));
     assert!(fit.err().unwrap().to_string().contains("not positive definite"));
     let hermitian =
         Complex::new(Array::ones([2, 2]) * Array::eye(2), Array::from([[0.0, -1.0], [1.0, 0.0]]));

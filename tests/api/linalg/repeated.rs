@@ -57,7 +57,7 @@ fn a_repeated_value_has_the_mean_slope_and_a_simple_one_keeps_its_vector() {
     check_slope(|a| a.svd().u().slice(s![.., 0]), &a);
     assert_eq!(check_grads(|a: &Array| grad(|a| a.eigh().values().slice(s![2]), a), &a), Ok(()));
     on_every_device(|| {
-        let slope = grad(|a| a.eigh().values().slice(s![0]), &Array::from([2.0, 2.0, 5.0]).diag());
+        let slope = grad(|a| a.eigh().values().slice(s![0]), Array::from([2.0, 2.0, 5.0]).diag());
         check(&slope, &[0.5, 0.0, 0.0, 0.0, 0.5, 0.0, 0.0, 0.0, 0.0]);
     });
     // Values that are merely tiny do not share.
@@ -88,7 +88,7 @@ fn what_has_no_derivative_gets_no_finite_one() {
 fn a_zero_cotangent_spares_the_rest_of_a_batch() {
     let pair = stack(0, [Array::eye(3), with_values(3, &[1.0, 2.0, 5.0])]);
     let slopes = grad(|a| a.eigh().vectors().slice(s![1]).sum(), &pair);
-    let alone = grad(|a| a.eigh().vectors().sum(), &pair.slice(s![1]));
+    let alone = grad(|a| a.eigh().vectors().sum(), pair.slice(s![1]));
     check(&slopes, &[vec![0.0; 9], numbers(&alone)].concat());
 }
 

@@ -117,7 +117,7 @@ fn factors_serve_as_a_linear_operator() {
     let factors = Cholesky::new(&Array::from([[4.0, 2.0], [2.0, 5.0]]));
     let method = solve::ConjugateGradient::new();
     let image = |b: &Array| method.solve(|x: &Array| factors.solve(x), b, &b.zeros_like());
-    check(&grad(|b| image(b).sum(), &Array::from([1.0, 2.0])), &[6.0, 7.0]);
+    check(&grad(|b| image(b).sum(), Array::from([1.0, 2.0])), &[6.0, 7.0]);
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn arguments_are_fixed_duplicated_and_permuted() {
 
     let scaled =
         |a: &Array| three().fix(0, a)(&vec![Array::scalar(2.0), Array::scalar(3.0)]).remove(1);
-    check(&grad(scaled, &Array::scalar(1.0)), &[6.0]);
+    check(&grad(scaled, Array::scalar(1.0)), &[6.0]);
 }
 
 #[test]

@@ -63,7 +63,7 @@ fn the_solution_has_derivatives() {
     );
     check_grads(
         |y| GaussNewton::new(3).solve(&supplied, y, &Array::ones([2])),
-        &Array::from([2.0, 3.0]),
+        Array::from([2.0, 3.0]),
     )
     .unwrap();
 }

@@ -38,7 +38,7 @@ fn the_largest_eigenvalue_has_its_unit_and_its_sign() {
         |diagonal: &Array| largest_eigenvalue(|x: &Array| diagonal * x, &diagonal.zeros_like(), 60);
     let diagonals = Array::from([[1.0, -4.0, 2.0], [0.0; 3], [1.0, 0.5, 2.0]]);
     check(&vmap(of, &diagonals), &[-4.0, 0.0, 2.0]);
-    check(&grad(of, &Array::from([1.0, -4.0, 2.0])), &[0.0, 1.0, 0.0]);
+    check(&grad(of, Array::from([1.0, -4.0, 2.0])), &[0.0, 1.0, 0.0]);
     check(&of(&Array::from([3.0, -3.0, 1.0])).abs(), &[3.0]);
     check(&(of(&Array::from([1e-200, 2e-200, 0.0])) * 1e200), &[2.0]);
 

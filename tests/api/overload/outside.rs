@@ -41,7 +41,7 @@ fn it_works_under_every_transform_on_every_device() {
             &[0.0, 3_f64.ln(), 18_f64.sqrt(), 32_f64.sqrt() / 3.0],
         );
         check(&both(&jit(tripled)(&x)), &[6.0, 1.5]);
-        let sums = |rows: &Measured| scan(Measured::add, &measured(0.0, 0.0), rows);
+        let sums = |rows: &Measured| scan(Measured::add, measured(0.0, 0.0), rows);
         check(&both(&sums(&rows)), &[1.0, 3.0, 3.0, 5.0]);
         check(&grad(|rows| sums(rows).1.square().sum(), &rows).1, &[36.0, 32.0]);
         let chosen = |x: &Measured| cond(&x.0.less(1.5), || tripled(x), || x.clone());
@@ -59,7 +59,7 @@ fn it_works_under_every_transform_on_every_device() {
 fn plain_code_runs_on_it_with_plain_operands_on_either_side() {
     let rows = Measured(Array::from([1.0, 2.0]), Array::from([3.0, 4.0]));
     let f = |x: &Array| {
-        let total = fold(|sum, x| sum + x, &Array::scalar(1.0), &x.flip(0));
+        let total = fold(|sum, x| sum + x, Array::scalar(1.0), &x.flip(0));
         concat(0, [10.0 - 2.0 * x, (-total * 3.0).insert_axis(0), <Array>::ones([1])])
     };
     on_every_device(|| {
@@ -85,6 +85,6 @@ fn a_custom_derivative_is_not_replayed_on_a_type_that_is_not_linear() {
         overload(|x: &Array| custom_jvp(Array::exp, |_, y, dx| y * dx, x), x)
     };
     check(&both(&f(&measured(0.0, 0.1))), &[1.0, 0.1]);
-    let message = failure(|| grad(|x| f(x).1, &measured(0.0, 0.1)));
+    let message = failure(|| grad(|x| f(x).1, measured(0.0, 0.1)));
     assert!(message.contains("cannot be replayed on a `Measured`"), "{message}");
 }

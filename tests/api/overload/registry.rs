@@ -95,13 +95,13 @@ fn low_rank() -> LowRank {
 #[test]
 fn a_type_need_not_be_elementwise() {
     let power =
-        |a: &Array| iterate(|x| ((a + a.transpose()).matmul(x), ()), &Array::from([1.0, 0.0]), 2).0;
+        |a: &Array| iterate(|x| ((a + a.transpose()).matmul(x), ()), Array::from([1.0, 0.0]), 2).0;
     let dense = |a: &LowRank| power(&a.left.matmul(&a.right));
     let thin = |a: &LowRank| -> Array { overload(power, a) };
     check(&thin(&low_rank()), &dense(&low_rank()).to_vec());
     check(
-        &grad(|a| thin(a).sum(), &low_rank()).left,
-        &grad(|a| dense(a).sum(), &low_rank()).left.to_vec(),
+        &grad(|a| thin(a).sum(), low_rank()).left,
+        &grad(|a| dense(a).sum(), low_rank()).left.to_vec(),
     );
 }
 
@@ -133,7 +133,7 @@ fn a_missing_or_wrong_rule_is_explained() {
         on_measured(|x| on_host(|x| x.to_owned(), x, x)),
         on_matrix(|a| a + <Array>::ones([2, 2])),
         on_matrix(|a| a.reshape([4])),
-        on_matrix(|a| fold(|c, row| c + row, &a.zeros_like(), a)),
+        on_matrix(|a| fold(|c, row| c + row, a.zeros_like(), a)),
         on_matrix(|a| iterate(|c| (c + a, ()), a, 3).0),
         on_matrix(|a| -a),
         on_matrix(|a| a.abs()),

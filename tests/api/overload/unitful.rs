@@ -104,22 +104,22 @@ fn loops_branches_and_transforms_inside_keep_their_units() {
         fold(|(x, v), dt| (x + v * dt, v + g * dt), &(zero(), zero()), t).0
     }
     fn halving(x: &Array, y: &Array) -> Array {
-        while_loop(|c| c.greater(0.3 * y.sum()), |c| 0.5 * c.hypot(0.1 * y.max()), &x.sum())
+        while_loop(|c| c.greater(0.3 * y.sum()), |c| 0.5 * c.hypot(0.1 * y.max()), x.sum())
     }
     let cases = cases! { |x, y, t, a|
-        "m": scan(|c, x| 0.5 * c + x, &zero(), x), fold(|c, y| y + c, &x.sum(), y), falling(&(x.sum() / t.sum().square()), t),
-            fold(|c, x| c.maximum(x), &Array::scalar(f64::NEG_INFINITY), x), halving(x, y),
+        "m": scan(|c, x| 0.5 * c + x, zero(), x), fold(|c, y| y + c, x.sum(), y), falling(&(x.sum() / t.sum().square()), t),
+            fold(|c, x| c.maximum(x), Array::scalar(f64::NEG_INFINITY), x), halving(x, y),
             associative_scan(|a, b| a.hypot(b), &y.sum(), x), reduce(|a, b| a + b, &zero(), x),
             segment_scan(|a, b| a.maximum(b), None, x, &Segments::from_ids(&Array::from([1, 0, 1]), 2)),
             cond(&x.sum().less(y.sum()), || x.clone(), || y.clone()), cond(&x.sum().greater(y.sum()), || x.clone(), || y.clone()),
             cond(&t.sum().greater(0.0), || y.clone(), || x.zeros_like()), checkpoint(|| x + y),
             vmap(|(x, y)| cond(&x.less(y), || x.norm(), || halving(x, y)), &both(x, y)),
             grad(|x| x.square().sum(), x), grad(|x| x.cumsum(0).square().sum(), x);
-        "m/s": jvp(speed, &both(x, t), &both(y, t)).1, linearize(speed, &both(x, t)).1.push(&both(y, t)),
+        "m/s": jvp(speed, both(x, t), &both(y, t)).1, linearize(speed, both(x, t)).1.push(&both(y, t)),
             grad(|t| falling(&(x.sum() / y.sum()), t) * x.sum() / t.sum().square(), t);
-        "1/s": grad(speed, &both(x, t)).0, jacfwd(speed, &both(x, t)).0.clone(), jacrev(|(x, t)| (x / t, t * x), &both(x, t)).0.0.clone();
-        "m/s^2": grad(speed, &both(x, t)).1;
-        "s^-2": hessian(speed, &both(x, t)).0.1.clone(), hvp(speed, &both(x, t), &both(&x.zeros_like(), a)).0;
+        "1/s": grad(speed, both(x, t)).0, jacfwd(speed, both(x, t)).0.clone(), jacrev(|(x, t)| (x / t, t * x), both(x, t)).0.0.clone();
+        "m/s^2": grad(speed, both(x, t)).1;
+        "s^-2": hessian(speed, both(x, t)).0.1.clone(), hvp(speed, both(x, t), &both(&x.zeros_like(), a)).0;
         "m^(1/2)": grad(|x| x.pow(1.5).sum(), x), grad(|x| matrix(x, y).cholesky().matmul(x).sum(), x);
         "": grad(|x| halving(x, y), x), grad(|x| x.max() + x.sort(0).cummin(0).sum(), x), grad(|a| matrix(a, a).det() + a.prod(), a),
             vmap(|x| grad(|x| x.norm(), x), &stack(0, [x, y]));
@@ -153,7 +153,7 @@ fn custom_rules_are_replayed_for_derivatives_from_outside() {
     }
     let cases = cases! { |x, y, t, a|
         "m^2": forward(x, y), reverse(x, y), reverse(&x.zeros_like(), y), forward(&x.zeros_like(), y),
-            vmap(|x| reverse(x, &y.sum()), x), fold(|c, x| c + forward(x, &y.max()), &Array::scalar(0.0), x);
+            vmap(|x| reverse(x, &y.sum()), x), fold(|c, x| c + forward(x, &y.max()), Array::scalar(0.0), x);
         "m": grad(|y| reverse(x, y).sum(), y), custom_jvp(|x| x * a.sum().cos().powi::<0>(), |_, _, dx| 3.0 * dx, x);
         "": reverse(&Array::from([1.0, 2.0, 3.0]), a), custom_vjp(Array::clone, |_, _, g| g.clamp(-0.8, 0.8), a);
     };
@@ -162,7 +162,7 @@ fn custom_rules_are_replayed_for_derivatives_from_outside() {
     });
 
     let wrong = |x: &Array| custom_jvp(Array::square, |_, _, dx| 2.0 * dx, x);
-    let message = failure(|| grad(|x| x.map(wrong), &quantity("3 m")));
+    let message = failure(|| grad(|x| x.map(wrong), quantity("3 m")));
     assert!(message.starts_with("cannot convert `m` to `m²`"), "{message}");
 }
 
@@ -177,7 +177,7 @@ fn every_transform_goes_around_it() {
         assert_eq!(jvp(total, &x, &x).1.to_string(), "27 km³");
         assert_eq!(hessian(total, &x).to_string(), "[[6, 0],\n [0, 12]] km");
         assert_eq!(jacrev(cube, &x).to_string(), "[[3, 0],\n [0, 12]] km²");
-        assert_eq!(fold(|sum, x| sum + cube(x), &quantity("1e9 m^3"), &x).to_string(), "1e10 m³");
+        assert_eq!(fold(|sum, x| sum + cube(x), quantity("1e9 m^3"), &x).to_string(), "1e10 m³");
     });
     // One `jit`, two units; and an `overload` inside another.
     let compiled = jit(cube);
@@ -210,7 +210,7 @@ fn plain_arrays_typed_arrays_and_other_values_pass_through() {
 fn a_mismatch_names_both_units_and_the_line() {
     let cases = cases! { |x, y, t, a|
         "cannot convert `min` (a multiple of s) to `km` (a multiple of m)": x + t, x.less(t).cast(), concat(0, [x, t]),
-            cond(&x.is_nan().any(), || x.clone(), || t.clone()), fold(|_, t| t.clone(), &x.sum(), t);
+            cond(&x.is_nan().any(), || x.clone(), || t.clone()), fold(|_, t| t.clone(), x.sum(), t);
         "cannot convert `km` (a multiple of m) to a plain number": x.exp(), x.floor(), x.cumprod(0), 1.0 + x, a.pow(x), x.cast::<i32>().cast();
         "`pow` of `km` needs an exponent that is one constant fraction": x.pow(a), x.pow(std::f64::consts::PI), x.pow(Array::from([1.0, 2.0, 3.0]));
     };
@@ -226,7 +226,7 @@ fn a_mismatch_names_both_units_and_the_line() {
 fn a_zero_takes_any_unit_but_keeps_its_arithmetic() {
     let x = Unitful::new(Array::from([f64::INFINITY, 2.0]), "m").unwrap();
     assert_eq!(x.map(|x| 0.0 * x).to_string(), "[NaN, 0] m");
-    let root = |x: &Array| fold(|c, x| (c.pow(2.0) + x * x).sqrt(), &Array::scalar(0.0), x);
+    let root = |x: &Array| fold(|c, x| (c.pow(2.0) + x * x).sqrt(), Array::scalar(0.0), x);
     assert_eq!(Unitful::new(Array::from([3.0, 4.0]), "N").unwrap().map(root).to_string(), "5 N");
 }
 
@@ -253,7 +253,7 @@ fn it_converts_to_and_from_static_units() {
 
     // A typed loss by a quantity, and the other way round.
     assert_eq!(
-        grad(|x: &Unitful| x.to_static::<Metre>().unwrap() * NEWTON, &quantity("2 km")).to_string(),
+        grad(|x: &Unitful| x.to_static::<Metre>().unwrap() * NEWTON, quantity("2 km")).to_string(),
         "1000 J/km"
     );
     assert_eq!(grad(|t: &Time| quantity("3 km") / t, &(2.0 * S)).to_string(), "-0.75 km/s²");

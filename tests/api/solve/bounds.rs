@@ -11,10 +11,10 @@ use covector::{Array, HiType, grad, jit, on_host, s, stack, vmap};
 fn a_parameter_lands_on_its_bound_and_is_named() {
     on_every_device(|| {
         let speed = |line: &Line| line.speed.clone();
-        let fit = LeastSquares::new().at_most(speed, 50.0 * CM / S).fit(misfit, &rest()).unwrap();
+        let fit = LeastSquares::new().at_most(speed, 50.0 * CM / S).fit(misfit, rest()).unwrap();
         let scales = rest().local(&Line { start: 1.0 * M, speed: 1.0 * M / S });
         let solver = Lbfgs::new(&scales).bounds(speed, -1.0 * M / S, 50.0 * CM / S);
-        let lowest = solver.minimize(|line| misfit(line).square().sum(), &rest()).unwrap();
+        let lowest = solver.minimize(|line| misfit(line).square().sum(), rest()).unwrap();
         assert!(fit.report.converged() && lowest.report.converged(), "{fit:?} {lowest:?}");
         for (line, report) in [
             (fit.parameters, fit.report.to_string()),
@@ -27,7 +27,7 @@ fn a_parameter_lands_on_its_bound_and_is_named() {
     });
     let loose = LeastSquares::new()
         .at_least(|line: &Line| line.start.clone(), 1.0 * M)
-        .fit(misfit, &rest())
+        .fit(misfit, rest())
         .unwrap();
     check(&loose.parameters.start, &[1.1]);
     assert!(loose.report.converged() && loose.report.at_bounds.is_empty());
@@ -46,7 +46,7 @@ fn random_boxes_end_where_no_slope_leads_inward() {
         let start = random.array(&[n], -1.0, 1.0);
         let fit =
             LeastSquares::new().bounds(Array::clone, 0.0, &upper).fit(residuals, &start).unwrap();
-        let lowest = Lbfgs::new(&Array::scalar(1.0))
+        let lowest = Lbfgs::new(Array::scalar(1.0))
             .bounds(Array::clone, 0.0, &upper)
             .minimize(loss, &start)
             .unwrap();
@@ -76,7 +76,7 @@ fn nothing_is_evaluated_beyond_a_bound() {
     };
     let start = Array::from([-5.0, 9.0]);
     let fit = LeastSquares::new().at_least(Array::clone, 1.0).fit(inside, &start).unwrap();
-    let lowest = Lbfgs::new(&Array::scalar(1.0))
+    let lowest = Lbfgs::new(Array::scalar(1.0))
         .at_least(Array::clone, 1.0)
         .minimize(|x| inside(x).square().sum(), &start)
         .unwrap();
@@ -90,16 +90,16 @@ fn a_slope_may_be_infinite_at_the_bound() {
         let residuals = |x: &Array| stack(0, [x.sqrt() - target, 0.1 * x]);
         let fit = LeastSquares::new()
             .at_least(Array::clone, 0.0)
-            .fit(residuals, &Array::scalar(start))
+            .fit(residuals, Array::scalar(start))
             .unwrap();
         assert!(fit.report.converged(), "{fit:?}");
         fit.parameters.item()
     };
     assert_eq!(fit(-1.0, 4.0), 0.0);
     assert_near(&[fit(2.0, 0.0)], &[fit(2.0, 3.0)], 1e-10, "from the bound");
-    let lowest = Lbfgs::new(&Array::scalar(1.0))
+    let lowest = Lbfgs::new(Array::scalar(1.0))
         .at_least(Array::clone, 0.0)
-        .minimize(Array::sqrt, &Array::scalar(4.0))
+        .minimize(Array::sqrt, Array::scalar(4.0))
         .unwrap();
     assert!(lowest.report.converged() && lowest.parameters.item() == 0.0, "{lowest:?}");
 }
@@ -126,7 +126,7 @@ fn some_elements_and_a_positive_quantity_can_be_bounded() {
 fn wrong_bounds_are_refused() {
     let speed = |line: &Line| line.speed.clone();
     let error =
-        |solver: LeastSquares<Line, Metre>| solver.fit(misfit, &rest()).unwrap_err().to_string();
+        |solver: LeastSquares<Line, Metre>| solver.fit(misfit, rest()).unwrap_err().to_string();
     for (solver, expected) in [
         (
             LeastSquares::new().bounds(speed, 2.0 * M / S, 1.0 * M / S),
@@ -143,7 +143,7 @@ fn wrong_bounds_are_refused() {
     }
     let solver = LeastSquares::new().at_least(|pose: &Pose| pose.translation().clone(), 0.0 * M);
     let message =
-        solver.fit(|pose| pose.translation().clone(), &Pose::identity()).unwrap_err().to_string();
+        solver.fit(|pose| pose.translation().clone(), Pose::identity()).unwrap_err().to_string();
     assert!(message.contains("cannot bound `translation`"), "{message}");
     let traced = jit(|lower: &Array| {
         LeastSquares::new().bounds(Array::clone, lower, 1.0).solve(Array::clone, lower)
@@ -155,12 +155,12 @@ fn wrong_bounds_are_refused() {
 fn a_minimum_at_a_bound_moves_with_it() {
     let speed = |line: &Line| line.speed.clone();
     let fitted =
-        |limit: &Velocity| LeastSquares::new().at_most(speed, limit).solve(misfit, &rest()).start;
+        |limit: &Velocity| LeastSquares::new().at_most(speed, limit).solve(misfit, rest()).start;
     let scales = rest().local(&Line { start: 1.0 * M, speed: 1.0 * M / S });
     let lowest = |limit: &Velocity| {
         Lbfgs::new(&scales)
             .at_most(speed, limit)
-            .solve(|line| misfit(line).square().sum(), &rest())
+            .solve(|line| misfit(line).square().sum(), rest())
             .start
     };
     let limits = Array::from([0.5, 3.0]) * M / S;
@@ -178,7 +178,7 @@ fn a_rate_whose_amplitude_is_held_at_zero_is_no_run_away() {
         let residuals = |[a, k, c]: &[Array; 3]| a * (-&times * k).exp() + c - &seen;
         let solver = LeastSquares::new().at_least(|p: &[Array; 3]| p[0].clone(), 0.0);
         let solver = solver.bounds(|p: &[Array; 3]| p[1].clone(), 1e-5, 3.0);
-        let fit = solver.fit(residuals, &[1.0, 1e-3, 0.5].map(Array::scalar)).unwrap();
+        let fit = solver.fit(residuals, [1.0, 1e-3, 0.5].map(Array::scalar)).unwrap();
         assert!(fit.report.converged(), "{seed}: {}", fit.report);
         assert_near(&numbers(&fit.parameters[2]), &numbers(&seen.mean()), 1e-6, "the background");
     }

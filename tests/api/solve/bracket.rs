@@ -6,7 +6,7 @@ use covector::units::*;
 use covector::*;
 
 fn between(from: f64, to: f64) -> Bracket {
-    Bracket::new(&Array::scalar(from), &Array::scalar(to))
+    Bracket::new(Array::scalar(from), Array::scalar(to))
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn interpolation_and_a_tolerance_save_steps() {
     with_device(Device::Reference, || {
         let bisecting = steps(between(0.0, 1.0), |x| (x * x - 0.3).sign());
         assert!(4 * steps(between(0.0, 1.0), |x| x * x - 0.3) < bisecting);
-        let coarse = || between(0.0, 1.0).tolerance(&Array::scalar(1e-3));
+        let coarse = || between(0.0, 1.0).tolerance(Array::scalar(1e-3));
         assert!(4 * steps(coarse(), |x| (x * x - 0.3).sign()) < bisecting);
         assert!((coarse().solve(|x| (x - 0.3).sign()).item() - 0.3).abs() <= 1e-3);
     });
@@ -63,13 +63,13 @@ fn a_root_has_units_and_derivatives_of_any_order() {
         let fourth = |a: &Array| {
             between(0.0, 9.0).solve(|x| between(0.0, 99.0).solve(|y| y - x * x).square() - a)
         };
-        check(&grad(fourth, &Array::scalar(16.0)), &[1.0 / 32.0]);
+        check(&grad(fourth, Array::scalar(16.0)), &[1.0 / 32.0]);
     });
 }
 
 #[test]
 fn a_row_without_a_root_does_not_end_the_others() {
-    let bracket = Bracket::new(&Array::scalar(0.0_f32), &Array::scalar(3.0_f32));
+    let bracket = Bracket::new(Array::scalar(0.0_f32), Array::scalar(3.0_f32));
     let squares = Array::from([4.0_f32, -1.0, 0.25, 16.0]);
     on_every_device(|| {
         let roots =
@@ -81,7 +81,7 @@ fn a_row_without_a_root_does_not_end_the_others() {
             let found = roots(shift);
             found.status.converged().select(found.parameters, 0.0).sum()
         };
-        let slope = grad(total, &Array::scalar(0.0));
+        let slope = grad(total, Array::scalar(0.0));
         assert_near(&numbers(&slope), &[1.25], 3e-7, "their slope");
     });
 }
@@ -95,7 +95,7 @@ fn failures_are_named() {
         let gap = |x: &Array| x * (x.square() - 1.0).sqrt();
         assert!(failure(|| between(-2.0, 3.0).solve(gap)).contains("a NaN"));
         assert!(failure(|| between(0.0, f64::INFINITY)).contains("finite ends"));
-        assert!(failure(|| between(0.0, 1.0).tolerance(&Array::scalar(-1.0))).contains("negative"));
+        assert!(failure(|| between(0.0, 1.0).tolerance(Array::scalar(-1.0))).contains("negative"));
         let pair = <Array>::ones([2]);
         assert!(failure(|| Bracket::new(&pair, &pair)).contains("must be scalars"));
         let message = failure(|| between(0.0, 2.0).solve(|x| x - &pair));

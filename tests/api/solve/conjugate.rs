@@ -95,7 +95,7 @@ fn what_is_not_differentiated_needs_no_derivative() {
         let linear = |x: &Array| custom_vjp(|x: &Array| w * x, |_, _, g| w * g, x);
         ConjugateGradient::new().solve(linear, &right, &right.zeros_like()).sum()
     };
-    let message = failure(|| grad(hidden, &Array::from([1.0, 2.0])));
+    let message = failure(|| grad(hidden, Array::from([1.0, 2.0])));
     assert!(message.contains("captures a value that is being differentiated"), "{message}");
 }
 

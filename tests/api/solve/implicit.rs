@@ -35,7 +35,7 @@ fn a_straight_line_has_the_textbook_sensitivities() {
 #[test]
 fn a_fit_has_derivatives_by_its_data_its_noise_and_what_it_fixes() {
     let start = [1.0, 1.0].map(Array::scalar);
-    check_grads(|seen: &Array| LeastSquares::new().solve(|p| decay(p) - seen, &start), &seen())
+    check_grads(|seen: &Array| LeastSquares::new().solve(|p| decay(p) - seen, &start), seen())
         .unwrap();
     let weighted = |(sigma, scale): &(Array, Array)| {
         let noise = NoiseModel::from_sigma(sigma).robust(Robust::Cauchy, scale);
@@ -45,7 +45,7 @@ fn a_fit_has_derivatives_by_its_data_its_noise_and_what_it_fixes() {
     check_grads(weighted, &(Array::linspace(0.1, 0.3, 8), Array::scalar(2.0))).unwrap();
 
     // The curvature of the profile of χ² is 2/σ² at its minimum, if the model is linear.
-    let (times, noise) = (<Array>::arange(4), NoiseModel::from_sigma(&Array::scalar(1.0)));
+    let (times, noise) = (<Array>::arange(4), NoiseModel::from_sigma(Array::scalar(1.0)));
     let profile = |slope: &Array| {
         let solver = LeastSquares::new().fix(|p: &[Array; 2]| p[1].clone());
         solver
@@ -56,8 +56,8 @@ fn a_fit_has_derivatives_by_its_data_its_noise_and_what_it_fixes() {
             )
             .chi_squared
     };
-    check(&grad(profile, &Array::scalar(4.0)), &[10.0]);
-    check(&hessian(profile, &Array::scalar(4.0)), &[10.0]);
+    check(&grad(profile, Array::scalar(4.0)), &[10.0]);
+    check(&hessian(profile, Array::scalar(4.0)), &[10.0]);
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn a_fit_on_a_manifold_has_derivatives() {
     let points = Random(2).array(&[5, 3], -1.0, 1.0);
     let aligned = |seen: &Array| {
         LeastSquares::new()
-            .solve(|r: &Rotation| r.apply(&points) - seen, &Rotation::identity())
+            .solve(|r: &Rotation| r.apply(&points) - seen, Rotation::identity())
             .to_vector()
     };
     let seen = Rotation::from_vector(&Array::from([0.3, -0.2, 0.5])).apply(&points)
@@ -84,7 +84,7 @@ fn a_fit_on_a_manifold_has_derivatives() {
 #[test]
 fn a_symmetry_leaves_the_derivatives_that_exist() {
     let fit = |seen: &Array| {
-        LeastSquares::new().solve(|[a, b, _]| a + 2.0 * b - seen, &[0.0; 3].map(Array::scalar))
+        LeastSquares::new().solve(|[a, b, _]| a + 2.0 * b - seen, [0.0; 3].map(Array::scalar))
     };
     let seen = Array::from([1.0, 2.0, 6.0, 3.0]);
     let determined = |seen: &Array| {
@@ -99,8 +99,8 @@ fn a_symmetry_leaves_the_derivatives_that_exist() {
 #[test]
 fn a_minimum_has_derivatives_of_every_order_and_size() {
     let lowest = |a: &Array| {
-        Lbfgs::new(&Array::scalar(1.0))
-            .solve(|x: &Array| (x.exp() - a * x).sum(), &Array::zeros(a.shape()))
+        Lbfgs::new(Array::scalar(1.0))
+            .solve(|x: &Array| (x.exp() - a * x).sum(), Array::zeros(a.shape()))
     };
     let two = Array::scalar(2.0);
     on_every_device(|| check(&grad(lowest, &two), &[0.5]));
@@ -175,7 +175,7 @@ fn a_solver_inside_another_is_differentiated() {
             NewtonRaphson::new(&scale).solve(|prior| inner(prior, y) - 1.0, &zero)
         }];
     for outer in outers {
-        let slope = grad(outer, &Array::scalar(2.0));
+        let slope = grad(outer, Array::scalar(2.0));
         assert_near(&numbers(&slope), &[-std::f64::consts::E], 1e-6, "by the datum");
     }
 }
@@ -183,7 +183,7 @@ fn a_solver_inside_another_is_differentiated() {
 #[test]
 fn the_least_loss_has_the_derivative_of_its_formula() {
     let rms = |seen: &Array| {
-        LeastSquares::new().try_solve(|mean: &Array| mean - seen, &Array::scalar(0.0)).rms
+        LeastSquares::new().try_solve(|mean: &Array| mean - seen, Array::scalar(0.0)).rms
     };
     let seen = Array::from([1.0, 3.0, 2.0, 5.0]);
     let exact = |seen: &Array| (seen - seen.mean()).square().mean().sqrt();

@@ -35,11 +35,11 @@ fn each_lane_of_a_fit_ends_as_it_would_alone() {
         || LeastSquares::new().at_most(|p: &[Array; 2]| p[1].clone(), 1.5),
     ];
     let compare = |solver: fn() -> Solver| {
-        let fits = vmap(|seen| solver().try_solve(|p| decay(p) - seen, &start()), &curves);
+        let fits = vmap(|seen| solver().try_solve(|p| decay(p) - seen, start()), &curves);
         let stops = fits.status.to_vec();
         assert_eq!(stops[..3], [Stop::Converged, Stop::Converged, Stop::NotFinite]);
         for lane in [0, 1, 3] {
-            let alone = solver().fit(|p| decay(p) - curves.index_axis(0, lane), &start()).unwrap();
+            let alone = solver().fit(|p| decay(p) - curves.index_axis(0, lane), start()).unwrap();
             let ([a, k], [da, dk]) = (&fits.parameters, &fits.standard_errors);
             let found = [a, k, da, dk, &fits.rms].map(|x| x.to_vec()[lane]);
             let ([a, k], [da, dk]) = (&alone.parameters, &alone.standard_errors);
@@ -65,7 +65,7 @@ fn each_lane_of_a_fit_ends_as_it_would_alone() {
 fn a_prepared_fit_runs_on_new_data_with_nothing_left_to_compile() {
     let prepared = jit(|seen: &Array| {
         let residuals = |p: &[Array; 2]| -> Array { seen.is_nan().select(0.0, decay(p) - seen) };
-        LeastSquares::new().try_solve(residuals, &start())
+        LeastSquares::new().try_solve(residuals, start())
     });
     let (first, second) = (curves().index_axis(0, 0), curves().index_axis(0, 1));
     let second: Array = <Array>::arange(12).equal(4.0).select(f64::NAN, second);
@@ -81,13 +81,13 @@ fn a_prepared_fit_runs_on_new_data_with_nothing_left_to_compile() {
 fn a_fit_with_many_parameters_or_a_step_that_can_fail_works_too() {
     let targets = Random(2).array(&[2, 60], 0.5, 2.0);
     let roots = vmap(
-        |a| LeastSquares::new().solve(|x: &Array| x.square() - a, &Array::ones([60])),
+        |a| LeastSquares::new().solve(|x: &Array| x.square() - a, Array::ones([60])),
         &targets,
     );
     check(&roots, &numbers(&targets.sqrt()));
     // The first step goes below zero, where there is no factor.
     let square = |a: &Array| {
-        LeastSquares::new().solve(|x: &Array| x.reshape([1, 1]).cholesky() - a, &Array::scalar(4.0))
+        LeastSquares::new().solve(|x: &Array| x.reshape([1, 1]).cholesky() - a, Array::scalar(4.0))
     };
     check(
         &vmap(|a| vmap(square, a), &Array::from([[0.1, 3.0], [1.0, 2.0]])),
@@ -110,8 +110,8 @@ fn no_lane_takes_a_saddle_or_an_asymptote_for_a_minimum() {
         assert!(centre.item().abs() > 1.5, "{centre}");
     }
     let lowest = |tilt: &Array| {
-        Lbfgs::new(&Array::scalar(1.0))
-            .try_solve(|x: &Array| (-x).exp() + tilt * x, &Array::scalar(0.0))
+        Lbfgs::new(Array::scalar(1.0))
+            .try_solve(|x: &Array| (-x).exp() + tilt * x, Array::scalar(0.0))
     };
     on_every_device(|| {
         let found = vmap(lowest, &Array::from([0.5, 0.0, f64::NAN]));
@@ -124,8 +124,8 @@ fn no_lane_takes_a_saddle_or_an_asymptote_for_a_minimum() {
 #[test]
 fn one_lane_without_a_root_does_not_fail_the_rest() {
     let root = |a: &Array, gain: &Array| {
-        NewtonRaphson::new(&Array::scalar(1.0))
-            .try_solve(|x: &Array| gain * x.square() - a, &Array::scalar(0.7))
+        NewtonRaphson::new(Array::scalar(1.0))
+            .try_solve(|x: &Array| gain * x.square() - a, Array::scalar(0.7))
     };
     let (targets, one) = (Array::from([4.0, -1.0, f64::NAN]), Array::scalar(1.0));
     on_every_device(|| {
@@ -144,10 +144,8 @@ fn one_lane_without_a_root_does_not_fail_the_rest() {
 #[test]
 fn lanes_that_failed_can_be_left_out_of_a_gradient() {
     let total = |gain: &Array, curves: &Array| -> Array {
-        let fits = vmap(
-            |seen| LeastSquares::new().try_solve(|p| decay(p) - gain * seen, &start()),
-            curves,
-        );
+        let fits =
+            vmap(|seen| LeastSquares::new().try_solve(|p| decay(p) - gain * seen, start()), curves);
         fits.status.converged().select(&fits.parameters[0], 0.0).sum()
     };
     let one = Array::scalar(1.0);
@@ -164,7 +162,7 @@ fn lanes_that_failed_can_be_left_out_of_a_gradient() {
 fn what_cannot_work_in_a_transform_says_what_does() {
     let seen = curves().index_axis(0, 0);
     let reported = |seen: &Array| {
-        least_squares(|p| decay(p) - seen, &start())
+        least_squares(|p| decay(p) - seen, start())
             .map(|fit| fit.parameters)
             .unwrap_err()
             .to_string()
@@ -175,11 +173,11 @@ fn what_cannot_work_in_a_transform_says_what_does() {
         )
     })(&seen);
     let errors = |seen: &Array| {
-        LeastSquares::new().try_solve(|p| decay(p) - seen, &start()).standard_errors[0].clone()
+        LeastSquares::new().try_solve(|p| decay(p) - seen, start()).standard_errors[0].clone()
     };
     assert!(failure(|| grad(errors, &seen)).contains("no derivative of the standard errors"));
     let all = || {
-        vmap(|seen| LeastSquares::new().solve(|p| decay(p) - seen, &start()), &curves())[0].to_vec()
+        vmap(|seen| LeastSquares::new().solve(|p| decay(p) - seen, start()), &curves())[0].to_vec()
     };
     assert!(failure(all).contains("did not converge; ask `try_solve`"));
 }
@@ -222,7 +220,7 @@ fn a_lane_that_cannot_start_fails_alone() {
     let (start, signs) = (Array::ones([3]), Array::from([1.0, -1.0]));
     let misfit = |x: &Array, sign: &Array| (x * sign).diag().cholesky() - Array::eye(3) * 2.0;
     let fits = vmap(|sign| LeastSquares::new().try_solve(|x| misfit(x, sign), &start), &signs);
-    let solver = Lbfgs::new(&Array::scalar(1.0));
+    let solver = Lbfgs::new(Array::scalar(1.0));
     let minima = vmap(|sign| solver.try_solve(|x| misfit(x, sign).square().sum(), &start), &signs);
     for (status, value) in [(fits.status, fits.rms), (minima.status, minima.value)] {
         assert_eq!(status.to_vec(), [Stop::Converged, Stop::NotFinite]);

@@ -44,7 +44,7 @@ fn fits_a_struct_with_units() {
 #[test]
 fn a_straight_line_has_the_textbook_answer() {
     let (x, y) = (Array::from([0.0, 1.0, 2.0, 3.0]), Array::from([1.0, 3.0, 2.0, 5.0]));
-    let fit = least_squares(|(a, b)| a + b * &x - &y, &scalars(0.0, 0.0)).unwrap();
+    let fit = least_squares(|(a, b)| a + b * &x - &y, scalars(0.0, 0.0)).unwrap();
     let found = [fit.parameters.0.item(), fit.parameters.1.item(), fit.report.rms.item()];
     assert_near(&found, &[1.1, 1.1, (2.7_f64 / 4.0).sqrt()], 1e-12, "intercept, slope and RMS");
     assert!(fit.report.converged());
@@ -58,7 +58,7 @@ fn the_steps_do_not_depend_on_any_scale() {
             LeastSquares::new().on_iteration(|step| history.push(step.value.item() / residual));
         let fit = solver.fit(
             |(x, y)| rosenbrock(&(x / parameter, y.clone())) * residual,
-            &scalars(-1.2 * parameter, 1.0),
+            scalars(-1.2 * parameter, 1.0),
         );
         assert!(fit.unwrap().report.converged());
         history
@@ -77,7 +77,7 @@ fn huge_tiny_and_zero_parameters_converge_together() {
     let t = Array::arange(30) / 10.0;
     let model = |[a, b, c]: &[Array; 3]| a * 1e-14 * (-b * 1e3 * &t).exp() + c * &t;
     let seen = model(&[4e14, 1e-3, 0.0].map(Array::scalar));
-    let fit = least_squares(|p| model(p) - &seen, &[1e14, 3e-3, 0.0].map(Array::scalar)).unwrap();
+    let fit = least_squares(|p| model(p) - &seen, [1e14, 3e-3, 0.0].map(Array::scalar)).unwrap();
     let [a, b, c] = fit.parameters.map(|p| p.item());
     assert_near(&[a / 4e14, b / 1e-3, c], &[1.0, 1.0, 0.0], 1e-12, "the parameters");
     assert!(fit.report.converged());
@@ -108,7 +108,7 @@ fn mixed_residuals_are_weighted_by_their_sigmas() {
 fn single_precision_converges_to_its_own_limit() {
     let x = Array::<f32>::arange(10);
     let fit =
-        least_squares(|k: &Array<f32>| (k * &x).sin() - (0.1 * &x).sin(), &Array::scalar(0.15))
+        least_squares(|k: &Array<f32>| (k * &x).sin() - (0.1 * &x).sin(), Array::scalar(0.15))
             .unwrap();
     assert!(fit.report.converged() && (fit.parameters.item() - 0.1).abs() < 1e-6, "{fit:?}");
 }
@@ -118,7 +118,7 @@ fn a_single_precision_stage_sets_the_limit_too() {
     let x = <Array>::arange(10);
     let fit = least_squares(
         |k: &Array| (k * &x).cast::<f32>().sin().cast::<f64>() - (0.1 * &x).sin(),
-        &Array::scalar(0.15),
+        Array::scalar(0.15),
     );
     assert!(fit.unwrap().report.converged());
 }
@@ -127,7 +127,7 @@ fn a_single_precision_stage_sets_the_limit_too() {
 fn undetermined_parameters_do_no_harm() {
     let y = Array::from([1.0, 2.0, 6.0]);
     let fit =
-        least_squares(|[a, b, _]| a + 3.0 * b - &y, &[0.0, 0.0, 7.0].map(Array::scalar)).unwrap();
+        least_squares(|[a, b, _]| a + 3.0 * b - &y, [0.0, 0.0, 7.0].map(Array::scalar)).unwrap();
     let [a, b, unused] = fit.parameters.map(|p| p.item());
     assert_near(&[a + 3.0 * b, unused], &[3.0, 7.0], 1e-10, "the mean, and the unused parameter");
     assert!(fit.report.converged() && a.abs() < 10.0, "{a}");
@@ -135,7 +135,7 @@ fn undetermined_parameters_do_no_harm() {
 
 #[test]
 fn a_step_into_nan_is_shortened() {
-    let fit = least_squares(|x: &Array| x.log() + 5.0, &Array::scalar(10.0)).unwrap();
+    let fit = least_squares(|x: &Array| x.log() + 5.0, Array::scalar(10.0)).unwrap();
     assert_near(&[fit.parameters.item()], &[(-5_f64).exp()], 1e-15, "the root");
     assert!(fit.report.converged());
 }
@@ -146,7 +146,7 @@ fn one_parameters_rounding_does_not_hide_anothers_gain() {
     let residuals = |(f, l): &(Array, Array)| {
         stack(0, [(f - clock - 0.02) / 1e-3, (l.powi::<3>() - 27.0) / 10.0])
     };
-    let fit = least_squares(residuals, &scalars(clock, 0.1)).unwrap();
+    let fit = least_squares(residuals, scalars(clock, 0.1)).unwrap();
     assert!(fit.report.converged() && (fit.parameters.1.item() - 3.0).abs() < 1e-6, "{fit:?}");
 
     let t = 1.7e9 + 10.0 * <Array>::arange(50);
@@ -165,33 +165,29 @@ fn one_parameters_rounding_does_not_hide_anothers_gain() {
 
 #[test]
 fn a_column_may_shrink_by_many_orders() {
-    let fit = least_squares(|p: &Array| p.exp() - 2.0, &Array::scalar(100.0)).unwrap();
+    let fit = least_squares(|p: &Array| p.exp() - 2.0, Array::scalar(100.0)).unwrap();
     assert!(
         fit.report.converged() && (fit.parameters.item() - 2_f64.ln()).abs() < 1e-14,
         "{fit:?}"
     );
     let t = <Array>::arange(50) / 10.0;
     for rate in [6.0, 8.0, 10.0] {
-        let fit = least_squares(
-            |(a, k)| a * (k * &t).exp() - 2.0 * (0.7 * &t).exp(),
-            &scalars(1.0, rate),
-        )
-        .unwrap();
+        let fit =
+            least_squares(|(a, k)| a * (k * &t).exp() - 2.0 * (0.7 * &t).exp(), scalars(1.0, rate))
+                .unwrap();
         assert!(fit.report.converged() && (fit.parameters.1.item() - 0.7).abs() < 1e-12, "{fit:?}");
     }
 }
 
 #[test]
 fn a_minimum_with_a_singular_jacobian_is_a_minimum() {
-    let fit = least_squares(|x: &Array| x.square() + 1.0, &Array::scalar(3.0)).unwrap();
+    let fit = least_squares(|x: &Array| x.square() + 1.0, Array::scalar(3.0)).unwrap();
     assert!(fit.report.converged() && fit.parameters.item().abs() < 1e-6, "{fit:?}");
     // Jennrich and Sampson's problem, whose least sum of squares is 124.362.
     let i = <Array>::arange(10) + 1.0;
-    let fit = least_squares(
-        |(a, b)| 2.0 + 2.0 * &i - (a * &i).exp() - (b * &i).exp(),
-        &scalars(0.3, 0.4),
-    )
-    .unwrap();
+    let fit =
+        least_squares(|(a, b)| 2.0 + 2.0 * &i - (a * &i).exp() - (b * &i).exp(), scalars(0.3, 0.4))
+            .unwrap();
     assert!(
         fit.report.converged() && (10.0 * fit.report.rms.item().powi(2) - 124.362).abs() < 1e-3,
         "{fit:?}"
@@ -201,13 +197,13 @@ fn a_minimum_with_a_singular_jacobian_is_a_minimum() {
 #[test]
 fn the_report_is_honest() {
     let stop =
-        |f: fn(&Array) -> Array, x: f64| least_squares(f, &Array::scalar(x)).unwrap().report.stop;
+        |f: fn(&Array) -> Array, x: f64| least_squares(f, Array::scalar(x)).unwrap().report.stop;
     assert_eq!(stop(|x| x.sqrt() + 1.0, 0.0), Stop::NotDifferentiable);
     assert_eq!(stop(|x| x.floor() - 5.0, 0.5), Stop::Stalled);
     assert_eq!(stop(|x| x.less(1.0).select(x - 5.0, f64::NAN), 0.0), Stop::Stalled);
 
     let report =
-        LeastSquares::new().max_iterations(2).fit(rosenbrock, &scalars(-1.2, 1.0)).unwrap().report;
+        LeastSquares::new().max_iterations(2).fit(rosenbrock, scalars(-1.2, 1.0)).unwrap().report;
     assert!(!report.converged());
     assert!(
         report
@@ -219,7 +215,7 @@ fn the_report_is_honest() {
 #[test]
 fn a_problem_that_cannot_start_is_an_error() {
     let error = |f: fn(&Array) -> Array| {
-        least_squares(f, &Array::from([1.0, -1.0])).unwrap_err().to_string()
+        least_squares(f, Array::from([1.0, -1.0])).unwrap_err().to_string()
     };
     assert!(error(Array::sqrt).contains("finite residuals at the start, but number 1 is NaN"));
     assert!(error(|x| x.slice_axis(0, ..0)).contains("at least one residual"));
@@ -231,12 +227,12 @@ fn a_step_that_fails_is_shortened() {
     on_every_device(|| {
         // The first step goes below zero, where there is no factor.
         let root = |x: &Array| x.reshape([1, 1]).cholesky() - 0.1;
-        let fit = least_squares(root, &Array::scalar(4.0)).unwrap();
+        let fit = least_squares(root, Array::scalar(4.0)).unwrap();
         assert!(fit.report.converged() && (fit.parameters.item() - 0.01).abs() < 1e-15, "{fit:?}");
     });
     // Here the value is fine beyond 1, and only the slope is not.
     let kinked = |x: &Array| x.exp() - 2.0 + 1e-300 * (1.0 - x).maximum(0.0).sqrt().sqrt();
-    let fit = least_squares(kinked, &Array::scalar(-0.1)).unwrap();
+    let fit = least_squares(kinked, Array::scalar(-0.1)).unwrap();
     assert!(
         fit.report.converged() && (fit.parameters.item() - 2_f64.ln()).abs() < 1e-14,
         "{fit:?}"
@@ -248,7 +244,7 @@ fn a_rate_does_not_run_off_onto_a_plateau() {
     let t = Array::from([1.0, 2.0, 3.0, 5.0, 7.0, 10.0]);
     let model = |(a, k): &(Array, Array)| a * (1.0 - (-k * &t).exp());
     let seen = model(&scalars(300.0, 0.6));
-    let fit = least_squares(|p| model(p) - &seen, &scalars(1.0, 1.0)).unwrap();
+    let fit = least_squares(|p| model(p) - &seen, scalars(1.0, 1.0)).unwrap();
     assert_near(&[fit.parameters.1.item()], &[0.6], 1e-13, "the rate");
 }
 
@@ -256,7 +252,7 @@ fn a_rate_does_not_run_off_onto_a_plateau() {
 fn large_residuals_still_give_every_digit() {
     // The slopes 2(x + 1) + 2(x²/2 + x − 1)(x + 1) = x(x + 1)(x + 2) vanish at 0.
     let residuals = |x: &Array| stack(0, [x + 1.0, 0.5 * x.square() + x - 1.0]);
-    let fit = least_squares(|x: &Array| residuals(&(x - 3.0)), &Array::scalar(5.0)).unwrap();
+    let fit = least_squares(|x: &Array| residuals(&(x - 3.0)), Array::scalar(5.0)).unwrap();
     assert_near(&[fit.parameters.item()], &[3.0], 1e-13, "the minimum");
 }
 
@@ -269,7 +265,7 @@ fn a_callback_sees_each_step_and_may_stop() {
             step.stop();
         }
     });
-    let fit = solver.fit(rosenbrock, &scalars(-1.2, 1.0)).unwrap();
+    let fit = solver.fit(rosenbrock, scalars(-1.2, 1.0)).unwrap();
     assert_eq!((fit.report.stop, seen.len()), (Stop::Interrupted, 3));
     assert_eq!(seen[2], (3, fit.parameters.0.item(), fit.report.rms.item()));
     assert_eq!(fit.report.history.to_vec()[1..], Vec::from_iter(seen.iter().map(|step| step.2)));
@@ -281,7 +277,7 @@ fn readings() -> (Array, Array) {
 }
 
 fn fit_of<const N: usize>(f: &dyn Fn(&[Array; N]) -> Array, start: [f64; N]) -> (Stop, [f64; N]) {
-    let fit = least_squares(f, &start.map(Array::from)).unwrap();
+    let fit = least_squares(f, start.map(Array::from)).unwrap();
     assert!(fit.report.iterations < 200, "{fit:?}");
     (fit.report.stop, fit.parameters.map(|x| x.item()))
 }
@@ -320,7 +316,7 @@ fn residuals_that_are_rounding_error_are_a_success() {
     let points = noise.reshape([10, 3]);
     for turn in 1..8 {
         let seen = Rotation::from_vector(&(points.index_axis(0, turn) * 1.5)).apply(&points);
-        let fit = least_squares(|r: &Rotation| r.apply(&points) - &seen, &Rotation::identity());
+        let fit = least_squares(|r: &Rotation| r.apply(&points) - &seen, Rotation::identity());
         let report = fit.unwrap().report;
         assert!(report.converged() && report.rms.item() < 1e-14, "{report}");
     }

@@ -15,16 +15,16 @@ fn rosenbrock(x: &Array) -> Array {
 }
 
 fn lbfgs(loss: impl Fn(&Array) -> Array, start: impl Into<Array>) -> Solution<Array> {
-    Lbfgs::new(&one()).minimize(loss, &start.into()).unwrap()
+    Lbfgs::new(one()).minimize(loss, start.into()).unwrap()
 }
 
 /// The same problem by each method.
 fn each(loss: impl Fn(&Array) -> Array, start: &Array) -> [Solution<Array>; 3] {
     let decaying = |i: usize| 0.3 * 0.99_f64.powi(i as i32);
     [
-        Lbfgs::new(&one()).minimize(&loss, start),
-        Adam::new(&one()).max_iterations(600).minimize(&loss, start, decaying),
-        GradientDescent::new(&one()).max_iterations(600).minimize(&loss, start, |_| 0.1),
+        Lbfgs::new(one()).minimize(&loss, start),
+        Adam::new(one()).max_iterations(600).minimize(&loss, start, decaying),
+        GradientDescent::new(one()).max_iterations(600).minimize(&loss, start, |_| 0.1),
     ]
     .map(Result::unwrap)
 }
@@ -78,7 +78,7 @@ fn lbfgs_does_not_depend_on_the_size_or_the_offset_of_the_loss() {
         assert_near(&numbers(&found.parameters), &[1.0, 1.0], 1e-10, "the minimum");
     }
     let single = |x: &Array<f32>| (x - 0.3).square().sum().exp();
-    let found = Lbfgs::new(&Array::scalar(1.0)).minimize(single, &Array::zeros([3])).unwrap();
+    let found = Lbfgs::new(Array::scalar(1.0)).minimize(single, Array::zeros([3])).unwrap();
     assert!(
         found.report.converged() && (found.parameters.to_vec()[0] - 0.3).abs() < 1e-5,
         "{found:?}"
@@ -93,9 +93,9 @@ fn a_step_that_fails_is_shortened() {
         let start = Array::scalar(0.5);
         for found in
             [
-                Lbfgs::new(&one()).minimize(loss, &start),
-                Adam::new(&one()).minimize(loss, &start, |i| if i == 0 { 5.0 } else { 0.01 }),
-                GradientDescent::new(&one())
+                Lbfgs::new(one()).minimize(loss, &start),
+                Adam::new(one()).minimize(loss, &start, |i| if i == 0 { 5.0 } else { 0.01 }),
+                GradientDescent::new(one())
                     .minimize(loss, &start, |i| if i == 0 { 5.0 } else { 0.005 }),
             ]
         {
@@ -133,11 +133,10 @@ fn only_a_minimum_is_a_success() {
     }
     // The gradient along the valley is tiny, but the minimum is far away.
     let narrow = |x: &Array| ((x - 1.0).square() * Array::from([1.0, 1e-9])).sum();
-    let found = GradientDescent::new(&one()).max_iterations(200).minimize(
-        narrow,
-        &Array::zeros([2]),
-        |_| 0.4,
-    );
+    let found =
+        GradientDescent::new(one())
+            .max_iterations(200)
+            .minimize(narrow, Array::zeros([2]), |_| 0.4);
     assert_eq!(found.unwrap().report.stop, Stop::IterationLimit);
 }
 
@@ -168,7 +167,7 @@ fn steps_are_those_of_the_papers() {
         let adam = Adam::<Length>::new(&scale).decays(0.5, 0.75).epsilon(1e-3);
         let states = scan(
             |state, gradient| adam.step(state, gradient, 0.1),
-            &adam.init(&(0.0 * M)),
+            adam.init(&(0.0 * M)),
             &gradients,
         );
         // In scales the gradients are 12 and −6, so the corrected moments end at 0 and 82.29.
@@ -185,7 +184,7 @@ fn steps_are_those_of_the_papers() {
 #[test]
 fn a_descent_can_be_mapped_and_differentiated() {
     on_every_device(|| {
-        let adam = Adam::new(&one());
+        let adam = Adam::new(one());
         // The second parameter's gradient is always zero.
         let loss = |x: &Array| (x.slice(s![0]) - 1.0).square();
         let trained = |rate: &Array| {
@@ -193,11 +192,11 @@ fn a_descent_can_be_mapped_and_differentiated() {
                 let state: &covector::solve::DescentState<Array> = state;
                 adam.step(state, &grad(loss, &state.parameters), rate * decay)
             };
-            fold(step, &adam.init(&Array::zeros([2])), &Array::from([1.0, 0.5, 0.25]))
+            fold(step, adam.init(Array::zeros([2])), &Array::from([1.0, 0.5, 0.25]))
                 .parameters
                 .sum()
         };
-        check_grads(trained, &Array::scalar(0.2)).unwrap();
+        check_grads(trained, Array::scalar(0.2)).unwrap();
         let each = [0.1, 0.2].map(|rate| trained(&Array::scalar(rate)).item());
         check(&vmap(trained, &Array::from([0.1, 0.2])), &each);
     });
@@ -208,31 +207,30 @@ fn what_cannot_start_is_an_error() {
     let start = Array::from([1.0, 1.0]);
     for (outcome, expected) in [
         (
-            Lbfgs::new(&one()).minimize(|x: &Array| (-x).log().sum(), &start),
+            Lbfgs::new(one()).minimize(|x: &Array| (-x).log().sum(), &start),
             "finite loss at the start, not NaN",
         ),
-        (Lbfgs::new(&one()).minimize(Array::square, &start), "shape [2]"),
-        (Lbfgs::new(&Array::zeros([])).minimize(rosenbrock, &start), "scales that are positive"),
-        (Lbfgs::new(&Array::ones([3])).minimize(rosenbrock, &start), "each scale must broadcast"),
+        (Lbfgs::new(one()).minimize(Array::square, &start), "shape [2]"),
+        (Lbfgs::new(Array::zeros([])).minimize(rosenbrock, &start), "scales that are positive"),
+        (Lbfgs::new(Array::ones([3])).minimize(rosenbrock, &start), "each scale must broadcast"),
         (
-            Adam::new(&one()).decays(1.0, 0.5).minimize(rosenbrock, &start, |_| 0.1),
+            Adam::new(one()).decays(1.0, 0.5).minimize(rosenbrock, &start, |_| 0.1),
             "decays of at least 0",
         ),
-        (Adam::new(&one()).minimize(rosenbrock, &start, |_| f64::NAN), "finite rates"),
+        (Adam::new(one()).minimize(rosenbrock, &start, |_| f64::NAN), "finite rates"),
     ] {
         let message = outcome.unwrap_err().to_string();
         assert!(message.contains(expected) && message.contains(file!()), "{message}");
     }
-    let state = GradientDescent::new(&one()).init(&start);
-    assert!(failure(|| Adam::new(&one()).step(&state, &start, 0.1)).contains("its own `init`"));
+    let state = GradientDescent::new(one()).init(&start);
+    assert!(failure(|| Adam::new(one()).step(&state, &start, 0.1)).contains("its own `init`"));
 }
 
 #[test]
 fn an_inflection_is_no_minimum() {
     for start in [3.0_f64, 100.0] {
-        let solver = Lbfgs::new(&Array::from(1.0));
-        let found =
-            solver.minimize(|x| x.powi::<3>() + x.powi::<4>(), &Array::from(start)).unwrap();
+        let solver = Lbfgs::new(Array::from(1.0));
+        let found = solver.minimize(|x| x.powi::<3>() + x.powi::<4>(), Array::from(start)).unwrap();
         let is_right = (found.parameters.item() + 0.75).abs() < 1e-9;
         assert_eq!(found.report.converged(), is_right, "{found:?}");
     }

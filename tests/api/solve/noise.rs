@@ -63,7 +63,7 @@ fn a_robust_fit_of_blocks_does_not_depend_on_the_axes() {
                 .robust(loss, 1.5);
             let residuals = |x: &Length| turn.apply(&(x - &seen));
             let fit =
-                LeastSquares::new().fit_with_noise(residuals, &noise, &Length::zeros([2])).unwrap();
+                LeastSquares::new().fit_with_noise(residuals, &noise, Length::zeros([2])).unwrap();
             let traced =
                 jit(|start| LeastSquares::new().try_solve_with_noise(residuals, &noise, start))(
                     &Length::zeros([2]),
@@ -128,7 +128,7 @@ fn noise_that_does_not_suit_is_refused() {
     let error = |matrix: &Array, block: usize| {
         let noise = NoiseModel::from_covariance_matrix(matrix, &(Array::ones([block]) * M));
         LeastSquares::new()
-            .fit_with_noise(|x: &Length| x - &seen, &noise, &Length::zeros([2]))
+            .fit_with_noise(|x: &Length| x - &seen, &noise, Length::zeros([2]))
             .unwrap_err()
             .to_string()
     };
@@ -146,7 +146,7 @@ fn noise_that_does_not_suit_is_refused() {
 fn a_missing_datum_needs_no_sigma() {
     let (seen, sigma) = (Array::from([1.0, f64::NAN, 3.0]), Array::from([0.5, f64::NAN, 0.5]));
     let residuals = |mean: &Array| seen.is_nan().select(0.0, mean - &seen);
-    let fit = LeastSquares::new().fit_with_sigma(residuals, &sigma, &Array::scalar(0.0)).unwrap();
+    let fit = LeastSquares::new().fit_with_sigma(residuals, &sigma, Array::scalar(0.0)).unwrap();
     check(&fit.parameters, &[2.0]);
     assert_eq!((fit.report.degrees_of_freedom, fit.report.chi_squared.round()), (1, 8.0));
 }

@@ -7,11 +7,11 @@ use covector::units::*;
 use covector::{Array, HiType, check_grads, grad, hessian, jit, jvp, s, vmap, while_loop};
 
 fn find(equations: impl Fn(&Array) -> Array, start: impl Into<Array>) -> Solution<Array> {
-    NewtonRaphson::new(&Array::scalar(1.0)).find(equations, &start.into()).unwrap()
+    NewtonRaphson::new(Array::scalar(1.0)).find(equations, start.into()).unwrap()
 }
 
 fn cube_root(a: &Array) -> Array {
-    NewtonRaphson::new(&Array::scalar(1.0)).solve(|x: &Array| x.powi::<3>() - a, a)
+    NewtonRaphson::new(Array::scalar(1.0)).solve(|x: &Array| x.powi::<3>() - a, a)
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn a_root_has_derivatives_of_every_order() {
     let crossing = |(radius, slope): &(Array, Array)| {
         let equations =
             |p: &Array| (p.norm() - radius, p.slice(s![1]) - slope * p.slice(s![0]).exp());
-        NewtonRaphson::new(&Array::scalar(1.0)).solve(equations, &Array::from([1.0, 1.0]))
+        NewtonRaphson::new(Array::scalar(1.0)).solve(equations, Array::from([1.0, 1.0]))
     };
     check_grads(crossing, &(Array::scalar(2.0), Array::scalar(0.4))).unwrap();
 }
@@ -60,8 +60,8 @@ fn a_root_may_be_on_a_manifold() {
     let half = |turn: &Array| {
         let whole = Rotation::identity().retract(&RotationVector(turn.clone()));
         let equations = |half: &Rotation| whole.local(&(half * half));
-        let root = NewtonRaphson::new(&RotationVector(Array::scalar(1.0)))
-            .solve(equations, &Rotation::identity());
+        let root = NewtonRaphson::new(RotationVector(Array::scalar(1.0)))
+            .solve(equations, Rotation::identity());
         Rotation::identity().local(&root).0
     };
     let turn = Array::from([0.2, -0.4, 0.6]);
@@ -76,9 +76,9 @@ fn equations_with_only_a_forward_derivative_have_a_root_with_one() {
         while_loop(|(_, i)| i.less(2.0), step, &(a.clone(), Array::scalar(0.0))).0
     };
     let root = |a: &Array| {
-        NewtonRaphson::new(&Array::scalar(1.0)).solve(|x: &Array| tripled(&(x * a)) - 1.0, a)
+        NewtonRaphson::new(Array::scalar(1.0)).solve(|x: &Array| tripled(&(x * a)) - 1.0, a)
     };
-    check(&jvp(root, &Array::scalar(2.0), &Array::scalar(1.0)).1, &[-1.0 / 12.0]);
+    check(&jvp(root, Array::scalar(2.0), &Array::scalar(1.0)).1, &[-1.0 / 12.0]);
 }
 
 #[test]
@@ -98,8 +98,8 @@ fn hard_starts_and_hard_roots_are_reached() {
         assert!(found.report.converged(), "from {start}: {found:?}");
         assert_near(&numbers(&found.parameters), &[root], 1e-14, "the root");
     }
-    let single = NewtonRaphson::new(&Array::<f32>::scalar(1.0))
-        .solve(|x: &Array<f32>| x.cos() - x, &Array::scalar(0.0));
+    let single = NewtonRaphson::new(Array::<f32>::scalar(1.0))
+        .solve(|x: &Array<f32>| x.cos() - x, Array::scalar(0.0));
     assert!((single.item() - 0.739_085_1).abs() < 2e-7);
 }
 
@@ -117,9 +117,9 @@ fn only_a_root_is_a_success() {
             .report;
     assert_eq!((report.stop, report.undetermined), (Stop::Stalled, vec!["parameters".into()]));
     on_every_device(|| {
-        let newton = NewtonRaphson::new(&Array::scalar(1.0));
+        let newton = NewtonRaphson::new(Array::scalar(1.0));
         let message =
-            failure(|| newton.solve(|x: &Array| x.square() + 1.0, &Array::scalar(0.0)).item());
+            failure(|| newton.solve(|x: &Array| x.square() + 1.0, Array::scalar(0.0)).item());
         assert!(message.contains("found no root") && message.contains(file!()), "{message}");
     });
 }
@@ -127,8 +127,8 @@ fn only_a_root_is_a_success() {
 #[test]
 fn what_cannot_start_is_an_error() {
     let error = |f: fn(&Array) -> Array| {
-        NewtonRaphson::new(&Array::scalar(1.0))
-            .find(f, &Array::from([1.0, -1.0]))
+        NewtonRaphson::new(Array::scalar(1.0))
+            .find(f, Array::from([1.0, -1.0]))
             .unwrap_err()
             .to_string()
     };
@@ -141,7 +141,7 @@ fn what_cannot_start_is_an_error() {
 
 #[test]
 fn the_equations_may_hold_a_root_or_a_rule_of_their_own() {
-    let (newton, two) = (NewtonRaphson::new(&Array::from(1.0)), Array::from(2.0));
+    let (newton, two) = (NewtonRaphson::new(Array::from(1.0)), Array::from(2.0));
     let cube = |a: &Array| newton.solve(|x: &Array| cube_root(x) - a, a);
     assert_near(&[grad(cube, &two).item(), jit(cube)(&two).item()], &[12.0, 8.0], 1e-12, "a³");
 
@@ -149,5 +149,5 @@ fn the_equations_may_hold_a_root_or_a_rule_of_their_own() {
     let slope = |x: &Array, _: &Array, dx: &Array| 2.0 * x * dx * terms.sum();
     let square = |x: &Array| covector::custom_jvp(|x: &Array| x * x * terms.sum(), slope, x);
     let root = |a: &Array| newton.solve(|x: &Array| square(x) - a, &two);
-    assert_near(&[grad(root, &Array::from(27.0)).item()], &[1.0 / 18.0], 1e-12, "√(a/3)");
+    assert_near(&[grad(root, Array::from(27.0)).item()], &[1.0 / 18.0], 1e-12, "√(a/3)");
 }

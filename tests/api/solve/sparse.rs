@@ -88,7 +88,7 @@ fn the_pattern_is_followed_through_every_kind_of_step() {
         ("short sums", &|x| rows(x).cumsum(1).sin()),
         ("norms", &|x| rows(x).norm_axis(1)),
         ("previous element", &|x| {
-            scan_map(|last: &Array, x: &Array| (x.clone(), x * last), &Array::scalar(1.0), x).1
+            scan_map(|last: &Array, x: &Array| (x.clone(), x * last), Array::scalar(1.0), x).1
         }),
         ("time steps", &|x| fold(|y: &Array, h: &Array| y - h * y * x, x, &Array::from([0.1; 30]))),
         ("solves", &|x| {
@@ -195,7 +195,7 @@ fn a_graph_of_poses_closes_its_loops() {
         Rotation2::from_angle(&random.array(&[POSES], -0.5, 0.6)),
         random.array(&[POSES, 2], 0.0, 1.0) * M,
     );
-    let truth = scan(|pose, leg| pose * leg, &Pose2::identity(), &legs);
+    let truth = scan(|pose, leg| pose * leg, Pose2::identity(), &legs);
     let from = concat(0, [Array::from_iter(1..POSES as i32), indices(random, 50, POSES)]);
     let to = concat(0, [Array::from_iter(0..POSES as i32 - 1), indices(random, 50, POSES)]);
     let between = |poses: &Pose2| poses.take(0, &from).inverse() * poses.take(0, &to);
@@ -208,7 +208,7 @@ fn a_graph_of_poses_closes_its_loops() {
     let sigma = Twist { rotation: 1.0 * DEG, translation: 1.0 * CM };
     let solver = LeastSquares::new().fix(|poses: &Pose2| poses.index_axis(0, 0));
     let fit = solver
-        .fit_with_sigma(|poses| measured.local(&between(poses)), &sigma, &truth.retract(&drift))
+        .fit_with_sigma(|poses| measured.local(&between(poses)), &sigma, truth.retract(&drift))
         .unwrap();
     assert!(
         fit.report.converged() && fit.report.is_sparse && fit.report.iterations < 20,
@@ -229,11 +229,11 @@ fn a_large_fit_has_derivatives() {
     let smoothed = |stiffness: &Array| {
         let residuals = |x: &Array| (stiffness * x.square().diff(0), x - &seen);
         let solver = LeastSquares::new().at_most(|x: &Array| x.clone(), 1.2);
-        (solver.solve(residuals, &Array::ones([600])) * &weights).sum()
+        (solver.solve(residuals, Array::ones([600])) * &weights).sum()
     };
     let at = |stiffness: f64| smoothed(&Array::scalar(stiffness)).item();
     assert_near(
-        &[grad(smoothed, &Array::scalar(0.7)).item()],
+        &[grad(smoothed, Array::scalar(0.7)).item()],
         &[(at(0.700_001) - at(0.699_999)) / 2e-6],
         1e-7,
         "the slope",
@@ -279,7 +279,7 @@ fn thousands_of_symmetries_are_counted_exactly() {
     let [seen, weights] = [(); 2].map(|()| random.array(&[3, n], -1.0, 1.0));
     let mixture = random.array(&[n, 2], -1.0, 1.0);
     let residuals = |x: &Array| (x * &mixture).sum_axis(1) * &weights - &seen;
-    let report = least_squares(residuals, &Array::ones([n, 2])).unwrap().report;
+    let report = least_squares(residuals, Array::ones([n, 2])).unwrap().report;
     assert!(report.converged(), "{report}");
     assert_eq!(report.degrees_of_freedom, 2 * n);
 }
@@ -289,7 +289,7 @@ fn differences_are_determined_where_the_whole_can_drift() {
     for n in [3, 200] {
         let rises = |x: &Array| x.diff(0) - 1.0;
         let fit = LeastSquares::new()
-            .fit_with_sigma(rises, &Array::scalar(0.5), &Array::zeros([n]))
+            .fit_with_sigma(rises, Array::scalar(0.5), Array::zeros([n]))
             .unwrap();
         assert_eq!(fit.report.is_sparse, n > 3);
         let ends = |x: &Array| [x.slice(s![2]) - x.slice(s![0]), x.slice(s![2]) + x.slice(s![0])];
@@ -304,7 +304,7 @@ fn directions_too_soft_for_the_normal_equations_are_fitted() {
     let places = Array::linspace(0.0, 1.0, 2000);
     let seen = Random(1).array(&[2000], -1.0, 1.0) + 10.0 * places.square();
     let residuals = |x: &Array| concat(0, [x - &seen, x.diff(0).diff(0) * 1e8]);
-    let fit = least_squares(residuals, &Array::zeros([2000])).unwrap();
+    let fit = least_squares(residuals, Array::zeros([2000])).unwrap();
     // So stiff a curve is a straight line.
     let basis = covector::stack(1, [Array::ones([2000]), places]);
     assert!(fit.report.converged() && fit.report.is_sparse, "{}", fit.report);

@@ -10,7 +10,7 @@ use covector::{Array, HiType, LinearMap, concat, s};
 #[test]
 fn unknown_noise_is_estimated_from_the_residuals() {
     on_every_device(|| {
-        let fit = least_squares(misfit, &rest()).unwrap();
+        let fit = least_squares(misfit, rest()).unwrap();
         check::<Metre>(&fit.standard_errors.start, &[(1.35_f64 * 0.7).sqrt()]);
         check(&fit.standard_errors.speed, &[(1.35_f64 * 0.2).sqrt()]);
         check::<Metre>(&(&fit.covariance().start.speed * S / M), &[1.35 * -0.3]);
@@ -23,7 +23,7 @@ fn unknown_noise_is_estimated_from_the_residuals() {
 
 #[test]
 fn given_noise_is_never_rescaled() {
-    let fit = LeastSquares::new().fit_with_sigma(misfit, &(10.0 * CM), &rest()).unwrap();
+    let fit = LeastSquares::new().fit_with_sigma(misfit, &(10.0 * CM), rest()).unwrap();
     check(&fit.standard_errors.start, &[0.1 * 0.7_f64.sqrt()]);
     check(&fit.covariance().deviations().speed, &[0.1 * 0.2_f64.sqrt()]);
     // On two degrees of freedom, the tail of χ² is exp(−χ²/2).
@@ -63,9 +63,9 @@ fn correlated_noise_gives_the_generalised_mean() {
 fn a_diagonal_covariance_of_mixed_units_is_its_sigmas() {
     let residuals = |line: &Line| (misfit(line), &line.speed - 2.0 * M / S);
     let sigma = (Array::from([1.0, 2.0, 3.0, 4.0]) * M, 0.5 * M / S);
-    let plain = LeastSquares::new().fit_with_sigma(residuals, &sigma, &rest()).unwrap();
+    let plain = LeastSquares::new().fit_with_sigma(residuals, &sigma, rest()).unwrap();
     let covariance = LinearMap::from_deviations(&sigma);
-    let full = LeastSquares::new().fit_with_covariance(residuals, &covariance, &rest()).unwrap();
+    let full = LeastSquares::new().fit_with_covariance(residuals, &covariance, rest()).unwrap();
     check(&full.parameters.speed, &numbers(&plain.parameters.speed));
     check(&full.standard_errors.start, &numbers(&plain.standard_errors.start));
 }
@@ -84,7 +84,7 @@ fn fixed_parameters_keep_their_bits_and_have_no_error() {
         assert_eq!((fit.report.degrees_of_freedom, fit.report.undetermined.len()), (3, 0));
     });
     let fit = |select: fn(&Array) -> Array| {
-        LeastSquares::new().fix(select).fit(|x: &Array| x - 1.0, &Array::zeros([3]))
+        LeastSquares::new().fix(select).fit(|x: &Array| x - 1.0, Array::zeros([3]))
     };
     check(&fit(|x| x.slice(s![1..])).unwrap().parameters, &[1.0, 0.0, 0.0]);
     assert!(fit(Array::clone).unwrap().report.converged());
@@ -126,9 +126,9 @@ fn residuals_that_are_left_out_count_for_nothing() {
     let settings = [LeastSquares::new, || LeastSquares::new().robust(Robust::Huber, 1.0 * M)];
     on_every_device(|| {
         for settings in settings {
-            let without = settings().fit(misfit, &rest()).unwrap();
+            let without = settings().fit(misfit, rest()).unwrap();
             for residuals in [&selected as &dyn Fn(&Line) -> Length, &weighted, &tested, &moved] {
-                let fit = settings().fit(residuals, &rest()).unwrap();
+                let fit = settings().fit(residuals, rest()).unwrap();
                 assert_eq!(fit.report.degrees_of_freedom, 2);
                 check(&fit.standard_errors.speed, &numbers(&without.standard_errors.speed));
                 check(&fit.report.rms, &numbers(&without.report.rms));
@@ -142,21 +142,21 @@ fn residuals_that_are_left_out_count_for_nothing() {
         LinearMap::from_covariances((-gaps / 4.0).exp() * (M * M), like)
     };
     let all = covariance(&t, &filled);
-    let fit = LeastSquares::new().fit_with_covariance(selected, &all, &rest()).unwrap();
+    let fit = LeastSquares::new().fit_with_covariance(selected, &all, rest()).unwrap();
     let some = covariance(&(Array::arange(4) * S), &Length::zeros([4]));
-    let without = LeastSquares::new().fit_with_covariance(misfit, &some, &rest()).unwrap();
+    let without = LeastSquares::new().fit_with_covariance(misfit, &some, rest()).unwrap();
     check(&fit.parameters.speed, &numbers(&without.parameters.speed));
     check(&fit.standard_errors.start, &numbers(&without.standard_errors.start));
     assert_eq!(fit.report.degrees_of_freedom, 2);
 
-    let none = least_squares(|line| misfit(line) * 0.0, &rest()).unwrap_err().to_string();
+    let none = least_squares(|line| misfit(line) * 0.0, rest()).unwrap_err().to_string();
     assert!(none.contains("at least one residual that is not left out"), "{none}");
 }
 
 #[test]
 fn a_measurement_of_zero_is_not_left_out() {
     let (x, y) = (<Array>::arange(4), Array::from([0.0, 1.1, 1.9, 3.2]));
-    let fit = least_squares(|slope: &Array| slope * &x - &y, &Array::scalar(1.0)).unwrap();
+    let fit = least_squares(|slope: &Array| slope * &x - &y, Array::scalar(1.0)).unwrap();
     assert_eq!(fit.report.degrees_of_freedom, 3);
 }
 
@@ -189,15 +189,15 @@ fn a_rate_that_the_data_send_to_infinity_is_undetermined() {
 
 #[test]
 fn an_exact_fit_says_nothing_of_the_noise() {
-    let fit = least_squares(|x: &Array| x - 2.0, &Array::scalar(0.0)).unwrap();
+    let fit = least_squares(|x: &Array| x - 2.0, Array::scalar(0.0)).unwrap();
     assert!(
         fit.standard_errors.item().is_nan()
             && fit.report.to_string().contains("warning: no residual")
     );
     let fit = LeastSquares::new().fit_with_sigma(
         |x: &Array| x - 2.0,
-        &Array::scalar(0.5),
-        &Array::scalar(2.0),
+        Array::scalar(0.5),
+        Array::scalar(2.0),
     );
     check(&fit.unwrap().standard_errors, &[0.5]);
 }
@@ -225,14 +225,13 @@ fn an_outlier_does_not_inflate_robust_errors() {
     let residuals = |x: &Array| x - Array::from([-1.0, 0.0, 0.5, 1.5, 1000.0]);
     let solver = || LeastSquares::new().robust(Robust::Huber, 2.0);
     // The centre is 0.75, the pulls are 1.75, 0.75, 0.25, −0.75 and −2, and four in five are stiff.
-    let fit = solver().fit(residuals, &Array::scalar(0.0)).unwrap();
+    let fit = solver().fit(residuals, Array::scalar(0.0)).unwrap();
     let sigma = (1.0 + 0.2 * 0.16 / 0.64) * (8.25_f64 / 4.0).sqrt() / 0.8;
     check(&fit.standard_errors, &[sigma / 5_f64.sqrt()]);
-    let fit = solver().fit_with_sigma(residuals, &Array::scalar(1.0), &Array::scalar(0.0)).unwrap();
+    let fit = solver().fit_with_sigma(residuals, Array::scalar(1.0), Array::scalar(0.0)).unwrap();
     check(&fit.standard_errors, &[(4.0 + 2.0 / 999.25_f64).powf(-0.5)]);
 
-    let refused =
-        LeastSquares::new().robust(Robust::Huber, 0.0).fit(residuals, &Array::scalar(0.0));
+    let refused = LeastSquares::new().robust(Robust::Huber, 0.0).fit(residuals, Array::scalar(0.0));
     assert!(refused.unwrap_err().to_string().contains("positive, finite scale, not 0"));
 }
 
@@ -240,7 +239,7 @@ fn an_outlier_does_not_inflate_robust_errors() {
 fn a_robust_scale_far_below_the_noise_gives_no_standard_errors() {
     let (t, seen) = (<Array>::arange(50), covector::Key::new(1).normal::<f64>([50]));
     let solver = LeastSquares::new().robust(Robust::Huber, 1e-3);
-    let fit = solver.fit(|[a, b]| a + b * &t - &seen, &[0.1; 2].map(Array::from)).unwrap();
+    let fit = solver.fit(|[a, b]| a + b * &t - &seen, [0.1; 2].map(Array::from)).unwrap();
     assert!(fit.standard_errors[1].item().is_nan(), "{fit:?}");
     assert!(fit.report.to_string().contains("too few residuals are within the robust scale"));
 }

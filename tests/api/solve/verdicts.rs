@@ -14,11 +14,11 @@ fn one() -> Array {
 }
 
 fn fit<const N: usize>(f: &dyn Fn(&[Array; N]) -> Array, start: [f64; N]) -> Fit<[Array; N]> {
-    least_squares(f, &start.map(Array::from)).unwrap()
+    least_squares(f, start.map(Array::from)).unwrap()
 }
 
 fn lbfgs(loss: &dyn Fn(&Array) -> Array, start: &Array) -> Solution<Array> {
-    Lbfgs::new(&one()).minimize(loss, start).unwrap()
+    Lbfgs::new(one()).minimize(loss, start).unwrap()
 }
 
 /// A loss of two parameters, beside others that have a plain minimum of 0.
@@ -71,7 +71,7 @@ fn a_fit_goes_on_from_a_saddle_among_many_flat_directions() {
             let product = p.slice(s![..1]) * p.slice(s![1..2]) - 1.0;
             concat(0, [product, p.slice_axis(0, 2..n - 1).square() + 0.5, p.slice(s![-1..]) - 1.0])
         };
-        let fit = least_squares(residuals, &Array::zeros([n])).unwrap();
+        let fit = least_squares(residuals, Array::zeros([n])).unwrap();
         let product = fit.parameters.to_vec()[..2].iter().product::<f64>();
         assert!(fit.report.converged() && (product - 1.0).abs() < 1e-6, "{fit:?}");
     }
@@ -114,7 +114,7 @@ fn no_step_makes_a_positive_quantity_zero() {
     assert!(fit.parameters.0.value().item() > 0.0 && !fit.report.converged(), "{fit:?}");
     assert_near(&[fit.parameters.1.item()], &[2.5], 1e-7, "the other parameter");
 
-    let descent = GradientDescent::new(&LogRatio(one())).max_iterations(3);
+    let descent = GradientDescent::new(LogRatio(one())).max_iterations(3);
     let found = descent.minimize(|p: &Positive| p.value().clone(), &start.0, |_| 1e4).unwrap();
     assert!(found.parameters.value().item() > 0.0, "{found:?}");
 }
@@ -142,8 +142,8 @@ fn lbfgs_goes_on_from_a_saddle_of_any_order_and_size() {
 fn a_descent_that_ends_at_a_saddle_has_not_converged() {
     let saddles: [Surface; 2] = [|x, y| (x * y - 1.0).square(), |x, y| x.square() - y.powi::<4>()];
     for (surface, start) in saddles.into_iter().zip(starts([0.0; 2]).into_iter().rev()) {
-        let descent = GradientDescent::new(&one()).max_iterations(100);
-        let adam = Adam::new(&one()).max_iterations(400);
+        let descent = GradientDescent::new(one()).max_iterations(100);
+        let adam = Adam::new(one()).max_iterations(400);
         for found in [
             descent.minimize(padded(surface), &start, |_| 0.3),
             adam.minimize(padded(surface), &start, |_| 0.1),
@@ -164,7 +164,7 @@ fn a_minimiser_that_runs_to_infinity_has_not_converged() {
     ];
     for (i, surface) in slopes.into_iter().enumerate() {
         for start in starts([0.0, 1.0]) {
-            let solver = Lbfgs::new(&one()).max_iterations(300);
+            let solver = Lbfgs::new(one()).max_iterations(300);
             let report = solver.minimize(padded(surface), &start).unwrap().report;
             assert!(!report.converged(), "{i}: {report}");
         }
@@ -225,8 +225,7 @@ fn a_soft_direction_is_not_mistaken_for_a_symmetry() {
     let hanging = |x: &Array<f32>| {
         0.5 * concat(0, [&Array::zeros([1]), x]).diff(0).square().sum() - x.sum() / n as f64
     };
-    let found =
-        Lbfgs::new(&Array::<f32>::scalar(1.0)).minimize(hanging, &Array::zeros([n])).unwrap();
+    let found = Lbfgs::new(Array::<f32>::scalar(1.0)).minimize(hanging, Array::zeros([n])).unwrap();
     // The distance that rounding may excuse in `f32` is 5·10⁻³.
     let end = found.parameters.to_vec()[n - 1];
     assert!(found.report.converged() && (end - 150.5).abs() < 5.3e-3, "{} at {end}", found.report);
@@ -243,7 +242,7 @@ fn a_saddle_is_found_among_curvatures_of_many_sizes() {
         0.5 * (&curvatures * y.square()).sum() + 1e-7 * y.slice(s![0]).powi::<4>()
     };
     let report =
-        Lbfgs::new(&one()).max_iterations(50).minimize(loss, &Array::zeros([n])).unwrap().report;
+        Lbfgs::new(one()).max_iterations(50).minimize(loss, Array::zeros([n])).unwrap().report;
     assert!(!report.converged() || report.value.item() < -5e-8, "{report}");
 }
 
@@ -283,6 +282,6 @@ fn a_valley_that_the_hessian_has_lost_to_rounding_is_no_minimum() {
     let loss =
         |p: &[Array; 3]| (peak(p) - peak(&[1.0, 1.5, 1.0].map(Array::scalar))).square().sum();
     let report =
-        Lbfgs::new(&ones).minimize(loss, &[1.0, 30.0, 0.3].map(Array::scalar)).unwrap().report;
+        Lbfgs::new(&ones).minimize(loss, [1.0, 30.0, 0.3].map(Array::scalar)).unwrap().report;
     assert!(!report.converged() || report.value.item() < 1e-12, "{report}");
 }

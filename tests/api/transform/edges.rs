@@ -54,13 +54,13 @@ fn masks_pass_through_matrix_products() {
         let rows = Array::from_vec([n, n], rows);
         let loss = |w: &Array| rows.is_nan().any().select(rows.matmul(w), 0.0);
         let loss = |w: &Array| loss(w).is_finite().select(loss(w), 0.0).sum();
-        on_every_device(|| check(&grad(loss, &Array::ones([n, n])), &vec![n as f64 - 1.0; n * n]));
+        on_every_device(|| check(&grad(loss, Array::ones([n, n])), &vec![n as f64 - 1.0; n * n]));
     }
 }
 
 #[test]
 fn an_indeterminate_slope_is_nan_and_not_a_wrong_number() {
-    on_every_device(|| check(&grad(|x| x.sqrt().cos(), &Array::scalar(0.0)), &[f64::NAN]));
+    on_every_device(|| check(&grad(|x| x.sqrt().cos(), Array::scalar(0.0)), &[f64::NAN]));
 }
 
 #[test]
@@ -101,8 +101,8 @@ fn stop_gradient_holds_at_every_order() {
 #[test]
 fn differentiating_leaves_the_point_as_it_is() {
     on_every_device(|| {
-        let (value, _) = covector::value_and_grad(|x| x.recip(), &Array::scalar(-0.0));
+        let (value, _) = covector::value_and_grad(|x| x.recip(), Array::scalar(-0.0));
         check(&value, &[f64::NEG_INFINITY]);
-        check(&grad(|x| x + f64::INFINITY, &Array::scalar(1.0)), &[1.0]);
+        check(&grad(|x| x + f64::INFINITY, Array::scalar(1.0)), &[1.0]);
     });
 }

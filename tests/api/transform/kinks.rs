@@ -37,7 +37,7 @@ fn even_powers_of_a_norm_have_their_true_hessians_at_zero() {
                 let r = x.norm();
                 fold(
                     |sum: &Array, k: &Array| sum + k * r.square(),
-                    &first(x),
+                    first(x),
                     &Array::from([1.0, 2.0]),
                 )
             },
@@ -48,7 +48,7 @@ fn even_powers_of_a_norm_have_their_true_hessians_at_zero() {
         (|x| first(x).hypot(second(x)).hypot(first(x)).square(), [4.0, 0.0, 0.0, 2.0]),
         (|x| x.std().square(), [0.5, -0.5, -0.5, 0.5]),
         (|x| Complex::new(first(x), second(x)).abs().square(), diagonal(2.0)),
-        (|x| fold(|sum: &Array, x: &Array| sum + x.norm().square(), &first(x), x), diagonal(2.0)),
+        (|x| fold(|sum: &Array, x: &Array| sum + x.norm().square(), first(x), x), diagonal(2.0)),
         (|x| x.norm().powi::<3>() + x.abs().pow(2.5).sum(), diagonal(0.0)),
     ];
     let zero = Array::zeros([2]);
@@ -89,7 +89,7 @@ fn other_second_derivatives_through_a_norm_are_nan() {
         |x| first(x).hypot(second(x)).cos(),
         |x| x.abs().cos().sum(),
         |x| x.square().abs().sum(),
-        |x| fold(|sum: &Array, x: &Array| sum + x.abs(), &Array::scalar(0.0), x).cos(),
+        |x| fold(|sum: &Array, x: &Array| sum + x.abs(), Array::scalar(0.0), x).cos(),
         |x| x.norm().powi::<3>().pow(1.0 / 1.5),
     ];
     let zero = Array::zeros([2]);
@@ -108,11 +108,11 @@ fn abs_and_relu_by_themselves_have_no_curvature() {
     let cases: [Function; 3] = [
         |x| (3.0 * (x - second(x)).abs() + x.square()).sum(),
         |x| (x.maximum(0.0) + x.square()).sum(),
-        |x| fold(|sum: &Array, x: &Array| sum + x.abs() + x.square(), &Array::scalar(0.0), x),
+        |x| fold(|sum: &Array, x: &Array| sum + x.abs() + x.square(), Array::scalar(0.0), x),
     ];
     for f in cases {
         on_every_device(|| {
-            assert_eq!(hessian(f, &Array::zeros([2])).to_vec(), [2.0, 0.0, 0.0, 2.0])
+            assert_eq!(hessian(f, Array::zeros([2])).to_vec(), [2.0, 0.0, 0.0, 2.0])
         });
     }
 }

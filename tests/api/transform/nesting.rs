@@ -21,7 +21,7 @@ const DERIVATIVES: [fn(Function, &Array) -> Array; 7] = [
 const WRAPPERS: [fn(Function, &Array) -> Array; 3] = [
     |f, x| jit(f)(x),
     |f, x| vmap(f, &stack(0, [x, &(x + 1.0)])).index_axis(0, 0),
-    |f, x| scan_map(|(), x| ((), f(x)), &(), &stack(0, [&(x + 1.0), x])).1.index_axis(0, 1),
+    |f, x| scan_map(|(), x| ((), f(x)), (), &stack(0, [&(x + 1.0), x])).1.index_axis(0, 1),
 ];
 
 #[test]
@@ -75,7 +75,7 @@ fn jit_may_capture_a_differentiated_value() {
             let scaled = jit(|x: &Array| k * x);
             scaled(&Array::scalar(2.0)) + scaled(k)
         };
-        check(&grad(f, &Array::scalar(3.0)), &[8.0]);
+        check(&grad(f, Array::scalar(3.0)), &[8.0]);
     });
 }
 
@@ -83,12 +83,12 @@ fn jit_may_capture_a_differentiated_value() {
 fn auxiliary_outputs_come_back_undifferentiated_here_and_differentiable_outside() {
     on_every_device(|| {
         let f = |x: &Array| (x.square(), (x.powi::<3>(), x.greater(0.0), "label"));
-        let ((loss, (cube, positive, label)), slope) = value_and_grad_aux(f, &Array::scalar(2.0));
+        let ((loss, (cube, positive, label)), slope) = value_and_grad_aux(f, Array::scalar(2.0));
         assert_eq!(
             (loss.item(), cube.item(), positive.item(), label, slope.item()),
             (4.0, 8.0, true, "label", 4.0)
         );
-        check(&grad(|x| value_and_grad_aux(f, x).0.1.0, &Array::scalar(2.0)), &[12.0]);
+        check(&grad(|x| value_and_grad_aux(f, x).0.1.0, Array::scalar(2.0)), &[12.0]);
     });
 }
 
@@ -127,7 +127,7 @@ fn printed_programs() {
     );
 
     let fold = |(w, xs): &(Array, Array)| {
-        scan_map(|c, x| ((w * c + x).tanh(), ()), &Array::zeros([]), xs).0
+        scan_map(|c, x| ((w * c + x).tanh(), ()), Array::zeros([]), xs).0
     };
     let point = (<Array>::zeros([]), <Array>::zeros([1_000_000]));
     snapshot("program_scan_gradient", listing(|x| grad(fold, x), &point));

@@ -183,7 +183,7 @@ cases! {
         Complex::new(x, y).ifft([1]).im() * Complex::from(x.clone()).fft([0]).re() + Complex::new(0.0, x).fft([0]).im()
     };
     fourier_in_a_loop on Cpu: [[2, 5], [3, 5]] in -1.0..1.0, |first, xs| {
-        let (last, steps) = scan_map(|z, x| (z.fft_centred([0]) * x, z.ifft([0])), &joined(first), xs);
+        let (last, steps) = scan_map(|z, x| (z.fft_centred([0]) * x, z.ifft([0])), joined(first), xs);
         parts(&[fold(|z, _| z.fft([0]), &last, xs), steps])
     };
 

@@ -76,7 +76,7 @@ fn run<E: Float>(steps: &[[usize; 4]], mut values: Vec<Array<E>>) -> Vec<Array<E
                     let last = &results[results.len() - 1];
                     (squashed(&(0.5 * fitted(last, carry.shape()) + x)), carry * x)
                 };
-                let (last, ys) = scan_map(step, &fitted(b, &a.shape()[1..]), a);
+                let (last, ys) = scan_map(step, fitted(b, &a.shape()[1..]), a);
                 if op % 24 == 14 { last } else { ys }
             }
             17 => {

@@ -71,7 +71,7 @@ fn a_function_is_flat_where_an_exponential_in_it_has_overflowed() {
 #[test]
 fn zeros_stay_strong_through_loops_branches_and_linear_algebra() {
     check_flat(|p, t| iterate(|c: &Array| ((c * a(p)).sqrt() * b(p), ()), t, 3).0, 0.0);
-    check_flat(|p, t| fold(|sum: &Array, t: &Array| sum + (a(p) * t).sqrt(), &b(p), t), 0.0);
+    check_flat(|p, t| fold(|sum: &Array, t: &Array| sum + (a(p) * t).sqrt(), b(p), t), 0.0);
     check_flat(|p, t| (t * a(p)).cumsum(0).sqrt() * b(p), 0.0);
     check_flat(|p, t| t.outer(Array::from([1.0, 3.0])).matmul(p).sqrt(), 0.0);
     check_flat(|p, t| checkpoint(|| a(p) * t).sqrt() * b(p), 0.0);
@@ -89,12 +89,12 @@ fn zeros_stay_strong_through_a_while_loop_and_a_long_recurrence() {
     // Only the last step counts, since the carry is 0 until then.
     let late = Array::from(Vec::from_iter((0..300).map(|i| f64::from(i == 299))));
     let long =
-        |d: &Array| fold(|c: &Array, t: &Array| (c + d * t).sqrt(), &Array::scalar(0.0), &late);
+        |d: &Array| fold(|c: &Array, t: &Array| (c + d * t).sqrt(), Array::scalar(0.0), &late);
     on_every_device(|| {
-        check(&grad(twice, &Array::scalar(1.0)), &[0.75 * 2_f64.sqrt()]);
-        check(&jvp(twice, &Array::scalar(1.0), &Array::scalar(1.0)).1, &[0.75 * 2_f64.sqrt()]);
-        check(&grad(long, &Array::scalar(4.0)), &[0.25]);
-        check(&vjp(long, &Array::scalar(4.0)).1.pull(&Array::scalar(1.0)), &[0.25]);
+        check(&grad(twice, Array::scalar(1.0)), &[0.75 * 2_f64.sqrt()]);
+        check(&jvp(twice, Array::scalar(1.0), &Array::scalar(1.0)).1, &[0.75 * 2_f64.sqrt()]);
+        check(&grad(long, Array::scalar(4.0)), &[0.25]);
+        check(&vjp(long, Array::scalar(4.0)).1.pull(&Array::scalar(1.0)), &[0.25]);
     });
 }
 
@@ -103,7 +103,7 @@ fn stored_slopes_of_a_loop_are_computed_again_if_they_hold_a_nan() {
     let data = Array::from([0.0, 4.0]);
     let step = |c: &Array, t: &Array| c + (c * t).sqrt();
     on_every_device(|| {
-        let (_, pullback) = vjp(|c: &Array| fold(step, c, &data), &Array::scalar(1.0));
+        let (_, pullback) = vjp(|c: &Array| fold(step, c, &data), Array::scalar(1.0));
         check(&pullback.pull(&Array::scalar(1.0)), &[2.0]);
     });
 }
@@ -130,18 +130,18 @@ fn unused_elements_and_zero_tangents_contribute_nothing() {
 fn an_earlier_derivative_is_data_to_a_later_one() {
     let both = jit(|x: &Array| {
         let t = grad(|x: &Array| x.square().sum(), x);
-        grad(|d: &Array| (d * &t).sqrt().sum(), &Array::scalar(1.0))
+        grad(|d: &Array| (d * &t).sqrt().sum(), Array::scalar(1.0))
     });
     on_every_device(|| check(&both(&Array::from([0.0, 2.0])), &[1.0]));
 }
 
 #[test]
 fn a_zero_factor_keeps_its_mixed_derivative() {
-    let slope = |t: &Array| grad(|d: &Array| (d * t).sin(), &Array::scalar(3.0));
-    let by_direction = |v: &Array| jvp(Array::exp, &Array::scalar(0.0), v).1;
+    let slope = |t: &Array| grad(|d: &Array| (d * t).sin(), Array::scalar(3.0));
+    let by_direction = |v: &Array| jvp(Array::exp, Array::scalar(0.0), v).1;
     on_every_device(|| {
-        check(&grad(slope, &Array::scalar(0.0)), &[1.0]);
-        check(&grad(by_direction, &Array::scalar(0.0)), &[1.0]);
+        check(&grad(slope, Array::scalar(0.0)), &[1.0]);
+        check(&grad(by_direction, Array::scalar(0.0)), &[1.0]);
     });
 }
 
@@ -208,16 +208,16 @@ fn fits_reach_across_zeros_overflows_and_fixed_parameters() {
     let edge = |p: &Array| 1.0 / (1.0 + ((&energy - a(p)) / b(p)).exp());
     on_every_device(|| {
         let root =
-            least_squares(|d: &Array| (d * &t).sqrt() - (2.0 * &t).sqrt(), &Array::scalar(1.0));
+            least_squares(|d: &Array| (d * &t).sqrt() - (2.0 * &t).sqrt(), Array::scalar(1.0));
         assert_near(&root.unwrap().parameters.to_vec(), &[2.0], 1e-9, "a root at zero");
 
         let data = edge(&Array::from([0.1013, 0.0007]));
-        let fit = least_squares(|p| edge(p) - &data, &Array::from([0.1, 0.005])).unwrap();
+        let fit = least_squares(|p| edge(p) - &data, Array::from([0.1, 0.005])).unwrap();
         assert_near(&fit.parameters.to_vec(), &[0.1013, 0.0007], 1e-9, "a sharp edge");
 
         let model = |[c, n, k]: &[Array; 3]| (&t - c).pow(n) + (k * c).sqrt() - (&t - 2.5).square();
         let solver = LeastSquares::new().fix(|[_, n, k]: &[Array; 3]| (n.clone(), k.clone()));
-        let fit = solver.fit(model, &[2.2, 2.0, 0.0].map(Array::scalar)).unwrap();
+        let fit = solver.fit(model, [2.2, 2.0, 0.0].map(Array::scalar)).unwrap();
         assert_near(&fit.parameters[0].to_vec(), &[2.5], 1e-9, "fixed parameters");
     });
 }

@@ -41,15 +41,15 @@ fn element_wise_slopes_keep_their_digits() {
     ];
     for (f, slope, x) in cases {
         on_every_device(|| {
-            assert_digits(&grad(|x| f(x).sum(), &Array::from(x)).to_vec(), &x.map(slope), 1e-12);
+            assert_digits(&grad(|x| f(x).sum(), Array::from(x)).to_vec(), &x.map(slope), 1e-12);
         });
     }
     let x = [-40.0_f32, 0.25, 9.0];
     on_every_device(|| {
-        let got = grad(|x: &Array<f32>| x.tanh().sum(), &Array::from(x)).cast::<f64>();
+        let got = grad(|x: &Array<f32>| x.tanh().sum(), Array::from(x)).cast::<f64>();
         assert_digits(&got.to_vec(), &x.map(|x| sech_squared(x.into())), 1e-5);
         assert_eq!(
-            grad(|x| x.tanh().sum(), &Array::from([400.0, f64::INFINITY])).to_vec(),
+            grad(|x| x.tanh().sum(), Array::from([400.0, f64::INFINITY])).to_vec(),
             [0.0; 2]
         );
     });

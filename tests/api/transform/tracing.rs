@@ -15,8 +15,8 @@ fn rust_branches_on_a_comparison_under_a_derivative() {
         y
     };
     on_every_device(|| {
-        check(&grad(f, &Array::scalar(2.0)), &[1024.0]);
-        check(&hessian(f, &Array::scalar(20.0)), &[2.0]);
+        check(&grad(f, Array::scalar(2.0)), &[1024.0]);
+        check(&hessian(f, Array::scalar(20.0)), &[2.0]);
     });
 }
 
@@ -24,7 +24,7 @@ fn rust_branches_on_a_comparison_under_a_derivative() {
 fn reading_evaluates_each_ancestor_once() {
     let f =
         |x: &Array| (0..200).fold(x.clone(), |y, _| if y.less(1e9).item() { y + 1.0 } else { y });
-    let (_, usage) = with_device(Device::Reference, || measure(|| grad(f, &Array::scalar(0.0))));
+    let (_, usage) = with_device(Device::Reference, || measure(|| grad(f, Array::scalar(0.0))));
     assert!(usage.reference_steps < 2000, "{usage:?}");
 }
 
@@ -52,7 +52,7 @@ fn arguments_of_jit_vmap_and_loops_cannot_be_read() {
 #[test]
 fn a_traced_value_cannot_leave_its_trace() {
     let mut escaped = None;
-    grad(|x| escaped.insert(x * 2.0).clone(), &Array::scalar(1.0));
+    grad(|x| escaped.insert(x * 2.0).clone(), Array::scalar(1.0));
     let escaped = escaped.unwrap();
     let uses: [&dyn Fn(); 3] =
         [&|| _ = &escaped + 1.0, &|| _ = escaped.item(), &|| _ = jit(Array::sin)(&escaped)];
@@ -67,7 +67,7 @@ fn a_traced_value_cannot_leave_its_trace() {
 #[test]
 fn a_panic_leaves_no_trace_open() {
     let panics = std::panic::catch_unwind(|| {
-        checked(|| grad(|_| -> Array { panic!("mine") }, &Array::scalar(1.0)))
+        checked(|| grad(|_| -> Array { panic!("mine") }, Array::scalar(1.0)))
     });
     assert_eq!(panics.unwrap_err().downcast_ref(), Some(&"mine"));
     let (_, usage) = with_device(Device::Cpu, || measure(|| Array::scalar(1.0).sin()));
@@ -92,7 +92,7 @@ fn jit_traces_once_for_each_shape_and_keeps_its_own_cache() {
     check(&triple(&Array::scalar(1.0)), &[3.0]);
     assert_eq!(traces.get(), 3);
     // A transform runs it again, to see whether it now meets a traced value.
-    check(&grad(&double, &Array::scalar(5.0)), &[2.0]);
+    check(&grad(&double, Array::scalar(5.0)), &[2.0]);
     check(&double(&Array::scalar(5.0)), &[10.0]);
     assert_eq!(traces.get(), 4);
 }
@@ -127,7 +127,7 @@ fn jit_sees_a_traced_value_that_has_been_put_in_a_cell() {
 fn a_constant_that_is_first_built_inside_a_transform_stays_usable() {
     let build = || {
         let steps: Array = Array::linspace(0.0, 1.0, 3);
-        scan(|sum, x| sum + x, &Array::scalar(1.0), &vmap(|x| grad(|x| x * x, x), &steps))
+        scan(|sum, x| sum + x, Array::scalar(1.0), &vmap(|x| grad(|x| x * x, x), &steps))
     };
     let (xs, expected) = (Array::from([1.0, 2.0]), [1.0, 2.0, 4.0]);
     type Use<'a> = &'a dyn Fn(&Array) -> Array;
@@ -135,7 +135,7 @@ fn a_constant_that_is_first_built_inside_a_transform_stays_usable() {
         &|f| _ = grad(f, &xs),
         &|f| _ = jit(f)(&xs),
         &|f| _ = vmap(|x| grad(f, x), &xs),
-        &|f| _ = iterate(|x| (f(x), ()), &Array::scalar(1.0), 2),
+        &|f| _ = iterate(|x| (f(x), ()), Array::scalar(1.0), 2),
         &|f| _ = overload::<_, types::Unitful>(f, &types::Unitful::from(xs.clone())),
         &|f| _ = failure(|| grad(|x| f(x) * x.reshape([7]), &xs)),
     ];
@@ -163,7 +163,7 @@ fn a_constant_that_is_first_built_inside_a_transform_stays_usable() {
 fn a_constant_of_many_steps_needs_no_deep_stack() {
     let work = || {
         let constant = LazyLock::new(|| (0..30_000).fold(Array::scalar(0.0), |sum, _| sum + 1.0));
-        grad(|x| x + &*constant, &Array::scalar(1.0));
+        grad(|x| x + &*constant, Array::scalar(1.0));
         constant.item()
     };
     let on_reference = move || with_device(Device::Reference, work);
@@ -175,7 +175,7 @@ fn a_constant_of_many_steps_needs_no_deep_stack() {
 fn new_numbers_and_new_data_reuse_a_compiled_program() {
     let descend = |rate: f64| {
         let data = Array::from([rate; 17]);
-        grad(|x| (x * &data * rate).sum(), &Array::scalar(rate))
+        grad(|x| (x * &data * rate).sum(), Array::scalar(rate))
     };
     with_device(Device::Cpu, || {
         descend(0.5);
@@ -188,7 +188,7 @@ fn new_numbers_and_new_data_reuse_a_compiled_program() {
 #[test]
 fn a_long_program_needs_no_deep_stack() {
     let chain = |x: &Array| (0..100_000).fold(x.clone(), |y, _| y * 1.000_001 + 1e-6);
-    let work = move || with_device(Device::Cpu, || grad(chain, &Array::scalar(1.0)).item());
+    let work = move || with_device(Device::Cpu, || grad(chain, Array::scalar(1.0)).item());
     let slope =
         std::thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap().join().unwrap();
     assert!((slope - 1.000_001_f64.powi(100_000)).abs() < 1e-9);

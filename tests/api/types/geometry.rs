@@ -90,10 +90,10 @@ fn second_derivatives_are_right_at_the_identity() {
     let mixed = [0.0, 1.0, -0.25, -1.0, 0.0, -0.5, 0.25, 0.5, 0.0];
     on_every_device(|| {
         check(
-            &hessian(|r: &Rotation| (r.apply(&a) * &b).sum(), &Rotation::identity()).0.0,
+            &hessian(|r: &Rotation| (r.apply(&a) * &b).sum(), Rotation::identity()).0.0,
             &turning.to_vec(),
         );
-        let h = hessian(|p: &Pose| (p.apply(&(&a * M)) * &b * NEWTON).sum(), &Pose::identity());
+        let h = hessian(|p: &Pose| (p.apply(&(&a * M)) * &b * NEWTON).sum(), Pose::identity());
         let across: &Force = &h.rotation.translation;
         check(&h.rotation.rotation, &turning.to_vec());
         check(across, &mixed);
@@ -118,13 +118,13 @@ fn a_spinning_body_stays_rigid_and_follows_a_screw() {
         translation: Array::from([PI, 0.0, 3.0]) * M / S,
     };
     let later =
-        iterate(|pose: &Pose| (pose.advance(1.0 * MS, &rate), ()), &Pose::identity(), 1000).0;
+        iterate(|pose: &Pose| (pose.advance(1.0 * MS, &rate), ()), Pose::identity(), 1000).0;
     check(later.translation(), &[0.0, 2.0, 3.0]);
     check((&later * later.inverse()).translation(), &[0.0; 3]);
 
     let step = RotationVector(Array::from([0.3_f32, 0.1, -0.7]));
     let spun = with_device(Device::Cpu, || {
-        iterate(|r: &Rotation<f32>| (r.retract(&step), ()), &Rotation::identity(), 100_000).0
+        iterate(|r: &Rotation<f32>| (r.retract(&step), ()), Rotation::identity(), 100_000).0
     });
     assert!((spun.quaternion().norm().item() - 1.0).abs() <= 2.0 * f32::EPSILON);
 }

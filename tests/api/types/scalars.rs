@@ -36,7 +36,7 @@ fn a_probability_moves_in_log_odds() {
 #[test]
 fn a_positive_quantity_is_fitted_across_thirty_decades() {
     let sun = Positive::new(&(1.0 * SOLAR_MASS));
-    let fit = least_squares(|mass| sun.local(mass), &Positive::new(&(1.0 * KG))).unwrap();
+    let fit = least_squares(|mass| sun.local(mass), Positive::new(&(1.0 * KG))).unwrap();
     check(&(fit.parameters.value() / SOLAR_MASS), &[1.0]);
     let [tiny, huge] = [1e-300, 1e300].map(|x| Positive::new(&Array::scalar(x)));
     check(&tiny.local(&huge).0, &[600.0 * 10_f64.ln()]);
