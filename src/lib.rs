@@ -84,8 +84,6 @@ pub use hi::{
     Scalar, Scaled, Tangent,
 };
 pub use interop::Twin;
-#[cfg(feature = "nalgebra")]
-pub use nalgebra;
 #[doc(no_inline)]
 pub use ndarray::s;
 pub use overload::{ArrayLike, Operands, Operation, Overload, overload};
@@ -96,8 +94,6 @@ pub use transform::{grad, hessian, hvp, jacfwd, jacrev, jit, jvp, linearize, lis
 pub use transform::{stop_gradient, value_and_grad, value_and_grad_aux, vjp, vmap};
 #[doc(inline)]
 pub use tree::Tree;
-#[cfg(feature = "uom")]
-pub use uom;
 pub use {dimensioned, ndarray, num_complex, typenum};
 
 /// What the macros' output uses. It is not part of the public API.

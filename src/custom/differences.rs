@@ -13,7 +13,7 @@ use std::sync::Arc;
 /// Each float in `x` that is differentiated costs at least four more calls of `f`, so capture the data and pass only
 /// parameters. A step starts at about 10⁻⁴ of the number. It is shortened while `f` curves too much over it or is not
 /// finite, and lengthened while rounding or noise hides the change, up to a sixteenth of the number or 10⁻³ in SI
-/// units; from zero, as far as it takes. So `f` may be called a little beyond a bound. A smooth `f64` function gives about ten digits.
+/// units; from zero, as far as it takes. So `f` may be called a little beyond a bound. A smooth `f64` function gives eight to ten digits.
 ///
 /// ```
 /// use covector::{Array, grad, on_host_differenced};

@@ -159,7 +159,7 @@ impl<M: Method, V: Linear, E: Float, T: Unit> Solver<M, V, E, T> {
         }
     }
 
-    /// Declares that the rate is continuous, so that the solver need not step to each of its switches.
+    /// Declares that the rate is continuous, so that the solver need not step to each of its switches, or look for hidden jumps.
     ///
     /// That saves steps where there are very many, as in an upwind scheme or a long table for `interp`.
     pub fn assume_continuous(self) -> Self {

@@ -59,7 +59,7 @@ pub enum Stop {
     NotDifferentiable,
     /// The callback asked it to stop.
     Interrupted,
-    /// The function gave a NaN or an infinity at the start, or a matrix in it was singular. Only a lane of
+    /// The function gave a NaN or an infinity that the solver could not step back from, or a matrix in it was singular. Only a lane of
     /// `try_solve` stops so; elsewhere that is an error.
     NotFinite,
 }

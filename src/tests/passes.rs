@@ -132,10 +132,12 @@ cases! {
         vec![Along::axis(0).reversed().fold(|c: &Array, row: &Array| c / row, &x[0], &products(&x[0], &x[1]))]
     };
     bundling: "bundling", GPU_WITH_SMALL_ARRAYS, [[2], [3]], |x| x.iter().map(Array::sqrt).collect();
-    launch_merging: "launch-merging", GPU, [[3, 3, 3], [4, 3, 3]], |x| {
-        let flipped = |u: &Array| u.flip(0).flip(1).flip(2);
-        let (u, v) = iterate(|(u, v): &(Array, Array)| ((flipped(u), flipped(v)), ()), &(x[0].clone(), x[1].clone()), 3).0;
-        vec![u, v]
+    launch_merging: "launch-merging", GPU, [[5, 5], [5]], |x| {
+        let step = |(u, v): &(Array, Array)| {
+            let product = (u + v).matmul(u);
+            ((-&product, v * product.index_axis(0, 0)), ())
+        };
+        vec![iterate(step, (x[0].clone(), x[1].clone()), 3).0.1]
     };
     buffer_reuse: "buffer-reuse", CPU, [[3, 3]], |x| {
         vec![(0..4).fold(x[0].clone(), |y, _| y.matmul(&x[0]))]

@@ -10,7 +10,7 @@ use super::{DeviceArray, Gpu, watchdog};
 use crate::backend::{Storage, lock, profile, usage};
 use crate::compile::{Executor, Launch, Location, Plan, Slot, Target, Work, compile};
 use crate::error::{Error, Result};
-use crate::ir::{DType, Host, Program, Stored};
+use crate::ir::{DType, Host, Primitive, Program, Stored};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -66,7 +66,13 @@ impl Compiled {
         let in_frame =
             plan.slots.iter().map(|slot| (slot.len <= SMALL).then(|| place(slot))).collect();
         let instructions = plan.kernels.iter().flat_map(|kernel| &kernel.instructions);
-        let results = plan.slots[plan.inputs..].iter().filter(|slot| slot.len > 0);
+        // An input that no kernel reads may have any type, unless a routine sorts it.
+        let first_used = if program.contains(&|primitive| *primitive == Primitive::Argsort) {
+            0
+        } else {
+            plan.inputs
+        };
+        let results = plan.slots[first_used..].iter().filter(|slot| slot.len > 0);
         let mut dtypes = instructions.map(|own| own.dtype).chain(results.map(|slot| slot.dtype));
         let refusal = dtypes.find_map(|dtype| match dtype {
             DType::F64 if !abilities.float64 => Some(Error::NoFloat64 { device: gpu.name.clone() }),

@@ -117,6 +117,8 @@ fn without_f64_that_is_an_error_and_f32_works() {
             .to_string()
             .ends_with("has no f64 arithmetic; use f32 arrays, or set COVECTOR_DEVICE=cpu")
     );
+    let sort = Program::build(&[Type::new(DType::F64, &[5000])], |_, x| vec![x[0].argsort(0)]);
+    assert_eq!(run(gpu, &sort).err(), Some(error));
     let program =
         Program::build(&[Type::new(DType::F32, &[3])], |_, x| vec![x[0].sin().exp().log()]);
     assert!((numbers(&run(gpu, &program).unwrap())[0][1] - 7_f64.sin()).abs() < 1e-6);

@@ -8,7 +8,7 @@ macro_rules! method {
     (Self $($method:tt)*) => { method!(@giving Self, |result| result.unitful(), $($method)*); };
     ($F:ident $($method:tt)*) => { method!(@giving Array<$F>, |result| Array::from_leaf(result.leaf), $($method)*); };
     (@giving $Result:ty, |$result:ident| $typed:expr, $name:ident($($argument:ident: $ty:ty),*)) => {
-        #[doc = concat!("[`DynArray::", stringify!($name), "`](crate::tree::DynArray::", stringify!($name), ").")]
+        #[doc = concat!("[`DynArray::", stringify!($name), "`](crate::dynamic::DynArray::", stringify!($name), ").")]
         #[track_caller]
         #[must_use]
         pub fn $name(&self, $($argument: $ty),*) -> $Result {

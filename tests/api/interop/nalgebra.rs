@@ -1,9 +1,7 @@
 use crate::harness::{assert_near, failure};
-use covector::nalgebra::{
-    DMatrix, DVector, Matrix2x3, Point3, RowVector2, UnitQuaternion, Vector3,
-};
 use covector::types::Rotation;
 use covector::{Array, Twin};
+use nalgebra::{DMatrix, DVector, Matrix2x3, Point3, RowVector2, UnitQuaternion, Vector3};
 
 #[test]
 fn matrices_keep_their_rows_and_vectors_have_one_axis() {

@@ -1,7 +1,7 @@
 use covector::ndarray::{Array1, array};
 use covector::units::*;
-use covector::uom::si::{f64 as quantities, length, molar_energy, thermodynamic_temperature};
 use covector::{Array, Twin};
+use uom::si::{f64 as quantities, length, molar_energy, thermodynamic_temperature};
 
 #[test]
 fn quantities_convert_through_si_units() {
