@@ -34,7 +34,7 @@ def records(text: str) -> list[Record]:
 
 def build(kind: str, name: str) -> str:
     manifest = HERE.parent / "Cargo.toml"
-    options = ["--release", f"--{kind}={name}", "--message-format=json"]
+    options = ["--profile=bench", f"--{kind}={name}", "--message-format=json"]
     messages = records(output("cargo", "build", "--manifest-path", manifest, *options))
     return str([own["executable"] for own in messages if own.get("executable")][-1])
 

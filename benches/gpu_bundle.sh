@@ -8,7 +8,7 @@ folder=$(realpath "$1")
 cd "$(dirname "$0")"
 
 for target in test=conformance bench=workloads; do
-    executable=$(cargo build --release "--$target" --message-format json-render-diagnostics |
+    executable=$(cargo build --profile bench "--$target" --message-format json-render-diagnostics |
         sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' | tail -n 1)
     install -s "$executable" "$folder/${target#*=}"
 done

@@ -37,7 +37,7 @@ def run(command: str, **environment: str) -> str:
 
 def build() -> str:
     os.chdir(Path(__file__).resolve().parent.parent)
-    messages = run("cargo build --release --example mri --message-format json")
+    messages = run("cargo build --profile bench --example mri --message-format json")
     paths = [json.loads(line).get("executable") for line in messages.splitlines()]
     return str(next(filter(None, reversed(paths))))
 

@@ -49,18 +49,17 @@ impl Executable {
                     Run { program, inputs: inputs(targets, others), on_cpu, spent: &self.spent };
                 let gpu = run.gpu(|gpu| self.for_gpu(gpu));
                 drop(run);
-                match gpu.map(|gpu| self.on_gpu(gpu, targets, others)) {
-                    None => self.for_cpu()?.run(targets, others),
-                    // These may come midway. The other ranks would not start again, and an array
-                    // that has been overwritten cannot.
-                    Some(Err(Error::OutOfDeviceMemory { .. } | Error::Device { .. }))
-                        if !self.program.communicates()
-                            && !inputs(targets, others).any(Storage::is_lost) =>
-                    {
-                        self.for_cpu()?.run(targets, others)
-                    }
-                    Some(result) => result,
+                let Some(gpu) = gpu else { return self.for_cpu()?.run(targets, others) };
+                let (outcome, usage) = usage::measure(|| self.on_gpu(gpu, targets, others));
+                if !matches!(outcome, Err(Error::OutOfDeviceMemory { .. } | Error::Device { .. })) {
+                    return outcome;
                 }
+                self.for_gpu(gpu).note_failure();
+                // The failure may have come midway. The other ranks would not repeat an exchange, and an array that has been
+                // overwritten is gone.
+                let has_exchanged = usage.host_steps > 0 && self.program.communicates();
+                let can_restart = !has_exchanged && !inputs(targets, others).any(Storage::is_lost);
+                if can_restart { self.for_cpu()?.run(targets, others) } else { outcome }
             }
         }
     }

@@ -46,6 +46,7 @@ absent!(Gpu {
 
 absent!(Compiled {
     fn duration() -> f64;
+    fn note_failure() -> ();
     fn shaders() -> usize;
     fn bytes() -> u64;
     fn check_types() -> Result<()>;

@@ -1,14 +1,16 @@
 //! How `auto` chooses between the CPU and a GPU for one run of a program.
 //!
 //! It compares estimates, which favour the CPU. Opening a GPU and compiling shaders cost time once, so each waits until the
-//! CPU has spent enough to repay it, as one rents skis until their price has been paid. No clock is read, so a process makes
-//! the same choices every time.
+//! CPU has spent enough to repay it, as one rents skis until their price has been paid. No run is timed, so a process makes
+//! the same choices every time, once the GPU's rate of `f64` is known.
 
 use super::vulkan::{Compiled, Gpu};
 use super::{Storage, lock};
 use crate::ir::Program;
 use std::sync::{Arc, Mutex, OnceLock};
 
+/// On a GPU, an array of up to this many elements shares a buffer with others.
+pub(super) const SMALL: usize = 4096;
 /// In seconds. No GPU answers sooner.
 const SHORTEST_RUN: f64 = 1e-4;
 /// What runs longer than that must have taken in all before a GPU is looked for, opened and tested.
@@ -49,22 +51,27 @@ impl<'a, Inputs: Iterator<Item = &'a Storage> + Clone> Run<'a, Inputs> {
         let gpu = Gpu::for_auto(BY_ALL.add(self.on_cpu) >= BEFORE_OPENING)?;
         let (speeds, per_shader) = (gpu.speeds(), gpu.shader_seconds());
 
-        let (mut fetched, mut sent) = (0.0, 0.0);
+        let (mut fetched, mut sent, mut resident) = (0.0, 0.0, 0);
         for (input, &var) in self.inputs.clone().zip(&self.program.inputs) {
-            let bytes = self.program[var].bytes() as f64;
-            match (input.is_on_host(), input.on_device().is_some_and(|array| array.belongs_to(gpu)))
-            {
+            let ty = &self.program[var];
+            let (bytes, is_resident) =
+                (ty.bytes() as f64, input.on_device().is_some_and(|array| array.belongs_to(gpu)));
+            resident += if is_resident { ty.bytes() as u64 } else { 0 };
+            match (input.is_on_host(), is_resident) {
                 (false, _) => fetched += bytes,
-                // A copy on the GPU is kept, so an array that comes again and again shares its cost among its uses.
-                (true, false) => sent += bytes / f64::from(input.count_use()),
+                // The copy of a large array is kept, so one that comes again and again shares its cost among its uses.
+                (true, false) if ty.len() > SMALL => sent += bytes / f64::from(input.count_use()),
+                (true, false) => sent += bytes,
                 (true, true) => {}
             }
         }
-        // The results may be wanted on the host.
-        let results: f64 =
-            self.program.outputs.iter().map(|&var| self.program[var].bytes() as f64).sum();
-        let on_cpu = self.on_cpu + speeds.moving(fetched);
-        let transfers = speeds.moving(sent) + speeds.moving(results);
+        // The results may be wanted on the host. Small ones come together.
+        let results = self.program.outputs.iter().map(|&var| &self.program[var]);
+        let (small, large): (Vec<_>, Vec<_>) = results.partition(|ty| ty.len() <= SMALL);
+        let returned = speeds.moving(small.iter().map(|ty| ty.bytes() as f64).sum())
+            + large.iter().map(|ty| speeds.moving(ty.bytes() as f64)).sum::<f64>();
+        let (on_cpu, transfers) =
+            (self.on_cpu + speeds.moving(fetched), speeds.moving(sent) + returned);
         if transfers + speeds.wait > MARGIN * on_cpu {
             return None;
         }
@@ -74,8 +81,9 @@ impl<'a, Inputs: Iterator<Item = &'a Storage> + Clone> Run<'a, Inputs> {
         }
         let compiled = compile(gpu);
         let share = (compiled.duration() + transfers) / on_cpu;
-        (share <= MARGIN && spent * (1.0 - share) >= compiled.shaders() as f64 * per_shader)
-            .then_some(gpu)
+        let gains =
+            share <= MARGIN && spent * (1.0 - share) >= compiled.shaders() as f64 * per_shader;
+        (gains && gpu.check_room(compiled.bytes().saturating_sub(resident)).is_ok()).then_some(gpu)
     }
 }
 

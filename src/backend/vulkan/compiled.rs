@@ -7,6 +7,7 @@ use super::replay::Key;
 use super::source::Signature;
 use super::stream::{Bundle, Position, Stream};
 use super::{DeviceArray, Gpu, watchdog};
+use crate::backend::placement::SMALL;
 use crate::backend::{Storage, lock, profile, usage};
 use crate::compile::{Executor, Launch, Location, Plan, Slot, Target, Work, compile};
 use crate::error::{Error, Result};
@@ -15,8 +16,6 @@ use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-/// An array of up to this many elements lives in a frame during a run.
-const SMALL: usize = 4096;
 /// The table, a frame of each element type, and two further pieces of frames.
 const RESERVED_BINDINGS: usize = 1 + DType::ALL.len() + 2;
 /// Small results share blocks of up to this many bytes, any of which stays whole while one of its arrays lives.
@@ -25,7 +24,7 @@ const SHARED_BYTES: usize = 64 << 10;
 pub(crate) struct Compiled {
     gpu: &'static Gpu,
     plan: Plan,
-    /// For each small slot, where it starts in the frame of its type.
+    /// For each [small](SMALL) slot, where it starts in the frame of its type.
     in_frame: Vec<Option<usize>>,
     frame_lengths: [usize; DType::ALL.len()],
     /// The small outputs that share each block.
@@ -36,6 +35,7 @@ pub(crate) struct Compiled {
     /// What its recordings are kept under, if it can have any. None is made of its first run.
     number: Option<u64>,
     has_run: AtomicBool,
+    has_failed: AtomicBool,
     duration: OnceLock<f64>,
 }
 
@@ -83,7 +83,7 @@ impl Compiled {
         });
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let number = plan.is_fixed().then(|| COUNT.fetch_add(1, Ordering::Relaxed));
-        let (prepared, has_run, duration) = Default::default();
+        let (prepared, has_run, has_failed, duration) = Default::default();
         let neighbours = neighbours(&plan, SHARED_BYTES.min(abilities.piece_bytes));
         Self {
             gpu,
@@ -95,14 +95,23 @@ impl Compiled {
             prepared,
             number,
             has_run,
+            has_failed,
             duration,
         }
     }
 
-    /// An estimate of the seconds that a run takes. It is infinite if the device lacks a type.
+    /// An estimate of the seconds that a run takes. It is infinite if the device lacks a type, or has failed to run it.
     pub fn duration(&self) -> f64 {
         let estimate = || self.plan.duration(&self.gpu.speeds());
-        if self.refusal.is_some() { f64::INFINITY } else { *self.duration.get_or_init(estimate) }
+        if self.refusal.is_some() || self.has_failed.load(Ordering::Relaxed) {
+            f64::INFINITY
+        } else {
+            *self.duration.get_or_init(estimate)
+        }
+    }
+
+    pub fn note_failure(&self) {
+        self.has_failed.store(true, Ordering::Relaxed);
     }
 
     /// How many shaders its first run compiles, roughly.
@@ -196,6 +205,7 @@ impl Compiled {
             .try_for_each(|(array, frame)| stream.copy(frame, (array, 0), array.slot.len))?;
         stream.submit()?;
         drop(stream);
+        arrays[..plan.overwritten].iter().flatten().for_each(|array| array.note_written());
         self.has_run.store(true, Ordering::Relaxed);
         usage::count(|usage| usage.bytes_allocated += plan.bytes());
 
@@ -255,7 +265,7 @@ impl Compiled {
 
 /// Groups the small outputs by type, with up to `most` bytes in each group.
 ///
-/// Scalars keep to themselves, since a loop often keeps one from each run, such as a loss.
+/// Only those of like sizes share a group, since a loop often keeps a short one from each run, such as a loss.
 fn neighbours(plan: &Plan, most: usize) -> Vec<Vec<usize>> {
     let (mut groups, mut open) =
         (Vec::<Vec<usize>>::new(), FxHashMap::<_, (usize, usize)>::default());
@@ -263,14 +273,14 @@ fn neighbours(plan: &Plan, most: usize) -> Vec<Vec<usize>> {
         (plan.inputs..plan.inputs + plan.outputs).filter(|&output| plan.slots[output].len <= SMALL)
     {
         let Slot { dtype, len } = plan.slots[output];
-        let bytes = len * element_bytes(dtype);
-        match open.get_mut(&(dtype, len == 1)) {
+        let (bytes, kind) = (len * element_bytes(dtype), (dtype, (len > 1).then(|| len.ilog(8))));
+        match open.get_mut(&kind) {
             Some((group, filled)) if *filled + bytes <= most => {
                 *filled += bytes;
                 groups[*group].push(output);
             }
             _ => {
-                open.insert((dtype, len == 1), (groups.len(), bytes));
+                open.insert(kind, (groups.len(), bytes));
                 groups.push(vec![output]);
             }
         }

@@ -2,10 +2,11 @@
 
 use super::Gpu;
 use super::stream::Stream;
+use crate::backend::allocation::copied;
 use crate::backend::lock;
 use crate::compile::Slot;
 use crate::error::{Error, Result};
-use crate::ir::{DType, Data};
+use crate::ir::{DType, Data, Stored, with_element};
 use ash::vk::Handle;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -42,10 +43,16 @@ pub(crate) struct DeviceArray {
     pub(super) slot: Slot,
     /// Each but the last holds `piece_bytes`. An empty array has none.
     pub(super) pieces: Vec<Block>,
-    /// The array whose block it is a part of, unless its pieces are its own.
-    whole: Option<Arc<Self>>,
+    /// What it is a part of, and the position of its first element there, unless its pieces are its own.
+    whole: Option<(Arc<Shared>, usize)>,
     /// Whether a program failed while it was writing over this array.
     is_spoiled: AtomicBool,
+}
+
+/// The block of some small arrays. The first of them to be read fetches it for all.
+struct Shared {
+    array: Arc<DeviceArray>,
+    fetched: Mutex<Option<Data>>,
 }
 
 impl DeviceArray {
@@ -77,20 +84,13 @@ impl DeviceArray {
         if slots.len() == 1 {
             return Ok(vec![whole]);
         }
-        let mut start = 0;
+        let (shared, mut start) = (Arc::new(Shared { array: whole, fetched: Mutex::default() }), 0);
         let part = |&slot: &Slot| {
-            let bytes = (slot.len * element_bytes(slot.dtype)) as u64;
-            start += bytes;
-            let pieces = Vec::from_iter(
-                (bytes > 0).then(|| whole.pieces[0].clone().slice(start - bytes..start)),
-            );
-            Arc::new(Self {
-                gpu,
-                slot,
-                pieces,
-                whole: Some(whole.clone()),
-                is_spoiled: false.into(),
-            })
+            let (size, whole) = (element_bytes(slot.dtype), Some((shared.clone(), start)));
+            let piece = || shared.array.bytes_from(start * size).slice(..(slot.len * size) as u64);
+            let pieces = Vec::from_iter((slot.len > 0).then(piece));
+            start += slot.len;
+            Arc::new(Self { gpu, slot, pieces, whole, is_spoiled: false.into() })
         };
         Ok(slots.iter().map(part).collect())
     }
@@ -135,7 +135,20 @@ impl DeviceArray {
 
     pub(in crate::backend) fn download(&self) -> Result<Data> {
         self.check_intact()?;
-        Stream::new(self.gpu).download((self, 0), self.slot.len)
+        let Some((shared, start)) = &self.whole else {
+            return Stream::new(self.gpu).download((self, 0), self.slot.len);
+        };
+        let mut fetched = lock(&shared.fetched);
+        let all = match &mut *fetched {
+            Some(all) => all,
+            empty => empty.insert(shared.array.download()?),
+        };
+        with_element!(self.slot.dtype, T => copied(&T::view(all)[*start..][..self.slot.len]).map(T::wrap))
+    }
+
+    /// After commands that write over it have been submitted.
+    pub(super) fn note_written(&self) {
+        self.whole.iter().for_each(|(shared, _)| *lock(&shared.fetched) = None);
     }
 }
 

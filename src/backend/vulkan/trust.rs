@@ -142,9 +142,12 @@ pub(super) fn shared_out(kinds: &[PhysicalDeviceType], rank: usize) -> Option<us
 /// Loading the drivers takes tens of milliseconds and megabytes. On Linux a GPU has a device file, so that is spared where there
 /// is none, unless the environment names drivers of its own.
 fn may_have_hardware() -> bool {
-    let files = ["/dev/dri", "/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu", "/dev/mali0"];
+    let files = ["/dev/nvidiactl", "/dev/dxg", "/dev/nvgpu", "/dev/mali0"];
     let variables = ["VK_DRIVER_FILES", "VK_ADD_DRIVER_FILES", "VK_ICD_FILENAMES"];
+    // A server's console has a `card` in that folder too, but no render node.
+    let mut nodes = std::fs::read_dir("/dev/dri").into_iter().flatten().flatten();
     !cfg!(target_os = "linux")
+        || nodes.any(|node| node.file_name().as_encoded_bytes().starts_with(b"renderD"))
         || files.iter().any(|file| std::path::Path::new(file).exists())
         || variables.iter().any(|variable| std::env::var_os(variable).is_some())
 }

@@ -1,7 +1,7 @@
 //! A rough estimate of how long a plan takes on a machine, by which a device is chosen for it.
 
 use super::{Launch, MatMul, Plan, Scatter, Task, Work};
-use crate::compile::Kernel;
+use crate::compile::{Kernel, Op};
 use crate::ir::DType;
 
 /// What a machine does in a second, and how many seconds it loses at each launch and each wait.
@@ -22,8 +22,9 @@ pub(crate) struct Speeds {
     pub transfer: f64,
 }
 
-/// The rounds that a conditional loop is taken to make.
-const ROUNDS: usize = 16;
+/// The rounds that are counted of a conditional loop, or of a loop inside a kernel's own. Too few keep work on the CPU, which
+/// is the safe mistake.
+const ROUNDS: usize = 4;
 /// The operations of a routine for each comparison of a sort, each element of a scatter, and each element of a stage of a
 /// Fourier transform.
 const ROUTINE_OPERATIONS: f64 = 4.0;
@@ -38,13 +39,21 @@ impl Speeds {
         if dtype == DType::F64 { self.double } else { self.single }
     }
 
-    /// A kernel is bound by its work in all, or by the depth of one lane.
-    fn computing(&self, kernel: &Kernel) -> f64 {
-        let counted = kernel.instructions.iter().zip(kernel.usual_repeats());
-        let lane_work: f64 = counted
-            .map(|(instruction, repeats)| repeats as f64 / self.rate(instruction.dtype))
-            .sum();
-        (lane_work * kernel.lane_count() as f64).max(kernel.operations() as f64 / self.lane)
+    /// Kernels that run side by side are bound by their work in all, or by the depth of one lane.
+    fn computing<'k>(&self, kernels: impl Iterator<Item = &'k Kernel>) -> f64 {
+        let (mut work, mut depth) = (0.0, 0.0_f64);
+        for kernel in kernels {
+            let counted = kernel.instructions.iter().zip(kernel.repeats(ROUNDS));
+            let counted = counted.filter(|(instruction, _)| {
+                instruction.guard.is_none() && !matches!(instruction.op, Op::Constant(_))
+            });
+            let lane_work = counted
+                .clone()
+                .map(|(instruction, repeats)| repeats as f64 / self.rate(instruction.dtype));
+            work += lane_work.sum::<f64>() * kernel.lane_count() as f64;
+            depth = depth.max(counted.map(|(_, repeats)| repeats as f64).sum::<f64>() / self.lane);
+        }
+        depth.max(work)
     }
 }
 
@@ -62,23 +71,24 @@ impl Plan {
             Task::While { times, tasks, .. } => {
                 ROUNDS.min(*times) as f64 * (speeds.wait + of_list(tasks))
             }
-            Task::Choose { branches: [a, b], .. } => speeds.wait + of_list(a).max(of_list(b)),
+            Task::Choose { branches: [a, b], .. } => speeds.wait + of_list(a).min(of_list(b)),
         });
         each.sum()
     }
 
     fn launch_duration(&self, launch: &Launch, speeds: &Speeds) -> f64 {
         let bytes = self.bytes_moved(launch) as f64;
-        let kernels = || {
-            launch.kernels().into_iter().map(|(kernel, _)| speeds.computing(&self.kernels[kernel]))
-        };
+        let kernels = launch.kernels().into_iter().map(|(kernel, _)| &self.kernels[kernel]);
         let in_turn = |elements: usize, stages: f64| {
             elements as f64 * stages * ROUTINE_OPERATIONS / speeds.lane
         };
         let computing = match &launch.work {
-            Work::Kernel(_) | Work::Bundle(_) | Work::Merged(_) => kernels().fold(0.0, f64::max),
+            Work::Kernel(_) | Work::Bundle(_) | Work::Merged(_) => speeds.computing(kernels),
             // What passes between them stays in a cache.
-            Work::Tiles(tiles) => return tiles.count as f64 * kernels().sum::<f64>(),
+            Work::Tiles(tiles) => {
+                return tiles.count as f64
+                    * kernels.map(|kernel| speeds.computing([kernel].into_iter())).sum::<f64>();
+            }
             Work::MatMul(MatMul { batch, size, .. }) => {
                 let products: f64 = batch.iter().chain(size).map(|&length| length as f64).product();
                 products / speeds.rate(self.slots[launch.places[0].slot].dtype)

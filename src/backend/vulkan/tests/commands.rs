@@ -98,8 +98,32 @@ fn small_results_share_a_block_and_are_copied_together() {
         numbers(&first).iter().map(|leaf| Vec::from_iter(leaf.iter().map(|x| x + 1.0))),
     );
 
+    assert_eq!(measure(|| numbers(&second)).1.submissions, 2);
+    let second = compiled.run(&inputs).unwrap();
+
     // A result outlives its neighbours, whose block must not be handed out again.
     let kept = Vec::from_iter(second.into_iter().step_by(5));
     drop(compiled.run(&Vec::from_iter(&super::inputs(&program))).unwrap());
     assert_eq!(numbers(&kept), Vec::from_iter(expected.into_iter().step_by(5)));
+}
+
+#[test]
+fn an_update_in_place_is_seen_after_a_neighbour_has_been_read() {
+    let Some(gpu) = gpu_with(|_| {}) else { return };
+    let types = vec![Type::new(DType::F32, &[3]); 2];
+    let pair = run(gpu, &Program::build(&types, |_, x| vec![x[0] + 1.0, x[1] + 2.0])).unwrap();
+    assert_eq!(numbers(&pair[..1]), [[1.0, 8.0, 4.0]]);
+    let doubling = Compiled::new(gpu, &Program::build(&types[1..], |_, x| vec![x[0] * 2.0]), true);
+    assert_eq!(numbers(&doubling.run(&[&pair[1]]).unwrap()), [[4.0, 18.0, 10.0]]);
+}
+
+#[test]
+fn a_short_result_that_is_kept_holds_no_long_one() {
+    let Some(gpu) = gpu_with(|abilities| abilities.budget = 1 << 20) else { return };
+    let types = [Type::new(DType::F32, &[4000])];
+    let program =
+        Program::build(&types, |_, x| vec![x[0].narrow(0, 0, 3) + 1.0, x[0] + 1.0, x[0] + 2.0]);
+    let (compiled, x) = (Compiled::new(gpu, &program, false), super::inputs(&program));
+    let log = Vec::from_iter((0..100).map(|_| compiled.run(&[&x[0]]).unwrap().remove(0)));
+    assert_eq!(numbers(&log[99..]), [[1.0, 8.0, 4.0]]);
 }

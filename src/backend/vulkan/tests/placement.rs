@@ -14,7 +14,7 @@ use crate::backend::vulkan::gpu::Abilities;
 use crate::backend::vulkan::stand_in::{Failure, HARDWARE};
 use crate::backend::vulkan::trust::shared_out;
 use crate::error::scoped;
-use crate::{Array, Device, fold, jit, measure, with_device};
+use crate::{Array, Device, cond, fold, jit, measure, vmap, while_loop, with_device};
 use vulkano::device::physical::PhysicalDeviceType::{self, Cpu, DiscreteGpu, IntegratedGpu};
 
 /// Runs `test` under `auto`, on a machine with four cores, AVX2, and a GPU of this `kind`.
@@ -91,6 +91,33 @@ fn a_narrow_loop_and_a_map_stay_on_the_cpu() {
         let usage = measure(|| fold(|c, x| (c + x).tanh(), 0_f32, &xs)).1;
         assert!(usage.dispatches == 0 && usage.bytes_downloaded > 0, "{usage:?}");
         assert_eq!(measure(|| <Array>::arange(1 << 22) * 2.0).1.dispatches, 0);
+    });
+}
+
+#[test]
+fn a_short_loop_and_a_branch_that_is_not_taken_count_as_little_work() {
+    on_machine(DiscreteGpu, with_shaders_compiled, |_| {
+        let halvings =
+            jit(|xs: &Array<f32>| vmap(|x| while_loop(|x| x.greater(2.0), |x| x / 2.0, x), xs));
+        let either = jit(|x: &Array<f32>| cond(&x.sum().less(0.0), || pair_sum(x), || x.sum()));
+        let x = Array::full([20_000], 7_f32);
+        assert_eq!(measure(|| (halvings(&x), either(&x))).1.dispatches, 0);
+    });
+}
+
+#[test]
+fn a_program_that_does_not_fit_or_has_failed_is_not_tried_again() {
+    let (sum, x) = (jit(pair_sum), Array::arange(11_500));
+    let tries = || measure(|| sum(&x)).1.submissions > 0;
+    let is_small = |abilities: &mut Abilities| {
+        with_shaders_compiled(abilities);
+        abilities.budget = 1 << 15;
+    };
+    on_machine(DiscreteGpu, is_small, |_| assert!(!tries()));
+    on_machine(DiscreteGpu, with_shaders_compiled, |gpu| {
+        assert!(tries());
+        gpu.fault.arm(Failure::Passing);
+        assert_eq!([tries(), tries()], [true, false]);
     });
 }
 
