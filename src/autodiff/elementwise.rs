@@ -130,6 +130,7 @@ pub(crate) fn lgamma_slope(x: Value) -> Value {
     let w = (1.0 / far) * (1.0 / far);
     let series = SERIES.iter().rev().fold(x.full_like(0.0), |sum, &term| (sum + term) * w);
     let shifted = far.log() - 0.5 / far - series;
-    let y = (0..SHIFT).rev().fold(shifted, |sum, j| sum - 1.0 / (z + f64::from(j)));
+    // The last term adds no zero to `z`, which would lose the sign of −0.
+    let y = (1..SHIFT).rev().fold(shifted, |sum, j| sum - 1.0 / (z + f64::from(j))) - 1.0 / z;
     y.unless(negative, y - PI / (PI * (x - x.unary(Unary::Round))).unary(Unary::Tan))
 }

@@ -88,7 +88,7 @@ impl Tracer {
             hides_jumps: locates_switches
                 && hides_jumps(&rate.program, switches.as_ref(), 1 + state.len()),
             switches,
-            pulses: Pulses::find(&rate.program, state.len()),
+            pulses: Pulses::of_rate(&rate.program, state.len()),
             rate,
             retract: self.trace(&[state, step], functions.retract),
             local: self.trace(&[state, state], functions.local),

@@ -13,6 +13,8 @@ const GROWTH: (f64, f64) = (0.2, 5.0);
 const BLIND_SHARE: f64 = 1.0 / 256.0;
 /// The shortest step, in rounding errors of the time.
 const LEAST_ROUNDINGS: f64 = 4.0;
+/// A run that an event is to stop is *open-ended* if its range is over the rounding error to this power, in SI units.
+const OPEN_EXPONENT: f64 = -1.25;
 /// No probe is held to a relative tolerance below the rounding error to this power.
 pub(super) const FINEST_EXPONENT: f64 = 0.75;
 
@@ -87,8 +89,9 @@ impl<'b> Leg<'b> {
 #[derive(Clone, Copy)]
 pub(super) struct Controller<'b> {
     /// That of all the legs together.
-    pub range: Value<'b>,
-    pub blind: Value<'b>,
+    range: Value<'b>,
+    /// The first time, if the run may be [open-ended](OPEN_EXPONENT), and whether it is.
+    open: Option<(Value<'b>, Value<'b>)>,
     longest: Value<'b>,
     error_order: u8,
 }
@@ -100,6 +103,9 @@ pub(super) struct Proposal<'b> {
     pub reaches_horizon: Value<'b>,
     pub shortest: Value<'b>,
     pub is_shortest: Value<'b>,
+    /// The [range](Controller::range_at) of the run, and the leg's span as far as that.
+    pub range: Value<'b>,
+    pub span: Value<'b>,
     wanted: Value<'b>,
     length: Value<'b>,
 }
@@ -125,8 +131,27 @@ impl<'b> Verdict<'b> {
 impl<'b> Controller<'b> {
     pub fn new(legs: &Leg<'b>, longest: Value<'b>, error_order: u8) -> Self {
         let range = finite_or(legs.span, legs.span.full_like(0.0)).abs().sum(&[0]);
-        let longest = longest.detached();
-        Self { range, blind: (range * BLIND_SHARE).minimum(longest), longest, error_order }
+        Self { range, open: None, longest: longest.detached(), error_order }
+    }
+
+    /// The same for a run from the time `first`, which an event is to stop.
+    pub fn until_stopped(self, first: Value<'b>, legs: &Leg<'b>) -> Self {
+        let range = legs.span.abs().unless(legs.span.is_nan(), 0.0).sum(&[0]);
+        let is_open = !range.at_most(range.dtype().epsilon().powf(OPEN_EXPONENT));
+        Self { range, open: Some((first.detached(), is_open)), ..self }
+    }
+
+    /// The range, as the scale of what is short. That of an open-ended run says nothing of the equation, so the time that has
+    /// passed stands in for the blind step, or one SI unit at first.
+    fn range_at(&self, time: Value<'b>) -> Value<'b> {
+        let Some((first, is_open)) = self.open else { return self.range };
+        let passed = (time.detached() - first).abs().maximum(1.0);
+        self.range.unless(is_open, (passed / BLIND_SHARE).minimum(self.range))
+    }
+
+    /// The longest [blind](BLIND_SHARE) step from this `time`.
+    pub fn blind(&self, time: Value<'b>) -> Value<'b> {
+        (self.range_at(time) * BLIND_SHARE).minimum(self.longest)
     }
 
     /// The same, but it takes at least this many `steps`.
@@ -137,12 +162,15 @@ impl<'b> Controller<'b> {
     /// A step from `time`, of about this `length`.
     pub fn propose(&self, time: Value<'b>, length: Value<'b>, leg: &Leg<'b>) -> Proposal<'b> {
         let (time, epsilon) = (time.detached(), time.dtype().epsilon());
-        let shortest = time.abs().maximum(epsilon * leg.span.abs()) * (LEAST_ROUNDINGS * epsilon);
+        let range = self.range_at(time);
+        let span =
+            if self.open.is_some() { leg.span.minimum(range).maximum(-range) } else { leg.span };
+        let shortest = time.abs().maximum(epsilon * span.abs()) * (LEAST_ROUNDINGS * epsilon);
         let (wanted, left) = (length.detached().maximum(shortest), leg.horizon.detached() - time);
         let reaches_horizon = !wanted.less(left.abs());
         let end = (time + left.sign() * wanted).unless(reaches_horizon, leg.horizon);
         let (length, is_shortest) = ((end.detached() - time).abs(), wanted.at_most(shortest));
-        Proposal { end, reaches_horizon, shortest, is_shortest, wanted, length }
+        Proposal { end, reaches_horizon, shortest, is_shortest, range, span, wanted, length }
     }
 
     /// The length to try next.
@@ -153,6 +181,6 @@ impl<'b> Controller<'b> {
         // A step that was cut short to meet the horizon is no reason to shorten the next.
         let was_cut = verdict.is_accepted & proposal.reaches_horizon;
         let length = length.unless(was_cut, length.maximum(proposal.wanted));
-        length.minimum(verdict.rests.select(self.blind, self.longest))
+        length.minimum(verdict.rests.select(self.blind(proposal.end), self.longest))
     }
 }

@@ -41,11 +41,16 @@ pub(super) fn drive<'b>(
         times.ty().len() > 2 || equation.is_hybrid() || matches!(output, Output::Steps(_));
     let is_large = equation.tangent.iter().map(Type::len).sum::<usize>() > LARGE_STATE;
     let skips_ahead = is_large && activity.is_none() && !equation.is_hybrid();
+    let mut controller = Controller::new(&legs, *longest, method.error_order());
+    // Under `overload`, no number can stand for a length of time.
+    if equation.events.iter().any(|event| event.jump.is_none()) && !problem.with_units {
+        controller = controller.until_stopped(times.row(0), &legs);
+    }
     let plain = Stepper {
         system,
         settings,
         tolerance,
-        controller: Controller::new(&legs, *longest, method.error_order()),
+        controller,
         prober: None,
         watch: None,
         sparsity: *sparsity,
@@ -124,7 +129,8 @@ impl<'b> Stepper<'_, 'b> {
         start: &State<'b>,
         probes: Option<Probes<'b>>,
     ) -> Progress<'b> {
-        let (system, builder, length) = (self.system, self.system.builder, self.controller.blind);
+        let (system, builder, length) =
+            (self.system, self.system.builder, self.controller.blind(time));
         let (is_hybrid, zero) = (system.equation.is_hybrid(), builder.index(0));
         let stages =
             if self.keeps_stages { self.settings.method.dense_weights().len() } else { POWERS };

@@ -23,7 +23,7 @@ pub(in crate::integrate) struct Equation {
     pub switches: Option<Switches>,
     /// Whether it may also jump while those are held.
     pub hides_jumps: bool,
-    pub pulses: Option<Pulses>,
+    pub pulses: Vec<Pulses>,
     /// `(state, step) → state`.
     pub retract: Function,
     /// `(origin, state) → step`.
@@ -112,16 +112,14 @@ impl<'b> System<'_, 'b> {
         self.read(time, state, &|_, own| own).modes.detached()
     }
 
-    /// Whether a step from this `state` may pass over a smooth pulse, unless the rate has none.
-    pub fn skips_pulse(
-        self,
-        times: (Value<'b>, Value<'b>),
-        state: &State<'b>,
-    ) -> Option<Value<'b>> {
+    /// Whether a step between two times and states may pass over a smooth pulse, unless the rate has none.
+    pub fn skips_pulse(self, ends: [(Value<'b>, &State<'b>); 2]) -> Option<Value<'b>> {
         let Equation { rate, pulses, .. } = self.equation;
-        pulses.as_ref().map(|pulses| {
-            pulses.are_skipped(times.detached().into(), &self.operands(rate, &[state]).detached())
-        })
+        let inputs = |end: usize| self.operands(rate, &[&[ends[end].0], ends[end].1]).detached();
+        pulses
+            .iter()
+            .map(|pulses| pulses.are_skipped([&inputs(0), &inputs(1)]))
+            .reduce(|a, b| a | b)
     }
 
     pub fn event_levels(self, time: Value<'b>, state: &[Value<'b>]) -> Vec<Value<'b>> {

@@ -1,6 +1,6 @@
 //! The part of a step that only an equation with switches or events needs, and what it keeps track of.
 
-use super::controller::{Leg, Proposal};
+use super::controller::Proposal;
 use super::crossing::{Crossed, Crossing};
 use super::equation::{Modes, State, System};
 use super::method::Interpolant;
@@ -113,7 +113,7 @@ impl<'b> Stepper<'_, 'b> {
         &self,
         next: &mut Progress<'b>,
         (interpolant, tangents): (&Interpolant<'b>, Option<&Interpolant<'b>>),
-        (proposal, leg): (&Proposal<'b>, &Leg<'b>),
+        proposal: &Proposal<'b>,
         is_accurate: Value<'b>,
     ) -> (Value<'b>, Value<'b>) {
         let Self { system, is_differentiated, .. } = *self;
@@ -172,7 +172,7 @@ impl<'b> Stepper<'_, 'b> {
         }
         next.code = next.code.unless(leaps, code_of(Status::HiddenJump));
 
-        let is_idle = self.is_idle(fixed.1, next.time.detached(), grazes, (proposal, leg));
+        let is_idle = self.is_idle(fixed.1, next.time.detached(), grazes, proposal);
         let idle = (hybrid.idle + crosses.cast(DType::I32)).unless(!is_idle, 0.0);
         let surfaces: usize =
             modes.switches.iter().chain(&modes.armed).map(|mode| mode.ty().len()).sum();
@@ -220,12 +220,12 @@ impl<'b> Stepper<'_, 'b> {
         interpolant: &Interpolant<'b>,
         end: Value<'b>,
         grazes: Value<'b>,
-        (proposal, leg): (&Proposal<'b>, &Leg<'b>),
+        proposal: &Proposal<'b>,
     ) -> Value<'b> {
         let allowance = self.tolerance.allowance(&self.system.sizes(&interpolant.origin));
         let change = worst_ratio(end.builder, &end.ty(), &interpolant.change_at(end), &allowance);
         let passed = (end - interpolant.start).abs();
-        let is_slow = (passed * f64::from(self.settings.max_steps)).less(leg.span.abs());
+        let is_slow = (passed * f64::from(self.settings.max_steps)).less(proposal.span.abs());
         (is_slow & (change.at_most(1.0) | grazes)) | passed.at_most(IDLE_LENGTH * proposal.shortest)
     }
 }

@@ -88,12 +88,13 @@ impl<'b> Stepper<'_, 'b> {
         let proposal = self.agreed(self.controller.propose(now.time, now.length, leg));
         let given = now.probes.as_ref().map(|probes| (&now.state, &probes.tangent));
         let (mut tried, tangents) = self.probed(given, || self.trial(system, now, proposal.end));
-        let (mut verdict, probes) = self.judge(now, (&tried, tangents.as_ref()), &proposal, leg);
-        if let Some(skips) = system.skips_pulse((now.time, proposal.end), &now.state) {
+        let (mut verdict, probes) = self.judge(now, (&tried, tangents.as_ref()), &proposal);
+        let ends = [(now.time, &now.state), (proposal.end, &tried.trial.state)];
+        if let Some(skips) = system.skips_pulse(ends) {
             verdict.reject_if(skips & !proposal.is_shortest);
         }
         let can_start =
-            all_finite(builder, &[&now.state[..], &tried.first_slope, &[leg.span]].concat());
+            all_finite(builder, &[&now.state[..], &tried.first_slope, &[proposal.span]].concat());
         if self.is_differentiated {
             let counts = verdict.is_accepted | !can_start | proposal.is_shortest | is_last_try;
             tried = self.gated_trial(now, proposal.end, counts);
@@ -109,12 +110,8 @@ impl<'b> Stepper<'_, 'b> {
         };
         let interpolants = (&tried.interpolant, tangents.as_ref().map(|x| &x.interpolant));
         if now.hybrid.is_some() {
-            let (crosses, is_vague) = self.cut_at_crossing(
-                &mut next,
-                interpolants,
-                (&proposal, leg),
-                verdict.is_accepted,
-            );
+            let (crosses, is_vague) =
+                self.cut_at_crossing(&mut next, interpolants, &proposal, verdict.is_accepted);
             verdict.is_finite = verdict.is_finite & (!tried.is_euler | crosses);
             verdict.is_accepted = verdict.is_accepted & verdict.is_finite;
             verdict.reject_if(is_vague & !tried.is_euler & !proposal.is_shortest);
@@ -122,13 +119,8 @@ impl<'b> Stepper<'_, 'b> {
         let mut is_unexplained = flag(builder, false);
         if let Some(watch) = &self.watch {
             let ends = (now, &mut next);
-            let sighting = self.account_for_jump(
-                watch,
-                ends,
-                interpolants,
-                (&proposal, leg),
-                verdict.is_accepted,
-            );
+            let sighting =
+                self.account_for_jump(watch, ends, interpolants, &proposal, verdict.is_accepted);
             verdict.reject_if(sighting.is_too_long);
             is_unexplained = sighting.is_unexplained;
         }
@@ -164,14 +156,13 @@ impl<'b> Stepper<'_, 'b> {
         now: &Progress<'b>,
         (tried, tangents): (&Tried<'b>, Option<&Tried<'b>>),
         proposal: &Proposal<'b>,
-        leg: &Leg<'b>,
     ) -> (Verdict<'b>, Option<Probes<'b>>) {
         let (system, builder, trial) = (self.system, self.system.builder, &tried.trial);
         let sizes = system.greater_sizes(&now.state, &trial.state);
         let allowance = self.tolerance.allowance(&sizes);
         let ratio = |x: &Vector<'b>| worst_ratio(builder, &now.time.ty(), x, &allowance);
         let error = trial.errors.iter().map(ratio).reduce(Value::maximum).expect("it has one");
-        let results = [&trial.state[..], &trial.slope, &[leg.span]].concat();
+        let results = [&trial.state[..], &trial.slope, &[proposal.span]].concat();
         let is_finite = all_finite(builder, &results) & !error.is_nan();
         let is_accepted =
             is_finite & (error.at_most(1.0) | (tried.is_euler & proposal.is_shortest));

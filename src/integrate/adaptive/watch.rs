@@ -3,7 +3,7 @@
 //! The error control gets the state across such a jump, but not its derivative: that also changes by the jump's height
 //! times its delay. A step is cut short at a large jump, so that this comes at the right time.
 
-use super::controller::{Leg, Proposal};
+use super::controller::Proposal;
 use super::equation::System;
 use super::method::Interpolant;
 use super::probes::Activity;
@@ -50,7 +50,7 @@ impl<'b> Stepper<'_, 'b> {
         watch: &Watch<'b>,
         (now, next): (&Progress<'b>, &mut Progress<'b>),
         (interpolant, tangents): (&Interpolant<'b>, Option<&Interpolant<'b>>),
-        (proposal, leg): (&Proposal<'b>, &Leg<'b>),
+        proposal: &Proposal<'b>,
         is_accurate: Value<'b>,
     ) -> Sighting<'b> {
         let (builder, arrays, modes) = (self.system.builder, now.state.len(), now.switch_modes());
@@ -61,7 +61,7 @@ impl<'b> Stepper<'_, 'b> {
         let inputs_at = |interpolant: &Interpolant<'b>, time: Value<'b>| {
             [&[time], &interpolant.at(self.system, time)[..], self.system.parameters].concat()
         };
-        let (fixed, range) = (interpolant.detached(), self.controller.range);
+        let (fixed, range) = (interpolant.detached(), proposal.range);
         let least = self.least_jump(&now.detached(), range);
         let size = |change: &Vector<'b>| worst_ratio(builder, &range.ty(), change, &least);
         let along = |time| rate(&inputs_at(&fixed, time).detached());
@@ -71,7 +71,7 @@ impl<'b> Stepper<'_, 'b> {
         let is_short = fixed.length.abs().at_most(Jump::blur(range)) | proposal.is_shortest;
         let is_whole = next.time.equal(proposal.end);
         let is_too_long = jump.is_large() & !is_whole & !is_short;
-        let is_inside = ((jump.past - proposal.end) * leg.span.sign()).less(0.0);
+        let is_inside = ((jump.past - proposal.end) * proposal.span.sign()).less(0.0);
         let cuts = jump.is_large() & is_whole & (is_inside | !proposal.reaches_horizon);
         let carried =
             (next.state.clone(), next.probes.as_ref().map(|probes| probes.tangent.clone()));
@@ -84,7 +84,7 @@ impl<'b> Stepper<'_, 'b> {
             };
             let seen = shore(&|time| inputs_at(&fixed, time).detached());
             let (state, slope, span) =
-                (&seen.here[1..=arrays], rate(&seen.here), range * leg.span.sign());
+                (&seen.here[1..=arrays], rate(&seen.here), range * proposal.span.sign());
             let motion = slope_at(span.full_like(0.0), |share| {
                 self.system.moved(state, &scaled(&slope, share * span))
             });

@@ -1,11 +1,13 @@
 //! The loop of adaptive quadrature. Each step halves the worst interval, and applies the 21-point rule of
 //! Gauss and Kronrod to both halves. The rule and its error estimate are those of QUADPACK's `qk21`.
 
+use super::peaks::Peaks;
 use super::range::Piece;
 use super::walk::Integrand;
 use crate::autodiff::batch;
 use crate::composite::coefficients::{EMBEDDED_WEIGHTS, KRONROD_NODES, KRONROD_WEIGHTS};
 use crate::integrate::bundle::{Bundle, bundle, repeat_while};
+use crate::integrate::surfaces::Pulses;
 use crate::integrate::vector::{any, flag};
 use crate::ir::{Binary, Data, Reduction, Shape, Type, Value};
 
@@ -48,17 +50,24 @@ bundle! {
         pub centres: Value<'b>,
         pub radii: Value<'b>,
         sums: Vec<Sums<'b>>,
+        peaks: Option<Peaks<'b>>,
     }
 }
 
 impl<'b> Intervals<'b> {
+    /// Their errors are unbounded while a peak is missed.
     pub fn totals(&self) -> Vec<Sums<'b>> {
-        self.sums.iter().map(|sums| sums.total()).collect()
+        let mut totals = Vec::from_iter(self.sums.iter().map(|sums| sums.total()));
+        if let Some(is_missed) = self.peaks.map(|peaks| peaks.are_missed().any(&[0])) {
+            totals.iter_mut().for_each(|x| x.error = x.error.unless(is_missed, f64::INFINITY));
+        }
+        totals
     }
 }
 
 pub(super) struct Bisection<'a, 'b> {
     pub integrand: Integrand<'a, 'b>,
+    pub pulses: Option<&'a Pulses>,
     pub max_intervals: usize,
 }
 
@@ -98,6 +107,10 @@ impl<'b> Bisection<'_, 'b> {
             centres: builder.full(&slots, 0.0),
             radii: builder.full(&slots, 1.0),
             sums: self.zeros(&[self.max_intervals]),
+            peaks: self.pulses.map(|_| {
+                let unseen = builder.full(&slots, f64::NEG_INFINITY);
+                Peaks { unseen, seen: unseen.row(0) }
+            }),
         };
         repeat_while(
             builder,
@@ -157,12 +170,20 @@ impl<'b> Bisection<'_, 'b> {
         };
         let sums = Vec::from_iter(now.sums.iter().zip(heights).map(next));
         let (centres, radii) = (stored(centres, halves), stored(radii, radius.broadcast(&[2])));
-        let next = Intervals { count: count + 1.0, centres, radii, sums, ..now };
+        let peaks = self.pulses.zip(now.peaks).map(|(pulses, old)| {
+            let new = Peaks::of(pulses, (range, piece), captured, (halves, radius));
+            Peaks { unseen: stored(old.unseen, new.unseen), seen: old.seen.maximum(new.seen) }
+        });
+        let next = Intervals { count: count + 1.0, centres, radii, sums, peaks, ..now };
 
         let urgencies = next.sums.iter().zip(self.allowances(&next.totals(), tolerance));
-        let urgency = urgencies.fold(centres.full_like(0.0), |greatest, (&sums, allowance)| {
+        let mut urgency = urgencies.fold(centres.full_like(0.0), |greatest, (&sums, allowance)| {
             greatest.maximum(Self::urgency(sums, allowance, count).cast(dtype))
         });
+        // A missed peak comes first, since the tolerance is a share of a total that lacks it.
+        if let Some(peaks) = peaks {
+            urgency = urgency.unless(peaks.are_missed(), f64::INFINITY);
+        }
         let goes_on = (-urgency).less(0.0).any(&[0]) & next.count.less(self.max_intervals as f64);
         Intervals { goes_on, worst: urgency.arg_extreme(Reduction::Max, 0), ..next }
     }

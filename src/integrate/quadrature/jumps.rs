@@ -70,8 +70,11 @@ impl Jumps {
                 let nudges = x[3..].iter().zip(&function.is_parameter).enumerate().map(
                     |(i, (&x, &moves))| nudge(x, moves.then(|| flag(builder, true)), i, with_units),
                 );
-                let bisection =
-                    Bisection { integrand: jumps.integrand(function, &x), max_intervals: room };
+                let bisection = Bisection {
+                    integrand: jumps.integrand(function, &x),
+                    pulses: None,
+                    max_intervals: room,
+                };
                 bisection.hidden(settings.relative, &Vec::from_iter(nudges), with_units).values()
             });
         }

@@ -2,6 +2,7 @@
 
 mod bisection;
 mod jumps;
+mod peaks;
 mod pieces;
 mod range;
 mod rules;

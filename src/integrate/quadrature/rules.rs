@@ -14,7 +14,7 @@ use super::walk::Integrand;
 use crate::array::Array;
 use crate::custom::{Definition, ScalarFunction};
 use crate::hi::{Cotangent, Floats, Linear, Tangent};
-use crate::integrate::surfaces::Switches;
+use crate::integrate::surfaces::{Pulses, Switches};
 use crate::integrate::vector::zip;
 use crate::ir::{Binary, Shape, Type, Value};
 use crate::run::{Leaf, apply};
@@ -66,6 +66,7 @@ pub(super) fn no_tolerances(integrand: &ScalarFunction) -> Floats {
 fn body((integrand, settings): &Problem) -> Estimate {
     let Settings { ends, scale, absolute, relative, max_intervals, .. } = settings;
     let switches = Switches::find(&integrand.program, 0);
+    let pulses = Pulses::of_integrand(&integrand.program);
     let operands = [&ends.0, &scale.0, &absolute.0, &integrand.captured].into_iter().flatten();
     let results = apply(operands, |_, x| {
         let (range, (absolute, captured)) = (Range::of(x), x[3..].split_at(absolute.0.len()));
@@ -74,7 +75,8 @@ fn body((integrand, settings): &Problem) -> Estimate {
         let tolerance =
             Tolerance { absolute: absolute.to_vec(), relative: range.from.full_like(*relative) };
         let (totals, converged) =
-            Bisection { integrand, max_intervals: *max_intervals }.integrate(&tolerance);
+            Bisection { integrand, pulses: pulses.as_ref(), max_intervals: *max_intervals }
+                .integrate(&tolerance);
         let sums = totals.iter().flat_map(|total| [total.value, total.error, total.magnitude]);
         [converged].into_iter().chain(sums).collect()
     });

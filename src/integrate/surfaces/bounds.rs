@@ -3,9 +3,10 @@
 //! They are wider than they need be wherever one input is read twice, but close in as the inputs' do. They take no
 //! account of rounding. A NaN in one says nothing.
 
+use super::trends::{Trend, trends};
 use crate::integrate::vector::any;
 use crate::ir::{Binary, Builder, Compare, Composite, DType, Named, Primitive, Program, Role};
-use crate::ir::{Unary, Value};
+use crate::ir::{Step, Unary, Value};
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
 /// For booleans, `low` is where they are surely true, and `high` where they may be.
@@ -23,7 +24,42 @@ pub(super) fn enclose<'b>(
     program: &Program,
     inputs: &[Option<Bounds<'b>>],
 ) -> Vec<Option<Bounds<'b>>> {
-    program.rewrite(builder, inputs, |step, x| match &step.primitive {
+    program.rewrite(builder, inputs, |step, x| enclose_step(builder, step, x))
+}
+
+/// The same while the inputs move along a straight line between two `ends`, and then the results at each of those.
+///
+/// What is linear lies between its own ends, so the terms of a difference may move together at no loss.
+pub(super) fn enclose_between<'b>(
+    program: &Program,
+    ends: [&[Value<'b>]; 2],
+) -> Vec<[Option<Bounds<'b>>; 3]> {
+    let (builder, pairs) = (ends[0][0].builder, ends[0].iter().zip(ends[1]));
+    let trends = trends(program, &Vec::from_iter(pairs.clone().map(|(a, b)| a.var != b.var)));
+    let straight = |a: Value<'b>, b: Value<'b>| {
+        let between = if a.var == b.var { Bounds::exactly(a) } else { Bounds::hull(&[a, b]) };
+        [between, Bounds::exactly(a), Bounds::exactly(b)].map(Some)
+    };
+    let inputs = Vec::from_iter(pairs.map(|(&a, &b)| straight(a, b)));
+    program.rewrite(builder, &inputs, |step, x| {
+        let part = |i: usize| enclose_step(builder, step, &Vec::from_iter(x.iter().map(|x| x[i])));
+        let ends = part(1).into_iter().zip(part(2));
+        match trends[step.outputs[0].index()] {
+            Trend::Fixed => ends.map(|(first, _)| [first; 3]).collect(),
+            Trend::Linear => ends
+                .map(|(a, b)| a.zip(b).map_or([None; 3], |(a, b)| straight(a.low, b.low)))
+                .collect(),
+            _ => part(0).into_iter().zip(ends).map(|(between, (a, b))| [between, a, b]).collect(),
+        }
+    })
+}
+
+fn enclose_step<'b>(
+    builder: &'b Builder,
+    step: &Step,
+    x: &[Option<Bounds<'b>>],
+) -> Vec<Option<Bounds<'b>>> {
+    match &step.primitive {
         Primitive::Mark(_) | Primitive::StopGradient { .. } => vec![x[0]],
         Primitive::Check(_) => vec![x[2]],
         primitive => match x.iter().copied().collect::<Option<Vec<_>>>() {
@@ -31,7 +67,7 @@ pub(super) fn enclose<'b>(
             None => None,
         }
         .unwrap_or_else(|| vec![None; step.outputs.len()]),
-    })
+    }
 }
 
 fn results<'b>(
@@ -207,7 +243,11 @@ impl<'b> Bounds<'b> {
         Self::between(self.high, self.low)
     }
 
-    fn abs(self) -> Self {
+    pub fn negated(self) -> Self {
+        Self::between(-self.high, -self.low)
+    }
+
+    pub fn abs(self) -> Self {
         Self::between(self.low.maximum(-self.high).maximum(0.0), self.high.maximum(-self.low))
     }
 
@@ -257,34 +297,4 @@ impl<'b> Bounds<'b> {
         let flags = operands.iter().chain([&self]).filter_map(|x| x.may_jump);
         Self { may_jump: flags.reduce(|a, b| if a.var == b.var { a } else { a | b }), ..self }
     }
-}
-
-/// For each result, whether it is more than linear in the first inputs, of which there are `arguments`.
-pub(super) fn curved(program: &Program, arguments: usize) -> Vec<bool> {
-    const CURVED: u8 = 2;
-    let mut degrees = vec![0; program.types.len()];
-    program.inputs[..arguments].iter().for_each(|var| degrees[var.index()] = 1);
-    for step in &program.steps {
-        let x = Vec::from_iter(step.sources().iter().map(|var| degrees[var.index()]));
-        let greatest = x.iter().copied().max().unwrap_or(0);
-        let is_linear = match &step.primitive {
-            Primitive::Binary(Binary::Add | Binary::Sub) | Primitive::Unary(Unary::Neg) => true,
-            Primitive::Binary(Binary::Mul | Binary::MulAbsorbing) | Primitive::MatMul { .. } => {
-                x.contains(&0)
-            }
-            Primitive::Binary(Binary::Div) | Primitive::Gather(_) => x[1] == 0,
-            Primitive::Select => x[0] == 0,
-            Primitive::Cast(dtype) => dtype.is_float(),
-            Primitive::Reduce(reduction, _) => reduction.op() == Binary::Add,
-            Primitive::Concat { .. } | Primitive::Mark(_) | Primitive::StopGradient { .. } => true,
-            other => other.is_view(),
-        };
-        let degree = match step.primitive {
-            Primitive::Check(_) => x[2],
-            _ if is_linear || greatest == 0 => greatest,
-            _ => CURVED,
-        };
-        step.outputs.iter().for_each(|var| degrees[var.index()] = degree);
-    }
-    program.outputs.iter().map(|var| degrees[var.index()] == CURVED).collect()
 }

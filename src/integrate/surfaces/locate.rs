@@ -5,7 +5,8 @@
 //! its [bounds](super::bounds) over the window do not rule that out. Bisection then finds the first representable time on the far
 //! side. Nothing here has a derivative.
 
-use super::bounds::{Bounds, curved, enclose};
+use super::bounds::{Bounds, enclose};
+use super::trends::curved;
 use crate::integrate::bundle::{Bundle, bundle, record, repeat_while};
 use crate::integrate::tangents::Directions;
 use crate::integrate::vector::{any, flag};
@@ -25,8 +26,8 @@ const LOOSENESS: f64 = 1000.0;
 const MOST_LOOSE_WINDOWS: f64 = 256.0;
 /// After this many, the levels are taken for noise, and only their signs count.
 const MOST_FUTILE_WINDOWS: f64 = 512.0;
-/// Enough doublings or halvings to get between a rounding error of a step and the whole of it.
-const MOST_DOUBLINGS: usize = 64;
+/// Bisection ends after this many halvings, if the crossing is at the very start of a step from time zero.
+const MOST_HALVINGS: usize = 128;
 /// A level grazes its surface within this many times the least change in it that bisection can see.
 const GRAZING: f64 = 1024.0;
 
@@ -74,9 +75,10 @@ impl<'b> Locator<'_, 'b> {
         let search = repeat_while(builder, None, &first, goes_on, |search| self.march(&search));
 
         let middle = |&(clear, past): &(Value<'b>, Value<'b>)| clear + 0.5 * (past - clear);
-        let finest = start.dtype().epsilon() * (self.end - start).abs();
         let is_wide = |bracket @ &(clear, past): &(Value<'b>, Value<'b>)| {
             let is_adjacent = middle(bracket).equal(clear) | middle(bracket).equal(past);
+            // A step that follows a polynomial exactly may be far longer than the way to its crossing.
+            let finest = start.dtype().epsilon() * (past - start).abs();
             search.is_found & !is_adjacent & finest.less((past - clear).abs())
         };
         // A root's slope is infinite on the surface itself, so the crossing is taken to be just off it if possible.
@@ -87,7 +89,7 @@ impl<'b> Locator<'_, 'b> {
             (middle, past).replaced_if(can_leave.select(is_beyond, has_crossed), &(clear, middle))
         };
         let bracket = (search.clear, search.past);
-        let (clear, past) = repeat_while(builder, Some(MOST_DOUBLINGS), &bracket, is_wide, bisect);
+        let (clear, past) = repeat_while(builder, Some(MOST_HALVINGS), &bracket, is_wide, bisect);
         Search { clear, past, ..search }.detached()
     }
 

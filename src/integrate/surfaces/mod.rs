@@ -2,8 +2,8 @@
 //!
 //! | job | files |
 //! |---|---|
-//! | finding the switches in a program, and holding them fixed | `switches`, with `ranks` |
-//! | finding where a path first crosses one | `locate`, with `bounds` |
+//! | finding the switches in a program, and holding them fixed | `switches`, with `ranks` and `inlining` |
+//! | finding where a path first crosses one | `locate`, with `bounds` and `trends` |
 //! | how that crossing moves | `delay` |
 //! | the same for jumps that cannot be held, such as those in a loop | `hidden`, with `decisions` |
 //! | finding smooth pulses, which have no surface | `pulses` |
@@ -12,13 +12,15 @@ mod bounds;
 mod decisions;
 mod delay;
 mod hidden;
+mod inlining;
 mod locate;
 mod pulses;
 mod ranks;
 mod switches;
+mod trends;
 
 pub(super) use delay::{delay_of_root, first_of};
 pub(super) use hidden::{Jump, Shore, hides_jumps, nudge};
 pub(super) use locate::{Locator, Sample};
-pub(super) use pulses::Pulses;
+pub(super) use pulses::{LEAST_HEIGHT, Pulses};
 pub(super) use switches::{Reading, Switches};

@@ -4,6 +4,7 @@
 //! the outcome of a comparison, a sign, or a whole number. With its modes held fixed the rate is smooth, and goes
 //! on smoothly past the surfaces where they should change. This is how Modelica's compilers find events.
 
+use super::inlining::written_out;
 use super::ranks::{is_ranking, with_comparisons};
 use crate::integrate::vector::{Vector, any};
 use crate::ir::{
@@ -13,8 +14,6 @@ use crate::ir::{Unary, Value, Var};
 use rustc_hash::FxHashMap;
 use std::f64::consts::TAU;
 
-/// A loop of up to this many steps is written out, so that the switches in it can be held.
-const LONGEST_LOOP: usize = 64;
 /// A clamp of more numbers of the state than this is crossed too often to step to each crossing, unless a step could
 /// pass over all that lies on one side of it.
 const LARGEST_CLAMP: usize = 64;
@@ -73,10 +72,7 @@ impl Switches {
         if rate.communicates() || !rate.contains(&may_switch) {
             return None;
         }
-        let program = Program::build(&rate.types_of(&rate.inputs), |builder, inputs| {
-            written_out(builder, rate, inputs, None)
-        });
-        let program = with_comparisons(&program).pruned();
+        let program = with_comparisons(&written_out(rate, may_switch)).pruned();
         let (dependences, origins) = (dependences(&program, arrays), program.origins());
         let is_folded = folds(&program, &dependences);
 
@@ -323,56 +319,4 @@ fn is_infinity(origins: &[Option<&Step>], var: Var) -> bool {
         Primitive::Constant(literal) => literal.value().is_infinite(),
         other => other.is_view() && is_infinity(origins, step.inputs[0]),
     })
-}
-
-/// Copies `program`, with both sides of each branch and all steps of each short loop that has a switch or a
-/// check in it. The checks count only if the branches around them are `taken`.
-fn written_out<'b>(
-    builder: &'b Builder,
-    program: &Program,
-    inputs: &[Value<'b>],
-    taken: Option<Value<'b>>,
-) -> Vec<Value<'b>> {
-    let matters = |inner: &Primitive| may_switch(inner) || matches!(inner, Primitive::Check(_));
-    program.rewrite(builder, inputs, |step, x| {
-        let primitive = &step.primitive;
-        let opens = can_run_anywhere(primitive)
-            && primitive.programs().iter().any(|inner| inner.contains(&matters));
-        match (primitive, taken) {
-            (Primitive::Check(_), Some(taken)) => {
-                builder.push(primitive.clone(), &[x[0] & taken, x[1], x[2]])
-            }
-            (Primitive::Scan(scan), _) if opens && is_short_loop(primitive) => {
-                scan.written_out(x, |x| written_out(builder, &scan.body, x, taken))
-            }
-            (Primitive::Call(call), _) if opens => {
-                let (&[condition], arguments) = call.split(x) else {
-                    return written_out(builder, &call.branches[0], x, taken);
-                };
-                let [then, otherwise] = [(0, condition), (1, !condition)].map(|(number, holds)| {
-                    let taken = taken.map_or(holds, |taken| taken & holds);
-                    written_out(builder, &call.branches[number], arguments, Some(taken))
-                });
-                then.into_iter().zip(otherwise).map(|(a, b)| condition.select(a, b)).collect()
-            }
-            _ => builder.push(primitive.clone(), x),
-        }
-    })
-}
-
-fn is_short_loop(primitive: &Primitive) -> bool {
-    matches!(primitive, Primitive::Scan(scan)
-        if !scan.sweep.conditional && (1..=LONGEST_LOOP).contains(&scan.sweep.length))
-}
-
-/// Whether a step is safe on any operands, once [`written_out`] has masked its checks.
-fn can_run_anywhere(primitive: &Primitive) -> bool {
-    let steps = || primitive.programs().iter().flat_map(|inner| &inner.steps);
-    match primitive {
-        Primitive::Check(_) => true,
-        _ if matches!(primitive, Primitive::Call(_)) || is_short_loop(primitive) => {
-            steps().all(|step| can_run_anywhere(&step.primitive))
-        }
-        _ => !primitive.is_fallible(),
-    }
 }

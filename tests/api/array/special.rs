@@ -99,7 +99,7 @@ functions! {
         -INFINITY => NAN, -200.5 => -0.0, -3.0 => NAN, -0.0 => -INFINITY, 0.0 => INFINITY, 1.0 => 1.0,
         23.0 => 1_124_000_727_777_607_680_000.0, 172.0 => INFINITY, INFINITY => INFINITY
     ];
-    digamma: 7.0, [-INFINITY => NAN, -3.0 => NAN, 0.0 => -INFINITY, INFINITY => INFINITY];
+    digamma: 7.0, [-INFINITY => NAN, -3.0 => NAN, -0.0 => INFINITY, 0.0 => -INFINITY, INFINITY => INFINITY];
     bessel_j0: 4.0, [-INFINITY => 0.0, 0.0 => 1.0, INFINITY => 0.0];
     bessel_j1: 5.0, [-INFINITY => -0.0, 0.0 => 0.0, INFINITY => 0.0];
     bessel_y0: 4.0, [-1.0 => NAN, 0.0 => -INFINITY, INFINITY => 0.0];

@@ -139,7 +139,12 @@ fn a_pulse_is_not_passed_over() {
         let from_rest = solver(1e-10).solve(|t, _| pulse(t, 0.1), &zero, &times);
         assert_near(&from_rest.end.to_vec(), &[area], 1e-8, "from rest");
         let bounded = solver(1e-10).relative_tolerance(1e-11).longest_step(0.05);
-        let in_the_state = bounded.solve(|_, x| 1.0 / (1.0 + pulse(x, 0.01)), &zero, &times);
+        // No bounds can be had through a `while_loop`.
+        let once = |x: &Array| {
+            let step = |(n, x): &(Array, Array)| (n + 1.0, pulse(x, 0.01));
+            while_loop(|(n, _)| n.less(1.0), step, (zero.clone(), x.clone())).1
+        };
+        let in_the_state = bounded.solve(|_, x| 1.0 / (1.0 + once(x)), &zero, &times);
         assert_near(&in_the_state.end.to_vec(), &[100.0 - area], 1e-8, "with `longest_step`");
     });
 }

@@ -198,3 +198,34 @@ fn a_level_may_leap_across_zero_or_be_undefined_past_it() {
     };
     check_at_one(last_dose, [9.0, 9.0]);
 }
+
+/// A fall takes √(2·height/g), whether that is femtoseconds or millennia.
+#[test]
+fn a_run_that_an_event_stops_needs_no_end() {
+    type Stone = (Array, Array);
+    let solver = DormandPrince::new((Array::scalar(1e-10), Array::scalar(1e-10)));
+    let fall = |height: &Array, g: &Array, last: &Array| {
+        let ground = Event::falling(|_, (x, _): &Stone| x.clone());
+        let (start, times) =
+            ((height.clone(), Array::scalar(0.0)), stack(0, [&last.zeros_like(), last]));
+        solver.solve_with_events(|_, (_, v)| (v.clone(), -g), &start, &times, &[ground]).end_time
+    };
+    on_cpu(|| {
+        for last in [1e12, 1e30, 1e300, f64::INFINITY].map(Array::scalar) {
+            for (g, time) in [(10.0, 1.0), (1e31, 1e-15), (1e-21, 1e11)] {
+                let found = value_and_grad(|x| fall(x, &Array::scalar(g), &last) / time, 5.0);
+                assert_near(&[found.0.item(), found.1.item()], &[1.0, 0.1], 1e-9, "the time");
+            }
+        }
+
+        let (solver, never) = (DormandPrince::new(1e-10), Array::from([0.0, f64::INFINITY]));
+        let rising = |_: &Array, _: &Array| Array::scalar(1.0);
+        let run = solver.solve_with_events(
+            rising,
+            1.0,
+            &never,
+            &[Event::falling(|_, x: &Array| x.clone())],
+        );
+        assert_eq!(run.report.status(), Status::NotFinite);
+    });
+}

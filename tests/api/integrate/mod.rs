@@ -7,6 +7,7 @@ mod events;
 mod failures;
 mod fixed;
 mod hidden_jumps;
+mod pulses;
 mod quadrature;
 mod sensitivities;
 mod spline;

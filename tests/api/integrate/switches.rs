@@ -6,16 +6,16 @@ use covector::integrate::{CubicSpline, DormandPrince, Event, Rodas, Status, Traj
 use covector::*;
 use std::f64::consts::PI;
 
-fn solver() -> DormandPrince<Array> {
+pub(super) fn solver() -> DormandPrince<Array> {
     DormandPrince::new(Array::scalar(1e-10)).relative_tolerance(1e-10)
 }
 
-fn from_zero(rate: impl Fn(&Array, &Array) -> Array, until: f64) -> Trajectory<Array> {
+pub(super) fn from_zero(rate: impl Fn(&Array, &Array) -> Array, until: f64) -> Trajectory<Array> {
     solver().solve(rate, &Array::scalar(0.0), &Array::from([0.0, until]))
 }
 
 /// The value and the derivative, in forward mode.
-fn value_and_slope(f: impl FnOnce(&Array) -> Array, x: f64) -> [f64; 2] {
+pub(super) fn value_and_slope(f: impl FnOnce(&Array) -> Array, x: f64) -> [f64; 2] {
     let (value, slope) = jvp(f, Array::scalar(x), &Array::scalar(1.0));
     [value.item(), slope.item()]
 }
@@ -281,7 +281,7 @@ fn a_bump_is_found_after_thousands_of_oscillations() {
         let bump = 1.0 / (1.0 + ((t - 7.3) / 1e-5).square());
         (ripple + bump).greater(1.5).cast::<f64>()
     };
-    // A solver would look for a pulse in the time, so here the state keeps the time.
+    // A solver would look for a trough in the time, so here the state keeps the time.
     let pair = |x: f64, y: f64| (Array::scalar(x), Array::scalar(y));
     let rate = |_: &Array, (clock, _): &(Array, Array)| (Array::scalar(1.0), is_open(clock));
     let (solver, times) = (DormandPrince::new(pair(1e-12, 1e-12)), Array::from([0.0, 10.0]));
@@ -319,45 +319,5 @@ fn a_stiff_clamp_neither_chatters_nor_opens_late() {
             let end = solver.solve(rate, 0.0, &Array::from([0.0, 0.095])).end;
             assert_near(&end.to_vec(), &[ideal], tolerance, "the capacitor's voltage");
         }
-    });
-}
-
-/// Each is on a ramp that lets the steps grow.
-#[test]
-fn no_smooth_pulse_is_missed() {
-    type Case = (fn(&Array) -> Array, f64);
-    let cases: [Case; 5] = [
-        (|x| (-x.square()).exp(), PI.sqrt()),
-        (|x| (x + 5.0).tanh() - (x - 5.0).tanh(), 20.0),
-        (|x| x.cosh().powi::<-2>(), 2.0),
-        (|x| x.sigmoid() * (-x).sigmoid(), 1.0),
-        (|x| 1.0 / (1.0 + x.square()).square(), 0.5 * PI),
-    ];
-    let area = |pulse: fn(&Array) -> Array, width: &Array| {
-        from_zero(|t, _| 1.0 + 1e3 * pulse(&((t - 37.3) / width)), 100.0).end - 100.0
-    };
-    on_cpu(|| {
-        for (pulse, expected) in cases {
-            let [value, slope] = value_and_slope(|width| area(pulse, width), 1e-3);
-            let plain = area(pulse, &Array::scalar(1e-3)).item();
-            assert_near(&[plain, value, 1e-3 * slope], &[expected; 3], 1e-6, "the area");
-        }
-    });
-    for device in compiled_devices() {
-        let found = with_device(device, || area(cases[0].0, &Array::scalar(1e-3)).item());
-        assert_near(&[found], &[cases[0].1], 1e-6, "on a device");
-    }
-}
-
-/// Shockley's diode conducts for a twentieth of each period. The value is that of SciPy's Radau.
-#[test]
-fn a_rectifier_meets_every_crest() {
-    let rate = |t: &Array, v: &Array| {
-        1e-8 * ((10.0 * (100.0 * PI * t).sin() - v) / 0.025).expm1() - v / 0.1
-    };
-    let (absolute, times) = (Array::scalar(1e-10), Array::from([0.0, 0.095]));
-    on_cpu(|| {
-        let end = Rodas::new(&absolute).solve(rate, 0.0, &times).end.to_vec();
-        assert_near(&end, &[8.542_195_68], 1e-7, "the capacitor's voltage");
     });
 }

@@ -1,0 +1,185 @@
+//! Smooth pulses and peaks, far narrower than a step or than the gaps between nodes.
+
+use super::on_cpu;
+use super::switches::{from_zero, solver, value_and_slope};
+use crate::harness::{assert_near, compiled_devices};
+use covector::integrate::{DormandPrince, Quadrature, Rodas, quad};
+use covector::*;
+use std::f64::consts::{FRAC_PI_2, PI, TAU};
+
+const INFINITY: f64 = f64::INFINITY;
+
+type Function = fn(&Array) -> Array;
+type Particle = (Array, Array);
+
+/// Each is on a ramp that lets the steps grow.
+#[test]
+fn no_smooth_pulse_is_missed() {
+    type Case = (fn(&Array) -> Array, f64);
+    let cases: [Case; 5] = [
+        (|x| (-x.square()).exp(), PI.sqrt()),
+        (|x| (x + 5.0).tanh() - (x - 5.0).tanh(), 20.0),
+        (|x| x.cosh().powi::<-2>(), 2.0),
+        (|x| x.sigmoid() * (-x).sigmoid(), 1.0),
+        (|x| 1.0 / (1.0 + x.square()).square(), 0.5 * PI),
+    ];
+    let area = |pulse: fn(&Array) -> Array, width: &Array| {
+        from_zero(|t, _| 1.0 + 1e3 * pulse(&((t - 37.3) / width)), 100.0).end - 100.0
+    };
+    on_cpu(|| {
+        for (pulse, expected) in cases {
+            let [value, slope] = value_and_slope(|width| area(pulse, width), 1e-3);
+            let plain = area(pulse, &Array::scalar(1e-3)).item();
+            assert_near(&[plain, value, 1e-3 * slope], &[expected; 3], 1e-6, "the area");
+        }
+    });
+    for device in compiled_devices() {
+        let found = with_device(device, || area(cases[0].0, &Array::scalar(1e-3)).item());
+        assert_near(&[found], &[cases[0].1], 1e-6, "on a device");
+    }
+}
+
+/// Shockley's diode conducts for a twentieth of each period. The value is that of SciPy's Radau.
+#[test]
+fn a_rectifier_meets_every_crest() {
+    let rate = |t: &Array, v: &Array| {
+        1e-8 * ((10.0 * (100.0 * PI * t).sin() - v) / 0.025).expm1() - v / 0.1
+    };
+    let (absolute, times) = (Array::scalar(1e-10), Array::from([0.0, 0.095]));
+    on_cpu(|| {
+        let end = Rodas::new(&absolute).solve(rate, 0.0, &times).end.to_vec();
+        assert_near(&end, &[8.542_195_68], 1e-7, "the capacitor's voltage");
+    });
+}
+
+/// The state after a time of 100, in this `potential`.
+fn flight(potential: impl Fn(&Array) -> Array, start: &Particle) -> Particle {
+    let rate = |_: &Array, (x, v): &Particle| (v.clone(), -grad(&potential, x));
+    let solver = DormandPrince::new((Array::scalar(1e-11), Array::scalar(1e-11)));
+    solver.relative_tolerance(1e-10).solve(rate, start, &Array::from([0.0, 100.0])).end
+}
+
+/// The particle has half the energy that it would need to pass.
+#[test]
+fn a_free_particle_is_turned_back_by_a_thin_barrier() {
+    let barriers: [Function; 5] = [
+        |x| (-0.5 * x * x).exp(),
+        |x| x.cosh().powi::<-2>(),
+        |x| 1.0 / (1.0 + (-x).exp()),
+        |x| x.sigmoid(),
+        |x| (-(1.0 + x.square()).sqrt()).exp() * 3.0,
+    ];
+    let last_speed = |barrier: Function, speed: &Array| {
+        flight(|x| barrier(&((x - 37.3) / 1e-3)), &(Array::scalar(0.0), speed.clone())).1
+    };
+    on_cpu(|| {
+        for barrier in barriers {
+            let plain = last_speed(barrier, &Array::scalar(1.0)).item();
+            assert_near(&[plain], &[-1.0], 1e-8, "the speed");
+        }
+        let found = value_and_slope(|speed| last_speed(barriers[0], speed), 1.0);
+        assert_near(&found, &[-1.0; 2], 1e-5, "the speed and its derivative");
+    });
+    for device in compiled_devices() {
+        let found = with_device(device, || last_speed(barriers[0], &Array::scalar(1.0)).item());
+        assert_near(&[found], &[-1.0], 1e-8, "on a device");
+    }
+}
+
+/// They swap their speeds, also while both travel a thousand times faster.
+#[test]
+fn two_particles_collide_in_any_frame() {
+    let repulsion =
+        |x: &Array| (-((x.index_axis(0, 1) - x.index_axis(0, 0)) / 1e-2).square()).exp();
+    on_cpu(|| {
+        for drift in [0.0, 1e3] {
+            let start = (Array::from([0.0, 37.3]), Array::from([1.0, 0.0]) + drift);
+            let speeds = flight(repulsion, &start).1 - drift;
+            assert_near(&(speeds + 1.0).to_vec(), &[1.0, 2.0], 1e-5, "the speeds");
+        }
+    });
+}
+
+#[test]
+fn a_pulse_may_be_in_a_branch_or_a_short_loop() {
+    let pulse = |t: &Array, at: &Array| 1e3 * (-((t - at) / 1e-3).square()).exp();
+    let times = Array::from([37.3, 61.7]);
+    let in_branch = |t: &Array, is_on: &Array<bool>| {
+        cond(is_on, || pulse(t, &Array::scalar(37.3)), || Array::scalar(0.0))
+    };
+    let in_loop = |t: &Array| fold(|sum: &Array, at| sum + pulse(t, at), 0.0, &times);
+    on_cpu(|| {
+        let branched = jit(|is_on| from_zero(|t, _| 1.0 + in_branch(t, is_on), 100.0).end);
+        let looped = solver().solve(|t, _| 1.0 + in_loop(t), 0.0, &Array::from([0.0, 100.0])).end;
+        let areas = [branched(&Array::scalar(true)), looped].map(|x| x.item() - 100.0);
+        assert_near(&areas, &[PI.sqrt(), 2.0 * PI.sqrt()], 1e-7, "the areas");
+    });
+}
+
+#[test]
+fn quadrature_finds_peaks_between_its_nodes() {
+    let cases: [(Function, [f64; 2], f64); 11] = [
+        (|x| (-(x - 1e3).square()).exp(), [-INFINITY, INFINITY], PI.sqrt()),
+        (|x| (-0.5 * (x + 1e6) * (x + 1e6)).exp(), [-INFINITY, INFINITY], TAU.sqrt()),
+        (|x| 1.0 + 1e6 * (-((x - 0.37) / 1e-6).square()).exp(), [0.0, 1.0], 1.0 + PI.sqrt()),
+        (|x| ((x - 0.3) / 1e-5).cosh().powi::<-2>(), [1.0, 0.0], -2e-5),
+        (|x| (-1e12 * x).exp(), [0.0, 1.0], 1e-12),
+        (|x| (1e12 * x).exp(), [-1.0, 0.0], 1e-12),
+        (|x| x.powi::<3>() / (1e9 * x).expm1(), [0.0, INFINITY], PI.powi(4) / 15.0 * 1e-36),
+        (|x| x.sqrt() * (-x / 4e-20).exp(), [0.0, INFINITY], 4e-30 * PI.sqrt()),
+        (|x| (-500.0 - (x - 123.4).square()).exp() * 500_f64.exp(), [-1e6, 1e6], PI.sqrt()),
+        (|x| x.greater(0.1).select((-(x - 7e3).square()).exp(), 0.0), [0.0, INFINITY], PI.sqrt()),
+        (
+            |x| (-((x - Array::linspace(0.1, 0.9, 7)) / 1e-5).square()).exp().sum(),
+            [0.0, 1.0],
+            7e-5 * PI.sqrt(),
+        ),
+    ];
+    on_cpu(|| {
+        for (number, (f, [from, to], expected)) in cases.into_iter().enumerate() {
+            let share = quad(f, from, to).item() / expected;
+            assert_near(&[share], &[1.0], 1.5e-8, &format!("case {number}"));
+        }
+        let area = |width: &Array| quad(|x| (-((x - 1e3) / width).square()).exp(), 0.0, INFINITY);
+        assert_near(&grad(area, 0.5).to_vec(), &[PI.sqrt()], 1.5e-8, "the derivative");
+    });
+    for device in compiled_devices() {
+        let area = |at: &Array| quad(|x| (-(x - at).square()).exp(), -INFINITY, INFINITY);
+        let areas = with_device(device, || vmap(area, &Array::from([0.0, 30.0, -3e4])).to_vec());
+        assert_near(&areas, &[PI.sqrt(); 3], 1.5e-8, "on a device");
+    }
+}
+
+#[test]
+fn quadrature_has_not_converged_while_it_misses_a_peak() {
+    let line = |x: &Array| 1.0 + (-((x - 0.37) / 1e-9).square()).exp() / 1e-9;
+    let integral =
+        with_device(Device::Cpu, || Quadrature::new(0.0, 1.0).max_intervals(8).integrate(line));
+    assert!(!integral.converged.item() && integral.error.item() == INFINITY);
+}
+
+/// Each has bounds that are loose, infinite, or narrower than rounding can resolve.
+#[test]
+fn quadrature_chases_no_peak_that_is_not_there() {
+    // The integral of 1/√cos is Γ(¼)² / (2·√(2π)).
+    let lemniscate = 2.622_057_554_292_12;
+    let cases: [(Function, [f64; 2], f64); 7] = [
+        (|x| ((5.0 - x) / 1e-25).sigmoid(), [0.0, 21.0], 5.0),
+        (|x| (x / 1e-300).tanh(), [0.0, 1.0], 1.0),
+        (|x| (x / 1e-300).tanh(), [-0.3, 1.0], 0.7),
+        (|x| (-0.5 * x.log()).exp(), [0.0, 1.0], 2.0),
+        (|x| 1.0 / x.cos().sqrt(), [0.0, FRAC_PI_2], lemniscate),
+        (|x| (-0.5 * x.cos().log()).exp(), [0.0, FRAC_PI_2], lemniscate),
+        (|x| 1e-3 / (x * x - 2.0 * x + 1.000_001), [0.0, 3.0], 1e3_f64.atan() + 2e3_f64.atan()),
+    ];
+    on_cpu(|| {
+        for (number, (f, [from, to], expected)) in cases.into_iter().enumerate() {
+            assert_near(
+                &quad(f, from, to).to_vec(),
+                &[expected],
+                1.5e-8,
+                &format!("case {number}"),
+            );
+        }
+    });
+}
