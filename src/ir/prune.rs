@@ -28,6 +28,21 @@ fn extract(program: &Program, used: &[bool], steps: &[Cow<Step>], outputs: &[Var
     )
 }
 
+/// The same for the body of a loop or a branch, which is shared instead if it loses nothing. Most bodies have been pruned
+/// before, once for each loop around them.
+fn extract_body(
+    body: &Arc<Program>,
+    used: &[bool],
+    steps: &[Cow<Step>],
+    outputs: &[Var],
+) -> Arc<Program> {
+    let is_whole = steps.len() == body.steps.len()
+        && outputs.len() == body.outputs.len()
+        && !used.contains(&false)
+        && steps.iter().all(|step| matches!(step, Cow::Borrowed(_)));
+    if is_whole { body.clone() } else { Arc::new(extract(body, used, steps, outputs)) }
+}
+
 /// A smaller primitive, and which of the operands and results it still has.
 #[derive(Clone)]
 struct Pruned {
@@ -59,9 +74,9 @@ impl Pruner {
                 continue;
             }
             let step = match step.primitive {
-                Primitive::Scan(_) | Primitive::Call(_) => Cow::Owned(
-                    self.step(step, step.outputs.iter().map(|var| live[var.index()]).collect()),
-                ),
+                Primitive::Scan(_) | Primitive::Call(_) => {
+                    self.step(step, step.outputs.iter().map(|var| live[var.index()]).collect())
+                }
                 _ => Cow::Borrowed(step),
             };
             step.inputs.iter().for_each(|var| live[var.index()] = true);
@@ -71,7 +86,7 @@ impl Pruner {
         (steps, program.inputs.iter().map(|var| live[var.index()]).collect())
     }
 
-    fn step(&mut self, step: &Step, wanted: Vec<bool>) -> Step {
+    fn step<'p>(&mut self, step: &'p Step, wanted: Vec<bool>) -> Cow<'p, Step> {
         let key = (std::ptr::from_ref(step), wanted.clone());
         let pruned = match (self.known.get(&key), &step.primitive) {
             (Some(pruned), _) => pruned.clone(),
@@ -80,12 +95,16 @@ impl Pruner {
             (None, other) => unreachable!("`{other}` has no parts to drop"),
         };
         self.known.entry(key).or_insert_with(|| pruned.clone());
-        Step {
+        let mut bodies = pruned.primitive.programs().iter().zip(step.primitive.programs());
+        if bodies.all(|(new, old)| Arc::ptr_eq(new, old)) {
+            return Cow::Borrowed(step);
+        }
+        Cow::Owned(Step {
             primitive: pruned.primitive,
             inputs: kept(&step.inputs, &pruned.operands).into(),
             outputs: kept(&step.outputs, &pruned.results).into(),
             source: step.source,
-        }
+        })
     }
 
     /// A carry stays if its last value is wanted, or if anything that stays reads it.
@@ -102,7 +121,7 @@ impl Pruner {
             let (carries, streams, _) = scan.split(&used);
             let count = |flags: &[bool]| flags.iter().filter(|&&flag| flag).count();
             let primitive = Primitive::Scan(Scan {
-                body: Arc::new(extract(&scan.body, &used, &steps, &outputs)),
+                body: extract_body(&scan.body, &used, &steps, &outputs),
                 sweep: scan.sweep,
                 carries: count(carries),
                 streams: count(streams),
@@ -118,7 +137,7 @@ impl Pruner {
         let arguments = 0..call.branches[0].inputs.len();
         let used: Vec<_> = arguments.map(|i| live.iter().any(|(_, used)| used[i])).collect();
         let branches = call.branches.iter().zip(&live).map(|(branch, (steps, _))| {
-            Arc::new(extract(branch, &used, steps, &kept(&branch.outputs, &wanted)))
+            extract_body(branch, &used, steps, &kept(&branch.outputs, &wanted))
         });
         let primitive = Primitive::Call(Call { branches: branches.collect() });
         Pruned { primitive, operands: [vec![true; live.len() - 1], used].concat(), results: wanted }
