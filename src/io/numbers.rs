@@ -95,7 +95,7 @@ fn floats(data: Data, dtype: DType, (factor, divisor): (f64, f64)) -> Result<Dat
     let convert = |x: f64| round(x * factor / divisor);
     // As in a cast, small elements may vanish beside the largest.
     let largest = all.iter().filter(|x| x.is_finite()).fold(0.0, |most, x| x.abs().max(most));
-    let least = if dtype == DType::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+    let least = dtype.least_normal();
     let vanishes = |x: f64| x.abs() == largest && convert(x) != x && convert(x).abs() < least;
     let fits = |x: f64| !x.is_finite() || convert(x).is_finite() && !vanishes(x);
     require(&all, fits, &format!("is outside the range of {dtype} once converted"))?;

@@ -39,6 +39,11 @@ impl DType {
     pub(crate) fn epsilon(self) -> f64 {
         if self == Self::F32 { f32::EPSILON.into() } else { f64::EPSILON }
     }
+
+    /// The least positive float that has all its digits.
+    pub(crate) fn least_normal(self) -> f64 {
+        if self == Self::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE }
+    }
 }
 
 /// It is `pub` only to appear in the sealed part of `HostArguments`.

@@ -231,8 +231,7 @@ impl<'b> Samples<'b> {
 
 /// A `tolerance` above zero, so that the search for a root at zero ends.
 fn positive<'b>(tolerance: Value<'b>, [from, to]: [Value<'b>; 2]) -> Value<'b> {
-    let is_single = tolerance.dtype() == DType::F32;
-    let least = if is_single { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+    let least = tolerance.dtype().least_normal();
     // `overload` may give the ends a unit, which a plain number would lack.
     match is_overloading() {
         true => tolerance.maximum(least.sqrt() * (to - from).abs()),

@@ -1,8 +1,8 @@
 //! A differential equation as programs, with the types and units of its state set aside.
 
-use crate::integrate::bundle::{Bundle, bundle};
-use crate::integrate::surfaces::{Pulses, Reading, Switches};
-use crate::integrate::vector::{Vector, zip};
+use crate::integrate::bundle::{Bundle, branch, bundle};
+use crate::integrate::surfaces::{Pulses, Reading, Switches, excess};
+use crate::integrate::vector::{Vector, any, zip};
 use crate::ir::{Builder, Program, Type, Value};
 
 /// All the arrays of a state, floats or not.
@@ -23,7 +23,7 @@ pub(in crate::integrate) struct Equation {
     pub switches: Option<Switches>,
     /// Whether it may also jump while those are held.
     pub hides_jumps: bool,
-    pub pulses: Vec<Pulses>,
+    pub pulses: Option<Pulses>,
     /// `(state, step) → state`.
     pub retract: Function,
     /// `(origin, state) → step`.
@@ -112,14 +112,18 @@ impl<'b> System<'_, 'b> {
         self.read(time, state, &|_, own| own).modes.detached()
     }
 
-    /// Whether a step between two times and states may pass over a smooth pulse, unless the rate has none.
-    pub fn skips_pulse(self, ends: [(Value<'b>, &State<'b>); 2]) -> Option<Value<'b>> {
-        let Equation { rate, pulses, .. } = self.equation;
-        let inputs = |end: usize| self.operands(rate, &[&[ends[end].0], ends[end].1]).detached();
-        pulses
-            .iter()
-            .map(|pulses| pulses.are_skipped([&inputs(0), &inputs(1)]))
-            .reduce(|a, b| a | b)
+    /// How far the rate may stray from its values at the ends of a step, in the `pulses` that those miss. The path lies within
+    /// the hull of some `corners`, of which the ends are the first two.
+    pub fn missed(self, pulses: &Pulses, corners: [(Value<'b>, &State<'b>); 3]) -> Vector<'b> {
+        let corners =
+            corners.map(|(time, state)| self.operands(&self.equation.rate, &[&[time], state]));
+        let suspects = pulses.suspects(&corners.to_vec().detached(), None);
+        let measured = || {
+            let [within, ends] = [Some(&suspects), None]
+                .map(|suspects| [0, 1].map(|end| pulses.evaluate(&corners[end], suspects)));
+            excess(within.each_ref(), ends.each_ref())
+        };
+        branch(any(self.builder, suspects.flags.iter().copied()), measured, || self.filled(0.0))
     }
 
     pub fn event_levels(self, time: Value<'b>, state: &[Value<'b>]) -> Vec<Value<'b>> {

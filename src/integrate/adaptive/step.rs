@@ -4,12 +4,12 @@ use super::Settings;
 use super::controller::{Controller, Leg, Proposal, Tolerance, Verdict};
 use super::equation::{State, System};
 use super::hybrid::Hybrid;
-use super::method::{Attempt, Interpolant, Trial, coefficients};
+use super::method::{Attempt, Interpolant, Trial, coefficients, interpolated};
 use super::probes::{Evidence, Prober, Probes, finite};
 use super::watch::Watch;
 use crate::integrate::Status;
 use crate::integrate::bundle::{Bundle, bundle};
-use crate::integrate::vector::{Vector, all_finite, flag, scaled, worst_ratio};
+use crate::integrate::vector::{Vector, all_finite, flag, scaled, worst_ratio, zip};
 use crate::ir::{DType, Value};
 
 /// While the state rests, its tolerance is seldom chosen with any motion in mind, and only the probes bound the
@@ -89,10 +89,6 @@ impl<'b> Stepper<'_, 'b> {
         let given = now.probes.as_ref().map(|probes| (&now.state, &probes.tangent));
         let (mut tried, tangents) = self.probed(given, || self.trial(system, now, proposal.end));
         let (mut verdict, probes) = self.judge(now, (&tried, tangents.as_ref()), &proposal);
-        let ends = [(now.time, &now.state), (proposal.end, &tried.trial.state)];
-        if let Some(skips) = system.skips_pulse(ends) {
-            verdict.reject_if(skips & !proposal.is_shortest);
-        }
         let can_start =
             all_finite(builder, &[&now.state[..], &tried.first_slope, &[proposal.span]].concat());
         if self.is_differentiated {
@@ -244,6 +240,20 @@ impl<'b> Stepper<'_, 'b> {
         self.trial(System { parameters, ..self.system }, &now.each(&mut gate), gate(end))
     }
 
+    /// The state at which the tangents to a step's path at its two ends meet, if that is taken for a parabola.
+    fn control_point(&self, attempt: &Attempt<'_, 'b>, trial: &Trial<'b>) -> State<'b> {
+        let (method, length) = (self.settings.method, attempt.length());
+        if method.stability_limit().is_some() {
+            return attempt.system.moved(attempt.state, &scaled(attempt.slope, 0.5 * length));
+        }
+        // A stiff rate magnifies the state's error, so its slope tells less than the interpolant.
+        let stages = &trial.stages;
+        let powers = if self.keeps_stages { &coefficients(method, stages) } else { stages };
+        let halfway = interpolated(powers, 0.5 * length, length);
+        let change = zip(&halfway, &trial.change, |halfway, whole| 2.0 * halfway - 0.5 * whole);
+        attempt.system.moved(attempt.state, &change)
+    }
+
     fn trial(&self, system: System<'_, 'b>, now: &Progress<'b>, end: Value<'b>) -> Tried<'b> {
         let Self { sparsity, is_interpolated, .. } = *self;
         let modes = now.switch_modes();
@@ -280,6 +290,11 @@ impl<'b> Stepper<'_, 'b> {
                 is_euler,
                 &Trial { state, slope: slope.clone(), change, errors, stages },
             );
+        }
+        if let Some(pulses) = &system.equation.pulses {
+            let bend = self.control_point(&attempt, &trial);
+            let corners = [(start, state), (end, &trial.state), (attempt.time_at(0.5), &bend)];
+            trial.errors.push(scaled(&system.missed(pulses, corners), length));
         }
         let interpolant = Interpolant {
             start,

@@ -1,7 +1,6 @@
 //! The loop of adaptive quadrature. Each step halves the worst interval, and applies the 21-point rule of
 //! Gauss and Kronrod to both halves. The rule and its error estimate are those of QUADPACK's `qk21`.
 
-use super::peaks::Peaks;
 use super::range::Piece;
 use super::walk::Integrand;
 use crate::autodiff::batch;
@@ -50,18 +49,12 @@ bundle! {
         pub centres: Value<'b>,
         pub radii: Value<'b>,
         sums: Vec<Sums<'b>>,
-        peaks: Option<Peaks<'b>>,
     }
 }
 
 impl<'b> Intervals<'b> {
-    /// Their errors are unbounded while a peak is missed.
     pub fn totals(&self) -> Vec<Sums<'b>> {
-        let mut totals = Vec::from_iter(self.sums.iter().map(|sums| sums.total()));
-        if let Some(is_missed) = self.peaks.map(|peaks| peaks.are_missed().any(&[0])) {
-            totals.iter_mut().for_each(|x| x.error = x.error.unless(is_missed, f64::INFINITY));
-        }
-        totals
+        self.sums.iter().map(|sums| sums.total()).collect()
     }
 }
 
@@ -107,10 +100,6 @@ impl<'b> Bisection<'_, 'b> {
             centres: builder.full(&slots, 0.0),
             radii: builder.full(&slots, 1.0),
             sums: self.zeros(&[self.max_intervals]),
-            peaks: self.pulses.map(|_| {
-                let unseen = builder.full(&slots, f64::NEG_INFINITY);
-                Peaks { unseen, seen: unseen.row(0) }
-            }),
         };
         repeat_while(
             builder,
@@ -142,7 +131,10 @@ impl<'b> Bisection<'_, 'b> {
             None => range.at(nodes),
         };
         let heights =
-            batch(builder, program, &[points.merge_with_next(0)], captured, points.ty().len());
+            batch(builder, program, &[points.merge_with_next(0)], captured, points.ty().len())
+                .each(&mut |x| x.split_axis(0, [2, KRONROD_NODES.len()]));
+        let missed =
+            self.pulses.map(|all| self.integrand.missed(all, (piece, halves, radius), &heights));
         let extent = points.max(&[1]) + (-points).max(&[1]);
         let is_resolved =
             (RESOLVED_ROUNDINGS * dtype.epsilon() * points.abs().max(&[1])).less(extent);
@@ -154,9 +146,9 @@ impl<'b> Bisection<'_, 'b> {
             let slots = slots.align_left(all.rank());
             all.unless(slots.equal(worst), halves.row(0)).unless(slots.equal(count), halves.row(1))
         };
-        let next = |(old, heights): (&Sums<'b>, Value<'b>)| {
-            let mut new =
-                kronrod(heights.split_axis(0, [2, KRONROD_NODES.len()]), radius * stretch);
+        let next = |(array, old): (usize, &Sums<'b>)| {
+            let mut new = kronrod(heights[array], radius * stretch);
+            new.error = missed.iter().fold(new.error, |error, missed| error + missed[array]);
             let is_trusted = (is_resolved | is_first).align_left(new.error.rank());
             new.error = new.error.unless(!is_trusted, new.error.maximum(new.magnitude));
             // After a NaN or an infinity, a number keeps the estimate that it had, and is given up.
@@ -168,22 +160,14 @@ impl<'b> Bisection<'_, 'b> {
                 magnitude: stored(old.magnitude, new.magnitude.unless(is_lost, parent.magnitude)),
             }
         };
-        let sums = Vec::from_iter(now.sums.iter().zip(heights).map(next));
+        let sums = Vec::from_iter(now.sums.iter().enumerate().map(next));
         let (centres, radii) = (stored(centres, halves), stored(radii, radius.broadcast(&[2])));
-        let peaks = self.pulses.zip(now.peaks).map(|(pulses, old)| {
-            let new = Peaks::of(pulses, (range, piece), captured, (halves, radius));
-            Peaks { unseen: stored(old.unseen, new.unseen), seen: old.seen.maximum(new.seen) }
-        });
-        let next = Intervals { count: count + 1.0, centres, radii, sums, peaks, ..now };
+        let next = Intervals { count: count + 1.0, centres, radii, sums, ..now };
 
         let urgencies = next.sums.iter().zip(self.allowances(&next.totals(), tolerance));
-        let mut urgency = urgencies.fold(centres.full_like(0.0), |greatest, (&sums, allowance)| {
+        let urgency = urgencies.fold(centres.full_like(0.0), |greatest, (&sums, allowance)| {
             greatest.maximum(Self::urgency(sums, allowance, count).cast(dtype))
         });
-        // A missed peak comes first, since the tolerance is a share of a total that lacks it.
-        if let Some(peaks) = peaks {
-            urgency = urgency.unless(peaks.are_missed(), f64::INFINITY);
-        }
         let goes_on = (-urgency).less(0.0).any(&[0]) & next.count.less(self.max_intervals as f64);
         Intervals { goes_on, worst: urgency.arg_extreme(Reduction::Max, 0), ..next }
     }

@@ -27,30 +27,42 @@ pub(super) fn enclose<'b>(
     program.rewrite(builder, inputs, |step, x| enclose_step(builder, step, x))
 }
 
-/// The same while the inputs move along a straight line between two `ends`, and then the results at each of those.
+/// Bounds throughout a convex hull, and the values at its corners.
+type Hull<'b> = (Bounds<'b>, Vec<Value<'b>>);
+
+/// Those of each result, while the inputs stay within the hull of some `corners`.
 ///
-/// What is linear lies between its own ends, so the terms of a difference may move together at no loss.
-pub(super) fn enclose_between<'b>(
+/// What is linear lies between its own values at the corners, so the terms of a difference may move together at no loss.
+pub(super) fn enclose_hull<'b>(
     program: &Program,
-    ends: [&[Value<'b>]; 2],
-) -> Vec<[Option<Bounds<'b>>; 3]> {
-    let (builder, pairs) = (ends[0][0].builder, ends[0].iter().zip(ends[1]));
-    let trends = trends(program, &Vec::from_iter(pairs.clone().map(|(a, b)| a.var != b.var)));
-    let straight = |a: Value<'b>, b: Value<'b>| {
-        let between = if a.var == b.var { Bounds::exactly(a) } else { Bounds::hull(&[a, b]) };
-        [between, Bounds::exactly(a), Bounds::exactly(b)].map(Some)
+    corners: &[Vec<Value<'b>>],
+) -> Vec<Option<Hull<'b>>> {
+    let across = |input: usize| Vec::from_iter(corners.iter().map(|corner| corner[input]));
+    let inputs = Vec::from_iter((0..corners[0].len()).map(across));
+    let moves = |x: &Vec<Value<'b>>| x.iter().any(|other| other.var != x[0].var);
+    let (builder, trends) =
+        (inputs[0][0].builder, trends(program, &Vec::from_iter(inputs.iter().map(moves))));
+    let linear = |x: Vec<Value<'b>>| {
+        Some((if moves(&x) { Bounds::hull(&x) } else { Bounds::exactly(x[0]) }, x))
     };
-    let inputs = Vec::from_iter(pairs.map(|(&a, &b)| straight(a, b)));
-    program.rewrite(builder, &inputs, |step, x| {
-        let part = |i: usize| enclose_step(builder, step, &Vec::from_iter(x.iter().map(|x| x[i])));
-        let ends = part(1).into_iter().zip(part(2));
-        match trends[step.outputs[0].index()] {
-            Trend::Fixed => ends.map(|(first, _)| [first; 3]).collect(),
-            Trend::Linear => ends
-                .map(|(a, b)| a.zip(b).map_or([None; 3], |(a, b)| straight(a.low, b.low)))
-                .collect(),
-            _ => part(0).into_iter().zip(ends).map(|(between, (a, b))| [between, a, b]).collect(),
-        }
+    program.rewrite(builder, &Vec::from_iter(inputs.into_iter().map(linear)), |step, x| {
+        let rule = |part: &dyn Fn(&Hull<'b>) -> Bounds<'b>| {
+            enclose_step(builder, step, &Vec::from_iter(x.iter().map(|x| x.as_ref().map(part))))
+        };
+        let trend = trends[step.outputs[0].index()];
+        let distinct = if trend == Trend::Fixed { 1 } else { corners.len() };
+        let at_corners = Vec::from_iter((0..distinct).map(|i| rule(&|x| Bounds::exactly(x.1[i]))));
+        let between = (trend > Trend::Linear).then(|| rule(&|x| x.0));
+        let result = |output: usize| {
+            let values =
+                at_corners.iter().cycle().take(corners.len()).map(|x| Some(x[output]?.low));
+            let values = values.collect::<Option<_>>()?;
+            match &between {
+                Some(between) => Some((between[output]?, values)),
+                None => linear(values),
+            }
+        };
+        (0..step.outputs.len()).map(result).collect()
     })
 }
 

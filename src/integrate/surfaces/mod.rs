@@ -6,7 +6,7 @@
 //! | finding where a path first crosses one | `locate`, with `bounds` and `trends` |
 //! | how that crossing moves | `delay` |
 //! | the same for jumps that cannot be held, such as those in a loop | `hidden`, with `decisions` |
-//! | finding smooth pulses, which have no surface | `pulses` |
+//! | finding smooth pulses, which have no surface | `pulses`, with `shapes` |
 
 mod bounds;
 mod decisions;
@@ -16,11 +16,12 @@ mod inlining;
 mod locate;
 mod pulses;
 mod ranks;
+mod shapes;
 mod switches;
 mod trends;
 
 pub(super) use delay::{delay_of_root, first_of};
 pub(super) use hidden::{Jump, Shore, hides_jumps, nudge};
 pub(super) use locate::{Locator, Sample};
-pub(super) use pulses::{LEAST_HEIGHT, Pulses};
+pub(super) use pulses::{Pulses, Suspects, excess};
 pub(super) use switches::{Reading, Switches};

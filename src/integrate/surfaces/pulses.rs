@@ -2,54 +2,51 @@
 //!
 //! They are built from functions that are flat outside a small range of their argument, as in `exp(−(x/w)²)`,
 //! `1 / (1 + (x/w)²)` or `tanh(x/w) − tanh(x/w − 1)`. [Bounds](super::bounds) on that argument tell whether the
-//! *gap* between the points holds that range.
-//!
-//! The *height* of an argument is about the logarithm of the pulse there: an exponent itself, or minus the distance
-//! from the middle of an edge.
+//! *gap* between the points may hold that range. If so, the whole function is evaluated with the argument moved there. How far
+//! that strays from its values at the points is an error estimate like any other, so a pulse that is too weak to matter is passed over.
 
-use super::bounds::{Bounds, enclose_between};
+use super::bounds::enclose_hull;
 use super::inlining::written_out;
+use super::shapes::{Kind, Sight};
 use super::trends::{Trend, trends};
-use crate::integrate::vector::any;
-use crate::ir::{
-    Binary, Composite, Named, Primitive, Program, Role, Shape, Step, Unary, Value, Var,
-};
+use crate::integrate::bundle::{Bundle, bundle};
+use crate::integrate::vector::Vector;
+use crate::ir::{Binary, Composite, Named, Primitive, Program, Role, Step, Value, Var};
 
-/// A pulse is flat below this height.
-pub(in crate::integrate) const LEAST_HEIGHT: f64 = -34.0;
-/// It is seen from a point whose height is within this of the greatest in the gap.
-const REACH: f64 = 2.0;
-/// A divisor's trough is seen from a point within this factor of its least magnitude.
-const DEPTH: f64 = 8.0;
 /// Bounds on a matrix product of the state would rival the cost of the step, once a factor has more numbers than this.
 const LARGEST_FACTOR: usize = 16;
 
 pub(in crate::integrate) struct Pulses {
-    /// From the inputs of the function to the argument of each.
+    /// The rate or the integrand, with its branches and short loops written out.
+    function: Program,
+    groups: Vec<Group>,
+}
+
+/// The pulses that one set of inputs brings about.
+struct Group {
+    sites: Vec<Site>,
+    /// From the inputs of the function to the argument at each site.
     arguments: Program,
-    kinds: Vec<Kind>,
     /// Which inputs move across a gap. The others are taken to stay as they are at its start.
     moving: Vec<bool>,
+    sight: Sight,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    /// An exponential, at the greatest of its exponent.
-    Crest,
-    /// A function that changes only where its argument is near zero. So does an exponential in a divisor, as in Fermi's function.
-    Edge,
-    /// A quotient, at the least of its divisor.
-    Trough,
+/// A step of the function that could make a pulse.
+#[derive(Clone, Copy)]
+struct Site {
+    kind: Kind,
+    argument: Var,
+    result: Var,
 }
 
-/// What the bounds tell of an array of pulses in one gap.
-struct Gap<'b> {
-    /// The greatest height within it, and the greatest at an end that is evaluated.
-    height: Value<'b>,
-    seen: Value<'b>,
-    is_missed: Value<'b>,
-    /// Whether the bounds are close to the ends on their other side. If not, they may merely be loose.
-    is_tight: Value<'b>,
+bundle! {
+    /// What a gap may hide, with an array for each site.
+    pub(in crate::integrate) struct Suspects<'b> {
+        pub flags: Vec<Value<'b>>,
+        /// Where the flag is set, an argument within the pulse.
+        arguments: Vec<Value<'b>>,
+    }
 }
 
 impl Pulses {
@@ -57,8 +54,8 @@ impl Pulses {
     ///
     /// The state stays fixed for those that only the time can bring about, since that keeps their bounds narrow. Troughs in the state
     /// are left to the error control, which feels their long tails: every inverse-square force has one.
-    pub fn of_rate(rate: &Program, arrays: usize) -> Vec<Self> {
-        let Some((rate, candidates)) = candidates(rate) else { return Vec::new() };
+    pub fn of_rate(rate: &Program, arrays: usize) -> Option<Self> {
+        let (rate, sites) = candidates(rate)?;
         let [time, state, both] = [0..1, 1..1 + arrays, 0..1 + arrays].map(|moving| {
             let inputs = rate.inputs.iter().enumerate();
             Vec::from_iter(inputs.map(|(i, &x)| moving.contains(&i) && rate[x].dtype.is_float()))
@@ -71,147 +68,154 @@ impl Pulses {
                 && by_state[step.outputs[0].index()] != Trend::Fixed
                 && step.inputs.iter().any(|&x| rate[x].len() > LARGEST_FACTOR)
         });
-        let (of_state, others): (Vec<_>, Vec<_>) =
-            candidates.into_iter().partition(|&(kind, x)| {
-                kind != Kind::Trough && kind.may_hide(by_state[x.index()]) && !is_costly[x.index()]
-            });
-        // An edge or a trough that the state follows would seem to pass while the state is fixed.
-        let of_time = others.into_iter().filter(|&(kind, x)| {
-            kind.may_hide(by_time[x.index()])
-                && (kind == Kind::Crest || by_state[x.index()] == Trend::Fixed)
+        let (of_state, mut of_time): (Vec<_>, Vec<_>) = sites.into_iter().partition(|site| {
+            let (kind, x) = (site.kind, site.argument.index());
+            kind != Kind::Trough && kind.may_hide(by_state[x]) && !is_costly[x]
         });
-        let groups = [(of_time.collect(), time), (of_state, both)];
-        groups.into_iter().filter_map(|(pulses, moving)| Self::new(&rate, pulses, moving)).collect()
+        // An edge or a trough that the state follows would seem to pass while the state is fixed.
+        of_time.retain(|&Site { kind, argument, .. }| {
+            kind.may_hide(by_time[argument.index()])
+                && (kind == Kind::Crest || by_state[argument.index()] == Trend::Fixed)
+        });
+        Self::new(rate, [(of_time, time, Sight::Time), (of_state, both, Sight::State)])
     }
 
     /// Those of an `integrand` whose inputs are a point, then parameters.
     ///
     /// The ends of an interval are not evaluated, so any exponential that moves may hide a crest there.
     pub fn of_integrand(integrand: &Program) -> Option<Self> {
-        let (integrand, mut candidates) = candidates(integrand)?;
+        let (integrand, mut sites) = candidates(integrand)?;
         let moving = Vec::from_iter((0..integrand.inputs.len()).map(|i| i == 0));
         let trends = trends(&integrand, &moving);
-        candidates.retain(|&(kind, x)| match kind {
-            Kind::Trough => kind.may_hide(trends[x.index()]),
-            Kind::Crest | Kind::Edge => trends[x.index()] != Trend::Fixed,
+        sites.retain(|&Site { kind, argument, .. }| match kind {
+            Kind::Trough => kind.may_hide(trends[argument.index()]),
+            Kind::Crest | Kind::Edge => trends[argument.index()] != Trend::Fixed,
         });
-        Self::new(&integrand, candidates, moving)
+        Self::new(integrand, [(sites, moving, Sight::Nodes)])
     }
 
-    fn new(function: &Program, pulses: Vec<(Kind, Var)>, moving: Vec<bool>) -> Option<Self> {
-        let (kinds, vars): (Vec<_>, Vec<_>) = pulses.into_iter().unzip();
-        let Program { types, inputs, steps, .. } = function;
-        let arguments = || Program::extract(types, inputs, steps, &vars).pruned();
-        (!kinds.is_empty()).then(|| Self { arguments: arguments(), kinds, moving })
+    fn new(
+        function: Program,
+        groups: impl IntoIterator<Item = (Vec<Site>, Vec<bool>, Sight)>,
+    ) -> Option<Self> {
+        let Program { types, inputs, steps, .. } = &function;
+        let groups = groups.into_iter().filter(|group| !group.0.is_empty());
+        let groups = Vec::from_iter(groups.map(|(sites, moving, sight)| {
+            let arguments = Vec::from_iter(sites.iter().map(|site| site.argument));
+            let arguments = Program::extract(types, inputs, steps, &arguments).pruned();
+            Group { sites, arguments, moving, sight }
+        }));
+        (!groups.is_empty()).then_some(Self { function, groups })
     }
 
-    /// Whether one may lie unseen between two `ends`, each of which is all the function's inputs.
-    pub fn are_skipped<'b>(&self, ends: [&[Value<'b>]; 2]) -> Value<'b> {
-        let gaps = self.gaps(ends, None);
-        any(ends[0][0].builder, gaps.map(|gap| gap.is_missed & !gap.height.at_most(LEAST_HEIGHT)))
-    }
-
-    /// The greatest height of those that are sure to lie unseen between two `ends`, and the greatest that is seen.
-    /// Each is −∞ if there is none. An exponential that is seen above 1 is no pulse, however it grows.
-    pub fn heights<'b>(&self, ends: [&[Value<'b>]; 2], is_seen: [Value<'b>; 2]) -> [Value<'b>; 2] {
-        let none = ends[0][0].full_like(f64::NEG_INFINITY);
-        let greater = |so_far: Value<'b>, x: Value<'b>, counts: Value<'b>| {
-            let x = x.unless(!counts, f64::NEG_INFINITY);
-            so_far.maximum(x.max(&Shape::from_iter(0..x.rank())).cast(so_far.dtype()))
-        };
-        self.gaps(ends, Some(is_seen)).fold([none; 2], |[unseen, seen], gap| {
-            [
-                greater(unseen, gap.height, gap.is_missed & gap.is_tight & gap.seen.less(0.0)),
-                greater(seen, gap.seen, !gap.seen.is_nan()),
-            ]
-        })
-    }
-
-    /// Both `ends` are evaluated, unless `is_seen` tells which are.
-    fn gaps<'b>(
+    /// Those in a gap whose path lies within the hull of some `corners`, each of which is all the function's inputs.
+    ///
+    /// The first two corners are its ends. The function is evaluated at both, unless `is_seen` tells at which.
+    pub fn suspects<'b>(
         &self,
-        ends: [&[Value<'b>]; 2],
+        corners: &[Vec<Value<'b>>],
         is_seen: Option<[Value<'b>; 2]>,
-    ) -> impl Iterator<Item = Gap<'b>> {
-        let last = self.moving.iter().enumerate().map(|(i, &moves)| ends[usize::from(moves)][i]);
-        let bounds = enclose_between(&self.arguments, [ends[0], &Vec::from_iter(last)]);
-        self.kinds.iter().zip(bounds).filter_map(move |(kind, [between, first, last])| {
-            Some(kind.gap(between?, [first?.low, last?.low], is_seen))
+    ) -> Suspects<'b> {
+        let builder = corners[0][0].builder;
+        let (mut flags, mut arguments) = (Vec::new(), Vec::new());
+        for Group { sites, arguments: program, moving, sight } in &self.groups {
+            let moved = |corner: &Vec<Value<'b>>| {
+                Vec::from_iter(
+                    (0..moving.len()).map(|i| if moving[i] { corner[i] } else { corners[0][i] }),
+                )
+            };
+            let straight = if *sight == Sight::State { corners.len() } else { 2 };
+            let hulls =
+                enclose_hull(program, &Vec::from_iter(corners[..straight].iter().map(moved)));
+            for (site, hull) in sites.iter().zip(hulls) {
+                let unknown = builder.full(&self.function[site.argument], 0.0);
+                let (is_missed, argument) = match hull {
+                    Some((bounds, values)) => (
+                        site.kind.is_missed(*sight, bounds, &values, is_seen),
+                        site.kind.within(bounds, &values, flags.len()),
+                    ),
+                    None => (unknown.less(0.0), unknown),
+                };
+                flags.push(is_missed);
+                arguments.push(argument);
+            }
+        }
+        Suspects { flags, arguments }
+    }
+
+    /// The function's results for these `inputs`, but in the pulse of each of the `suspects`, if any are given.
+    ///
+    /// No solution need come to such a point, so the function's checks are left out.
+    pub fn evaluate<'b>(
+        &self,
+        inputs: &[Value<'b>],
+        suspects: Option<&Suspects<'b>>,
+    ) -> Vector<'b> {
+        let builder = inputs[0].builder;
+        let sites = || self.groups.iter().flat_map(|group| &group.sites).enumerate();
+        self.function.rewrite(builder, inputs, |step, x| {
+            let mut x = x.to_vec();
+            if let Primitive::Check(_) = step.primitive {
+                return vec![x[2]];
+            }
+            for (i, _) in sites().filter(|(_, site)| site.result == step.outputs[0]) {
+                if let (Some(suspects), Some(argument)) = (suspects, x.last_mut()) {
+                    *argument = argument.unless(suspects.flags[i], suspects.arguments[i]);
+                }
+            }
+            builder.push(step.primitive.clone(), &x)
         })
     }
 }
 
-impl Kind {
-    /// That of the function which a `primitive` applies to its last operand.
-    fn of(primitive: &Primitive) -> Option<Self> {
-        use {Binary::*, Unary::*};
-        match primitive {
-            Primitive::Unary(Exp | Expm1) => Some(Self::Crest),
-            Primitive::Unary(Tanh | Sigmoid | Erf | Cosh | SechSquared) => Some(Self::Edge),
-            Primitive::Binary(Div | DivAbsorbing | ChainDiv) => Some(Self::Trough),
-            _ => None,
-        }
-    }
-
-    /// Whether an argument with this `trend` can make a pulse that neither end of a gap sees.
-    fn may_hide(self, trend: Trend) -> bool {
-        trend == Trend::Any || self == Self::Edge && trend != Trend::Fixed
-    }
-
-    fn gap<'b>(
-        self,
-        argument: Bounds<'b>,
-        ends: [Value<'b>; 2],
-        is_seen: Option<[Value<'b>; 2]>,
-    ) -> Gap<'b> {
-        let (Bounds { low, high, .. }, ends) = match self {
-            Self::Crest => (argument, ends),
-            Self::Edge | Self::Trough => (argument.abs().negated(), ends.map(|x| -x.abs())),
-        };
-        // A divisor may all but vanish at an end of a range, and the nodes feel that from afar.
-        let seen = match is_seen.filter(|_| self != Self::Trough) {
-            Some(is_seen) => [0, 1].map(|i| ends[i].unless(!is_seen[i], f64::NEG_INFINITY)),
-            None => ends,
-        };
-        let (seen, lower) = (seen[0].maximum(seen[1]), ends[0].minimum(ends[1]));
-        let is_tight = lower.equal(low) | (2.0 * (lower - low)).less(high - seen);
-        // A pole is no pulse.
-        let is_bounded = high.is_finite() & (argument.low.is_finite() | argument.high.is_finite());
-        if self == Self::Trough {
-            let is_missed = is_bounded & high.less(0.0) & seen.less(DEPTH * high);
-            let [height, seen] = [0.0, f64::NEG_INFINITY].map(|x| high.full_like(x));
-            return Gap { height, seen, is_missed, is_tight };
-        }
-        Gap { height: high, seen, is_missed: is_bounded & (seen + REACH).less(high), is_tight }
-    }
+/// How far either of the results that were found `within` pulses lies beyond both of those at the `ends` of the gap. A mere edge lies between
+/// them, and the usual error estimates see that.
+pub(in crate::integrate) fn excess<'b>(
+    within: [&Vector<'b>; 2],
+    ends: [&Vector<'b>; 2],
+) -> Vector<'b> {
+    let beyond = |array: usize, x: Value<'b>| {
+        let [first, last] = ends.map(|results| results[array]);
+        let (above, below) = (x - first.maximum(last), first.minimum(last) - x);
+        // A tie keeps its derivative, which is all that a pulse of zero strength has.
+        let reaches = |distance: Value<'b>| (-distance).at_most(0.0);
+        reaches(above).select(above, below.unless(!reaches(below), 0.0))
+    };
+    // The weights differ, so that derivatives of opposite signs do not cancel.
+    (0..ends[0].len()).map(|i| beyond(i, within[0][i]) + 0.5 * beyond(i, within[1][i])).collect()
 }
 
-/// A `function` with its branches and short loops written out, and the arguments in it that could make a pulse.
-fn candidates(function: &Program) -> Option<(Program, Vec<(Kind, Var)>)> {
+/// A `function` with its branches and short loops written out, and the steps in it that could make a pulse.
+fn candidates(function: &Program) -> Option<(Program, Vec<Site>)> {
     let may_pulse = |primitive: &Primitive| Kind::of(primitive).is_some();
     if function.communicates() || !function.contains(&may_pulse) {
         return None;
     }
     let function = written_out(function, may_pulse).pruned();
-    // They are read at points that are never visited otherwise, where nothing may fail. Bounds skip the checks.
+    // Arguments are read at points that are never visited otherwise, where nothing may fail. Bounds skip the checks.
     let may_fail = downstream(&function, |step| {
         step.primitive.is_fallible() && !matches!(step.primitive, Primitive::Check(_))
     });
-    let (mut found, mut is_in_divisor) = (Vec::new(), vec![false; function.types.len()]);
+    let (mut sites, mut is_in_divisor) = (Vec::new(), vec![false; function.types.len()]);
     for step in function.steps.iter().rev() {
-        let kind = Kind::of(&step.primitive);
         let divides = step.outputs.iter().any(|var| is_in_divisor[var.index()]);
         if divides || is_power(&step.primitive) {
             step.inputs.iter().for_each(|var| is_in_divisor[var.index()] = true);
         }
-        let Some((kind, &x)) = kind.zip(step.inputs.last()) else { continue };
-        is_in_divisor[x.index()] |= kind == Kind::Trough;
-        if function[x].dtype.is_float() && function[x].len() > 0 && !may_fail[x.index()] {
-            found.push((kind, x));
-            found.extend((kind == Kind::Crest && divides).then_some((Kind::Edge, x)));
+        let Some((kind, &argument)) = Kind::of(&step.primitive).zip(step.inputs.last()) else {
+            continue;
+        };
+        is_in_divisor[argument.index()] |= kind == Kind::Trough;
+        let ty = &function[argument];
+        if ty.dtype.is_float() && ty.len() > 0 && !may_fail[argument.index()] {
+            let site = Site { kind, argument, result: step.outputs[0] };
+            sites.push(site);
+            sites.extend(
+                (kind == Kind::Crest && divides).then_some(Site { kind: Kind::Edge, ..site }),
+            );
         }
     }
-    Some((function, found))
+    Some((function, sites))
 }
 
 /// Whether it raises to a power that may be negative.

@@ -86,6 +86,77 @@ fn a_free_particle_is_turned_back_by_a_thin_barrier() {
     }
 }
 
+/// Steps from zero end at round numbers, and the force is zero on the very crest.
+#[test]
+fn a_step_may_end_on_the_crest_of_a_barrier() {
+    let last_speed = |at: &Array| {
+        let barrier = |x: &Array| (-((x - at) / 1e-3).square()).exp();
+        flight(barrier, &(Array::scalar(0.0), Array::scalar(1.0))).1
+    };
+    on_cpu(|| {
+        let speeds = vmap(last_speed, &Array::linspace(1.0, 99.0, 99));
+        assert_near(&speeds.to_vec(), &[-1.0; 99], 1e-8, "the speeds");
+    });
+}
+
+/// One step could hold the whole parabola, with both of its ends far below the ceiling.
+#[test]
+fn a_barrier_is_found_near_a_turning_point() {
+    let rate = |_: &Array, (x, v): &Particle| {
+        (v.clone(), -grad(|x| x + 100.0 * (-((x - 45.0) / 0.01).square()).exp(), x))
+    };
+    let (absolute, times) =
+        ((Array::scalar(1e-10), Array::scalar(1e-10)), Array::from([0.0, 20.0]));
+    let (start, explicit) =
+        ((Array::scalar(0.0), Array::scalar(10.0)), DormandPrince::new(&absolute));
+    on_cpu(|| {
+        let expected = explicit.clone().longest_step(1e-3).solve(rate, &start, &times).end.0.item();
+        assert!(expected < -80.0);
+        let ends = [
+            explicit.solve(rate, &start, &times),
+            Rodas::new(&absolute).solve(rate, &start, &times),
+        ];
+        assert_near(&ends.map(|run| run.end.0.item()), &[expected; 2], 1e-6, "the height");
+    });
+}
+
+#[test]
+fn a_pulse_of_zero_strength_still_has_its_derivative() {
+    let pulse = |x: &Array| (-((x - 37.3) / 1e-3).square()).exp() / 1e-3;
+    on_cpu(|| {
+        let in_time = |strength: &Array| from_zero(|t, _| 1.0 + strength * pulse(t), 100.0).end;
+        let in_state = |strength: &Array| from_zero(|_, x| 1.0 + strength * pulse(x), 100.0).end;
+        let slopes = [grad(in_time, 0.0).item(), grad(in_state, 0.0).item()];
+        assert_near(&slopes, &[PI.sqrt(); 2], 1e-6, "the derivatives");
+    });
+}
+
+#[test]
+fn steps_are_not_cut_for_loose_bounds_or_for_pulses_too_weak_to_matter() {
+    let pair = |x: f64, y: f64| (Array::scalar(x), Array::scalar(y));
+    let orbit = |drag: Function| {
+        let rate = |_: &Array, (x, v): &Particle| {
+            (v.clone(), -x / x.norm().powi::<3>() - 1e-7 * drag(&x.norm()) * v)
+        };
+        let start = (Array::from([1.0, 0.0]), Array::from([0.0, 1.0]));
+        DormandPrince::new(pair(1e-9, 1e-9)).solve(rate, &start, &Array::from([0.0, 100.0])).report
+    };
+    on_cpu(|| {
+        let in_atmosphere = orbit(|r| (-(r - 1.0) / 1e-3).exp()).steps.item();
+        assert!(in_atmosphere < 2 * orbit(Array::recip).steps.item(), "{in_atmosphere} steps");
+
+        let fading = |t: &Array, (angle, _): &Particle| {
+            (Array::scalar(1.0), (5.0 * angle.sin()).exp() * (-t).exp())
+        };
+        let run = DormandPrince::new(pair(1e-9, 1e-9)).solve(
+            fading,
+            pair(0.0, 0.0),
+            &Array::from([0.0, 1e6]),
+        );
+        assert!(run.report.finished().item() && run.report.steps.item() < 1000, "{}", run.report);
+    });
+}
+
 /// They swap their speeds, also while both travel a thousand times faster.
 #[test]
 fn two_particles_collide_in_any_frame() {
@@ -118,11 +189,21 @@ fn a_pulse_may_be_in_a_branch_or_a_short_loop() {
 
 #[test]
 fn quadrature_finds_peaks_between_its_nodes() {
-    let cases: [(Function, [f64; 2], f64); 11] = [
+    let cases: [(Function, [f64; 2], f64); 13] = [
         (|x| (-(x - 1e3).square()).exp(), [-INFINITY, INFINITY], PI.sqrt()),
         (|x| (-0.5 * (x + 1e6) * (x + 1e6)).exp(), [-INFINITY, INFINITY], TAU.sqrt()),
         (|x| 1.0 + 1e6 * (-((x - 0.37) / 1e-6).square()).exp(), [0.0, 1.0], 1.0 + PI.sqrt()),
         (|x| ((x - 0.3) / 1e-5).cosh().powi::<-2>(), [1.0, 0.0], -2e-5),
+        (
+            |x| (-35.0 - (x - 123.4).square()).exp() * (35.0 - 1e-20 * x * x).exp(),
+            [-1e6, 1e6],
+            PI.sqrt(),
+        ),
+        (
+            |x| ((x - 0.25) / 1e-5).square() * (-((x - 0.25) / 1e-5).square()).exp(),
+            [0.0, 2.0],
+            5e-6 * PI.sqrt(),
+        ),
         (|x| (-1e12 * x).exp(), [0.0, 1.0], 1e-12),
         (|x| (1e12 * x).exp(), [-1.0, 0.0], 1e-12),
         (|x| x.powi::<3>() / (1e9 * x).expm1(), [0.0, INFINITY], PI.powi(4) / 15.0 * 1e-36),
@@ -140,6 +221,12 @@ fn quadrature_finds_peaks_between_its_nodes() {
             let share = quad(f, from, to).item() / expected;
             assert_near(&[share], &[1.0], 1.5e-8, &format!("case {number}"));
         }
+        // The exponent is a sum of 1,000 terms that partly cancel, and its greatest value is −500.
+        let data = Array::from(Vec::from_iter((0..1000).map(|i| 58.5 + f64::from(i % 2 * 2 - 1))));
+        let likelihood = |mean: &Array| (-0.5 * (&data - mean).square().sum()).exp();
+        let share = quad(likelihood, -INFINITY, INFINITY) * 500_f64.exp() / (TAU / 1e3).sqrt();
+        assert_near(&share.to_vec(), &[1.0], 1.5e-8, "a likelihood");
+
         let area = |width: &Array| quad(|x| (-((x - 1e3) / width).square()).exp(), 0.0, INFINITY);
         assert_near(&grad(area, 0.5).to_vec(), &[PI.sqrt()], 1.5e-8, "the derivative");
     });
@@ -155,15 +242,18 @@ fn quadrature_has_not_converged_while_it_misses_a_peak() {
     let line = |x: &Array| 1.0 + (-((x - 0.37) / 1e-9).square()).exp() / 1e-9;
     let integral =
         with_device(Device::Cpu, || Quadrature::new(0.0, 1.0).max_intervals(8).integrate(line));
-    assert!(!integral.converged.item() && integral.error.item() == INFINITY);
+    assert!(!integral.converged.item() && integral.error.item() > PI.sqrt());
 }
 
-/// Each has bounds that are loose, infinite, or narrower than rounding can resolve.
+/// Each has bounds that are loose or infinite, an edge that is as good as a jump, or crests where another factor is zero.
 #[test]
 fn quadrature_chases_no_peak_that_is_not_there() {
     // The integral of 1/√cos is Γ(¼)² / (2·√(2π)).
     let lemniscate = 2.622_057_554_292_12;
-    let cases: [(Function, [f64; 2], f64); 7] = [
+    let cases: [(Function, [f64; 2], f64); 9] = [
+        // These two values are SciPy's.
+        (|x| (-x * x).exp() * (2.0 * x.cos()).exp(), [-INFINITY, INFINITY], 9.413_157_725_685_37),
+        (|x| (-x * x).exp() / (1.0 + 100.0 * x.sin().square()), [-1e3, 1e3], 0.286_999_108_428),
         (|x| ((5.0 - x) / 1e-25).sigmoid(), [0.0, 21.0], 5.0),
         (|x| (x / 1e-300).tanh(), [0.0, 1.0], 1.0),
         (|x| (x / 1e-300).tanh(), [-0.3, 1.0], 0.7),
