@@ -1,8 +1,8 @@
 //! A differential equation as programs, with the types and units of its state set aside.
 
-use crate::integrate::bundle::{Bundle, branch, bundle};
-use crate::integrate::surfaces::{Pulses, Reading, Switches, excess};
-use crate::integrate::vector::{Vector, any, zip};
+use crate::integrate::bundle::{Bundle, bundle};
+use crate::integrate::surfaces::{Pulses, Reading, Switches};
+use crate::integrate::vector::{Vector, zip};
 use crate::ir::{Builder, Program, Type, Value};
 
 /// All the arrays of a state, floats or not.
@@ -112,18 +112,9 @@ impl<'b> System<'_, 'b> {
         self.read(time, state, &|_, own| own).modes.detached()
     }
 
-    /// How far the rate may stray from its values at the ends of a step, in the `pulses` that those miss. The path lies within
-    /// the hull of some `corners`, of which the ends are the first two.
-    pub fn missed(self, pulses: &Pulses, corners: [(Value<'b>, &State<'b>); 3]) -> Vector<'b> {
-        let corners =
-            corners.map(|(time, state)| self.operands(&self.equation.rate, &[&[time], state]));
-        let suspects = pulses.suspects(&corners.to_vec().detached(), None);
-        let measured = || {
-            let [within, ends] = [Some(&suspects), None]
-                .map(|suspects| [0, 1].map(|end| pulses.evaluate(&corners[end], suspects)));
-            excess(within.each_ref(), ends.each_ref())
-        };
-        branch(any(self.builder, suspects.flags.iter().copied()), measured, || self.filled(0.0))
+    /// All the inputs of the rate.
+    pub fn inputs(self, time: Value<'b>, state: &State<'b>) -> Vec<Value<'b>> {
+        self.operands(&self.equation.rate, &[&[time], state])
     }
 
     pub fn event_levels(self, time: Value<'b>, state: &[Value<'b>]) -> Vec<Value<'b>> {

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | a [`Method`] gives a step, its error and an interpolant | `explicit`; `rosenbrock`, with `jacobian` and `sparse` |
 //! | the controller chooses each step's length | `controller`; `probes` and `survey` for the derivatives |
+//! | a pulse between the stages counts as an error | `leaps` |
 //! | switches and events cut a step short | `hybrid`, `crossing` |
 //! | a derivative accounts for jumps that are no switches | `watch` |
 //! | the driver loops over the steps | `step`, `driver`, `stiffness` |
@@ -18,6 +19,7 @@ mod equation;
 mod explicit;
 mod hybrid;
 mod jacobian;
+mod leaps;
 mod method;
 mod probes;
 mod rosenbrock;

@@ -4,12 +4,12 @@ use super::Settings;
 use super::controller::{Controller, Leg, Proposal, Tolerance, Verdict};
 use super::equation::{State, System};
 use super::hybrid::Hybrid;
-use super::method::{Attempt, Interpolant, Trial, coefficients, interpolated};
+use super::method::{Attempt, Interpolant, Trial, coefficients};
 use super::probes::{Evidence, Prober, Probes, finite};
 use super::watch::Watch;
 use crate::integrate::Status;
 use crate::integrate::bundle::{Bundle, bundle};
-use crate::integrate::vector::{Vector, all_finite, flag, scaled, worst_ratio, zip};
+use crate::integrate::vector::{Vector, all_finite, flag, scaled, worst_ratio};
 use crate::ir::{DType, Value};
 
 /// While the state rests, its tolerance is seldom chosen with any motion in mind, and only the probes bound the
@@ -40,10 +40,10 @@ bundle! {
 
 bundle! {
     /// A trial, and what else the verdict on it needs.
-    struct Tried<'b> {
-        trial: Trial<'b>,
-        interpolant: Interpolant<'b>,
-        first_slope: Vector<'b>,
+    pub(super) struct Tried<'b> {
+        pub trial: Trial<'b>,
+        pub interpolant: Interpolant<'b>,
+        pub first_slope: Vector<'b>,
         /// Whether the method met a NaN, and this is Euler's step in its place.
         is_euler: Value<'b>,
         /// Zeros, whose tangents are those of the states at both ends, each in its own chart.
@@ -89,6 +89,17 @@ impl<'b> Stepper<'_, 'b> {
         let given = now.probes.as_ref().map(|probes| (&now.state, &probes.tangent));
         let (mut tried, tangents) = self.probed(given, || self.trial(system, now, proposal.end));
         let (mut verdict, probes) = self.judge(now, (&tried, tangents.as_ref()), &proposal);
+        if let Some(pulses) = &system.equation.pulses {
+            let error = self.error_of_pulses(
+                pulses,
+                now,
+                (&tried, tangents.as_ref()),
+                &proposal,
+                verdict.is_accepted,
+            );
+            verdict.error = verdict.error.maximum(error);
+            verdict.is_accepted = verdict.is_accepted & error.at_most(1.0);
+        }
         let can_start =
             all_finite(builder, &[&now.state[..], &tried.first_slope, &[proposal.span]].concat());
         if self.is_differentiated {
@@ -147,7 +158,7 @@ impl<'b> Stepper<'_, 'b> {
     }
 
     /// The verdict on a trial and its `tangents`, and what the probes hand on if it is accepted.
-    fn judge(
+    pub fn judge(
         &self,
         now: &Progress<'b>,
         (tried, tangents): (&Tried<'b>, Option<&Tried<'b>>),
@@ -240,20 +251,6 @@ impl<'b> Stepper<'_, 'b> {
         self.trial(System { parameters, ..self.system }, &now.each(&mut gate), gate(end))
     }
 
-    /// The state at which the tangents to a step's path at its two ends meet, if that is taken for a parabola.
-    fn control_point(&self, attempt: &Attempt<'_, 'b>, trial: &Trial<'b>) -> State<'b> {
-        let (method, length) = (self.settings.method, attempt.length());
-        if method.stability_limit().is_some() {
-            return attempt.system.moved(attempt.state, &scaled(attempt.slope, 0.5 * length));
-        }
-        // A stiff rate magnifies the state's error, so its slope tells less than the interpolant.
-        let stages = &trial.stages;
-        let powers = if self.keeps_stages { &coefficients(method, stages) } else { stages };
-        let halfway = interpolated(powers, 0.5 * length, length);
-        let change = zip(&halfway, &trial.change, |halfway, whole| 2.0 * halfway - 0.5 * whole);
-        attempt.system.moved(attempt.state, &change)
-    }
-
     fn trial(&self, system: System<'_, 'b>, now: &Progress<'b>, end: Value<'b>) -> Tried<'b> {
         let Self { sparsity, is_interpolated, .. } = *self;
         let modes = now.switch_modes();
@@ -290,11 +287,6 @@ impl<'b> Stepper<'_, 'b> {
                 is_euler,
                 &Trial { state, slope: slope.clone(), change, errors, stages },
             );
-        }
-        if let Some(pulses) = &system.equation.pulses {
-            let bend = self.control_point(&attempt, &trial);
-            let corners = [(start, state), (end, &trial.state), (attempt.time_at(0.5), &bend)];
-            trial.errors.push(scaled(&system.missed(pulses, corners), length));
         }
         let interpolant = Interpolant {
             start,
