@@ -8,10 +8,10 @@
 use super::bounds::enclose_hull;
 use super::inlining::written_out;
 use super::shapes::{Kind, Sight};
-use super::trends::{Trend, trends};
+use super::trends::{Trend, spread, trends};
 use crate::integrate::bundle::{Bundle, bundle};
 use crate::integrate::vector::Vector;
-use crate::ir::{Binary, Composite, Named, Primitive, Program, Role, Step, Value, Var};
+use crate::ir::{Binary, Composite, Named, Primitive, Program, Role, Step, Unary, Value, Var};
 
 /// Bounds on a matrix product of the state would rival the cost of the step, once a factor has more numbers than this.
 const LARGEST_FACTOR: usize = 16;
@@ -68,10 +68,13 @@ impl Pulses {
                 && by_state[step.outputs[0].index()] != Trend::Fixed
                 && step.inputs.iter().any(|&x| rate[x].len() > LARGEST_FACTOR)
         });
-        let (of_state, mut of_time): (Vec<_>, Vec<_>) = sites.into_iter().partition(|site| {
+        let (mut of_state, mut of_time): (Vec<_>, Vec<_>) = sites.into_iter().partition(|site| {
             let (kind, x) = (site.kind, site.argument.index());
             kind != Kind::Trough && kind.may_hide(by_state[x]) && !is_costly[x]
         });
+        if are_mere_edges(&rate, &of_state, &by_state) {
+            of_state.clear();
+        }
         // An edge or a trough that the state follows would seem to pass while the state is fixed.
         of_time.retain(|&Site { kind, argument, .. }| {
             kind.may_hide(by_time[argument.index()])
@@ -216,6 +219,20 @@ fn candidates(function: &Program) -> Option<(Program, Vec<Site>)> {
         }
     }
     Some((function, sites))
+}
+
+/// Whether each number of a `function` runs one way across all these `sites`, as `−tanh x` does. The ends of a gap then show all of it.
+fn are_mere_edges(function: &Program, sites: &[Site], trends: &[Trend]) -> bool {
+    let origins = function.origins();
+    let runs_one_way = |site: &Site| {
+        let primitive = origins[site.result.index()].map(|step| &step.primitive);
+        matches!(primitive, Some(Primitive::Unary(Unary::Tanh | Unary::Sigmoid | Unary::Erf)))
+            && trends[site.argument.index()] < Trend::Any
+    };
+    let results = Vec::from_iter(sites.iter().map(|site| site.result));
+    let onward = spread(function, &results, Trend::Monotonic);
+    sites.iter().all(runs_one_way)
+        && function.outputs.iter().all(|x| onward[x.index()] < Trend::Any)
 }
 
 /// Whether it raises to a power that may be negative.

@@ -1,6 +1,6 @@
 //! How each variable of a program behaves while some of its inputs move along a straight line.
 
-use crate::ir::{Binary, Primitive, Program, Step, Unary};
+use crate::ir::{Binary, Primitive, Program, Step, Unary, Var, kept};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Trend {
@@ -14,14 +14,18 @@ pub(super) enum Trend {
 
 /// That of each variable, while the flagged inputs move.
 pub(super) fn trends(program: &Program, moving: &[bool]) -> Vec<Trend> {
+    let inputs = kept(&program.inputs[..moving.len()], moving);
+    spread(program, &inputs, Trend::Linear)
+}
+
+/// That of each variable, if only the `sources` move by themselves, each with this `trend`.
+pub(super) fn spread(program: &Program, sources: &[Var], trend: Trend) -> Vec<Trend> {
     let mut trends = vec![Trend::Fixed; program.types.len()];
-    for (var, _) in program.inputs.iter().zip(moving).filter(|(_, moves)| **moves) {
-        trends[var.index()] = Trend::Linear;
-    }
+    sources.iter().for_each(|var| trends[var.index()] = trend);
     for step in &program.steps {
         let trend =
             of_step(step, &Vec::from_iter(step.sources().iter().map(|x| trends[x.index()])));
-        step.outputs.iter().for_each(|var| trends[var.index()] = trend);
+        step.outputs.iter().for_each(|var| trends[var.index()] = trends[var.index()].max(trend));
     }
     trends
 }

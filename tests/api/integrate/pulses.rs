@@ -62,7 +62,8 @@ fn flight(potential: impl Fn(&Array) -> Array, start: &Particle) -> Particle {
 /// The particle has half the energy that it would need to pass.
 #[test]
 fn a_free_particle_is_turned_back_by_a_thin_barrier() {
-    let barriers: [Function; 5] = [
+    let barriers: [Function; 6] = [
+        |x| x.tanh(),
         |x| (-0.5 * x * x).exp(),
         |x| x.cosh().powi::<-2>(),
         |x| 1.0 / (1.0 + (-x).exp()),
@@ -77,13 +78,21 @@ fn a_free_particle_is_turned_back_by_a_thin_barrier() {
             let plain = last_speed(barrier, &Array::scalar(1.0)).item();
             assert_near(&[plain], &[-1.0], 1e-8, "the speed");
         }
-        let found = value_and_slope(|speed| last_speed(barriers[0], speed), 1.0);
+        let found = value_and_slope(|speed| last_speed(barriers[1], speed), 1.0);
         assert_near(&found, &[-1.0; 2], 1e-5, "the speed and its derivative");
     });
     for device in compiled_devices() {
-        let found = with_device(device, || last_speed(barriers[0], &Array::scalar(1.0)).item());
+        let found = with_device(device, || last_speed(barriers[1], &Array::scalar(1.0)).item());
         assert_near(&[found], &[-1.0], 1e-8, "on a device");
     }
+}
+
+/// Crossing it at the speed 1/2 in place of 1 loses as much time as it is wide.
+#[test]
+fn a_box_in_the_state_is_found_though_each_of_its_edges_is_no_pulse() {
+    let edges = |x: &Array| ((x - Array::from([37.3, 37.4])) / 1e-7).sigmoid();
+    let speed = |_: &Array, x: &Array| 1.0 - 0.5 * (edges(x) * Array::from([1.0, -1.0])).sum();
+    on_cpu(|| assert_near(&from_zero(speed, 100.0).end.to_vec(), &[99.9], 1e-8, "the place"));
 }
 
 /// Steps from zero end at round numbers, and the force is zero on the very crest.
