@@ -135,7 +135,10 @@ impl<'b> StageMatrix<'b> {
         let jacobian = finite_or(jacobian, jacobian.full_like(0.0));
 
         let widest = if flat.dtype() == DType::F32 { 40.0 } else { 300.0 };
-        let exponents = flat.join(allowance).exponent().minimum(widest).maximum(-widest);
+        // Under `overload`, only a ratio has an exponent.
+        let allowance = flat.join(allowance);
+        let exponents =
+            (allowance / allowance.max(&[0])).exponent().minimum(widest).maximum(-widest);
         let row_scales = (-exponents).pow2().detached();
         let compressed = (identity - gamma_length * jacobian) * row_scales;
         match sparsity {

@@ -33,18 +33,25 @@ impl<'b> Stepper<'_, 'b> {
             let given = now.probes.as_ref().zip(tangents);
             let given =
                 given.map(|(probes, last)| (probes.tangent.clone(), last.trial.state.clone()));
-            let (missed, of_probes) = self.probed(given.as_ref().map(|x| (&states, x)), || {
-                let [within, outside] = [Some(&suspects), None]
-                    .map(|suspects| ends().map(|inputs| pulses.evaluate(&inputs, suspects)));
-                scaled(&excess(within.each_ref(), outside.each_ref()), length)
-            });
+            let ((missed, is_undefined), of_probes) =
+                self.probed(given.as_ref().map(|x| (&states, x)), || {
+                    let within = ends().map(|inputs| pulses.within(&inputs, &suspects)).concat();
+                    let outside = ends().map(|inputs| pulses.outside(&inputs));
+                    let is_undefined =
+                        any(system.builder, within.values().into_iter().map(Value::is_nan));
+                    (scaled(&excess(&within, outside.each_ref()), length), is_undefined)
+                });
             let with_error = |(tried, error): (&Tried<'b>, _)| {
                 let mut tried = tried.clone();
                 tried.trial.errors = vec![error];
                 tried
             };
-            let tangents = tangents.zip(of_probes).map(with_error);
-            self.judge(now, (&with_error((tried, missed)), tangents.as_ref()), proposal).0.error
+            let tangents = tangents.zip(of_probes.map(|(missed, _)| missed)).map(with_error);
+            let (verdict, _) =
+                self.judge(now, (&with_error((tried, missed)), tangents.as_ref()), proposal);
+            // What cannot be measured is taken to matter.
+            let is_unknown = suspects.is_unmeasured | (suspects.is_tall & is_undefined);
+            verdict.error.unless(is_unknown & !proposal.is_shortest, f64::INFINITY)
         };
         let is_in_doubt = is_accurate & any(system.builder, suspects().flags);
         branch(is_in_doubt, judged, || length.full_like(0.0)).detached()

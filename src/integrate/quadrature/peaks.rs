@@ -45,13 +45,13 @@ impl<'b> Integrand<'_, 'b> {
             let nodes = at_nodes(posts.narrow(1, 1, GAPS - 1));
             let within = nodes.map(|points| {
                 for_each_row(&(points, suspects.clone()), |(point, suspects): (_, Suspects<'b>)| {
-                    pulses.evaluate(&[&[point], self.captured].concat(), Some(&suspects))
+                    pulses.within(&[&[point], self.captured].concat(), &suspects)
                 })
             });
             let ends = [0, 1].map(|end| heights.each(&mut |x| at_nodes(x)[end]));
             // The second term cuts off a gap that reaches out to infinity.
             let lengths = (to - from).abs().minimum(nodes[0].abs() + nodes[1].abs());
-            excess(within.each_ref(), ends.each_ref()).each(&mut |x| {
+            excess(&within.concat(), ends.each_ref()).each(&mut |x| {
                 let areas = x * lengths.cast(x.dtype()).align_left(x.rank());
                 areas.split_axis(0, [centres.ty().len(), GAPS]).sum(&[1])
             })

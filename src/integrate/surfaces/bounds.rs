@@ -6,7 +6,7 @@
 use super::trends::{Trend, trends};
 use crate::integrate::vector::any;
 use crate::ir::{Binary, Builder, Compare, Composite, DType, Named, Primitive, Program, Role};
-use crate::ir::{Step, Unary, Value};
+use crate::ir::{Step, Unary, Value, Var};
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
 /// For booleans, `low` is where they are surely true, and `high` where they may be.
@@ -52,7 +52,18 @@ pub(super) fn enclose_hull<'b>(
         let trend = trends[step.outputs[0].index()];
         let distinct = if trend == Trend::Fixed { 1 } else { corners.len() };
         let at_corners = Vec::from_iter((0..distinct).map(|i| rule(&|x| Bounds::exactly(x.1[i]))));
-        let between = (trend > Trend::Linear).then(|| rule(&|x| x.0));
+        let is_linear = |var: &Var| trends[var.index()] == Trend::Linear;
+        let between = (trend > Trend::Linear).then(|| match (&step.primitive, x) {
+            (Primitive::Binary(Binary::Mul), [Some((_, a)), Some((_, b))])
+                if corners.len() == 2
+                    && step.inputs[0] != step.inputs[1]
+                    && step.inputs.iter().all(is_linear)
+                    && a[0].dtype().is_float() =>
+            {
+                vec![Some(parabola([a[0], a[1]], [b[0], b[1]]))]
+            }
+            _ => rule(&|x| x.0),
+        });
         let result = |output: usize| {
             let values =
                 at_corners.iter().cycle().take(corners.len()).map(|x| Some(x[output]?.low));
@@ -64,6 +75,14 @@ pub(super) fn enclose_hull<'b>(
         };
         (0..step.outputs.len()).map(result).collect()
     })
+}
+
+/// Those of the product of two factors that each run straight between their ends. So `(x − a)·(x − a)` is bounded as its square is.
+fn parabola<'b>(a: [Value<'b>; 2], b: [Value<'b>; 2]) -> Bounds<'b> {
+    let (rise_a, rise_b, cross) = (a[1] - a[0], b[1] - b[0], a[0] * b[1] - a[1] * b[0]);
+    let [first, last] = [0, 1].map(|end| (a[end] * rise_b + b[end] * rise_a).less(0.0));
+    let (ends, vertex) = ([a[0] * b[0], a[1] * b[1]], -0.25 * (cross / rise_a) * (cross / rise_b));
+    Bounds::hull(&[ends[0], ends[1], ends[0].unless((first ^ last) & vertex.is_finite(), vertex)])
 }
 
 fn enclose_step<'b>(

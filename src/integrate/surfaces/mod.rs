@@ -6,7 +6,7 @@
 //! | finding where a path first crosses one | `locate`, with `bounds` and `trends` |
 //! | how that crossing moves | `delay` |
 //! | the same for jumps that cannot be held, such as those in a loop | `hidden`, with `decisions` |
-//! | finding smooth pulses, which have no surface | `pulses`, with `shapes` |
+//! | finding smooth pulses, which have no surface | `pulses`, with `sites` and `shapes` |
 
 mod bounds;
 mod decisions;
@@ -17,6 +17,7 @@ mod locate;
 mod pulses;
 mod ranks;
 mod shapes;
+mod sites;
 mod switches;
 mod trends;
 

@@ -6,12 +6,12 @@
 //! that strays from its values at the points is an error estimate like any other, so a pulse that is too weak to matter is passed over.
 
 use super::bounds::enclose_hull;
-use super::inlining::written_out;
 use super::shapes::{Kind, Sight};
-use super::trends::{Trend, spread, trends};
+use super::sites::{Site, are_mere_edges, candidates, downstream};
+use super::trends::{Trend, trends};
 use crate::integrate::bundle::{Bundle, bundle};
-use crate::integrate::vector::Vector;
-use crate::ir::{Binary, Composite, Named, Primitive, Program, Role, Step, Unary, Value, Var};
+use crate::integrate::vector::{Vector, any};
+use crate::ir::{Primitive, Program, Value};
 
 /// Bounds on a matrix product of the state would rival the cost of the step, once a factor has more numbers than this.
 const LARGEST_FACTOR: usize = 16;
@@ -32,20 +32,15 @@ struct Group {
     sight: Sight,
 }
 
-/// A step of the function that could make a pulse.
-#[derive(Clone, Copy)]
-struct Site {
-    kind: Kind,
-    argument: Var,
-    result: Var,
-}
-
 bundle! {
     /// What a gap may hide, with an array for each site.
     pub(in crate::integrate) struct Suspects<'b> {
         pub flags: Vec<Value<'b>>,
-        /// Where the flag is set, an argument within the pulse.
-        arguments: Vec<Value<'b>>,
+        /// Where the flag is set, two arguments within the pulse.
+        arguments: Vec<Vec<Value<'b>>>,
+        /// Whether any pulse is more than flat, and whether such a one cannot be measured.
+        pub is_tall: Value<'b>,
+        pub is_unmeasured: Value<'b>,
     }
 }
 
@@ -53,7 +48,8 @@ impl Pulses {
     /// Those of a `rate` whose inputs are the time, then `arrays` arrays of the state, then parameters.
     ///
     /// The state stays fixed for those that only the time can bring about, since that keeps their bounds narrow. Troughs in the state
-    /// are left to the error control, which feels their long tails: every inverse-square force has one.
+    /// are left to the error control, which feels their long tails: every inverse-square force has one. So are edges that
+    /// cannot be measured, since most are no pulse.
     pub fn of_rate(rate: &Program, arrays: usize) -> Option<Self> {
         let (rate, sites) = candidates(rate)?;
         let [time, state, both] = [0..1, 1..1 + arrays, 0..1 + arrays].map(|moving| {
@@ -70,7 +66,8 @@ impl Pulses {
         });
         let (mut of_state, mut of_time): (Vec<_>, Vec<_>) = sites.into_iter().partition(|site| {
             let (kind, x) = (site.kind, site.argument.index());
-            kind != Kind::Trough && kind.may_hide(by_state[x]) && !is_costly[x]
+            let is_sought = kind == Kind::Crest || kind == Kind::Edge && !site.is_delicate;
+            is_sought && kind.may_hide(by_state[x]) && !is_costly[x]
         });
         if are_mere_edges(&rate, &of_state, &by_state) {
             of_state.clear();
@@ -90,6 +87,7 @@ impl Pulses {
         let (integrand, mut sites) = candidates(integrand)?;
         let moving = Vec::from_iter((0..integrand.inputs.len()).map(|i| i == 0));
         let trends = trends(&integrand, &moving);
+        sites.retain(|site| !site.is_delicate);
         sites.retain(|&Site { kind, argument, .. }| match kind {
             Kind::Trough => kind.may_hide(trends[argument.index()]),
             Kind::Crest | Kind::Edge => trends[argument.index()] != Trend::Fixed,
@@ -120,7 +118,7 @@ impl Pulses {
         is_seen: Option<[Value<'b>; 2]>,
     ) -> Suspects<'b> {
         let builder = corners[0][0].builder;
-        let (mut flags, mut arguments) = (Vec::new(), Vec::new());
+        let (mut flags, mut arguments, mut tall) = (Vec::new(), Vec::new(), Vec::new());
         for Group { sites, arguments: program, moving, sight } in &self.groups {
             let moved = |corner: &Vec<Value<'b>>| {
                 Vec::from_iter(
@@ -132,49 +130,66 @@ impl Pulses {
                 enclose_hull(program, &Vec::from_iter(corners[..straight].iter().map(moved)));
             for (site, hull) in sites.iter().zip(hulls) {
                 let unknown = builder.full(&self.function[site.argument], 0.0);
-                let (is_missed, argument) = match hull {
-                    Some((bounds, values)) => (
-                        site.kind.is_missed(*sight, bounds, &values, is_seen),
-                        site.kind.within(bounds, &values, flags.len()),
-                    ),
-                    None => (unknown.less(0.0), unknown),
+                let Some((bounds, values)) = hull else {
+                    flags.push(unknown.less(0.0));
+                    arguments.push(vec![unknown; 2]);
+                    continue;
                 };
+                let is_missed = site.kind.is_missed(*sight, bounds, &values, is_seen);
+                arguments.push(site.kind.within(bounds, &values, flags.len()).into());
                 flags.push(is_missed);
-                arguments.push(argument);
+                tall.push((is_missed & site.kind.is_tall(bounds), site.is_delicate));
             }
         }
-        Suspects { flags, arguments }
+        let is_tall = any(builder, tall.iter().map(|site| site.0));
+        let is_unmeasured = any(builder, tall.iter().filter(|site| site.1).map(|site| site.0));
+        Suspects { flags, arguments, is_tall, is_unmeasured }
     }
 
-    /// The function's results for these `inputs`, but in the pulse of each of the `suspects`, if any are given.
-    ///
-    /// No solution need come to such a point, so the function's checks are left out.
-    pub fn evaluate<'b>(
+    /// The function's results for these `inputs`, but at each of two places within the pulses of the `suspects`.
+    pub fn within<'b>(&self, inputs: &[Value<'b>], suspects: &Suspects<'b>) -> Vec<Vector<'b>> {
+        let at = |place: usize| {
+            self.run(inputs, &|site, own| {
+                own.unless(suspects.flags[site], suspects.arguments[site][place])
+            })
+        };
+        vec![at(0), at(1)]
+    }
+
+    /// Its results as they are.
+    pub fn outside<'b>(&self, inputs: &[Value<'b>]) -> Vector<'b> {
+        self.run(inputs, &|_, own| own)
+    }
+
+    /// `choose` gets the number of each site and its own argument, and returns the one to use. The function need never take
+    /// that, so its checks are left out.
+    fn run<'b>(
         &self,
         inputs: &[Value<'b>],
-        suspects: Option<&Suspects<'b>>,
+        choose: &dyn Fn(usize, Value<'b>) -> Value<'b>,
     ) -> Vector<'b> {
         let builder = inputs[0].builder;
         let sites = || self.groups.iter().flat_map(|group| &group.sites).enumerate();
         self.function.rewrite(builder, inputs, |step, x| {
-            let mut x = x.to_vec();
             if let Primitive::Check(_) = step.primitive {
                 return vec![x[2]];
             }
-            for (i, _) in sites().filter(|(_, site)| site.result == step.outputs[0]) {
-                if let (Some(suspects), Some(argument)) = (suspects, x.last_mut()) {
-                    *argument = argument.unless(suspects.flags[i], suspects.arguments[i]);
-                }
+            let mut x = x.to_vec();
+            for (number, _) in
+                sites().filter(|(_, site)| site.result == step.outputs[0] && !site.is_delicate)
+            {
+                let last = x.len() - 1;
+                x[last] = choose(number, x[last]);
             }
             builder.push(step.primitive.clone(), &x)
         })
     }
 }
 
-/// How far either of the results that were found `within` pulses lies beyond both of those at the `ends` of the gap. A mere edge lies between
-/// them, and the usual error estimates see that.
+/// How far the results that were found `within` pulses lie beyond both of those at the `ends` of the gap, with NaN taken for 0.
+/// A mere edge lies between them, and the usual error estimates see that.
 pub(in crate::integrate) fn excess<'b>(
-    within: [&Vector<'b>; 2],
+    within: &[Vector<'b>],
     ends: [&Vector<'b>; 2],
 ) -> Vector<'b> {
     let beyond = |array: usize, x: Value<'b>| {
@@ -185,71 +200,9 @@ pub(in crate::integrate) fn excess<'b>(
         reaches(above).select(above, below.unless(!reaches(below), 0.0))
     };
     // The weights differ, so that derivatives of opposite signs do not cancel.
-    (0..ends[0].len()).map(|i| beyond(i, within[0][i]) + 0.5 * beyond(i, within[1][i])).collect()
-}
-
-/// A `function` with its branches and short loops written out, and the steps in it that could make a pulse.
-fn candidates(function: &Program) -> Option<(Program, Vec<Site>)> {
-    let may_pulse = |primitive: &Primitive| Kind::of(primitive).is_some();
-    if function.communicates() || !function.contains(&may_pulse) {
-        return None;
-    }
-    let function = written_out(function, may_pulse).pruned();
-    // Arguments are read at points that are never visited otherwise, where nothing may fail. Bounds skip the checks.
-    let may_fail = downstream(&function, |step| {
-        step.primitive.is_fallible() && !matches!(step.primitive, Primitive::Check(_))
-    });
-    let (mut sites, mut is_in_divisor) = (Vec::new(), vec![false; function.types.len()]);
-    for step in function.steps.iter().rev() {
-        let divides = step.outputs.iter().any(|var| is_in_divisor[var.index()]);
-        if divides || is_power(&step.primitive) {
-            step.inputs.iter().for_each(|var| is_in_divisor[var.index()] = true);
-        }
-        let Some((kind, &argument)) = Kind::of(&step.primitive).zip(step.inputs.last()) else {
-            continue;
-        };
-        is_in_divisor[argument.index()] |= kind == Kind::Trough;
-        let ty = &function[argument];
-        if ty.dtype.is_float() && ty.len() > 0 && !may_fail[argument.index()] {
-            let site = Site { kind, argument, result: step.outputs[0] };
-            sites.push(site);
-            sites.extend(
-                (kind == Kind::Crest && divides).then_some(Site { kind: Kind::Edge, ..site }),
-            );
-        }
-    }
-    Some((function, sites))
-}
-
-/// Whether each number of a `function` runs one way across all these `sites`, as `−tanh x` does. The ends of a gap then show all of it.
-fn are_mere_edges(function: &Program, sites: &[Site], trends: &[Trend]) -> bool {
-    let origins = function.origins();
-    let runs_one_way = |site: &Site| {
-        let primitive = origins[site.result.index()].map(|step| &step.primitive);
-        matches!(primitive, Some(Primitive::Unary(Unary::Tanh | Unary::Sigmoid | Unary::Erf)))
-            && trends[site.argument.index()] < Trend::Any
+    let total = |array: usize| {
+        let terms = within.iter().map(|results| beyond(array, results[array]));
+        terms.reduce(|sum, term| 0.6 * sum + term).expect("there are results")
     };
-    let results = Vec::from_iter(sites.iter().map(|site| site.result));
-    let onward = spread(function, &results, Trend::Monotonic);
-    sites.iter().all(runs_one_way)
-        && function.outputs.iter().all(|x| onward[x.index()] < Trend::Any)
-}
-
-/// Whether it raises to a power that may be negative.
-fn is_power(primitive: &Primitive) -> bool {
-    matches!(
-        primitive,
-        Primitive::Binary(Binary::Pow)
-            | Primitive::Named(Named { role: Role::Composite(Composite::Power(..0), _), .. })
-    )
-}
-
-/// For each variable, whether it comes from a step that `is_source`.
-fn downstream(program: &Program, is_source: impl Fn(&Step) -> bool) -> Vec<bool> {
-    let mut flags = vec![false; program.types.len()];
-    for step in &program.steps {
-        let flag = step.inputs.iter().any(|var| flags[var.index()]) || is_source(step);
-        step.outputs.iter().for_each(|var| flags[var.index()] = flag);
-    }
-    flags
+    (0..ends[0].len()).map(total).collect()
 }

@@ -16,8 +16,10 @@ const PLUNGE: f64 = 24.0;
 const DEPTH: f64 = 8.0;
 /// Bounds are trusted if they rise above the ends by less than this many times the difference between those.
 const LEAP: f64 = 8.0;
-/// Loose bounds would overflow an exponential, so its exponent is tried no further than this above 0 and the ends.
+/// Bounds may be loose, so an exponent is tried no further than this above 0 and the ends, and also no further than those.
 const HIGHEST: f64 = 40.0;
+/// A pulse is flat below this height.
+const FLAT: f64 = -34.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -108,19 +110,34 @@ impl Kind {
         is_missed & is_sure
     }
 
-    /// A value within the bounds on an `argument` at which the pulse is about its strongest.
-    ///
-    /// Each is a little off in its own way, which the `seed` picks, so that two pulses do not cancel.
-    pub fn within<'b>(self, argument: Bounds<'b>, corners: &[Value<'b>], seed: usize) -> Value<'b> {
-        let Bounds { low, high, .. } = argument;
-        let offset = || random_weights(low.builder, &low.ty(), seed).abs();
+    /// Where the bounds on an `argument` reach into the part of a pulse that is not flat.
+    pub fn is_tall(self, argument: Bounds) -> Value {
         match self {
+            Self::Crest => !argument.high.at_most(FLAT),
+            Self::Edge => argument.abs().low.less(-FLAT),
+            Self::Trough => !argument.low.is_nan(),
+        }
+    }
+
+    /// Two values within the bounds on an `argument`, at which the pulse is about its strongest.
+    ///
+    /// Each is a little off in its own way, which the `seed` picks, so that two pulses do not cancel. The second is off the other
+    /// way, so that their difference takes both signs.
+    pub fn within<'b>(
+        self,
+        argument: Bounds<'b>,
+        corners: &[Value<'b>],
+        seed: usize,
+    ) -> [Value<'b>; 2] {
+        let Bounds { low, high, .. } = argument;
+        let offset = random_weights(low.builder, &low.ty(), seed).abs();
+        [(offset, HIGHEST), (1.5 - offset, 0.0)].map(|(offset, most)| match self {
             Self::Crest => {
-                high.minimum(corners[0].maximum(corners[1]).maximum(0.0) + HIGHEST) - offset()
+                high.minimum(corners[0].maximum(corners[1]).maximum(0.0) + most) - offset
             }
             // The middle itself may be a pole, as that of Planck's law is.
-            Self::Edge => (offset() * (low + high).sign_or_one()).maximum(low).minimum(high),
+            Self::Edge => (offset * (low + high).sign_or_one()).maximum(low).minimum(high),
             Self::Trough => low.maximum(0.0).minimum(high),
-        }
+        })
     }
 }

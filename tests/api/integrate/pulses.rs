@@ -87,6 +87,46 @@ fn a_free_particle_is_turned_back_by_a_thin_barrier() {
     }
 }
 
+/// Some are undefined where a box is negative or a Gaussian is above 1, and some are spelled so that their bounds are loose.
+#[test]
+fn a_pulse_is_found_through_whatever_follows_it() {
+    fn boxed(t: &Array) -> Array {
+        0.5 * ((100.0 * (t - 37.0)).tanh() - (100.0 * (t - 37.2)).tanh())
+    }
+    fn gaussian(t: &Array) -> Array {
+        (-(t - 37.0) * (t - 37.0) * 100.0).exp()
+    }
+    let pulses: [Function; 5] = [
+        |t| boxed(t).maximum(0.0),
+        |t| boxed(t).pow(1.5),
+        |t| (1.0 - 0.5 * gaussian(t)).log(),
+        |t| gaussian(t) * (-gaussian(t)).exp(),
+        |t| 1e-12 / ((t - 37.0) * (t - 37.0) + 1e-8).square(),
+    ];
+    on_cpu(|| {
+        for (number, pulse) in pulses.into_iter().enumerate() {
+            let expected = quad(pulse, 36.0, 37.0).item() + quad(pulse, 37.0, 38.0).item();
+            assert!(expected.abs() > 0.05);
+            let found = [from_zero(|t, _| pulse(t), 1e3).end.item(), quad(pulse, 0.0, 1e3).item()];
+            assert_near(&found, &[expected; 2], 1e-7, &format!("pulse {number}"));
+        }
+    });
+}
+
+/// The matrix is positive definite, but would not be at the loose bounds on its Gaussian.
+#[test]
+fn what_can_fail_gets_only_values_that_the_function_takes() {
+    let f = |x: &Array| {
+        let share = 0.5 * (1e2 * (74.6 * x - x * x - 37.3 * 37.3)).exp();
+        let factor = (Array::eye(2) + share * Array::from([[0.0, 1.0], [1.0, 0.0]])).cholesky();
+        factor.slice(s![1, 0])
+    };
+    on_cpu(|| {
+        let found = [from_zero(|t, _| f(t), 100.0).end.item(), quad(f, 30.0, 45.0).item()];
+        assert_near(&found, &[0.05 * PI.sqrt(); 2], 1e-7, "the area");
+    });
+}
+
 /// Crossing it at the speed 1/2 in place of 1 loses as much time as it is wide.
 #[test]
 fn a_box_in_the_state_is_found_though_each_of_its_edges_is_no_pulse() {

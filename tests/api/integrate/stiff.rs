@@ -169,3 +169,17 @@ fn a_rate_without_a_derivative_is_an_error() {
     let message = failure(|| solver.solve(rate, &Array::scalar(1.0), &Array::from([0.0, 1.0])));
     assert!(message.contains("runs code that has no derivative"), "{message}");
 }
+
+#[test]
+fn under_overload_the_state_may_have_a_unit() {
+    let decay = |(start, lifetime, absolute): &(Array, Array, Array)| {
+        let times = lifetime * Array::from([0.0, 1.0]);
+        Rodas::new(absolute).solve(|_, x| -x / lifetime, start, &times).end
+    };
+    let [start, lifetime, absolute] =
+        ["2 km", "3 h", "1e-3 mm"].map(|x| x.parse::<types::Unitful>().unwrap());
+    on_cpu(|| {
+        let end: types::Unitful = overload(decay, &(start, lifetime, absolute));
+        assert_eq!(format!("{end:.6}"), "0.735759 km");
+    });
+}
