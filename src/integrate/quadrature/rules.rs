@@ -39,6 +39,14 @@ pub(super) struct Settings {
     pub with_units: bool,
 }
 
+impl Settings {
+    /// An `allowance`, raised to the noise of an integrand that all but underflows, as an inner integral does in the tails of an outer one.
+    fn above_underflow<'b>(&self, allowance: Value<'b>) -> Value<'b> {
+        let least = allowance.dtype().least_normal() * allowance.dtype().epsilon().sqrt();
+        if self.with_units { allowance } else { allowance.maximum(least) }
+    }
+}
+
 /// Only its value has a derivative.
 #[derive(HiType)]
 pub(super) struct Estimate {
@@ -72,8 +80,8 @@ fn body((integrand, settings): &Problem) -> Estimate {
         let (range, (absolute, captured)) = (Range::of(x), x[3..].split_at(absolute.0.len()));
         let integrand =
             Integrand { program: &integrand.program, switches: switches.as_ref(), range, captured };
-        let tolerance =
-            Tolerance { absolute: absolute.to_vec(), relative: range.from.full_like(*relative) };
+        let absolute = absolute.iter().map(|&x| settings.above_underflow(x)).collect();
+        let tolerance = Tolerance { absolute, relative: range.from.full_like(*relative) };
         let (totals, converged) =
             Bisection { integrand, pulses: pulses.as_ref(), max_intervals: *max_intervals }
                 .integrate(&tolerance);
@@ -173,7 +181,10 @@ fn derivative(slope: impl FnOnce(&Leaf) -> Floats, settings: &Settings, sizes: &
             let [value, error, magnitude, size] = [0, 1, 2, 3].map(|part| x[part * count + i]);
             let rounding = NOISE_ROUNDINGS * value.dtype().epsilon();
             let allowance = (settings.relative.max(rounding) * magnitude).maximum(rounding * size);
-            value * value.full_like(f64::NAN).unless(error.at_most(allowance), 1.0)
+            value
+                * value
+                    .full_like(f64::NAN)
+                    .unless(error.at_most(settings.above_underflow(allowance)), 1.0)
         };
         (0..count).map(checked).collect()
     }))

@@ -294,6 +294,18 @@ fn quadrature_has_not_converged_while_it_misses_a_peak() {
     assert!(!integral.converged.item() && integral.error.item() > PI.sqrt());
 }
 
+/// Far out in `x`, the inner integral is of subnormal numbers.
+#[test]
+fn a_correlated_gaussian_is_integrated_over_the_plane() {
+    let inner = |x: &Array| quad(|y| (-x * x - y * y - x * y).exp(), -INFINITY, INFINITY);
+    on_cpu(|| {
+        let total = quad(inner, -INFINITY, INFINITY);
+        assert_near(&total.to_vec(), &[TAU / 3_f64.sqrt()], 1.5e-8, "the total");
+        let slopes = vmap(|x| grad(inner, x), &Array::linspace(30.5, 31.5, 101)).to_vec();
+        assert!(slopes.iter().all(|&slope| (-1e-300..=0.0).contains(&slope)), "{slopes:?}");
+    });
+}
+
 /// Each has bounds that are loose or infinite, an edge that is as good as a jump, or crests where another factor is zero.
 #[test]
 fn quadrature_chases_no_peak_that_is_not_there() {
