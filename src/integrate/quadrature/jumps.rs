@@ -241,7 +241,7 @@ impl<'b> Bisection<'_, 'b> {
             .map(|total| total.magnitude * (relative / span.abs()).cast(total.value.dtype()));
         let tolerable = Vec::from_iter(tolerable);
 
-        let search = |((centre, radius), is_used): ((Value<'b>, Value<'b>), Value<'b>)| {
+        let search = |(centre, radius): (Value<'b>, Value<'b>)| {
             let [start, middle, end] = [centre - radius, centre, centre + radius]
                 .map(|position| integrand.point(within_half(position, centre.less(0.0))));
             let modes = integrand.modes(middle);
@@ -251,7 +251,7 @@ impl<'b> Bisection<'_, 'b> {
                 least.unless(least.equal(0.0), f64::INFINITY)
             });
             let size = |change: &Vector<'b>| worst_ratio(builder, &span.ty(), change, &least);
-            let jump = Jump::first(is_used, (start, end), span, &along, &size);
+            let jump = Jump::first(flag(builder, true), (start, end), span, &along, &size);
             // With the modes of a point that is across a switch from it, a jump may not be the integrand's own.
             let is_own =
                 jump.is_found() & !any(builder, integrand.held(jump.before, &modes).strayed);
@@ -288,6 +288,15 @@ impl<'b> Bisection<'_, 'b> {
             intervals.radii.positions(0).less(intervals.count),
         );
         let sweep = Sweep::new(self.max_intervals, false);
-        scan(builder, sweep, &Vector::new(), &rows, |none, row| (none, search(row))).1
+        let unused = || Hidden {
+            is_explained: flag(builder, true),
+            sides: (integrand.range.middle(), integrand.range.middle()),
+            lag: span.full_like(0.0),
+            is_large: flag(builder, false),
+        };
+        scan(builder, sweep, &Vector::new(), &rows, |none, (interval, is_used)| {
+            (none, branch(is_used, || search(interval), unused))
+        })
+        .1
     }
 }

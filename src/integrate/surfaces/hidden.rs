@@ -5,7 +5,8 @@
 //! where the decision says.
 
 use super::decisions::deciding_level;
-use super::switches::{Kind, Switches, tests_finiteness};
+use super::liveness::{data, live, tests_finiteness};
+use super::switches::{Kind, Switches};
 use crate::integrate::bundle::{Bundle, bundle, record, repeat_while};
 use crate::integrate::tangents::Directions;
 use crate::integrate::vector::{Vector, finite_or, random_weights, zip};
@@ -49,9 +50,10 @@ pub(in crate::integrate) fn hides_jumps(
     let (mut courses, origins) = (vec![Course::Fixed; program.types.len()], program.origins());
     let floats = program.inputs[..arguments].iter().filter(|&&var| program[var].dtype.is_float());
     floats.for_each(|var| courses[var.index()] = Course::Continuous);
-    for step in &program.steps {
-        let skipped = if let Primitive::Check(_) = step.primitive { 2 } else { 0 };
-        let operands = step.sources()[skipped..].iter().map(|var| courses[var.index()]);
+    let is_live = live(program);
+    for step in program.steps.iter().filter(|step| step.outputs.iter().any(|y| is_live[y.index()]))
+    {
+        let operands = data(step).iter().map(|var| courses[var.index()]);
         let greatest = operands.max().unwrap_or(Course::Fixed);
         let is_held = switches.is_some_and(|switches| switches.holds(step));
         let course = match &step.primitive {

@@ -3,6 +3,7 @@
 //! | job | files |
 //! |---|---|
 //! | finding the switches in a program, and holding them fixed | `switches`, with `ranks` and `inlining` |
+//! | passing over what only decides a failure | `liveness` |
 //! | finding where a path first crosses one | `locate`, with `bounds` and `trends` |
 //! | how that crossing moves | `delay` |
 //! | the same for jumps that cannot be held, such as those in a loop | `hidden`, with `decisions` |
@@ -13,6 +14,7 @@ mod decisions;
 mod delay;
 mod hidden;
 mod inlining;
+mod liveness;
 mod locate;
 mod pulses;
 mod ranks;

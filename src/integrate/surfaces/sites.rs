@@ -1,6 +1,7 @@
 //! The steps of a rate or an integrand that could make a [pulse](super::pulses).
 
 use super::inlining::written_out;
+use super::liveness::live;
 use super::shapes::Kind;
 use super::trends::{Trend, spread};
 use crate::ir::{Binary, Composite, Named, Primitive, Program, Role, Step, Unary, Var};
@@ -11,8 +12,8 @@ pub(super) struct Site {
     pub kind: Kind,
     pub argument: Var,
     pub result: Var,
-    /// Whether its result reaches a step that could fail, or never end, on a value that the function does not take. Its pulse is
-    /// then not measured.
+    /// Whether its result reaches a step that could fail, or never end, on a value that the function does not take.
+    /// Its pulse is then not measured.
     pub is_delicate: bool,
 }
 
@@ -30,6 +31,7 @@ pub(super) fn candidates(function: &Program) -> Option<(Program, Vec<Site>)> {
     let (may_fail, mut is_delicate) =
         (downstream(&function, can_fail), vec![false; function.types.len()]);
     let (mut sites, mut is_in_divisor) = (Vec::new(), vec![false; function.types.len()]);
+    let is_live = live(&function);
     for step in function.steps.iter().rev() {
         if can_fail(step) || step.outputs.iter().any(|var| is_delicate[var.index()]) {
             step.inputs.iter().for_each(|var| is_delicate[var.index()] = true);
@@ -42,9 +44,12 @@ pub(super) fn candidates(function: &Program) -> Option<(Program, Vec<Site>)> {
             continue;
         };
         is_in_divisor[argument.index()] |= kind == Kind::Trough;
-        let ty = &function[argument];
-        if ty.dtype.is_float() && ty.len() > 0 && !may_fail[argument.index()] {
-            let result = step.outputs[0];
+        let (ty, result) = (&function[argument], step.outputs[0]);
+        if ty.dtype.is_float()
+            && ty.len() > 0
+            && is_live[result.index()]
+            && !may_fail[argument.index()]
+        {
             let site = Site { kind, argument, result, is_delicate: is_delicate[result.index()] };
             sites.push(site);
             sites.extend(

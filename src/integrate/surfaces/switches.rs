@@ -5,6 +5,7 @@
 //! on smoothly past the surfaces where they should change. This is how Modelica's compilers find events.
 
 use super::inlining::written_out;
+use super::liveness::{data, has_infinite_operand, live, tests_finiteness};
 use super::ranks::{is_ranking, with_comparisons};
 use crate::integrate::vector::{Vector, any};
 use crate::ir::{
@@ -76,16 +77,15 @@ impl Switches {
         let (dependences, origins) = (dependences(&program, arrays), program.origins());
         let is_folded = folds(&program, &dependences);
 
-        // A comparison that only decides an error is no switch. A kink is one if it comes at a known time,
+        // A comparison that only decides a failure is no switch. A kink is one if it comes at a known time,
         // as in a triangular pulse, or if it bends the level of another. So is a clamp, whose flat side tells
         // the error control nothing, and the divisor of `v / |v|`.
-        let mut is_read = vec![false; program.types.len()];
-        let (mut is_in_level, mut kinds) = (is_read.clone(), FxHashMap::default());
-        let (mut is_divisor, mut is_continuous) = (is_read.clone(), true);
-        program.outputs.iter().for_each(|var| is_read[var.index()] = true);
+        let (is_live, mut is_in_level) = (live(&program), vec![false; program.types.len()]);
+        let (mut is_divisor, mut kinds) = (is_in_level.clone(), FxHashMap::default());
+        let mut is_continuous = true;
         for step in program.steps.iter().rev() {
             let has = |flags: &[bool]| step.outputs.iter().any(|var| flags[var.index()]);
-            if !has(&is_read) || tests_finiteness(&origins, step) {
+            if !has(&is_live) || tests_finiteness(&origins, step) {
                 continue;
             }
             let result = step.outputs[0];
@@ -99,7 +99,7 @@ impl Switches {
             if let Some(kind) = Kind::of(&step.primitive)
                 && dependence != Dependence::Nothing
                 && program[result].len() > 0
-                && !step.inputs.iter().any(|&var| is_infinity(&origins, var))
+                && !has_infinite_operand(&origins, step)
                 && (!kind.is_kink()
                     || bends_level
                     || dependence == Dependence::Time
@@ -116,11 +116,7 @@ impl Switches {
                 }
                 _ => {}
             }
-            let skipped = if let Primitive::Check(_) = step.primitive { 2 } else { 0 };
-            for var in &step.sources()[skipped..] {
-                is_read[var.index()] = true;
-                is_in_level[var.index()] |= bends_level;
-            }
+            data(step).iter().for_each(|var| is_in_level[var.index()] |= bends_level);
         }
         (!kinds.is_empty()).then_some(Self { program, kinds, is_continuous })
     }
@@ -304,19 +300,4 @@ fn folds(program: &Program, dependences: &[Dependence]) -> Vec<bool> {
         step.outputs.iter().for_each(|var| is_folded[var.index()] = folds);
     }
     is_folded
-}
-
-/// Whether a step only asks if a number is infinite or NaN.
-pub(super) fn tests_finiteness(origins: &[Option<&Step>], step: &Step) -> bool {
-    matches!(step.primitive, Primitive::Compare(_))
-        && (step.inputs[0] == step.inputs[1]
-            || step.inputs.iter().any(|&var| is_infinity(origins, var)))
-}
-
-/// Whether a variable is a constant infinity.
-fn is_infinity(origins: &[Option<&Step>], var: Var) -> bool {
-    origins[var.index()].is_some_and(|step| match &step.primitive {
-        Primitive::Constant(literal) => literal.value().is_infinite(),
-        other => other.is_view() && is_infinity(origins, step.inputs[0]),
-    })
 }

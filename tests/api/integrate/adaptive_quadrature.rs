@@ -1,5 +1,6 @@
 //! Adaptive quadrature.
 
+use super::on_cpu;
 use crate::harness::{assert_near, check, failure, numbers, on_every_device};
 use covector::integrate::{Quadrature, quad};
 use covector::solve::Bracket;
@@ -284,5 +285,32 @@ fn plain_integrals_and_roots_take_their_units_from_overload() {
             check(grad(outside, &lengths).0, slope);
             check(overload(|x: &Pair| grad(f, x).0, &lengths), slope);
         }
+    });
+}
+
+/// The inner derivative compares its error with its tolerance, which is no switch of the outer integrand.
+#[test]
+fn a_double_integral_is_differentiated_without_a_search_for_switches() {
+    let over_plane = |a: &Array| {
+        let inner = |x: &Array| quad(|y| (-a * x * x - y * y - x * y).exp(), -INFINITY, INFINITY);
+        quad(inner, -INFINITY, INFINITY)
+    };
+    on_cpu(|| {
+        let (slope, usage) = measure(|| grad(over_plane, 1.0));
+        near(&slope, &[-4.0 * PI / 27_f64.sqrt()], "the slope");
+        assert!(usage.cpu_kernels < 500_000, "{} kernels", usage.cpu_kernels);
+    });
+}
+
+#[test]
+fn a_nan_that_becomes_a_number_again_marks_a_jump() {
+    let from = |edge: &Array| {
+        let masked = |x: &Array| x.less(edge).select(f64::NAN, 1.0) * x;
+        quad(|x| masked(x).is_nan().select(0.0, masked(x)), 0.0, 1.0)
+    };
+    on_cpu(|| {
+        let (value, slope) = value_and_grad(from, 0.4);
+        near(&value, &[0.42], "the integral");
+        near(&slope, &[-0.4], "its slope");
     });
 }

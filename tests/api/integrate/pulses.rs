@@ -301,8 +301,12 @@ fn a_correlated_gaussian_is_integrated_over_the_plane() {
     on_cpu(|| {
         let total = quad(inner, -INFINITY, INFINITY);
         assert_near(&total.to_vec(), &[TAU / 3_f64.sqrt()], 1.5e-8, "the total");
-        let slopes = vmap(|x| grad(inner, x), &Array::linspace(30.5, 31.5, 101)).to_vec();
-        assert!(slopes.iter().all(|&slope| (-1e-300..=0.0).contains(&slope)), "{slopes:?}");
+        let far = Array::linspace(30.5, 31.5, 101);
+        for (x, slope) in far.to_vec().into_iter().zip(vmap(|x| grad(inner, x), &far).to_vec()) {
+            let exact = -1.5 * x * PI.sqrt() * (-0.75 * x * x).exp();
+            let allowance = 1.5e-8 * exact.abs().max(f64::MIN_POSITIVE);
+            assert!((slope - exact).abs() <= allowance, "{slope:e} for {exact:e}, at {x}");
+        }
     });
 }
 
