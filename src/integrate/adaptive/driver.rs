@@ -62,7 +62,14 @@ pub(super) fn drive<'b>(
         let (parameters, controller) =
             (&parameters.detached(), plain.controller.with_at_least(SURVEY_STEPS));
         let system = System { parameters, ..system };
-        let scout = Stepper { system, controller, prober: None, watch: None, ..plain };
+        let scout = Stepper {
+            system,
+            controller,
+            prober: None,
+            watch: None,
+            is_interpolated: true,
+            ..plain
+        };
         let first = scout.first(times.row(0).detached(), &start.detached(), None);
         scout.survey(
             &first,
@@ -176,7 +183,7 @@ impl<'b> Stepper<'_, 'b> {
         self.advance((now, &near), leg, |_| flag(self.system.builder, true))
     }
 
-    fn interpolant(&self, now: &Progress<'b>) -> Interpolant<'b> {
+    pub fn interpolant(&self, now: &Progress<'b>) -> Interpolant<'b> {
         let mut interpolant = now.last.clone();
         if self.keeps_stages {
             interpolant.coefficients = coefficients(self.settings.method, &now.last.coefficients);

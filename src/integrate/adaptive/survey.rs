@@ -11,6 +11,9 @@ use crate::integrate::tangents::pull_detached;
 use crate::integrate::vector::{Vector, random_weights, scaled, zip};
 use crate::ir::{Sweep, Value};
 
+/// Each step is sampled at this share of its length. It may start on a knot of a table, where most of the weights vanish.
+const SAMPLED_AT: f64 = 0.618;
+
 impl<'b> Stepper<'_, 'b> {
     /// For each number of these `parameters`, its *influence*: the integral of the size of the rate's derivative by it,
     /// in multiples of the state's scale. `None` if the rate has no reverse derivative.
@@ -27,7 +30,11 @@ impl<'b> Stepper<'_, 'b> {
             let goes_on = |(now, _): &(Progress<'b>, Vector<'b>)| self.goes_on(now, &leg);
             let last = repeat_while(builder, None, &origin, goes_on, |(now, sums)| {
                 let next = self.try_step(&now, &leg, self.is_last_try(&origin.0, &now));
-                let terms = self.influence(&now, next.time - now.time, parameters);
+                let length = next.time - now.time;
+                let time = now.time + SAMPLED_AT * length;
+                let inside = self.interpolant(&next).at(self.system, time);
+                let state = inside.replaced_if(length.equal(0.0), &now.state);
+                let terms = self.influence(&Progress { time, state, ..now }, length, parameters);
                 (next, zip(&sums, &terms.expect("it had one at the start"), |sum, term| sum + term))
             });
             let has_arrived = last.0.has_arrived & !leg.is_stop;
@@ -38,7 +45,7 @@ impl<'b> Stepper<'_, 'b> {
         Some(sums.detached())
     }
 
-    /// What a step of this `length` adds.
+    /// What a step of this `length` adds, from a sample at the time and the state of `now`.
     fn influence(
         &self,
         now: &Progress<'b>,

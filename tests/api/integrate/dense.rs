@@ -136,3 +136,20 @@ fn a_dense_solution_may_have_events() {
         assert_near(&slopes.to_vec(), &[0.5, 2.25, f64::NAN, -1.0, -2.0, 0.0], 1e-12, "the slopes");
     });
 }
+
+/// The second run steps to each knot of the first, where all but one of that piece's coefficients have no effect.
+#[test]
+fn a_dense_solution_may_drive_another_equation() {
+    on_cpu(|| {
+        let driven = |k: &Array| {
+            let source = solver().solve_dense(|_, x| -k * x, 1.0, 0.0, 2.0, 100);
+            let run = solver().solve(|t, y| source.at(t) - y, 0.0, &Array::from([0.0, 2.0]));
+            (run.end, run.report.steps)
+        };
+        let ((end, steps), (slope, _)) = jvp(driven, 0.5, &Array::scalar(1.0));
+        let exact = 2.0 * ((-1_f64).exp() - (-2_f64).exp());
+        let expected = [exact, 2.0 * exact - 4.0 * (-1_f64).exp()];
+        assert_near(&[end.item(), slope.item()], &expected, 1e-8, "the end and its slope");
+        assert!(steps.item() < 500, "{steps} steps");
+    });
+}
