@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 /// An `X`, borrowed or owned. For a scalar array, a plain number, a [`Named`] unit or a `dimensioned::si` quantity
-/// serves too. This trait is sealed.
+/// serves too, as does a tuple of up to four plain numbers for one of such arrays. This trait is sealed.
 ///
 /// ```
 /// use covector::grad;
@@ -25,6 +25,10 @@ use std::sync::Arc;
 pub trait Argument<X> {
     #[doc(hidden)]
     fn lend(&self) -> impl Deref<Target = X>;
+}
+
+fn scalars<F: Float, T: From<[Array<F>; N]>, const N: usize>(numbers: [F; N]) -> T {
+    numbers.map(Array::scalar).into()
 }
 
 macro_rules! arguments {
@@ -50,6 +54,9 @@ arguments! {
     [X: Lower] &Arc<X> => X, |x| &***x;
     [F: Float] F => Array<F>, |number| Box::new(Array::scalar(*number));
     [F: Float] &F => Array<F>, |number| Box::new(Array::scalar(**number));
+    [F: Float] (F, F) => (Array<F>, Array<F>), |numbers| Box::new(scalars((*numbers).into()));
+    [F: Float] (F, F, F) => (Array<F>, Array<F>, Array<F>), |numbers| Box::new(scalars((*numbers).into()));
+    [F: Float] (F, F, F, F) => (Array<F>, Array<F>, Array<F>, Array<F>), |numbers| Box::new(scalars((*numbers).into()));
     [U: Unit] Named<U> => Array<f64, U>, |unit| Box::new(1.0 * *unit);
     [F: Float, T: Dimensions] SI<F, T> => Array<F, T::Unit>, |quantity| Box::new(Array::from(quantity));
 }

@@ -110,6 +110,9 @@ fn a_plain_number_serves_as_a_scalar_array() {
         "1.414214"
     );
     assert_eq!(format!("{:.6}", NewtonRaphson::new(1.0).solve(|x| x.exp() - 2.0, 0.0)), "0.693147");
+    let (by_x, by_y) = grad(|(x, y)| x.sin() * y, (0.0, 3.0));
+    assert_eq!((by_x.item(), by_y.item()), (3.0, 0.0));
+    assert_eq!(grad(|(x, y, z)| x * y * z, (2_f32, 3.0, 4.0)).2.item(), 6.0);
 }
 
 #[test]
