@@ -52,7 +52,7 @@ pub(super) fn has_infinite_operand(origins: &[Option<&Step>], step: &Step) -> bo
 }
 
 /// The number that fills a variable, if it is a constant.
-fn constant(origins: &[Option<&Step>], var: Var) -> Option<f64> {
+pub(super) fn constant(origins: &[Option<&Step>], var: Var) -> Option<f64> {
     let step = origins[var.index()]?;
     match &step.primitive {
         Primitive::Constant(literal) => Some(literal.value()),

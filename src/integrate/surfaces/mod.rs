@@ -7,7 +7,7 @@
 //! | finding where a path first crosses one | `locate`, with `bounds` and `trends` |
 //! | how that crossing moves | `delay` |
 //! | the same for jumps that cannot be held, such as those in a loop | `hidden`, with `decisions` |
-//! | finding smooth pulses, which have no surface | `pulses`, with `sites` and `shapes` |
+//! | finding smooth pulses, which have no surface | `pulses`, with `sites`, `shapes` and `tails` |
 
 mod bounds;
 mod decisions;
@@ -21,6 +21,7 @@ mod ranks;
 mod shapes;
 mod sites;
 mod switches;
+mod tails;
 mod trends;
 
 pub(super) use delay::{delay_of_root, first_of};

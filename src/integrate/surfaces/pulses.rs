@@ -8,6 +8,7 @@
 use super::bounds::enclose_hull;
 use super::shapes::{Kind, Sight};
 use super::sites::{Site, are_mere_edges, candidates, downstream};
+use super::tails::tails;
 use super::trends::{Trend, trends};
 use crate::integrate::bundle::{Bundle, bundle};
 use crate::integrate::vector::{Vector, any};
@@ -15,6 +16,8 @@ use crate::ir::{Primitive, Program, Value};
 
 /// Bounds on a matrix product of the state would rival the cost of the step, once a factor has more numbers than this.
 const LARGEST_FACTOR: usize = 16;
+/// The error control feels a term from afar if its [degree](super::tails) is no less than that of an inverse-square force.
+const LONG_TAIL: f64 = -2.0;
 
 pub(in crate::integrate) struct Pulses {
     /// The rate or the integrand, with its branches and short loops written out.
@@ -48,8 +51,7 @@ impl Pulses {
     /// Those of a `rate` whose inputs are the time, then `arrays` arrays of the state, then parameters.
     ///
     /// The state stays fixed for those that only the time can bring about, since that keeps their bounds narrow. Troughs in the state
-    /// are left to the error control, which feels their long tails: every inverse-square force has one. So are edges that
-    /// cannot be measured, since most are no pulse.
+    /// that have long tails are left to the error control. So are edges that cannot be measured, since most are no pulse.
     pub fn of_rate(rate: &Program, arrays: usize) -> Option<Self> {
         let (rate, sites) = candidates(rate)?;
         let [time, state, both] = [0..1, 1..1 + arrays, 0..1 + arrays].map(|moving| {
@@ -64,10 +66,18 @@ impl Pulses {
                 && by_state[step.outputs[0].index()] != Trend::Fixed
                 && step.inputs.iter().any(|&x| rate[x].len() > LARGEST_FACTOR)
         });
+        let tails = tails(&rate, &state);
         let (mut of_state, mut of_time): (Vec<_>, Vec<_>) = sites.into_iter().partition(|site| {
             let (kind, x) = (site.kind, site.argument.index());
-            let is_sought = kind == Kind::Crest || kind == Kind::Edge && !site.is_delicate;
-            is_sought && kind.may_hide(by_state[x]) && !is_costly[x]
+            let is_sought = match kind {
+                Kind::Crest => kind.may_hide(by_state[x]),
+                Kind::Edge => kind.may_hide(by_state[x]) && !site.is_delicate,
+                // A divisor that runs one way may still pass through zero, as in a head-on collision.
+                Kind::Trough => {
+                    by_state[x] != Trend::Fixed && tails[site.result.index()] < LONG_TAIL
+                }
+            };
+            is_sought && !is_costly[x]
         });
         if are_mere_edges(&rate, &of_state, &by_state) {
             of_state.clear();

@@ -14,6 +14,10 @@ const REACH: f64 = 2.0;
 const PLUNGE: f64 = 24.0;
 /// A divisor's trough is seen from an end within this factor of its least magnitude.
 const DEPTH: f64 = 8.0;
+/// The same for one in the state, whose quotient may be raised to a high power.
+const STEEP_DEPTH: f64 = 2.0;
+/// The bounds on such a divisor are trusted if its greatest is within this factor of that at the corners.
+const OVERSHOOT: f64 = 1.4;
 /// Bounds are trusted if they rise above the ends by less than this many times the difference between those.
 const LEAP: f64 = 8.0;
 /// Bounds may be loose, so an exponent is tried no further than this above 0 and the ends, and also no further than those.
@@ -72,6 +76,10 @@ impl Kind {
             _ => (argument.abs().negated(), corners.iter().map(|x| -x.abs()).collect()),
         };
         let (first, last) = (heights[0], heights[1]);
+        let lowest = heights.iter().copied().reduce(Value::minimum).expect("there are corners");
+        if (self, sight) == (Self::Trough, Sight::State) {
+            return first.maximum(last).less(STEEP_DEPTH * high) & (OVERSHOOT * lowest).less(low);
+        }
         // A divisor may all but vanish at an end of a range, and the nodes feel that from afar.
         let seen = match is_seen.filter(|_| self != Self::Trough) {
             Some([sees_first, sees_last]) => {
@@ -98,7 +106,6 @@ impl Kind {
 
         // Bounds are loose where terms cancel, as in the radius of a circular orbit. They then overshoot on both sides, while
         // the argument itself hardly changes.
-        let lowest = heights.iter().copied().reduce(Value::minimum).expect("there are corners");
         let mut is_sure = lowest.equal(low) | (2.0 * (lowest - low)).less(high - seen);
         if self != Self::Trough {
             is_sure = is_sure | (high - seen).less(LEAP * (first - last).abs());
@@ -137,7 +144,11 @@ impl Kind {
             }
             // The middle itself may be a pole, as that of Planck's law is.
             Self::Edge => (offset * (low + high).sign_or_one()).maximum(low).minimum(high),
-            Self::Trough => low.maximum(0.0).minimum(high),
+            // Just off a pole, a quotient of zero strength is still zero.
+            Self::Trough => {
+                let least = low.maximum(0.0).minimum(high);
+                least.unless(least.equal(0.0), low.dtype().epsilon() * corners[0])
+            }
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The steps of a rate or an integrand that could make a [pulse](super::pulses).
 
 use super::inlining::written_out;
-use super::liveness::live;
+use super::liveness::{constant, live};
 use super::shapes::Kind;
 use super::trends::{Trend, spread};
 use crate::ir::{Binary, Composite, Named, Primitive, Program, Role, Step, Unary, Var};
@@ -19,11 +19,13 @@ pub(super) struct Site {
 
 /// A `function` with its branches and short loops written out, and the steps in it that could make a pulse.
 pub(super) fn candidates(function: &Program) -> Option<(Program, Vec<Site>)> {
-    let may_pulse = |primitive: &Primitive| Kind::of(primitive).is_some();
+    let may_pulse = |primitive: &Primitive| {
+        Kind::of(primitive).is_some() || *primitive == Primitive::Binary(Binary::Pow)
+    };
     if function.communicates() || !function.contains(&may_pulse) {
         return None;
     }
-    let function = written_out(function, may_pulse).pruned();
+    let function = with_reciprocals(&written_out(function, may_pulse)).pruned();
     // Arguments are read at points that are never visited otherwise, where nothing may fail. Bounds skip the checks.
     let can_fail = |step: &Step| {
         step.primitive.is_fallible() && !matches!(step.primitive, Primitive::Check(_))
@@ -37,7 +39,7 @@ pub(super) fn candidates(function: &Program) -> Option<(Program, Vec<Site>)> {
             step.inputs.iter().for_each(|var| is_delicate[var.index()] = true);
         }
         let divides = step.outputs.iter().any(|var| is_in_divisor[var.index()]);
-        if divides || is_power(&step.primitive) {
+        if divides || is_negative_power(&step.primitive) {
             step.inputs.iter().for_each(|var| is_in_divisor[var.index()] = true);
         }
         let Some((kind, &argument)) = Kind::of(&step.primitive).zip(step.inputs.last()) else {
@@ -74,12 +76,29 @@ pub(super) fn are_mere_edges(function: &Program, sites: &[Site], trends: &[Trend
         && function.outputs.iter().all(|x| onward[x.index()] < Trend::Any)
 }
 
-/// Whether it raises to a power that may be negative.
-fn is_power(primitive: &Primitive) -> bool {
+/// A `function` with `(1/a)⁻ᵇ` for each `aᵇ` whose exponent is negative, so that its base is seen to be a divisor.
+fn with_reciprocals(function: &Program) -> Program {
+    let origins = function.origins();
+    Program::build(&function.types_of(&function.inputs), |builder, inputs| {
+        function.rewrite(builder, inputs, |step, x| {
+            let plain = builder.push(step.primitive.clone(), x);
+            if step.primitive != Primitive::Binary(Binary::Pow) {
+                return plain;
+            }
+            let reciprocal = (1.0 / x[0]).binary(Binary::Pow, -x[1]);
+            match constant(&origins, step.inputs[1]) {
+                Some(exponent) if exponent < 0.0 => vec![reciprocal],
+                Some(_) => plain,
+                None => vec![x[1].less(0.0).select(reciprocal, plain[0])],
+            }
+        })
+    })
+}
+
+fn is_negative_power(primitive: &Primitive) -> bool {
     matches!(
         primitive,
-        Primitive::Binary(Binary::Pow)
-            | Primitive::Named(Named { role: Role::Composite(Composite::Power(..0), _), .. })
+        Primitive::Named(Named { role: Role::Composite(Composite::Power(..0), _), .. })
     )
 }
 

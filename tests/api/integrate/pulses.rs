@@ -87,6 +87,36 @@ fn a_free_particle_is_turned_back_by_a_thin_barrier() {
     }
 }
 
+/// The atom drifts freely for most of the way, so the steps grow far longer than the potential's range.
+#[test]
+fn an_atom_from_far_away_is_scattered_by_a_steep_power_law() {
+    // From SciPy's DOP853 with short steps, and its finite differences.
+    const ONWARD: f64 = 0.151_534_246;
+    const SLOPE: f64 = 3.555_828_45;
+    let last_velocity = |potential: Function, miss: &Array| {
+        let start = Array::stack(0, [&Array::scalar(-100.0), miss]);
+        flight(|x| potential(&x.norm()), &(start, Array::from([1.5, 0.0]))).1
+    };
+    let lennard_jones: [Function; 3] = [
+        |r| 4.0 * (r.powi::<-12>() - r.powi::<-6>()),
+        |r| 4.0 * (r.pow(-12.0) - r.pow(-6.0)),
+        |r| 4.0 * (1.0 - r.powi::<6>()) / r.powi::<12>(),
+    ];
+    on_cpu(|| {
+        for potential in lennard_jones {
+            let onward = |miss: &Array| last_velocity(potential, miss).index_axis(0, 0);
+            let [value, slope] = value_and_slope(onward, 0.8);
+            let found = [onward(&Array::scalar(0.8)).item(), value, slope];
+            assert_near(&found, &[ONWARD, ONWARD, SLOPE], 1e-6, "the speed and its derivative");
+            assert_near(&onward(&Array::scalar(0.0)).to_vec(), &[-1.5], 1e-8, "head on");
+        }
+    });
+    for device in compiled_devices() {
+        let found = with_device(device, || last_velocity(lennard_jones[0], &Array::scalar(0.8)));
+        assert_near(&found.to_vec()[..1], &[ONWARD], 1e-6, "on a device");
+    }
+}
+
 /// Some are undefined where a box is negative or a Gaussian is above 1, and some are spelled so that their bounds are loose.
 #[test]
 fn a_pulse_is_found_through_whatever_follows_it() {
