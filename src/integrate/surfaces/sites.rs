@@ -1,7 +1,7 @@
 //! The steps of a rate or an integrand that could make a [pulse](super::pulses).
 
 use super::inlining::written_out;
-use super::liveness::{constant, live};
+use super::liveness::live;
 use super::shapes::Kind;
 use super::trends::{Trend, spread};
 use crate::ir::{Binary, Composite, Named, Primitive, Program, Role, Step, Unary, Var};
@@ -78,7 +78,6 @@ pub(super) fn are_mere_edges(function: &Program, sites: &[Site], trends: &[Trend
 
 /// A `function` with `(1/a)⁻ᵇ` for each `aᵇ` whose exponent is negative, so that its base is seen to be a divisor.
 fn with_reciprocals(function: &Program) -> Program {
-    let origins = function.origins();
     Program::build(&function.types_of(&function.inputs), |builder, inputs| {
         function.rewrite(builder, inputs, |step, x| {
             let plain = builder.push(step.primitive.clone(), x);
@@ -86,8 +85,8 @@ fn with_reciprocals(function: &Program) -> Program {
                 return plain;
             }
             let reciprocal = (1.0 / x[0]).binary(Binary::Pow, -x[1]);
-            match constant(&origins, step.inputs[1]) {
-                Some(exponent) if exponent < 0.0 => vec![reciprocal],
+            match x[1].literal() {
+                Some(exponent) if exponent.value() < 0.0 => vec![reciprocal],
                 Some(_) => plain,
                 None => vec![x[1].less(0.0).select(reciprocal, plain[0])],
             }
